@@ -1,0 +1,3 @@
+from cudaview.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from cudaview.model.program import Place
+
+_LIBRARY = re.compile(
+    r"^/usr/(include|lib|src)/|^\.\.?/(sysdeps|nptl|stdlib|assert|signal|time|posix|misc)/|/sysdeps/|/include/c\+\+/"
+    r"|/targets/[\w-]+/include/|/cuda[\w.-]*/(bin/\.\./)?include/|/include/(cub|thrust|cute|cutlass|cuda|cccl|ATen|c10)/"
+    r"|/tmpxft_"
+)
+
+
+def is_library(path: str) -> bool:
+    return bool(_LIBRARY.search(path))
+
+
+def own_frame(frames: Sequence[Place]) -> int:
+    """The innermost frame in the user's own source, or 0 if there is none."""
+    return next((level for level, frame in enumerate(frames) if frame.line and not is_library(frame.file)), 0)

@@ -1,0 +1,1 @@
+"""The computer on which cuda-gdb runs: its files, processes and terminals."""

@@ -1,0 +1,1 @@
+"""Talks to cuda-gdb over GDB/MI. Raw MI goes no further than this package."""

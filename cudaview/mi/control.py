@@ -1,0 +1,86 @@
+"""Commands that set cuda-gdb up, give it a target and make that run."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from enum import Enum
+
+from cudaview.errors import CommandError
+from cudaview.mi import replies
+from cudaview.mi.controller import Controller, Reply
+from cudaview.mi.syntax import console, quote
+from cudaview.model.stops import Stop
+
+ARGUMENTS = ("-q", "-nx", "--interpreter=mi3")
+
+# A version that lacks one of these answers with an error, which does no harm.
+_SETTINGS = (
+    "-gdb-set mi-async on",
+    "-gdb-set breakpoint pending on",
+    "-gdb-set debuginfod enabled off",
+    "-gdb-set cuda printf_flushing on",
+    # Otherwise an internal error ends cuda-gdb, with no reply.
+    console("maint set internal-error quit no"),
+    console("maint set internal-error corefile no"),
+    console("maint set internal-error backtrace off"),
+)
+
+
+class Motion(Enum):
+    RUN = "-exec-run"
+    CONTINUE = "-exec-continue"
+    NEXT = "-exec-next"
+    STEP = "-exec-step"
+    INSTRUCTION = "-exec-step-instruction"
+    FINISH = "-exec-finish"
+    UNTIL = "advance"  # unlike `until`, it also stops in a function that this one calls
+
+
+def configure(mi: Controller, source_map: Sequence[tuple[str, str]]) -> None:
+    for command in _SETTINGS:
+        mi.send(command)
+    for built_in, now_in in source_map:
+        mi.send(console(f"set substitute-path {_word(built_in)} {_word(now_in)}"))
+
+
+def _word(text: str) -> str:
+    """One argument of a console command that splits its line as a shell would."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
+async def load_program(mi: Controller, path: str) -> None:
+    await mi.call(console(f"file {_word(path)}"), aloud=True)
+
+
+async def prepare_launch(
+    mi: Controller, args: Sequence[str], env: Mapping[str, str | None], cwd: str, terminal: str
+) -> None:
+    commands = [f"set args {shlex.join(args)}", f"set inferior-tty {terminal}"]
+    commands += [f"unset environment {k}" if v is None else f"set environment {k}={v}" for k, v in env.items()]
+    commands += [f"set cwd {cwd}"] if cwd else []
+    await asyncio.gather(*(mi.call(console(command)) for command in commands))
+
+
+async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
+    """Paths go bare, since quotes would become part of the name."""
+    if "\n" in path + host_core or (host_core and re.search(r"\s", path + host_core)):
+        raise CommandError("cuda-gdb cannot open a dump by this name. Make a link to it: ln -s DUMP gpu.core")
+    target = f"core {host_core} {path}" if host_core else f"cudacore {path}"
+    return replies.stop(await mi.call(f"-target-select {target}", aloud=True))
+
+
+async def resume(mi: Controller, motion: Motion, location: str = "") -> None:
+    if line := re.fullmatch(r"(.+):(\d+)", location):
+        location = f"-source {_word(line[1])} -line {line[2]}"
+    await mi.call(console(f"{motion.value} {location}") if motion is Motion.UNTIL else motion.value, aloud=True)
+
+
+async def interrupt(mi: Controller) -> None:
+    await mi.call("-exec-interrupt", aloud=True)
+
+
+async def execute(mi: Controller, command: str, body: Sequence[str] = ()) -> Reply:
+    return (await mi.send(console(command), aloud=True, body=body)).checked()

@@ -1,0 +1,205 @@
+"""One cuda-gdb process under asyncio. Commands are pipelined, and replies are matched to them by token."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cudaview.errors import CommandError, CudaviewError, DebuggerGone
+from cudaview.mi import events, syntax
+from cudaview.mi.syntax import Payload, Record
+
+LONGEST_LINE = 1 << 28
+EXIT_GRACE = 3.0  # seconds for cuda-gdb to let go of its program, before it is killed
+
+
+@dataclass
+class Reply:
+    kind: str = ""  # done, running, connected, exit or error; gone if cuda-gdb ended first
+    payload: Payload = field(default_factory=dict)
+    console: str = ""
+    log: str = ""
+
+    @property
+    def error(self) -> str:
+        return str(self.payload.get("msg", "")).strip() if self.kind in ("error", "gone") else ""
+
+    def checked(self) -> Reply:
+        if self.kind in ("error", "gone"):
+            raise (DebuggerGone if self.kind == "gone" else CommandError)(self.error)
+        return self
+
+
+@dataclass
+class _Pending:
+    token: int
+    command: str
+    aloud: bool
+    future: asyncio.Future[Reply]
+    reply: Reply = field(default_factory=Reply)
+
+
+class Controller:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        on_event: Callable[[events.Event], None],
+        transcript: Callable[[str], None],
+    ) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process, self._stdin = process, process.stdin
+        self._on_event, self._transcript = on_event, transcript
+        self._tokens = itertools.count(1)
+        self._pending: deque[_Pending] = deque()
+        self._unfinished = ""
+        self._gone = False
+        self.frame_level = 0  # the selected frame, for queries that must put it back
+        self._reader = asyncio.create_task(self._read(process.stdout, process.stderr))
+
+    @classmethod
+    async def start(
+        cls,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None,
+        on_event: Callable[[events.Event], None],
+        transcript: Callable[[str], None] = lambda line: None,
+    ) -> Controller:
+        pipe = asyncio.subprocess.PIPE
+        try:
+            # Its own session keeps the terminal's Ctrl-C and hang-up away from it.
+            process = await asyncio.create_subprocess_exec(
+                *argv, env=env, stdin=pipe, stdout=pipe, stderr=pipe, limit=LONGEST_LINE, start_new_session=True
+            )
+        except OSError as error:
+            raise CudaviewError(f"cannot start {argv[0]}: {error.strerror}. Name another with --gdb PATH") from error
+        return cls(process, on_event, transcript)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
+    def send(self, command: str, aloud: bool = False, body: Sequence[str] = ()) -> asyncio.Future[Reply]:
+        """Write a command at once. The future never fails: an error is a kind of reply.
+
+        What an `aloud` command prints is meant for the user. `body` is the lines of a `commands` or `define` block.
+        """
+        assert "\n" not in command, "text must be quoted"
+        pending = _Pending(next(self._tokens), command, aloud, asyncio.get_running_loop().create_future())
+        self._pending.append(pending)
+        if self._gone:
+            self._fail_pending()
+        else:
+            text = "\n".join([f"{pending.token}{command}", *body])
+            self._transcript(text)
+            if not self._stdin.is_closing():
+                self._stdin.write(f"{text}\n".encode(errors="surrogateescape"))
+        return pending.future
+
+    async def call(self, command: str, aloud: bool = False) -> Payload:
+        return (await self.send(command, aloud)).checked().payload
+
+    async def text(self, command: str) -> str:
+        """What a console command prints."""
+        return (await self.send(syntax.console(command))).checked().console
+
+    async def close(self, grace: float = EXIT_GRACE) -> None:
+        """At the end of its input cuda-gdb kills a program that it launched, and detaches from any other."""
+        self._stdin.close()
+        await asyncio.wait([self._reader], timeout=grace)
+        self.kill()
+        await self._reader
+
+    def kill(self) -> None:
+        if not self._reader.done():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    async def _read(self, stdout: asyncio.StreamReader, stderr: asyncio.StreamReader) -> None:
+        errors = asyncio.create_task(self._read_errors(stderr))
+        try:
+            while (line := await stdout.readline()).endswith(b"\n"):
+                self._take(line.decode(errors="replace").rstrip("\r\n"))
+        except BaseException:
+            self.kill()
+            raise
+        finally:
+            await errors
+            status = await self._process.wait()
+            self._stdin.close()
+            self._gone = True
+            self._on_event(events.Gone(status, self._pending[0].command if self._pending else ""))
+            self._fail_pending()
+
+    async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
+        while line := (await stderr.readline()).decode(errors="replace"):
+            self._transcript(line.rstrip("\n"))
+            self._on_event(events.Said(line, is_log=True))
+
+    def _take(self, line: str) -> None:
+        self._transcript(line)
+        prompt = line.rstrip() == "(gdb)"
+        if prompt and not self._unfinished:
+            return
+        # Before 12.8, some results hold a raw newline inside a string.
+        line, self._unfinished = self._unfinished + line, ""
+        try:
+            record = syntax.parse(line)
+        except syntax.Malformed as malformed:
+            if malformed.unfinished and not prompt:
+                self._unfinished = line + "\n"
+                return
+            message = f"cuda-gdb sent a reply that cannot be read: {line[:200]}"
+            record = (
+                Record("^", "error", {"msg": message}, malformed.token) if malformed.token else Record("&", message)
+            )
+        if record.kind == "^":
+            self._answer(record)
+        elif record.kind in ("*", "="):
+            if event := events.from_record(record):
+                self._on_event(event)
+        else:
+            self._hear(record)
+
+    def _hear(self, record: Record) -> None:
+        """Stream records have no token. They belong to the oldest command that is still unanswered."""
+        is_log = record.kind == "&"
+        oldest = self._pending[0] if self._pending else None
+        if oldest and is_log:
+            oldest.reply.log += record.text
+        elif oldest:
+            oldest.reply.console += record.text
+        quiet = bool(oldest and not oldest.aloud)
+        self._on_event(events.Said(record.text, is_log, quiet, oldest.command if oldest else ""))
+
+    def _answer(self, record: Record) -> None:
+        if record.token is None or not any(pending.token == record.token for pending in self._pending):
+            if record.text == "error":  # after ^running: the run has failed, and no *stopped will come
+                self._on_event(events.RunFailed(str(record.payload.get("msg", ""))))
+            return
+        # Replies come in order, so one that was passed over never will: 13.2 sends none for an attach.
+        while (pending := self._pending.popleft()).token != record.token:
+            self._resolve(pending, "done", {})
+        self._resolve(pending, record.text, record.payload)
+        if record.text == "running":
+            self.frame_level = 0
+            self._on_event(events.Running())
+
+    def _fail_pending(self) -> None:
+        while self._pending:
+            self._resolve(self._pending.popleft(), "gone", {"msg": "cuda-gdb has ended."})
+
+    @staticmethod
+    def _resolve(pending: _Pending, kind: str, payload: Payload) -> None:
+        pending.reply.kind, pending.reply.payload = kind, payload
+        if not pending.future.cancelled():
+            pending.future.set_result(pending.reply)

@@ -1,0 +1,146 @@
+"""Variables, expressions and registers, for the thread and frame in focus."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from cudaview.mi import replies
+from cudaview.mi.controller import Controller, Reply
+from cudaview.mi.gpu import switch_command
+from cudaview.mi.syntax import Payload, quote
+from cudaview.model.gpu import Focus
+from cudaview.model.program import Variable
+
+MOST_CHILDREN = 256
+_ACCESS_GROUPS = ("public", "private", "protected")  # levels that MI puts between a C++ object and its members
+_varobj_numbers = itertools.count()
+
+
+def _evaluation(expression: str) -> str:
+    return f"-data-evaluate-expression {quote(expression)}"
+
+
+async def evaluate(mi: Controller, expression: str) -> str:
+    return str((await mi.call(_evaluation(expression)))["value"])
+
+
+def _evaluated(expression: str, reply: Reply) -> Variable:
+    if reply.error:
+        return Variable(expression, reply.error, error=True)
+    value = reply.payload["value"]
+    return Variable(expression, value, path=(expression, "") if value.endswith("}") else None)
+
+
+async def watch(mi: Controller, expression: str) -> Variable:
+    return _evaluated(expression, await mi.send(_evaluation(expression)))
+
+
+async def variables(mi: Controller) -> tuple[Variable, ...]:
+    """Arguments and locals. One listing has their types, the other the values of arrays and structs."""
+    typed, valued = await asyncio.gather(
+        mi.call("-stack-list-variables --simple-values"), mi.call("-stack-list-variables --all-values")
+    )
+    found: list[Variable] = []
+    for entry, full in zip(typed["variables"], valued["variables"], strict=True):
+        name, type_name, value = entry["name"], entry.get("type", ""), full.get("value", "")
+        shadowed = any(earlier.name == name for earlier in found)  # then its name means the inner one
+        has_parts = "value" not in entry or "*" in type_name or value.endswith("}")
+        expandable = has_parts and not shadowed and not value.startswith("<")
+        found.append(Variable(name, value, type_name, (name, "") if expandable else None))
+    return tuple(found)
+
+
+class Tree:
+    """Expands variables. Its variable objects live for one fetch, since MI binds lasting ones to a host thread."""
+
+    def __init__(self) -> None:
+        self._groups: set[tuple[str, str]] = set()  # known from earlier fetches, which saves a round trip
+
+    async def fetch(self, mi: Controller, root: str, opened: Collection[tuple[str, str]]) -> dict[str, Payload]:
+        """The children of each opened part of `root`, by the way down to it."""
+        wanted = sorted({way for name, way in {*opened, *self._groups} if name == root}, key=len)
+        varobj = f"cudaview{next(_varobj_numbers)}"
+        mi.send(f"-var-create {varobj} @ {quote(root)}")
+        asked = [mi.send(f"-var-list-children --all-values {quote(varobj + way)} 0 {MOST_CHILDREN}") for way in wanted]
+        mi.send(f"-var-delete {varobj}")
+        listings = {way: (await reply).payload for way, reply in zip(wanted, asked, strict=True)}
+        for listing in listings.values():
+            for child in listing.get("children", []):
+                child["way"] = child["name"].removeprefix(varobj)
+        groups = {
+            (root, child["way"]) for one in listings.values() for child in one.get("children", []) if _is_group(child)
+        }
+        if all(way in listings for _, way in groups):
+            return listings
+        self._groups |= groups
+        return await self.fetch(mi, root, opened)
+
+
+def _is_group(child: Payload) -> bool:
+    return "type" not in child and child["exp"] in _ACCESS_GROUPS
+
+
+def expanded(variable: Variable, listings: dict[str, Payload], opened: Collection[tuple[str, str]]) -> Variable:
+    if variable.path is None or variable.path not in opened:
+        return variable
+    root, way = variable.path
+
+    def members(of: str) -> list[Payload]:
+        children = listings.get(of, {}).get("children", [])
+        return [member for child in children for member in (members(child["way"]) if _is_group(child) else [child])]
+
+    children = []
+    for child in members(way):
+        name = f"[{child['exp']}]" if child["exp"].isdigit() else child["exp"]
+        count = int(child["numchild"])
+        value = child.get("value") or "<unreadable>"
+        part = Variable(name, value, child.get("type", ""), (root, child["way"]) if count else None)
+        children.append(expanded(part, listings, opened))
+    length = re.search(r"\[(\d+)\]", variable.type)
+    more = listings.get(way, {}).get("has_more") == "1"
+    omitted = (int(length[1]) - len(children) if length else -1) if more else 0
+    return replace(variable, children=tuple(children), omitted=omitted)
+
+
+async def registers(mi: Controller) -> tuple[Variable, ...]:
+    """MI lists every register that a device could have. From 12.9 on, the console lists those that this warp has."""
+    rows = (line.split(maxsplit=2) for line in (await mi.text("info registers")).splitlines())
+    return tuple(Variable(row[0], row[1], row[2] if len(row) > 2 else "") for row in rows if len(row) > 1)
+
+
+async def lane_values(
+    mi: Controller, expression: str, focus: Focus, level: int, lanes: Sequence[int]
+) -> dict[int, Variable]:
+    """An expression in lanes of the warp in focus, in one round trip. The focus and frame are put back."""
+    function = mi.send("-stack-info-frame")
+    asked = [
+        (
+            mi.send(switch_command(focus.device, focus.sm, focus.warp, lane)),
+            mi.send(f"-stack-select-frame {level}"),
+            mi.send("-stack-info-frame"),
+            mi.send(_evaluation(expression)),
+        )
+        for lane in lanes
+    ]
+    mi.send(switch_command(focus.device, focus.sm, focus.warp, focus.lane))
+    await mi.call(f"-stack-select-frame {level}")
+
+    def function_of(reply: Reply) -> str:
+        return replies.place(reply.payload.get("frame", {})).function
+
+    values = {}
+    for lane, futures in zip(lanes, asked, strict=True):
+        switch, select, frame, value = (future.result() for future in futures)
+        landed = replies.focus(switch.payload)
+        # After a failed switch the value would be the previous lane's.
+        if switch.error or (landed and (landed.warp, landed.lane) != (focus.warp, lane)):
+            values[lane] = Variable(expression, "cannot be focused", error=True)
+        elif select.error or function_of(frame) != function_of(function.result()):
+            values[lane] = Variable(expression, "in another function", error=True)
+        else:
+            values[lane] = _evaluated(expression, value)
+    return values

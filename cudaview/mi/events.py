@@ -1,0 +1,81 @@
+"""What cuda-gdb says without being asked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cudaview.mi import replies
+from cudaview.mi.syntax import Record
+from cudaview.model.program import Breakpoint
+from cudaview.model.stops import Stop
+
+
+@dataclass(frozen=True)
+class Running:
+    pass
+
+
+@dataclass(frozen=True)
+class Stopped:
+    stop: Stop
+
+
+@dataclass(frozen=True)
+class RunFailed:
+    message: str
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int | None  # None once it has ended. A dump's is made up.
+
+
+@dataclass(frozen=True)
+class BreakpointChanged:
+    number: int
+    breakpoint: Breakpoint | None  # None once it is deleted
+
+
+@dataclass(frozen=True)
+class LibraryLoaded:
+    path: str
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str  # split at arbitrary points
+    is_log: bool = False
+    quiet: bool = False  # part of the answer to one of our own queries
+    command: str = ""  # the one being carried out
+
+
+@dataclass(frozen=True)
+class Gone:
+    status: int
+    command: str  # the one being carried out
+
+
+Event = Running | Stopped | RunFailed | Process | BreakpointChanged | LibraryLoaded | Said | Gone
+
+
+def from_record(record: Record) -> Event | None:
+    payload = record.payload
+    match record.text:
+        case "running":
+            return Running()
+        case "stopped":
+            return Stopped(replies.stop(payload))
+        case "thread-group-started":
+            return Process(replies.number(payload.get("pid")))
+        case "thread-group-exited":
+            return Process(None)
+        case "breakpoint-created" | "breakpoint-modified":
+            changed = replies.breakpoint(payload["bkpt"])
+            return BreakpointChanged(changed.number, changed)
+        case "breakpoint-deleted":
+            return BreakpointChanged(int(payload["id"]), None)
+        case "library-loaded":
+            return LibraryLoaded(payload.get("target-name", ""))
+        case "cuda-driver-log":
+            return Said(f"CUDA driver {payload.get('level', 'log')}: {payload.get('message', '').rstrip()}\n", True)
+    return None

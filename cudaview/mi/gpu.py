@@ -1,0 +1,168 @@
+"""The -cuda-* commands. Every filter is explicit, since the defaults follow the focus; 12.9 knows `any` but not `all`."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+
+from cudaview.errors import CommandError
+from cudaview.mi import code, replies
+from cudaview.mi.controller import Controller
+from cudaview.mi.replies import dim3
+from cudaview.mi.syntax import Payload
+from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, bits
+
+_FEW_WARPS = 64  # fewer are asked for one by one, more in a single table
+
+
+async def _rows(mi: Controller, command: str) -> list[Payload]:
+    reply = mi.send(command)
+    if mi.frame_level:  # every one of these tables selects frame 0, without a word
+        mi.send(f"-stack-select-frame {mi.frame_level}")
+    tables = [table for table in (await reply).checked().payload.values() if isinstance(table, dict)]
+    return tables[0].get("body", []) if tables else []
+
+
+async def devices_and_sms(mi: Controller) -> tuple[tuple[Device, ...], tuple[Sm, ...]]:
+    """SM rows name no device. They come in order, and each device's row has the mask of its busy SMs."""
+    device_rows, sm_rows = await asyncio.gather(_rows(mi, "-cuda-info-devices"), _rows(mi, "-cuda-info-sms device any"))
+    devices = tuple(
+        Device(int(row["device"]), row["name"], row["sm_type"], int(row["num_sms"]), int(row["num_warps"]))
+        for row in device_rows
+    )
+    busy = iter([(int(row["device"]), sm) for row in device_rows for sm in bits(int(row["active_sms_mask"], 16))])
+    sms = []
+    for row in sm_rows:
+        # A busy SM whose warps have all exited has no row.
+        owner = next((device for device, sm in busy if sm == int(row["sm"])), None)
+        if owner is None:
+            raise CommandError("cuda-gdb's tables of devices and SMs disagree.")
+        sms.append(Sm(owner, int(row["sm"]), int(row["active_warps_mask"], 16)))
+    return devices, tuple(sms)
+
+
+async def kernels(mi: Controller) -> tuple[Kernel, ...]:
+    return tuple(
+        Kernel(
+            int(row["kernel"]),
+            int(row["device"]),
+            _kernel_name(row["invocation"]),
+            dim3(row["gridDim"]),
+            dim3(row["blockDim"]),
+            row["status"],
+        )
+        for row in await _rows(mi, "-cuda-info-kernels device any")
+    )
+
+
+def _kernel_name(invocation: str) -> str:
+    """The name, less the argument list at its end, which holds MI text from 12.9 on."""
+    name, found, _ = invocation.partition("(,args=[")
+    return name if found else re.sub(r"\([^()]*\)$", "", name)
+
+
+def _warp(row: Payload, device: int, sm: int) -> Warp:
+    return Warp(
+        device,
+        sm,
+        int(row["warp"]),
+        int(row["kernel"]),
+        dim3(row["blockIdx"]),
+        int(row["active_physical_pc"], 16),
+        int(row["active_lanes_mask"], 16),
+        int(row["divergent_lanes_mask"], 16),
+    )
+
+
+async def all_warps(mi: Controller, sms: Sequence[Sm]) -> list[Warp]:
+    """Warp rows name no SM. They come in order, as many for each SM as its mask has bits."""
+    rows = await _rows(mi, "-cuda-info-warps device any sm any")
+    owners = [sm for sm in sms for _ in range(sm.resident.bit_count())]
+    if len(owners) != len(rows):
+        raise CommandError("cuda-gdb's tables of SMs and warps disagree.")
+    return [_warp(row, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
+
+
+async def warps(mi: Controller, device: int, sm: int) -> list[Warp]:
+    return [_warp(row, device, sm) for row in await _rows(mi, f"-cuda-info-warps device {device} sm {sm} warp any")]
+
+
+async def warps_with_lanes(mi: Controller, device: int, sm: int) -> tuple[Warp, ...]:
+    """Lanes that hold no thread have no row, and are returned as exited."""
+    bare, lane_rows = await asyncio.gather(
+        warps(mi, device, sm), _rows(mi, f"-cuda-info-lanes device {device} sm {sm} warp any")
+    )
+    remaining = (row for row in lane_rows if row["state"] != "inactive")
+    filled = []
+    for warp in bare:
+        rows = {int(row["lane"]): row for row in islice(remaining, warp.valid.bit_count())}
+        if list(rows) != bits(warp.valid):
+            raise CommandError("cuda-gdb's tables of warps and lanes disagree.")
+        lanes = tuple(_lane(rows[n]) if n in rows else Lane(LaneState.EXITED) for n in range(LANES))
+        filled.append(warp._replace(lanes=lanes))
+    return tuple(filled)
+
+
+def _lane(row: Payload) -> Lane:
+    exception = "" if row["exception"] == "None" else row["exception"]
+    state = LaneState.FAULTED if exception else LaneState.ACTIVE if row["state"] == "active" else LaneState.DIVERGENT
+    return Lane(state, dim3(row["threadIdx"]), int(row["physical_pc"], 16), exception)
+
+
+async def faulted_warps(mi: Controller, warps: Sequence[Warp]) -> list[Warp]:
+    """Only lane rows name an exception. One active lane of each warp is enough, and 32 times cheaper than all."""
+    by_lane = defaultdict(list)
+    for warp in warps:
+        by_lane[warp.first_lane].append(warp)
+
+    async def among(candidates: Sequence[Warp], where: str) -> list[Warp]:
+        rows = [row for row in await _rows(mi, f"-cuda-info-lanes {where}") if row["state"] != "inactive"]
+        if len(rows) != len(candidates):
+            raise CommandError("cuda-gdb's tables of warps and lanes disagree.")
+        return [warp for warp, row in zip(candidates, rows, strict=True) if row["exception"] != "None"]
+
+    queries = []
+    for lane, group in by_lane.items():
+        if len(group) < _FEW_WARPS:
+            queries += [among([w], f"device {w.device} sm {w.sm} warp {w.slot} lane {lane}") for w in group]
+        else:
+            queries.append(among([w for w in warps if w.valid >> lane & 1], f"device any sm any warp any lane {lane}"))
+    return sorted({warp for found in await asyncio.gather(*queries) for warp in found})
+
+
+def switch_command(device: int, sm: int, warp: int, lane: int) -> str:
+    return f"-cuda-focus-switch device {device} sm {sm} warp {warp} lane {lane}"
+
+
+async def switch_to_lane(mi: Controller, device: int, sm: int, warp: int, lane: int) -> Focus | None:
+    return await _switch(mi, switch_command(device, sm, warp, lane))
+
+
+async def switch_to_thread(mi: Controller, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
+    """cuda-gdb chooses a coordinate that is left out."""
+    where = f"kernel {kernel}" + f" block {block}" * bool(block) + f" thread {thread}" * bool(thread)
+    try:
+        return await _switch(mi, f"-cuda-focus-switch {where}")
+    except CommandError as error:
+        if "Invalid coordinates" not in str(error):
+            raise
+        raise CommandError(
+            f"No {where} is on the GPU now: it has ended, has not started, or is out of range."
+        ) from error
+
+
+async def _switch(mi: Controller, command: str) -> Focus | None:
+    await mi.call(command)
+    # A switch to the thread in focus keeps the frame, and before 12.8 it does not name the focus.
+    return (await asyncio.gather(code.select_frame(mi, 0), current_focus(mi)))[1]
+
+
+async def current_focus(mi: Controller) -> Focus | None:
+    payload = (await mi.send("-cuda-focus-query device sm warp lane kernel grid block thread")).payload
+    if "text" in payload:  # before 12.8, a sentence
+        words = dict(re.findall(r"(\w+) (\d+|\([\d,]+\))", payload["text"]))
+        payload = {"CudaFocus": words | {"blockIdx": words.get("block"), "threadIdx": words.get("thread")}}
+    return replies.focus(payload)

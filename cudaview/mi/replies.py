@@ -1,0 +1,127 @@
+"""The tuples that both replies and notifications carry, turned into the model."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from cudaview.mi.syntax import Payload, last
+from cudaview.model.gpu import Dim3, Focus
+from cudaview.model.program import Breakpoint, BreakpointState, Place
+from cudaview.model.stops import Fault, Reason, Stop
+
+_REASONS = {
+    "breakpoint-hit": Reason.BREAKPOINT,
+    "watchpoint-trigger": Reason.WATCHPOINT,
+    "read-watchpoint-trigger": Reason.WATCHPOINT,
+    "access-watchpoint-trigger": Reason.WATCHPOINT,
+    "end-stepping-range": Reason.STEP,
+    "location-reached": Reason.STEP,
+    "function-finished": Reason.FINISH,
+    "signal-received": Reason.SIGNAL,
+    "exited": Reason.EXIT,
+    "exited-normally": Reason.EXIT,
+    "exited-signalled": Reason.KILLED,
+}
+
+
+def number(text: str | None) -> int | None:
+    """None for the words that cuda-gdb puts in place of a number: invalid, <PENDING>, <unavailable>."""
+    match = re.match(r"0x[0-9a-f]+|\d+", text or "")
+    return int(match[0], 16 if "x" in match[0] else 10) if match else None
+
+
+@lru_cache(4096)
+def dim3(text: str) -> Dim3:
+    return Dim3(*map(int, text.strip("()").split(",")))
+
+
+def focus(payload: Payload) -> Focus | None:
+    fields = last(payload.get("CudaFocus"))
+    try:
+        device, sm, warp, lane, kernel = (int(fields[name]) for name in ("device", "sm", "warp", "lane", "kernel"))
+        return Focus(device, sm, warp, lane, kernel, dim3(fields["blockIdx"]), dim3(fields["threadIdx"]))
+    except (TypeError, KeyError, ValueError):  # on the host, or in a warp that has exited
+        return None
+
+
+def place(frame: Payload) -> Place:
+    function = frame.get("func", "")
+    return Place(
+        pc=number(frame.get("addr")),
+        function="" if function == "??" else function,
+        file=frame.get("fullname") or frame.get("file", ""),
+        line=number(frame.get("line")) or None,
+        library=frame.get("from", ""),
+    )
+
+
+def stop(payload: Payload) -> Stop:
+    """From a `*stopped` record, or from the reply to opening a dump."""
+    reason = _REASONS.get(last(payload.get("reason", "")), Reason.OTHER)
+    signal, meaning = payload.get("signal-name", ""), payload.get("signal-meaning", "")
+    hit = number(last(payload.get("bkptno")))
+    fault = _fault(payload, meaning if signal.startswith("CUDA_EXCEPTION") else "")
+    if fault:
+        reason = Reason.EXCEPTION
+    elif reason is Reason.BREAKPOINT and hit is None:
+        reason = Reason.LAUNCH
+    elif reason is Reason.SIGNAL and signal in ("SIGINT", "SIGSTOP"):
+        reason = Reason.INTERRUPT
+    elif signal == "0":  # the console's attach
+        reason = Reason.OTHER
+    return Stop(
+        reason=reason,
+        place=place(last(payload.get("frame", {}))),
+        focus=focus(payload),
+        thread=number(last(payload.get("thread-id"))),
+        breakpoint=hit,
+        fault=fault,
+        signal=signal,
+        detail=meaning or payload.get("return-value", ""),
+        exit_code=int(payload.get("exit-code", "0"), 8) if reason is Reason.EXIT else None,
+    )
+
+
+def _fault(payload: Payload, signal_meaning: str) -> Fault | None:
+    # An assert is the one exception that cuda-gdb gives a PC and no name.
+    name = payload.get("exception_name") or signal_meaning or ("Warp Assert" if "pc" in payload else "")
+    if not name:
+        return None
+    at = Place(
+        number(payload.get("pc")), payload.get("function", ""), payload.get("filename", ""), number(payload.get("line"))
+    )
+    caller = Place(file=payload.get("inline_filename", ""), line=number(payload.get("inline_line")))
+    return Fault(name, at, caller if caller.line else None, focus(payload), payload.get("message", ""))
+
+
+def breakpoint(fields: Payload) -> Breakpoint:
+    request = fields.get("original-location") or fields.get("what", "")
+    request = re.sub(r"^-source (.+) -line (\d+)$", r"\1:\2", request)
+    listed = fields.get("locations") or [fields | {"enabled": fields.get("enabled", "y").replace("n", "y")}]
+    found = [(place(location), location.get("enabled")) for location in listed if number(location.get("addr"))]
+    usable = tuple(at for at, enabled in found if enabled == "y")
+    if asked := re.fullmatch(r"(.+):(\d+)", request):
+        shown = Place(file=asked[1].strip("'\""), line=int(asked[2]))
+    else:
+        shown = usable[0] if usable else found[0][0] if found else Place()
+
+    if fields.get("enabled") == "n":
+        state = BreakpointState.DISABLED
+    elif usable or fields.get("type") != "breakpoint":
+        state = BreakpointState.SET
+    # A kernel's host stub rejects a good condition too, but it lies on another line.
+    elif any(enabled == "N" and asked and at.line == shown.line for at, enabled in found):
+        state = BreakpointState.BAD_CONDITION
+    else:
+        state = BreakpointState.PENDING
+    return Breakpoint(
+        number=int(fields["number"]),
+        request=request,
+        place=shown,
+        state=state,
+        locations=usable,
+        condition=fields.get("cond", ""),
+        hits=number(fields.get("times")) or 0,
+        kind=fields.get("type", "breakpoint"),
+    )

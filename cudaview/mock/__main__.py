@@ -1,0 +1,3 @@
+from cudaview.mock.server import Server
+
+Server().serve()

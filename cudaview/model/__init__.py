@@ -1,0 +1,1 @@
+"""What cudaview knows, as frozen and typed values that any source can produce."""

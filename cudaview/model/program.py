@@ -1,0 +1,83 @@
+"""Code and data, on the host or on a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import PurePosixPath
+
+from cudaview.text import short_name
+
+
+@dataclass(frozen=True)
+class Place:
+    """A point in the code. Whatever is not known is left empty."""
+
+    pc: int | None = None
+    function: str = ""
+    file: str = ""
+    line: int | None = None
+    library: str = ""
+
+    @property
+    def file_line(self) -> str:
+        return f"{PurePosixPath(self.file).name}:{self.line}" if self.file and self.line else ""
+
+    def __str__(self) -> str:
+        return self.file_line or short_name(self.function) or ("" if self.pc is None else f"{self.pc:#x}")
+
+    def is_in(self, path: str) -> bool:
+        """`file` may be only the tail of a path, as users type it."""
+        return bool(self.file) and (path == self.file or path.endswith("/" + self.file.removeprefix("./")))
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    value: str
+    type: str = ""
+    path: tuple[str, str] | None = None  # the root expression and the way down from it, if it can be expanded
+    children: tuple[Variable, ...] | None = None  # None while it is folded
+    omitted: int = 0  # children past the limit
+    changed: bool = False
+    error: bool = False  # then `value` is the reason
+
+
+@dataclass(frozen=True)
+class Instruction:
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True)
+class HostThread:
+    id: int
+    name: str
+    place: Place
+
+
+class BreakpointState(Enum):
+    SET = "set"
+    PENDING = "pending"
+    DISABLED = "disabled"
+    BAD_CONDITION = "bad condition"
+
+
+@dataclass(frozen=True)
+class Breakpoint:
+    number: int
+    request: str  # what was asked for: `file:line`, a function, or a watched expression
+    place: Place  # where to show it: the line asked for, not the host stub that cuda-gdb may use meanwhile
+    state: BreakpointState
+    locations: tuple[Place, ...] = ()  # where it can stop now
+    condition: str = ""
+    hits: int = 0
+    kind: str = "breakpoint"
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    lines: tuple[str, ...] = ()
+    problem: str = ""  # why there are no lines
+    stale: bool = False  # changed since the program was built or the dump was written

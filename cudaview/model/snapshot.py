@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from cudaview.model.findings import Finding
+from cudaview.model.gpu import Device, Focus, Kernel, Sm, Warp
+from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
+from cudaview.model.stops import Fault, Stop
+
+
+class Phase(Enum):
+    LOADING = "loading"
+    IDLE = "idle"  # no process: not started yet, or ended
+    RUNNING = "running"
+    STOPPED = "stopped"
+    FAILED = "failed"  # cuda-gdb is lost, and what is shown is stale
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that the panes show, for one stop and one focus."""
+
+    phase: Phase = Phase.LOADING
+    target: str = ""
+    debugger: str = ""
+    is_dump: bool = False
+    entry: Place | None = None  # main
+    stop: Stop | None = None
+    breakpoints: tuple[Breakpoint, ...] = ()
+    break_on_launch: bool = False
+    findings: tuple[Finding, ...] = ()
+
+    focus: Focus | None = None  # None: the focus is on the host
+    thread: int | None = None
+    frame_index: int = 0
+
+    devices: tuple[Device, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    sms: tuple[Sm, ...] = ()
+    warps: tuple[Warp, ...] = ()  # of one SM
+    places: Mapping[int, Place] = field(default_factory=dict)  # for the PCs of those warps
+    error_place: Place | None = None  # the faulting instruction of the warp in focus
+    lane_values: Mapping[int, Variable] = field(default_factory=dict)  # of the newest watch
+
+    frames: tuple[Place, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    watches: tuple[Variable, ...] = ()
+    registers: tuple[Variable, ...] = ()
+    threads: tuple[HostThread, ...] = ()
+    instructions: tuple[Instruction, ...] = ()
+    source: SourceFile | None = None  # the file of `place`
+    problems: Mapping[str, str] = field(default_factory=dict)  # by field name: why cuda-gdb could not fill it
+    complete: bool = False  # nothing more is being fetched
+
+    @property
+    def frame(self) -> Place | None:
+        return self.frames[self.frame_index] if self.frame_index < len(self.frames) else None
+
+    @property
+    def place(self) -> Place | None:
+        """The code to show: the faulting instruction if this frame has one, else the frame, else main."""
+        if self.error_place and self.error_place.line and self.frame_index == 0:
+            return self.error_place
+        return self.frame or (self.entry if self.phase is Phase.IDLE and not self.stop else None)
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.stop.fault if self.stop else None
+
+    @property
+    def warp(self) -> Warp | None:
+        return next((warp for warp in self.warps if self.focus and warp.slot == self.focus.warp), None)
+
+    def kernel(self, kernel_id: int) -> Kernel | None:
+        return next((kernel for kernel in self.kernels if kernel.id == kernel_id), None)

@@ -1,0 +1,78 @@
+"""Why the program is not running."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from cudaview.model.gpu import Focus
+from cudaview.model.program import Place
+
+
+class Reason(Enum):
+    BREAKPOINT = "breakpoint"
+    LAUNCH = "launch"
+    WATCHPOINT = "watchpoint"
+    STEP = "step"
+    FINISH = "finish"
+    INTERRUPT = "interrupt"
+    EXCEPTION = "exception"  # on a device
+    SIGNAL = "signal"  # on the host, or a trap
+    EXIT = "exit"
+    KILLED = "killed"
+    OTHER = "other"  # an attach, or a dump with no fault
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    place: Place  # of the faulting instruction; the warp often halts later
+    inlined_at: Place | None = None
+    focus: Focus | None = None  # a lane of the faulting warp, which need not be the guilty one
+    message: str = ""
+
+    @property
+    def resumable(self) -> bool:
+        """cuda-gdb kills a program that is resumed after any other exception."""
+        return self.name == "Warp Assert"
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: Reason
+    place: Place = Place()  # noqa: RUF009 - frozen
+    focus: Focus | None = None
+    thread: int | None = None  # always a host thread
+    breakpoint: int | None = None
+    fault: Fault | None = None
+    signal: str = ""
+    detail: str = ""  # a signal's meaning, or a returned value
+    exit_code: int | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.reason in (Reason.EXIT, Reason.KILLED)
+
+    def __str__(self) -> str:
+        where = f" {'at' if self.place.file_line else 'in'} {self.place}" if str(self.place) else ""
+        match self.reason:
+            case Reason.EXCEPTION if self.fault:
+                place = self.fault.place
+                return self.fault.name + (f" {'at' if place.file_line else 'in'} {place}" if str(place) else "")
+            case Reason.EXIT:
+                return f"Exited with status {self.exit_code}"
+            case Reason.KILLED:
+                return f"Killed by {self.signal}"
+            case Reason.BREAKPOINT:
+                return f"Breakpoint {self.breakpoint}{where}"
+            case Reason.SIGNAL:
+                return f"{self.detail} ({self.signal}){where}"
+            case Reason.FINISH if self.detail:
+                return f"Returned {self.detail}{where}"
+            case Reason.LAUNCH:
+                return f"Kernel launched{where}"
+            case Reason.INTERRUPT:
+                return f"Interrupted{where}"
+            case Reason.WATCHPOINT:
+                return f"Watchpoint{where}"
+        return f"Stopped{where}"

@@ -1,0 +1,1 @@
+"""The one debugger API, which the TUI and recipes both drive."""

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+import codecs
+from collections import deque
+
+MOST_LINES = 10_000
+LONGEST_LINE = 2_000
+
+
+class Output:
+    """The last lines of a stream, in bounded memory. Long lines are broken, and a carriage return rewrites its line."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=MOST_LINES)
+        self._partial = ""
+        self._decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        self.finished_lines = 0  # including those no longer kept
+        self.version = 0  # grows with every write
+
+    def feed(self, data: bytes) -> None:
+        self.write(self._decode(data))
+
+    def write(self, text: str) -> None:
+        *lines, partial = (self._partial + text).replace("\r\n", "\n").split("\n")
+        if "\r" in text or max(map(len, lines), default=0) > LONGEST_LINE or self._partial.endswith("\r"):
+            lines = [piece for line in lines for piece in _broken(_visible(line))]
+        # A return at the very end may be half of a line ending.
+        *overflow, self._partial = _broken(_visible(partial) + "\r" * partial.endswith("\r"))
+        self._lines.extend(lines + overflow)
+        self.finished_lines += len(lines) + len(overflow)
+        self.version += 1
+
+    @property
+    def dropped(self) -> int:
+        return self.finished_lines - len(self._lines)
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self._lines, self._partial.rstrip("\r")] if self._partial else list(self._lines)
+
+
+def _visible(line: str) -> str:
+    return line.rstrip("\r").rpartition("\r")[2]
+
+
+def _broken(line: str) -> list[str]:
+    return [line[at : at + LONGEST_LINE] for at in range(0, len(line) or 1, LONGEST_LINE)]

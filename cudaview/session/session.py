@@ -1,0 +1,270 @@
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+
+from cudaview.errors import CommandError, DebuggerGone
+from cudaview.mi import breakpoints, code, control, data, gpu
+from cudaview.mi.control import Motion
+from cudaview.model.gpu import Dim3, Focus, bits
+from cudaview.model.program import Breakpoint, BreakpointState, SourceFile, Variable
+from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.stops import Stop
+from cudaview.session import console
+from cudaview.session.connection import Connection
+from cudaview.session.reader import View
+
+__all__ = ["Motion", "Session", "View", "why_not"]
+
+_STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
+
+
+def why_not(snapshot: Snapshot, stopped: bool = False, live: bool = False) -> str:
+    """Why a command that needs a stopped thread or a live program cannot run now. Empty if it can."""
+    if snapshot.phase is Phase.FAILED:
+        return "cuda-gdb has failed. Restart it with R."
+    if live and snapshot.is_dump:
+        return "A dump cannot run. It holds one moment of the program."
+    if stopped and snapshot.phase is Phase.RUNNING:
+        return "The program is running. Interrupt it with Ctrl-C."
+    if stopped and snapshot.phase is Phase.IDLE:
+        return "The program is not running. Start it with r."
+    return ""
+
+
+class Session(Connection):
+    """Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError."""
+
+    _interrupts = 0
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.tracker.snapshot
+
+    def listen(self, listener: Callable[[Snapshot], None]) -> None:
+        self.tracker.listeners.append(listener)
+
+    async def settled(self) -> Snapshot:
+        """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
+        return await self.tracker.until(lambda snapshot: snapshot.complete)
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
+        async with self.tracker.turn:
+            if reason := why_not(self.tracker.state, stopped, live):
+                raise CommandError(reason)
+            yield self.tracker.state
+
+    # Running
+
+    async def resume(self, motion: Motion, location: str = "") -> None:
+        """Returns once the program is on its way."""
+        async with self._turn(stopped=motion is not Motion.RUN, live=True) as state:
+            if state.phase is Phase.RUNNING:
+                raise CommandError(why_not(state, stopped=True))
+            self.tracker.stepping, self._interrupts = motion in _STEPS, 0
+            if motion is Motion.RUN:
+                self.reader.sources.forget()  # it may have been rebuilt
+            await control.resume(self.mi, motion, location)
+
+    async def move(self, motion: Motion, location: str = "") -> Stop:
+        """Resume, and wait for the next stop."""
+        await self.resume(motion, location)
+        return await self.next_stop()
+
+    async def next_stop(self) -> Stop:
+        snapshot = await self.settled()
+        if snapshot.phase is Phase.FAILED or not snapshot.stop:
+            raise DebuggerGone(snapshot.findings[0].summary if snapshot.findings else "The program did not stop.")
+        return snapshot.stop
+
+    async def interrupt(self) -> None:
+        """Stops the program. A second call stops even one that blocks SIGINT. Takes no turn, so it never waits."""
+        if self.tracker.state.phase is Phase.RUNNING:
+            self._interrupts += 1
+            if self._interrupts > 1 and self.tracker.pid:
+                await asyncio.to_thread(self.machine.signal, self.tracker.pid, "STOP")
+            else:
+                await control.interrupt(self.mi)
+        elif self.mi.busy:  # with a slow command
+            await asyncio.to_thread(self.machine.signal, self.mi.pid, "INT")
+
+    def send_input(self, text: str) -> None:
+        if not self.terminal or self.tracker.pid is None:
+            raise CommandError("The program is not running, so it cannot read this.")
+        self.terminal.write(text.encode(errors="surrogateescape"))
+
+    # Breakpoints
+
+    async def add_breakpoint(self, location: str, condition: str = "", enabled: bool = True) -> Breakpoint:
+        async with self._turn(live=True):
+            added = await breakpoints.insert(self.mi, location, condition, enabled)
+            self.tracker.set_breakpoint(added.number, added)
+            return added
+
+    async def delete_breakpoint(self, number: int) -> None:
+        async with self._turn():
+            await breakpoints.delete(self.mi, number)
+            self.tracker.set_breakpoint(number, None)
+
+    async def enable_breakpoint(self, number: int, on: bool) -> None:
+        async with self._turn():
+            self.tracker.set_breakpoint(number, await breakpoints.enable(self.mi, number, on))
+
+    async def set_condition(self, old: Breakpoint, condition: str) -> Breakpoint:
+        """Replaces the breakpoint, since cuda-gdb disables a pending one whose condition is changed."""
+        new = await self.add_breakpoint(old.request, condition, old.state is not BreakpointState.DISABLED)
+        await self.delete_breakpoint(old.number)
+        return new
+
+    async def set_break_on_launch(self, on: bool) -> None:
+        async with self._turn(live=True):
+            await breakpoints.set_break_on_launch(self.mi, on)
+            self.tracker.update(break_on_launch=on)
+
+    # Focus
+
+    async def focus_hardware(
+        self, device: int | None = None, sm: int | None = None, warp: int | None = None, lane: int | None = None
+    ) -> Focus:
+        """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
+
+        def choose(what: str, asked: int | None, current: int | None, there: Sequence[int]) -> int:
+            if asked is not None and asked not in there:
+                raise CommandError(f"There is no thread on {what} {asked}.")
+            if not there:
+                raise CommandError("No kernel is on the GPU.")
+            return asked if asked is not None else current if current in there and current is not None else there[0]
+
+        async with self._turn(stopped=True) as state:
+            # cuda-gdb would settle for the nearest thread, so the coordinates are checked here.
+            now, sms = state.focus, (await gpu.devices_and_sms(self.mi))[1]
+            device = choose("device", device, now and now.device, [one.device for one in sms])
+            sm = choose("SM", sm, now and now.sm, [one.index for one in sms if one.device == device])
+            warps = {one.slot: one for one in await gpu.warps(self.mi, device, sm)}
+            warp = choose("warp", warp, now and now.warp, list(warps))
+            lane = choose("lane", lane, now and now.lane, bits(warps[warp].valid))
+            return self._focused(await gpu.switch_to_lane(self.mi, device, sm, warp, lane))
+
+    async def focus_thread(
+        self, block: Dim3 | None = None, thread: Dim3 | None = None, kernel: int | None = None
+    ) -> Focus:
+        async with self._turn(stopped=True) as state:
+            now = state.focus
+            if kernel is None and not now and not (running := await gpu.kernels(self.mi)):
+                raise CommandError("No kernel is on the GPU.")
+            kernel = kernel if kernel is not None else now.kernel if now else running[0].id
+            if block is None and thread is not None and now and now.kernel == kernel:
+                block = now.block
+            return self._focused(await gpu.switch_to_thread(self.mi, kernel, block, thread))
+
+    def _focused(self, focus: Focus | None) -> Focus:
+        if not focus:
+            raise CommandError("cuda-gdb left the focus on the host.")
+        self.tracker.pick_frame = True
+        self.tracker.update(focus=focus, frame_index=0)
+        return focus
+
+    async def focus_fault(self) -> Focus:
+        """Go to the faulting warp, or from one faulted warp to the next."""
+        snapshot = self.snapshot
+        faulted = [(sm.device, sm.index, slot) for sm in snapshot.sms for slot in bits(sm.faulted)]
+        now, first = snapshot.focus, snapshot.fault and snapshot.fault.focus
+        if now and (now.device, now.sm, now.warp) in faulted and snapshot.frame_index == 0:
+            following = faulted.index((now.device, now.sm, now.warp)) + 1
+            return await self.focus_hardware(*faulted[following % len(faulted)])
+        if not first:
+            raise CommandError("The faulting thread is not known." if snapshot.fault else "Nothing has faulted.")
+        return await self.focus_hardware(first.device, first.sm, first.warp, first.lane)
+
+    async def focus_host(self, thread: int | None = None) -> None:
+        async with self._turn(stopped=True) as state:
+            threads = [one.id for one in await code.threads(self.mi)]
+            if not threads:
+                raise CommandError("This dump has no host threads. Open it with --host-core to see them.")
+            thread = thread or (state.thread if state.thread in threads else None) or threads[0]
+            await code.select_thread(self.mi, thread)
+            self.tracker.pick_frame = True
+            self.tracker.update(focus=None, thread=thread, frame_index=0)
+
+    async def select_frame(self, level: int) -> None:
+        async with self._turn(stopped=True):
+            self.tracker.pick_frame = False
+            self.tracker.update(frame_index=await code.select_frame(self.mi, level))
+
+    # Data
+
+    async def evaluate(self, expression: str) -> str:
+        async with self._turn():
+            return await data.evaluate(self.mi, expression)
+
+    async def lane_values(self, expression: str) -> dict[int, Variable]:
+        """An expression in every live lane of the warp in focus."""
+        console.refuse_assignment(expression)
+        async with self._turn(stopped=True) as state:
+            if not (focus := state.focus):
+                raise CommandError("The focus is on the host, which has no lanes.")
+            warp = next(one for one in await gpu.warps(self.mi, focus.device, focus.sm) if one.slot == focus.warp)
+            return await data.lane_values(self.mi, expression, focus, state.frame_index, bits(warp.valid))
+
+    async def show(self, views: Iterable[View]) -> None:
+        """Choose the parts of a snapshot to fetch from now on."""
+        async with self.tracker.turn:
+            added = set(views) - self.reader.views
+            self.reader.views = set(views)
+            if added:
+                self.tracker.update()
+
+    async def watch(self, expression: str, on: bool = True) -> None:
+        console.refuse_assignment(expression)
+        async with self._turn():
+            self.reader.watches = [one for one in self.reader.watches if one != expression] + [expression] * on
+            self.tracker.update()
+
+    async def expand(self, variable: Variable, on: bool = True) -> None:
+        async with self._turn():
+            if variable.path:
+                (self.reader.opened.add if on else self.reader.opened.discard)(variable.path)
+                self.tracker.update()
+
+    async def source(self, path: str) -> SourceFile:
+        return await self.reader.sources.get(path)
+
+    async def source_files(self) -> list[str]:
+        return await code.source_files(self.mi)
+
+    # The console
+
+    async def complete(self, text: str) -> list[str]:
+        return await code.complete(self.mi, text)
+
+    async def execute(self, command: str, body: Sequence[str] = ()) -> str:
+        """Any cuda-gdb command, and what it printed. `body` is the rest of a block, up to and with its `end`."""
+        if not console.is_complete([command, *body]):
+            raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
+        if (line := console.shell_command(command)) is not None:
+            printed = (await asyncio.to_thread(self.machine.run, ["/bin/sh", "-c", line])).output
+            self.console.write(printed)
+            return printed
+        async with self._turn():
+            self._interrupts = 0
+            try:
+                return (await control.execute(self.mi, command, body)).console
+            finally:
+                await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        """A console command can change anything, and cuda-gdb announces no move of the GPU focus."""
+        if self.tracker.state.phase is Phase.RUNNING:
+            return
+        focus, level, thread, on_launch = await asyncio.gather(
+            gpu.current_focus(self.mi),
+            code.selected_frame(self.mi),
+            code.current_thread(self.mi),
+            breakpoints.breaks_on_launch(self.mi),
+        )
+        self.reader.forget_gpu()
+        self.reader.forget_code()
+        self.reader.sources.forget()
+        self.tracker.update(focus=focus, frame_index=level, thread=thread, break_on_launch=on_launch)

@@ -1,0 +1,149 @@
+"""Follows cuda-gdb's events, and publishes a snapshot after each change."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any
+
+from cudaview.analysis.fault import fault_finding
+from cudaview.errors import CommandError
+from cudaview.mi import events, gpu
+from cudaview.model.findings import Finding
+from cudaview.model.gpu import bits
+from cudaview.model.program import Breakpoint
+from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.stops import Reason, Stop
+from cudaview.session.reader import Reader, View
+
+_NO_THREAD: dict[str, Any] = {"stop": None, "focus": None, "thread": None, "frame_index": 0}
+
+
+class Tracker:
+    def __init__(self, reader: Reader, initial: Snapshot) -> None:
+        self.reader = reader
+        self.state = initial  # only what cuda-gdb says unasked; `snapshot` adds what the reader fetches
+        self.snapshot = initial
+        self.listeners: list[Callable[[Snapshot], None]] = []
+        self.turn = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
+        self.pid: int | None = None
+        self.stepping = False
+        self.pick_frame = False  # move up to the user's own code at the next refresh
+        self._revision = self._shown_revision = 0
+        self._changed = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._bug: BaseException | None = None
+
+    def on_event(self, event: events.Event) -> None:
+        match event:
+            case events.Running() if self.state.phase is not Phase.RUNNING:
+                if not self.stepping:
+                    self.reader.forget_code()
+                self.update(phase=Phase.RUNNING, **_NO_THREAD)
+            case events.Stopped(stop):
+                self.stopped(stop)
+            case events.RunFailed() if self.state.phase is Phase.RUNNING:
+                self.stopped(Stop(Reason.OTHER))
+            case events.Process(pid):
+                self.pid = pid
+                self.reader.changes.forget()
+                if pid is None and self.state.phase is Phase.STOPPED:  # killed or detached from the console
+                    self.update(phase=Phase.IDLE, **_NO_THREAD)
+            case events.BreakpointChanged(number, changed):
+                self.set_breakpoint(number, changed)
+
+    def stopped(self, stop: Stop) -> None:
+        self.stepping = False
+        self.pick_frame = stop.reason in (Reason.INTERRUPT, Reason.SIGNAL, Reason.EXCEPTION, Reason.OTHER)
+        self.reader.forget_gpu()
+        self.reader.changes.next_stop()
+        phase = Phase.IDLE if stop.ended or self.pid is None else Phase.STOPPED
+        self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
+
+    def set_breakpoint(self, number: int, changed: Breakpoint | None) -> None:
+        kept = [one for one in self.state.breakpoints if one.number != number] + ([changed] if changed else [])
+        self.reader.forget_gpu()
+        self.update(breakpoints=tuple(sorted(kept, key=lambda one: one.number)))
+
+    def fail(self, finding: Finding) -> None:
+        """Keep the last snapshot on show, as stale."""
+        if self.state.phase is not Phase.FAILED:
+            self.state = replace(self.state, phase=Phase.FAILED, findings=(finding, *self.state.findings))
+            self._revision += 1
+            findings = (finding, *self.snapshot.findings)
+            self._publish(replace(self.snapshot, phase=Phase.FAILED, findings=findings, complete=True))
+
+    def update(self, **changes: Any) -> None:
+        """Take a change of state, and fetch whatever depends on it."""
+        if self.state.phase is Phase.FAILED:
+            return
+        self.state = replace(self.state, **changes)
+        self._revision += 1
+        if self.state.phase in (Phase.STOPPED, Phase.IDLE):
+            self.spawn(self._refresh(self._revision))
+        else:
+            self._publish(self.state)
+
+    async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
+        """The first up-to-date snapshot that meets the condition."""
+        while True:
+            if self._bug:
+                raise self._bug
+            if self._shown_revision == self._revision and condition(self.snapshot):
+                return self.snapshot
+            self._changed.clear()
+            await self._changed.wait()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and task.exception():  # ours, not cuda-gdb's: whoever waits must hear of it
+                self._bug = task.exception()
+                self._changed.set()
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+
+    async def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _refresh(self, revision: int) -> None:
+        def publish(snapshot: Snapshot) -> None:
+            if revision == self._revision:
+                self.state = replace(self.state, frame_index=snapshot.frame_index)
+                fault = fault_finding(snapshot)
+                self._publish(replace(snapshot, findings=(fault, *snapshot.findings)) if fault else snapshot)
+
+        async with self.turn:
+            if revision != self._revision:
+                return
+            state, views = self.state, self.reader.views
+            pick_frame, self.pick_frame = self.pick_frame, False
+            if state.phase is Phase.IDLE:
+                path = state.place.file if state.place and View.SOURCE in views else ""
+                publish(replace(state, source=await self.reader.sources.get(path) if path else None, complete=True))
+                return
+            if pick_frame and state.stop and state.stop.reason is Reason.INTERRUPT and not state.focus:
+                await self._focus_device()
+            with contextlib.suppress(CommandError):  # only if cuda-gdb has gone, which is reported as such
+                await self.reader.read(self.state, pick_frame and View.SOURCE in views, publish)
+
+    async def _focus_device(self) -> None:
+        """12.4 can leave an interrupt's focus on the host, though a kernel is resident."""
+        mi = self.reader.mi
+        with contextlib.suppress(CommandError):
+            for sm in (await gpu.devices_and_sms(mi))[1][:1]:
+                warp = (await gpu.warps_with_lanes(mi, sm.device, sm.index))[0]
+                focus = await gpu.switch_to_lane(mi, sm.device, sm.index, warp.slot, bits(warp.valid)[0])
+                self.state = replace(self.state, focus=focus)
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        self.snapshot, self._shown_revision = snapshot, self._revision
+        self._changed.set()
+        for listener in self.listeners:
+            listener(snapshot)

@@ -1,0 +1,127 @@
+"""Fixtures that find the real tools, build the programs and dumps, and open sessions."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from cudaview.errors import CudaviewError
+from cudaview.machine.local import LocalMachine
+from cudaview.mock import catalogue
+from cudaview.session.debugger import Debugger, installed
+from cudaview.session.session import Session, View
+from cudaview.session.target import Program
+from tests.rig import scenarios, toolchain
+
+MOCK = Debugger(catalogue.COMMAND, "mocked cuda-gdb")
+
+
+def _debuggers():
+    """Those named by CUDAVIEW_TEST_GDBS, newest first, or else the one that cudaview would find."""
+    if listed := os.environ.get("CUDAVIEW_TEST_GDBS"):
+        return listed.split(":")
+    try:
+        return installed(LocalMachine())[:1]
+    except CudaviewError:
+        return []
+
+
+GDBS = _debuggers()
+
+
+@cache
+def version_of(gdb):
+    banner = subprocess.run([gdb, "--version"], capture_output=True, text=True).stdout
+    return re.search(r"\d+\.\d+", banner)[0]
+
+
+def missing(what):
+    """CI installs everything, so there a missing tool is a failure."""
+    (pytest.fail if os.environ.get("CUDAVIEW_TEST_NO_SKIPS") else pytest.skip)(f"needs {what}")
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            missing(tool)
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    for name in ("NO_COLOR", "CUDAVIEW_THEME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=GDBS or [None], ids=lambda path: version_of(path) if path else "none")
+def gdb(request):
+    """Each real cuda-gdb in turn."""
+    return request.param or missing("cuda-gdb")
+
+
+@pytest.fixture
+def newest_gdb():
+    return GDBS[0] if GDBS else missing("cuda-gdb")
+
+
+def cuda_program(name, *flags):
+    need("nvcc", "g++")
+    source = next(path for folder in (toolchain.DEMOS, toolchain.KERNELS) if (path := folder / f"{name}.cu").exists())
+    return str(toolchain.cuda_program(source, flags or ("-g", "-G")))
+
+
+def host_program(name, *flags):
+    need("g++")
+    return str(toolchain.host_program(toolchain.KERNELS / name, *(flags or ["-g"])))
+
+
+def dump(name):
+    """The path of a scenario's dump, and what is true of it."""
+    need("nvcc")
+
+    def build(out):
+        state, truth = scenarios.SCENARIOS[name](1)
+        state.write(out)
+        out.with_suffix(".json").write_text(json.dumps(truth))
+
+    rig = sorted([*Path(scenarios.__file__).parent.glob("*.py"), *toolchain.DEMOS.glob("*.cu")])
+    path = toolchain.cached(f"{name}.core", [*rig, *sorted(toolchain.KERNELS.glob("*.cu"))], build)
+    return str(path), json.loads(path.with_suffix(".json").read_text())
+
+
+@pytest.fixture
+async def open_session():
+    """Opens sessions that fetch every view but the instructions, and closes them afterwards."""
+    opened = []
+
+    async def open_one(debugger, target, machine=None, **options):
+        debugger = Debugger((debugger,)) if isinstance(debugger, str) else debugger
+        session = Session(machine or LocalMachine(), debugger, target, **options)
+        await session.show(set(View) - {View.INSTRUCTIONS})
+        await session.start()
+        opened.append(session)
+        await session.settled()
+        return session
+
+    yield open_one
+    for session in opened:
+        await session.close()
+        session.machine.close()
+
+
+@pytest.fixture(params=["mock", *(GDBS or [None])], ids=lambda p: p if p in ("mock", None) else version_of(p))
+def demo(request, open_session):
+    """Opens a demo on the mock, and then on each real cuda-gdb with the mock driver."""
+
+    async def open_demo(kernel, blocks=2):
+        if request.param == "mock":
+            return await open_session(MOCK, Program(str(toolchain.DEMOS / f"{kernel}.cu"), [str(blocks)]))
+        return await open_session(request.param or missing("cuda-gdb"), Program(cuda_program(kernel), [str(blocks)]))
+
+    return open_demo

@@ -1,0 +1,99 @@
+"""Real nvcc output, relocated as the driver would load it."""
+
+from __future__ import annotations
+
+import io
+import re
+import struct
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from tests.rig import toolchain
+
+CODE_BASE = 0x7F3A_1200_0000
+KPARAM_INFO = b"\x04\x17\x0c\x00"
+
+
+class Instruction(NamedTuple):
+    function: str
+    file: str
+    line: int
+    text: str
+
+
+class Cubin:
+    def __init__(self, plain: bytes, base: int = CODE_BASE) -> None:
+        self.plain = plain
+        self.functions: dict[str, int] = {}
+        self.relocated = self._relocate(base)
+        self.labels = dict(self.functions)
+
+    @classmethod
+    def compile(cls, source: Path, arch: str = "sm_80", flags: tuple[str, ...] = ("-G",), base: int = CODE_BASE):
+        return cls(toolchain.compile_cubin(source, arch, flags).read_bytes(), base)
+
+    def _relocate(self, base: int) -> bytes:
+        image, elf = bytearray(self.plain), ELFFile(io.BytesIO(self.plain))
+        address = {}
+        for i, section in enumerate(elf.iter_sections()):
+            if section.name.startswith(".text."):
+                address[i] = self.functions[section.name[6:]] = base
+                struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, base)
+                base += (section["sh_size"] + 0xFF) & ~0xFF
+        table, values = elf.get_section_by_name(".symtab"), []
+        for i, symbol in enumerate(table.iter_symbols()):
+            values.append(symbol["st_value"] + address.get(symbol["st_shndx"], 0))
+            struct.pack_into("<Q", image, table["sh_offset"] + 24 * i + 8, values[-1])
+        for i, section in enumerate(elf.iter_sections()):
+            if section["sh_type"] not in ("SHT_REL", "SHT_RELA"):
+                continue
+            target = elf.get_section(section["sh_info"])
+            for rel in section.iter_relocations():
+                if rel["r_info_type"] == 2:  # R_CUDA_64
+                    at = target["sh_offset"] + rel["r_offset"]
+                    addend = rel["r_addend"] if rel.is_RELA() else struct.unpack_from("<Q", image, at)[0]
+                    struct.pack_into("<Q", image, at, values[rel["r_info_sym"]] + addend)
+            if "debug" in target.name:
+                struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 32, 0)
+        return bytes(image)
+
+    @cached_property
+    def code(self) -> dict[int, Instruction]:
+        """Every instruction by address. Reading it also fills in the branch labels."""
+        code, function, file, line, pc = {}, "", "", 0, 0
+        for text in toolchain.disassemble(self.plain).splitlines():
+            if m := re.match(r"\.text\.(\S+):", text):
+                function, file, line, pc = m[1], "", 0, self.functions[m[1]]
+            elif m := re.match(r"(\.L\w+):", text):
+                self.labels[m[1]] = pc
+            elif m := re.search(r'//## File "(.*?)", line (\d+)', text):
+                file, line = m[1], int(m[2])
+            elif m := re.match(r"\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", text):
+                pc = self.functions[function] + int(m[1], 16)
+                code[pc] = Instruction(function, file, line, m[2])
+                pc += 16
+        return code
+
+    def entry(self, function: str) -> int:
+        return min((len(name), address) for name, address in self.functions.items() if function in name)[1]
+
+    def pc(self, function: str, pattern: str = "", line: int | None = None, skip: int = 0) -> int:
+        """Address of the first instruction of `function` that matches, plus `skip` instructions."""
+        for address, at in self.code.items():
+            if (
+                self.functions[at.function] == self.entry(function)
+                and line in (None, at.line)
+                and re.search(pattern, at.text)
+            ):
+                return address + 16 * skip
+        raise LookupError((function, pattern, line))
+
+    def parameters(self, entry: int) -> list[tuple[int, int]]:
+        """Offset and size of each parameter of a kernel."""
+        name = next(name for name, address in self.functions.items() if address == entry)
+        info = ELFFile(io.BytesIO(self.plain)).get_section_by_name(f".nv.info.{name}").data()
+        records = [struct.unpack_from("<4xHHI", info, m.end()) for m in re.finditer(re.escape(KPARAM_INFO), info)]
+        return [(offset, bits >> 18) for _, offset, bits in sorted(records)]

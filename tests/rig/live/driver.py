@@ -1,0 +1,157 @@
+"""The program's side of the mock driver: runs the Machine and answers the calls of the mock libcuda."""
+
+from __future__ import annotations
+
+import os
+import select
+import socket
+from collections import deque
+from pathlib import Path
+from struct import pack, unpack
+
+from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.live.machine import Fault, Machine
+
+CONTEXT, HEAP = 0x55D0_0000_1000, 0x7F39_0000_0000
+LOADED, KERNEL_READY, CTX_CREATE, CTX_DESTROY, UNLOADED, ALL_SUSPENDED = 1, 2, 7, 8, 12, 14  # CUDBGEventKind
+
+
+def read_exactly(fd: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += (more := os.read(fd, size - len(data)))
+        if not more:
+            raise EOFError
+    return data
+
+
+class Driver:
+    def __init__(self, host: int, log) -> None:
+        self.gpu, self.modules, self.grid, self.grid_info = Machine(), [], 0, b""
+        self.host, self.call, self.tid = socket.socket(fileno=host), None, 0
+        self.requests = self.replies = self.callbacks = None
+        self.events, self.unacknowledged = deque(), False
+        self.attached = self.suspended = self.report_launches = self.report_suspends = False
+        self.log = log
+
+    def serve(self) -> None:
+        while self.host or self.attached:
+            busy = self.host and self.run()
+            if self.call:
+                self.continue_call()
+            for source in select.select([s for s in (self.requests, self.host) if s], [], [], 0 if busy else None)[0]:
+                self.start_call() if source is self.host else self.answer()
+
+    def run(self) -> bool:
+        """Give a resumed device one round; suspend it and tell the debugger if a warp breaks or faults."""
+        if self.suspended or self.events or self.unacknowledged or self.gpu.faulted:
+            return False
+        moved = self.gpu.advance(list(self.gpu.warps.values()))
+        broken = any(w.broken for w in self.gpu.warps.values())
+        if self.attached and (broken or self.gpu.faulted):
+            self.suspended = True
+            self.post(ALL_SUSPENDED, pack("<2Q", broken, self.gpu.faulted)) if self.report_suspends else self.notify()
+        return moved
+
+    def notify(self, terminate: bool = False) -> None:
+        os.write(self.callbacks, pack("<3I", self.tid, terminate, 0))
+
+    def post(self, kind: int, body: bytes) -> None:
+        if self.attached:
+            self.events.append(pack("<I", kind) + body.ljust(88, b"\0"))
+            self.notify()
+
+    # Driver calls. Each is a generator: it yields while the host thread must stay blocked.
+
+    def start_call(self) -> None:
+        try:
+            name, self.tid, *args, size = unpack("<24s5Q", read_exactly(self.host.fileno(), 64))
+            self.call = getattr(self, "cu_" + name.rstrip(b"\0").decode())(
+                *args, read_exactly(self.host.fileno(), size)
+            )
+        except (EOFError, ConnectionError):
+            self.host = self.call = None  # cuda-gdb still sends `finalize` after the program has gone
+
+    def continue_call(self) -> None:
+        try:
+            return next(self.call)
+        except StopIteration as done:
+            reply = pack("<I", 0) + (done.value or b"")
+        except Fault:
+            reply = pack("<I", 700)  # CUDA_ERROR_ILLEGAL_ADDRESS
+        self.call = None
+        try:
+            self.host.sendall(reply)
+        except ConnectionError:
+            self.host = None
+
+    def announce(self, kind: int, body: bytes):
+        self.post(kind, body)
+        while self.events or self.unacknowledged:
+            yield
+
+    def cu_init(self, debugger, session, capabilities, _):
+        if debugger:
+            folder = Path(os.environ.get("TMPDIR", "/tmp"), f"cuda-dbg/{debugger}/session{session}")
+            os.mkfifo(folder / "pipe.1000.999", 0o600)
+            self.requests = os.open(folder / "pipe.1000.999", os.O_RDONLY | os.O_NONBLOCK)
+            os.set_blocking(self.requests, True)
+            self.replies, self.callbacks = (
+                os.open(folder / n, os.O_WRONLY) for n in ("pipe.999.1000", "pipe.1001.1002")
+            )
+            self.report_suspends = bool(capabilities & 2)
+            self.notify()  # cuda-gdb retries `initialize` at every stop
+            while not self.attached:
+                yield
+
+    def cu_create(self, *_):
+        yield from self.announce(CTX_CREATE, pack("<2IQ", 0, self.tid, CONTEXT))
+        return pack("<Q", CONTEXT)
+
+    def cu_destroy(self, *_):
+        for number, module in enumerate(self.modules, 1):
+            yield from self.announce(UNLOADED, pack("<I4Q", 0, CONTEXT, number, len(module.relocated), number))
+        yield from self.announce(CTX_DESTROY, pack("<2IQ", 0, self.tid, CONTEXT))
+
+    def cu_load(self, _a, _b, _c, image):
+        self.modules.append(module := Cubin(image[image.index(b"\x7fELF") :], CODE_BASE + (len(self.modules) << 24)))
+        number = len(self.modules)
+        yield from self.announce(LOADED, pack("<I4QI", 0, CONTEXT, number, len(module.relocated), number, 0))
+        return pack("<Q", number)
+
+    def cu_function(self, module, _b, _c, name):
+        yield from ()
+        return pack("<Q", self.modules[module - 1].functions[name.decode()])
+
+    def cu_parameter(self, entry, index, *_):
+        yield from ()
+        known = self.modules[entry - CODE_BASE >> 24].parameters(entry)
+        return pack("<2Q", *(known[index] if index < len(known) else (0, 0)))
+
+    def cu_allocate(self, size, *_):
+        yield from ()
+        self.gpu.memory[address := HEAP + (len(self.gpu.memory) << 24)] = bytearray(size)
+        return pack("<Q", address)
+
+    def cu_upload(self, address, _b, _c, data):
+        yield from self.cu_synchronize()
+        self.gpu.view(address, len(data))[:] = data
+
+    def cu_download(self, address, size, *_):
+        yield from self.cu_synchronize()
+        return bytes(self.gpu.view(address, size))
+
+    def cu_launch(self, entry, blocks, threads, params):
+        yield from self.cu_synchronize()
+        number, self.grid = (entry - CODE_BASE >> 24) + 1, self.grid + 1
+        shape = pack("<4Q7IQI", CONTEXT, number, entry, entry, blocks, 1, 1, threads, 1, 1, 2, 0, 0)
+        self.grid_info = pack("<IQI", 0, self.grid, self.tid) + shape + bytes(24)
+        if self.report_launches:
+            yield from self.announce(KERNEL_READY, pack("<2IQ", 0, self.tid, self.grid) + shape)
+        self.gpu.launch(self.modules[number - 1], entry, blocks, threads, params)
+
+    def cu_synchronize(self, *_):
+        while self.gpu.warps:
+            if self.gpu.faulted and not self.attached:
+                raise Fault
+            yield

@@ -1,0 +1,84 @@
+/* Mock libcuda.so.1: exports the symbols cuda-gdb looks up and forwards driver calls to backend.py.
+ * The back end is a separate process because it must answer while ptrace holds this one stopped. */
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "driver.h"
+
+/* cuda-gdb writes these when the library is loaded. */
+uint32_t cudbgIpcFlag, cudbgRpcEnabled, cudbgApiClientPid, cudbgApiClientRevision, cudbgSessionId,
+    cudbgEnableLaunchBlocking, cudbgDebuggerCapabilities, cudbgReportDriverApiErrorFlags,
+    cudbgEnablePreemptionDebugging; /* the last: 12.x only */
+/* It reads these, and plants internal breakpoints on the two functions. */
+uint32_t cudbgUseExternalDebugger = 1, cudbgDebuggerInitialized, cudbgAttachHandlerAvailable;
+void cudbgReportDriverApiError(void) {}
+void cudbgReportDriverInternalError(void) {}
+
+static int backend = -1;
+
+static int transfer(int sending, void *data, size_t size)
+{
+    for (ssize_t n; size; size -= n, data = (char *)data + n)
+        if ((n = sending ? send(backend, data, size, MSG_NOSIGNAL) : recv(backend, data, size, 0)) <= 0)
+            return 0;
+    return 1;
+}
+
+/* Blocks until the back end answers, which it delays until the debugger has acknowledged any event. */
+static int call(const char *name, uint64_t a, uint64_t b, uint64_t c, const void *in, size_t in_size, void *out, size_t out_size)
+{
+    struct { char name[24]; uint64_t tid, a, b, c, size; } head = {"", gettid(), a, b, c, in_size};
+    int status;
+    strcpy(head.name, name);
+    if (!transfer(1, &head, sizeof head) || !transfer(1, (void *)in, in_size) || !transfer(0, &status, sizeof status))
+        return 999;
+    return status ? status : transfer(0, out, out_size) ? 0 : 999;
+}
+
+int cuInit(unsigned flags)
+{
+    int ends[2];
+    char fd[16];
+    if (backend >= 0)
+        return 0;
+    if (flags || socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
+        return 1;
+    snprintf(fd, sizeof fd, "%d", ends[1]);
+    if (fork() == 0) {
+        close(ends[0]);
+        setsid(); /* out of reach of the terminal's Ctrl-C */
+        if (chdir(ROOT) == 0)
+            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, NULL);
+        _exit(127);
+    }
+    close(ends[1]);
+    backend = ends[0];
+    int status = call("init", cudbgRpcEnabled ? cudbgApiClientPid : 0, cudbgSessionId, cudbgDebuggerCapabilities, 0, 0, 0, 0);
+    cudbgDebuggerInitialized = cudbgRpcEnabled && !status;
+    return status;
+}
+
+int cuCtxCreate_v2(handle *context, unsigned flags, int device) { return call("create", flags, device, 0, 0, 0, context, 8); }
+int cuCtxSynchronize(void) { return call("synchronize", 0, 0, 0, 0, 0, 0, 0); }
+int cuCtxDestroy_v2(handle context) { return call("destroy", context, 0, 0, 0, 0, 0, 0); }
+int mockModuleLoad(handle *module, const void *image, size_t size) { return call("load", 0, 0, 0, image, size, module, 8); }
+int cuModuleGetFunction(handle *function, handle module, const char *name) { return call("function", module, 0, 0, name, strlen(name), function, 8); }
+int cuMemAlloc_v2(handle *address, size_t size) { return call("allocate", size, 0, 0, 0, 0, address, 8); }
+int cuMemcpyHtoD_v2(handle to, const void *from, size_t size) { return call("upload", to, 0, 0, from, size, 0, 0); }
+int cuMemcpyDtoH_v2(void *to, handle from, size_t size) { return call("download", from, size, 0, 0, 0, to, size); }
+
+int mockLaunch(handle function, unsigned blocks, unsigned threads, void **params)
+{
+    char buffer[4096];
+    size_t end = 0;
+    struct { uint64_t offset, size; } at;
+    for (int i = 0; !call("parameter", function, i, 0, 0, 0, &at, sizeof at) && at.size; i++) {
+        memcpy(buffer + at.offset, params[i], at.size);
+        end = at.offset + at.size;
+    }
+    int status = call("launch", function, blocks, threads, buffer, end, 0, 0);
+    return status || !cudbgEnableLaunchBlocking ? status : cuCtxSynchronize();
+}

@@ -1,0 +1,96 @@
+"""Builds what the tests debug. Results are kept by the hash of their inputs, so each is built once."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from cudaview.machine.local import bundled_tools
+
+ROOT = Path(__file__).resolve().parents[2]
+DEMOS = ROOT / "cudaview/mock/demos"
+KERNELS = ROOT / "tests/programs"
+LIVE = ROOT / "tests/rig/live"
+CACHE = ROOT / "build/rig"
+
+
+def cached(name: str, inputs: list[object], build: Callable[[Path], object]) -> Path:
+    """The file `name`, made by `build` unless it was already made from the same inputs."""
+    digest = hashlib.sha256()
+    for item in inputs:
+        digest.update(repr(item).encode() + (item.read_bytes() if isinstance(item, Path) else b""))
+    folder = CACHE / digest.hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / f".{name}.lock", "w+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # test workers run side by side
+        if not (folder / f".{name}.done").exists():
+            build(folder / name)
+            (folder / f".{name}.done").touch()
+    return folder / name
+
+
+def run(*argv: object) -> None:
+    subprocess.run([str(word) for word in argv], check=True)
+
+
+@cache
+def nvcc_version() -> bytes:
+    return subprocess.check_output(["nvcc", "--version"])
+
+
+def compile_cubin(source: Path, arch: str = "sm_80", flags: tuple[str, ...] = ("-G",)) -> Path:
+    return cached(
+        source.stem + ".cubin",
+        [source, arch, flags, nvcc_version()],
+        lambda out: run("nvcc", f"-arch={arch}", *flags, "-cubin", "-o", out, source),
+    )
+
+
+def disassemble(cubin: bytes) -> str:
+    def build(out: Path) -> None:
+        nvdisasm = shutil.which("nvdisasm", path=os.pathsep.join([*bundled_tools(), os.environ["PATH"]]))
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(cubin)
+            out.write_bytes(subprocess.check_output([nvdisasm, "-g", "-c", file.name]))
+
+    return cached("listing", [cubin], build).read_text()
+
+
+def host_program(source: Path, *flags: object) -> Path:
+    compiler = "g++" if source.suffix == ".cpp" else "gcc"
+    return cached(source.stem, [source, *flags], lambda out: run(compiler, "-pthread", "-o", out, source, *flags))
+
+
+def mock_driver() -> Path:
+    sources = [LIVE / "libcuda.c", LIVE / "cudart.c"]
+    flags = ["-O1", "-w", "-shared", "-fPIC", f'-DPYTHON="{sys.executable}"', f'-DROOT="{ROOT}"']
+    return cached(
+        "libcuda.so.1",
+        [*sources, LIVE / "driver.h", flags],
+        lambda out: run("gcc", *flags, "-Wl,-soname,libcuda.so.1", "-o", out, *sources),
+    )
+
+
+def driver_program(source: Path) -> Path:
+    """A C program that calls the mock driver itself."""
+    driver = mock_driver()
+    return host_program(source, "-g", f"-I{LIVE}", driver, f"-Wl,-rpath,{driver.parent}")
+
+
+def cuda_program(source: Path, flags: tuple[str, ...] = ("-g", "-G")) -> Path:
+    """An ordinary runtime-API program, linked with the mock driver in place of libcudart."""
+    driver = mock_driver()
+
+    def build(out: Path) -> None:
+        run("nvcc", "-gencode=arch=compute_80,code=sm_80", *flags, "--no-compress", "-c", "-o", f"{out}.o", source)
+        run("g++", "-o", out, f"{out}.o", driver, f"-Wl,-rpath,{driver.parent}")
+
+    return cached(source.stem, [source, flags, driver, nvcc_version()], build)
