@@ -1,3 +1,3 @@
-"""A terminal front end for NVIDIA's cuda-gdb. The Python modules are private: docs/compatibility.md lists what is stable."""
+"""A terminal front end for cuda-gdb. Its Python modules are private: docs/compatibility.md lists what is stable."""
 
 __version__ = "0.1.0"

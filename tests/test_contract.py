@@ -126,7 +126,7 @@ async def test_focus_by_hardware_by_thread_and_on_the_host(demo):
     snapshot = await session.settled()
     assert (snapshot.focus, snapshot.frame.function, values(snapshot.variables)["n"]) == (None, "main", "512")
     assert len(snapshot.warps) == 8
-    assert (await session.focus_hardware()).block == Dim3(0)
+    assert await session.focus_hardware() == focus
 
 
 async def test_focus_on_no_thread_is_refused_and_changes_nothing(demo):

@@ -11,7 +11,7 @@ from enum import Enum
 from cudaview.errors import CommandError
 from cudaview.mi import replies
 from cudaview.mi.controller import Controller, Reply
-from cudaview.mi.syntax import console, quote
+from cudaview.mi.syntax import console
 from cudaview.model.stops import Stop
 
 ARGUMENTS = ("-q", "-nx", "--interpreter=mi3")
@@ -74,7 +74,9 @@ async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
 
 async def resume(mi: Controller, motion: Motion, location: str = "") -> None:
     if line := re.fullmatch(r"(.+):(\d+)", location):
-        location = f"-source {_word(line[1])} -line {line[2]}"
+        # A location has quotes but no escapes. cuda-gdb matches the tail of a path, so a folder can be left out.
+        path = re.sub(r'.*"[^/]*/', "", line[1])
+        location = f"-source '{path}' -line {line[2]}" if '"' in path else f'-source "{path}" -line {line[2]}'
     await mi.call(console(f"{motion.value} {location}") if motion is Motion.UNTIL else motion.value, aloud=True)
 
 

@@ -1,4 +1,4 @@
-"""The -cuda-* commands. Every filter is explicit, since the defaults follow the focus; 12.9 knows `any` but not `all`."""
+"""The -cuda-* commands. Filters are explicit, since the defaults follow the focus; 12.9 knows `any` but not `all`."""
 
 from __future__ import annotations
 

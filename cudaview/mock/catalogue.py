@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDER = Path(__file__).resolve().parent / "demos"
-COMMAND = (sys.executable, "-m", "cudaview.mock")
+# Not -m, which would import from whatever folder the user is in.
+COMMAND = (sys.executable, "-c", f"import sys; sys.path[0] = {str(FOLDER.parents[2])!r}; import cudaview.mock.__main__")
 
 
 class Demo(NamedTuple):

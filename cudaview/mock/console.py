@@ -66,8 +66,8 @@ def _look(server: Server, word: str, rest: str) -> None:
         location, _, condition = rest.partition(" if ")
         server.emit("=breakpoint-created", server.mi_break_insert("-c", condition, location))
     elif word == "delete":
-        for number in rest.split() or list(program.breakpoints):
-            server.mi_break_delete(str(number))
+        for number in rest.split() or [*map(str, program.breakpoints)]:
+            server.mi_break_delete(number)
             server.emit("=breakpoint-deleted", {"id": number})
     elif word == "cuda":
         server.mi_cuda_focus_switch(*rest.split())

@@ -268,6 +268,7 @@ class Server:
 
     def mi_var_list_children(self, _: str, name: str, first: str, end: str) -> Fields:
         expression, value = self._varobjs[name]
+        parts: dict[Any, Any]
         if isinstance(value, Pointer):
             parts = {f"*{expression}": element(value, 0)}
         else:

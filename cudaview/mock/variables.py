@@ -22,7 +22,7 @@ class Var(NamedTuple):
 
 class Thread(NamedTuple):
     blocks: int
-    index: int  # in the grid
+    number: int  # in the grid
     line: int
     passed: Callable[[int, int], bool]  # whether a thread of the grid is past a line
 
@@ -51,7 +51,7 @@ def _arguments(kernel: str, blocks: int) -> list[Var]:
 
 
 def on_device(function: str, thread: Thread) -> list[Var]:
-    i, line, register = thread.index, thread.line, "@register int"
+    i, line, register = thread.number, thread.line, "@register int"
     if function == "fetch":
         table = _arguments("gather", thread.blocks)[0]._replace(type="const @generic float * @register")
         return [table, Var("index", register, _index(i), True)]

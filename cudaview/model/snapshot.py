@@ -61,7 +61,11 @@ class Snapshot:
     @property
     def place(self) -> Place | None:
         """The code to show: the faulting instruction if this frame has one, else the frame, else main."""
-        if self.error_place and self.error_place.line and self.frame_index == 0:
+        if (
+            self.error_place
+            and self.frame_index == 0
+            and (self.error_place.line or not (self.frame and self.frame.line))
+        ):
             return self.error_place
         return self.frame or (self.entry if self.phase is Phase.IDLE and not self.stop else None)
 

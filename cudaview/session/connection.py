@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine, Terminal
@@ -34,6 +34,7 @@ class Connection:
         initial = Snapshot(target=posixpath.basename(target.path), is_dump=isinstance(target, Dump))
         self.tracker = Tracker(self.reader, initial)
         self.terminal: Terminal | None = None
+        self.transcript: Callable[[str], None] = lambda line: None
         self._closing = False
 
     async def start(self) -> None:
@@ -42,7 +43,7 @@ class Connection:
         if isinstance(self.target, Dump):  # its cubins are unpacked there, and stay when cuda-gdb is killed
             env["TMPDIR"] = self.machine.scratch()
         argv, environ = self.machine.command([*self.debugger.argv, *control.ARGUMENTS], env)
-        self.mi = self.reader.mi = await Controller.start(argv, environ, self._on_event)
+        self.mi = self.reader.mi = await Controller.start(argv, environ, self._on_event, self.transcript)
         control.configure(self.mi, self.source_map)
         self.tracker.spawn(self._load())
         await asyncio.sleep(0)

@@ -156,9 +156,9 @@ class Reader:
     async def _disassembly(self, now: Snapshot) -> tuple[Instruction, ...]:
         new = sorted(_pcs(now) - self._opcodes.keys()) if now.focus else []
         wanted = View.INSTRUCTIONS in self.views or (View.SOURCE in self.views and now.frame and not now.frame.line)
-        instructions, *opcodes = await asyncio.gather(
+        instructions, opcodes = await asyncio.gather(
             self._instructions(now) if wanted else asyncio.sleep(0, ()),
-            *(self._tried("opcodes", code.opcode(self.mi, pc), "") for pc in new),
+            asyncio.gather(*(self._tried("opcodes", code.opcode(self.mi, pc), "") for pc in new)),
         )
         self._opcodes.update(zip(new, opcodes, strict=True))
         return instructions
@@ -194,7 +194,7 @@ class Reader:
 
 def _pcs(snapshot: Snapshot) -> set[int]:
     pcs = {lane.pc for warp in snapshot.warps for lane in warp.lanes}
-    return {pc for pc in (*pcs, snapshot.error_place and snapshot.error_place.pc) if pc is not None}
+    return {pc for pc in (*pcs, snapshot.error_place.pc if snapshot.error_place else None) if pc is not None}
 
 
 def _masks(warps: Iterable[Warp]) -> defaultdict[tuple[int, int], int]:

@@ -8,7 +8,7 @@ from cudaview.errors import CommandError, DebuggerGone
 from cudaview.mi import breakpoints, code, control, data, gpu
 from cudaview.mi.control import Motion
 from cudaview.model.gpu import Dim3, Focus, bits
-from cudaview.model.program import Breakpoint, BreakpointState, SourceFile, Variable
+from cudaview.model.program import Breakpoint, SourceFile, Variable
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Stop
 from cudaview.session import console
@@ -37,6 +37,7 @@ class Session(Connection):
     """Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError."""
 
     _interrupts = 0
+    _resuming = False
 
     @property
     def snapshot(self) -> Snapshot:
@@ -48,6 +49,10 @@ class Session(Connection):
     async def settled(self) -> Snapshot:
         """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
         return await self.tracker.until(lambda snapshot: snapshot.complete)
+
+    async def answered(self) -> Snapshot:
+        """As `settled`, but the slow parts may still be to come."""
+        return await self.tracker.until(lambda snapshot: snapshot.phase not in (Phase.RUNNING, Phase.LOADING))
 
     @contextlib.asynccontextmanager
     async def _turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
@@ -66,7 +71,11 @@ class Session(Connection):
             self.tracker.stepping, self._interrupts = motion in _STEPS, 0
             if motion is Motion.RUN:
                 self.reader.sources.forget()  # it may have been rebuilt
-            await control.resume(self.mi, motion, location)
+            self._resuming = True
+            try:
+                await control.resume(self.mi, motion, location)
+            finally:
+                self._resuming = False
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
         """Resume, and wait for the next stop."""
@@ -80,7 +89,10 @@ class Session(Connection):
         return snapshot.stop
 
     async def interrupt(self) -> None:
-        """Stops the program. A second call stops even one that blocks SIGINT. Takes no turn, so it never waits."""
+        """Stops the program. A second call stops even one that blocks SIGINT."""
+        if self._resuming:
+            async with self.tracker.turn:
+                pass
         if self.tracker.state.phase is Phase.RUNNING:
             self._interrupts += 1
             if self._interrupts > 1 and self.tracker.pid:
@@ -112,12 +124,6 @@ class Session(Connection):
         async with self._turn():
             self.tracker.set_breakpoint(number, await breakpoints.enable(self.mi, number, on))
 
-    async def set_condition(self, old: Breakpoint, condition: str) -> Breakpoint:
-        """Replaces the breakpoint, since cuda-gdb disables a pending one whose condition is changed."""
-        new = await self.add_breakpoint(old.request, condition, old.state is not BreakpointState.DISABLED)
-        await self.delete_breakpoint(old.number)
-        return new
-
     async def set_break_on_launch(self, on: bool) -> None:
         async with self._turn(live=True):
             await breakpoints.set_break_on_launch(self.mi, on)
@@ -130,21 +136,22 @@ class Session(Connection):
     ) -> Focus:
         """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
 
-        def choose(what: str, asked: int | None, current: int | None, there: Sequence[int]) -> int:
+        def choose(what: str, asked: int | None, there: Sequence[int]) -> int:
             if asked is not None and asked not in there:
                 raise CommandError(f"There is no thread on {what} {asked}.")
             if not there:
                 raise CommandError("No kernel is on the GPU.")
-            return asked if asked is not None else current if current in there and current is not None else there[0]
+            current: int = getattr(now, what.lower(), -1)
+            return asked if asked is not None else current if current in there else there[0]
 
         async with self._turn(stopped=True) as state:
             # cuda-gdb would settle for the nearest thread, so the coordinates are checked here.
-            now, sms = state.focus, (await gpu.devices_and_sms(self.mi))[1]
-            device = choose("device", device, now and now.device, [one.device for one in sms])
-            sm = choose("SM", sm, now and now.sm, [one.index for one in sms if one.device == device])
+            now, sms = state.focus or self.tracker.last_focus, (await gpu.devices_and_sms(self.mi))[1]
+            device = choose("device", device, [one.device for one in sms])
+            sm = choose("SM", sm, [one.index for one in sms if one.device == device])
             warps = {one.slot: one for one in await gpu.warps(self.mi, device, sm)}
-            warp = choose("warp", warp, now and now.warp, list(warps))
-            lane = choose("lane", lane, now and now.lane, bits(warps[warp].valid))
+            warp = choose("warp", warp, list(warps))
+            lane = choose("lane", lane, bits(warps[warp].valid))
             return self._focused(await gpu.switch_to_lane(self.mi, device, sm, warp, lane))
 
     async def focus_thread(

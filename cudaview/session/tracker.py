@@ -12,7 +12,7 @@ from cudaview.analysis.fault import fault_finding
 from cudaview.errors import CommandError
 from cudaview.mi import events, gpu
 from cudaview.model.findings import Finding
-from cudaview.model.gpu import bits
+from cudaview.model.gpu import Focus, bits
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason, Stop
@@ -29,6 +29,7 @@ class Tracker:
         self.listeners: list[Callable[[Snapshot], None]] = []
         self.turn = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
         self.pid: int | None = None
+        self.last_focus: Focus | None = None  # to come back to from the host
         self.stepping = False
         self.pick_frame = False  # move up to the user's own code at the next refresh
         self._revision = self._shown_revision = 0
@@ -80,6 +81,7 @@ class Tracker:
         if self.state.phase is Phase.FAILED:
             return
         self.state = replace(self.state, **changes)
+        self.last_focus = self.state.focus or self.last_focus
         self._revision += 1
         if self.state.phase in (Phase.STOPPED, Phase.IDLE):
             self.spawn(self._refresh(self._revision))
@@ -89,12 +91,15 @@ class Tracker:
     async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
         """The first up-to-date snapshot that meets the condition."""
         while True:
-            if self._bug:
-                raise self._bug
+            self.raise_bug()
             if self._shown_revision == self._revision and condition(self.snapshot):
                 return self.snapshot
             self._changed.clear()
             await self._changed.wait()
+
+    def raise_bug(self) -> None:
+        if self._bug:
+            raise self._bug
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         def finished(task: asyncio.Task[None]) -> None:

@@ -1,4 +1,4 @@
-"""Named GPU states to write as dumps. `python -m tests.rig.scenarios NAME OUT [SEED]` writes one and prints its truth as JSON."""
+"""Named GPU states. `python -m tests.rig.scenarios NAME OUT [SEED]` writes one as a dump and prints its truth."""
 
 from __future__ import annotations
 
@@ -121,7 +121,13 @@ def optimised(seed: int, flags: tuple[str, ...] = ("-O3", "-lineinfo"), **option
     halt = cubin.pc("scale", "STG")
     warp = Warp({lane: Lane(halt, exception=14) for lane in range(32)}, error_pc=load)
     dump = Dump(cubin, "scale", 1, 32, [Block(0, 0, {0: warp})], struct.pack("<3Q", TABLE, INDICES, OUT), **options)
-    return dump, {"kernel": "scale", "line": 3, "halt_line": cubin.code[halt].line, "error_pc": hex(load)}
+    return dump, {
+        "kernel": "scale",
+        "line": 3,
+        "caller_line": 8,
+        "halt_line": cubin.code[halt].line,
+        "error_pc": hex(load),
+    }
 
 
 def with_exception(code: int, seed: int, **options) -> tuple[Dump, dict]:

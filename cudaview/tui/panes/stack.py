@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+
+from cudaview.analysis.frames import is_library
+from cudaview.model.program import Place
+from cudaview.tui import glyphs
+from cudaview.tui.pane import Look, Pane, Row, length
+
+
+def place_row(look: Look, start: Row, place: Place, width: int) -> Row:
+    """A function and where it is. A shortened name gives way to the line, which matters more."""
+    where = place.file_line or PurePosixPath(place.library).name
+    name = look.name(place.function) or (f"{place.pc:#x}" if place.pc is not None else "")
+    room = max(12, width - length(start) - len(where) - 2)
+    if len(name) > room and not look.full_names:
+        name = "…" + name[-room + 1 :]
+    own = place.line and not is_library(place.file)
+    return [*start, (name, "" if own else "muted"), (f"  {where}", "type" if own else "muted")]
+
+
+class StackPane(Pane):
+    label = "Stack"
+
+    def build(self) -> list[Row]:
+        rows = []
+        for level, frame in enumerate(self.snapshot.frames):
+            marker = glyphs.FOCUS if level == self.snapshot.frame_index else " "
+            rows.append(place_row(self.look, [(marker, "accent"), (f"{level} ", "muted")], frame, self.columns))
+        return rows
+
+    def current(self) -> int:
+        return self.snapshot.frame_index
+
+    def moved(self) -> None:
+        if self.rows:
+            self.steer("focus_frame", self.cursor)
+
+    def action_activate(self) -> None:
+        if self.rows and self.cursor == self.snapshot.frame_index:
+            self.ask("show_place", self.snapshot.frames[self.cursor])  # which may not be where the fault is
+        else:
+            self.moved()
+
+    def hint(self) -> Row:
+        return [(self.snapshot.frames[self.cursor].function, "muted")] if self.rows else []
+
+    def why_empty(self) -> str:
+        return self.why_no_thread() or self.snapshot.problems.get("frames", "No frames.")

@@ -1,0 +1,112 @@
+"""The one line on which the user types: commands, expressions, places and the program's input."""
+
+from __future__ import annotations
+
+import os.path
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.widgets import Input, Label
+
+from cudaview.text import printable
+from cudaview.tui.pane import Look
+
+_EDITS = {binding.key: binding.action for binding in Binding.make_bindings(Input.BINDINGS)}
+
+
+@dataclass(frozen=True)
+class Question:
+    label: str
+    answer: Callable[[str], None]
+    example: str = ""
+    text: str = ""
+    complete: Callable[[str], Awaitable[list[str]]] | None = None
+    repeats: bool = False  # stays open until Escape
+    remembered: bool = True
+
+
+class Prompt(Horizontal):
+    DEFAULT_CSS = """
+    Prompt { height: 1; display: none; background: $background; }
+    Prompt Label { color: $primary; text-style: bold; padding-left: 1; }
+    Prompt Input, Prompt Input:focus { width: 1fr; background: $background; background-tint: transparent; }
+    """
+
+    def __init__(self, look: Look) -> None:
+        super().__init__()
+        self._look = look
+        self.question: Question | None = None
+        self.history: defaultdict[str, list[str]] = defaultdict(list)
+        self._recalled = 0  # counted back from the end
+        self._label = Label(markup=False)
+        self.input = Input(compact=True, select_on_focus=False)
+
+    def compose(self) -> ComposeResult:
+        yield self._label
+        yield self.input
+
+    def open(self, question: Question) -> None:
+        self.question, self._recalled, self.display = question, 0, True
+        self._label.update(question.label)
+        self.input.placeholder = question.example
+        self._set(question.text)
+        self.screen.set_focus(self.input)
+
+    def _set(self, text: str) -> None:
+        self.input.value = printable(text)
+        self.input.cursor_position = len(self.input.value)
+
+    def action_close(self) -> None:
+        if self.question:
+            self.question, self.display = None, False
+            self._look.ask("prompt_closed")
+
+    def on_input_blurred(self) -> None:
+        if self.app.app_focus and not self.input.has_focus:
+            self.action_close()
+
+    async def take_key(self, event: events.Key) -> None:
+        if event.key == "enter":
+            self._submit(self.input.value)
+        elif event.key == "escape":
+            self.action_close()
+        elif event.key == "tab":
+            self.action_complete()
+        elif event.key in ("up", "down"):
+            self.action_recall(-1 if event.key == "up" else 1)
+        elif event.is_printable and event.character:
+            self.input.replace(event.character, *self.input.selection)
+        elif event.key in _EDITS:
+            await self.input.run_action(_EDITS[event.key])
+
+    def _submit(self, text: str) -> None:
+        if not (question := self.question):
+            return
+        history, self._recalled = self.history[question.label], 0
+        if question.remembered and text.strip() and history[-1:] != [text]:
+            history.append(text)
+        self._set("")
+        if not question.repeats:
+            self.action_close()
+        question.answer(text)
+
+    def action_recall(self, direction: int) -> None:
+        history = self.history[self.question.label] if self.question else []
+        self._recalled = max(-len(history), min(0, self._recalled + direction))
+        self._set(history[self._recalled] if self._recalled else "")
+
+    def action_complete(self) -> None:
+        async def complete(source: Callable[[str], Awaitable[list[str]]], typed: str) -> None:
+            matches = await source(typed)
+            if self.input.value == typed and matches:
+                common = os.path.commonprefix(matches)  # noqa: RUF071 - not paths
+                self._set(common if len(common) >= len(typed) else typed)
+                self._look.ask("show_completions", matches)
+
+        if self.question and self.question.complete:
+            self.run_worker(complete(self.question.complete, self.input.value), exclusive=True)

@@ -1,0 +1,85 @@
+"""YAML that people wrote, read so that every value is the text they typed and knows its line.
+
+YAML's own guesses make `no` a boolean and `12:30` a number. Here the schema that wants a value decides what it is.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cudaview.errors import CudaviewError
+
+LARGEST_FILE = 1 << 20
+DEEPEST = 32
+MOST_VALUES = 100_000  # once aliases are expanded
+
+Trail = tuple[str | int, ...]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = difflib.get_close_matches(word.lower(), known, 1)
+    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known)}."
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: dict[Trail, int] = {}
+        try:
+            with open(path, "rb") as file:
+                content = file.read(LARGEST_FILE + 1)
+            if len(content) > LARGEST_FILE:
+                raise CudaviewError(f"{path}: larger than {LARGEST_FILE >> 20} MB, which is the limit")
+            self._check_depth(content)
+            root = yaml.compose(content, yaml.SafeLoader)
+        except OSError as error:
+            raise CudaviewError(f"{path}: {error.strerror}") from error
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+            raise CudaviewError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}") from error
+        except yaml.YAMLError as error:
+            raise CudaviewError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+        self.data: Any = None if root is None else self._plain(root, (), root)
+
+    def line(self, trail: Sequence[str | int]) -> int:
+        return next((self._lines[at] for n in range(len(trail), -1, -1) if (at := tuple(trail[:n])) in self._lines), 1)
+
+    def error(self, trail: Sequence[str | int], message: str) -> CudaviewError:
+        return CudaviewError(f"{self.path}:{self.line(trail)}: {message}")
+
+    def _check_depth(self, content: bytes) -> None:
+        """Before composing, which recurses."""
+        depth = 0
+        for event in yaml.parse(content, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST:
+                raise self.error((), f"nested more than {DEEPEST} deep, which is the limit")
+
+    def _plain(self, node: yaml.Node, trail: Trail, marked: yaml.Node) -> Any:
+        self._lines[trail] = marked.start_mark.line + 1
+        if len(self._lines) > MOST_VALUES or len(trail) > DEEPEST:
+            raise self.error(trail, f"aliases expand past the limits of {MOST_VALUES:,} values and {DEEPEST} levels")
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+            raise self.error(trail, f"YAML takes `{node.tag}` for a tag. Put quotes round a value that starts with `!`")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*trail, n), item) for n, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            return None if node.tag.endswith(":null") else node.value
+        merged, own = {}, {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(trail, "a key must be a word. Put quotes round a value that starts with `{` or `[`")
+            if key.value in own:
+                raise CudaviewError(f"{self.path}:{key.start_mark.line + 1}: `{key.value}` is given twice")
+            if key.value == "<<" and isinstance(value, yaml.MappingNode):
+                merged = self._plain(value, (*trail, "<<"), key)
+            else:
+                own[key.value] = self._plain(value, (*trail, key.value), key)
+        return merged | own

@@ -1,0 +1,72 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+
+from cudaview.machine.local import bundled_tools
+from tests.conftest import GDBS
+
+GDB = GDBS[0]
+CUDAVIEW = (sys.executable, "-m", "cudaview")
+ENV = os.environ | {"PATH": os.pathsep.join([os.environ["PATH"], *bundled_tools()])}
+RUNS = 5
+
+
+def report(what: str, value: float, unit: str, limit: float | None = None, at_least: bool = False) -> None:
+    met = limit is None or (value >= limit if at_least else value <= limit)
+    target = "" if limit is None else f"{'at least' if at_least else 'at most'} {limit:g}: {'met' if met else 'MISSED'}"
+    print(f"  {what:58} {value:9.3f} {unit:6} {target}", flush=True)
+
+
+def medians(*measurements, runs: int = RUNS) -> list[float]:
+    """Each is run in turn, so that a slow spell of the machine falls on all alike."""
+    rounds = [[measure() for measure in measurements] for _ in range(runs)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def percentile_95(values: list[float]) -> float:
+    return statistics.quantiles(values, n=20)[-1]
+
+
+def seconds(*argv: object) -> float:
+    began = time.perf_counter()
+    subprocess.run([str(word) for word in argv], env=ENV, capture_output=True)
+    return time.perf_counter() - began
+
+
+def peak_megabytes(pid: int) -> float:
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+@contextlib.contextmanager
+def bare_gdb(*args: str):
+    """Gives a function that sends commands, and waits for the line that starts with some text."""
+    argv = [GDB, "-q", "-nx", "--interpreter=mi3", *args]
+    with subprocess.Popen(argv, env=ENV, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(commands: str, until: str = "^") -> float:
+            began = time.perf_counter()
+            print(commands, file=process.stdin, flush=True)
+            next(line for line in process.stdout if line.startswith(until))
+            return time.perf_counter() - began
+
+        yield ask
+
+
+def after_key(terminal, keys: str, quiet: float = 0.3) -> tuple[float, float]:
+    """Milliseconds until the first and the last byte that a key causes. The bytes are not emulated meanwhile."""
+    began, times = time.perf_counter(), []
+    terminal.send(keys)
+    with contextlib.suppress(pexpect.TIMEOUT):
+        while True:
+            terminal.child.read_nonblocking(1 << 16, quiet if times else 5)
+            times.append(1000 * (time.perf_counter() - began))
+    return times[0], times[-1]
