@@ -66,6 +66,8 @@ class Connection:
                 self.console.write(f"{message}\n")
             case events.Stopped() if self.terminal:
                 self.terminal.drain()
+            case events.Process(pid) if pid:
+                self.output.end_line()
             case events.Gone(status):
                 self.tracker.fail(Finding("debugger-ended", Severity.ERROR, f"cuda-gdb ended with status {status}."))
         self.tracker.on_event(event)

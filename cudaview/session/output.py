@@ -30,6 +30,10 @@ class Output:
         self.finished_lines += len(lines) + len(overflow)
         self.version += 1
 
+    def end_line(self) -> None:
+        if self._partial:
+            self.write("\n")
+
     @property
     def dropped(self) -> int:
         return self.finished_lines - len(self._lines)

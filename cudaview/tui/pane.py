@@ -10,6 +10,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -81,6 +82,7 @@ class Pane(Widget, can_focus=True):
         self.ruled = False  # with a line down its left edge
         self.columns = self.lines = 1  # for the rows
         self._tab_ends: list[int] = []
+        self._drawn: dict[int, object] = {}
 
     # For each pane to fill in
 
@@ -147,7 +149,10 @@ class Pane(Widget, can_focus=True):
 
     def scroll_rows(self, by: int) -> None:
         self.top = max(0, min(self.top + by, self.count() - self.lines))
-        self.refresh()
+        # Painting is most of the cost of a step, so only the lines that differ are painted.
+        for y in range(self.lines + 1):
+            if self._drawn.get(y) != (self._line(y), self.look.theme.name):
+                self.refresh(Region(0, y, self.size.width, 1))
 
     def action_move(self, by: int) -> None:
         if not self.has_cursor:
@@ -198,21 +203,26 @@ class Pane(Widget, can_focus=True):
         return self.why_no_thread() or problem or ("This dump holds no thread." if self.snapshot.is_dump else idle)
 
     def render_line(self, y: int) -> Strip:
+        edge, row, base, left = line = self._line(y)
+        self._drawn[y] = (line, self.look.theme.name)
+        body = self.look.strip(row, self.size.width - len(edge), base, left)
+        return Strip.join([self.look.strip(edge, len(edge)), body]) if edge else body
+
+    def _line(self, y: int) -> tuple[Row, Row, str, int]:
+        """The left edge, the text, its background, and how far it is scrolled sideways."""
         edge: Row = [("┬" if y == 0 and self.region.y <= 2 else "│", "border")] if self.ruled else []
-        if y == 0:
-            return self.look.strip(self._title(edge), self.size.width)
         index, base = self.top + y - 1, "text on-background"
+        if y == 0:
+            return [], self._title(edge), base, 0
         if not self.count():
             lines = wrapped(self.why_empty(), self.columns - 1, "muted", " ")
-            row = lines[y - 1] if y <= len(lines) else []
-        else:
-            row = self.row(index) if index < self.count() else []
-            if self.has_cursor and index == self.cursor and self.has_focus:
-                base = "text on-selection"
+            return edge, lines[y - 1] if y <= len(lines) else [], base, 0
+        row = self.row(index) if index < self.count() else []
+        if self.has_cursor and index == self.cursor and self.has_focus:
+            base = "text on-selection"
         if self.snapshot.phase is Phase.FAILED and self.views:
             row = [(text, "muted") for text, _ in row]
-        left = self.left if self.count() else 0
-        return Strip.join([self.look.strip(edge, len(edge)), self.look.strip(row, self.columns, base, left)])
+        return edge, row, base, self.left
 
     def _title(self, edge: Row) -> Row:
         width, focused = self.size.width, self.has_focus

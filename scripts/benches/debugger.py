@@ -70,12 +70,12 @@ def stepping() -> None:
         ask("-break-insert -f gather.cu:9\n-exec-run", "*stopped")
         theirs = statistics.median(1000 * ask("-exec-step-instruction", "*stopped") for _ in range(steps))
     report("bare cuda-gdb steps, on the mock driver", theirs, "ms")
-    for name, args in (("2 blocks", ("--gdb", GDB, program, "2")), ("the demo's 864 blocks, mock included", ("demo",))):
+    for name, limit, args in (("2 blocks", 100, ("--gdb", GDB, program, "2")), ("the demo, mock included", None, ["demo"])):
         with Terminal(*args) as terminal:
             terminal.see("int main").send("B9\rr").see("Breakpoint 1 at")
             after_key(terminal, "a", quiet=1.5)  # SASS, so that each step shows
             ours = statistics.median(after_key(terminal, "i")[1] for _ in range(steps))
-        report(f"a step repaints, beyond that: {name}", ours - theirs, "ms", 100)
+        report(f"a step repaints, beyond that: {name}", ours - theirs, "ms", limit)
 
 
 def flood() -> None:

@@ -50,7 +50,8 @@ def peak_megabytes(pid: int) -> float:
 def bare_gdb(*args: str):
     """Gives a function that sends commands, and waits for the line that starts with some text."""
     argv = [GDB, "-q", "-nx", "--interpreter=mi3", *args]
-    with subprocess.Popen(argv, env=ENV, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, env=ENV, text=True, start_new_session=True, **pipes) as process:
 
         def ask(commands: str, until: str = "^") -> float:
             began = time.perf_counter()
@@ -59,6 +60,7 @@ def bare_gdb(*args: str):
             return time.perf_counter() - began
 
         yield ask
+        process.communicate("-gdb-exit\n")
 
 
 def after_key(terminal, keys: str, quiet: float = 0.3) -> tuple[float, float]:
