@@ -8,3 +8,7 @@ class CommandError(CudaviewError):
 
 class DebuggerGone(CommandError):
     """cuda-gdb has ended, so it will answer nothing more."""
+
+
+class LinkLost(DebuggerGone):
+    """The other machine cannot be reached."""

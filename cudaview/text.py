@@ -1,6 +1,7 @@
 """Text from programs, files and dumps, made safe and short enough to show."""
 
 import re
+from collections.abc import Iterable
 
 # Controls, the bidirectional overrides that reorder a line, and the surrogates that stand for undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,3 +39,35 @@ def short_name(name: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size_in_words(size: int) -> str:
+    power = max(0, min((size.bit_length() - 1) // 10, 6))
+    if not power:
+        return counted(size, "byte")
+    return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {' KMGTPE'[power]}iB"
+
+
+def ranges(numbers: Iterable[int], most: int = 6) -> str:
+    """`0-3, 7, 10-30 by 2`, cut short after `most` parts."""
+    ordered, at = sorted(set(numbers)), 0
+    parts: list[str] = []
+    while at < len(ordered) and len(parts) < most:
+        step, end = ordered[min(at + 1, len(ordered) - 1)] - ordered[at], at
+        while end + 1 < len(ordered) and ordered[end + 1] - ordered[end] == step:
+            end += 1
+        if step != 1 and end - at < 3:
+            end = at
+        parts.append(str(ordered[at]) + f"-{ordered[end]}" * (end > at) + f" by {step}" * (end > at and step > 1))
+        at = end + 1
+    return ", ".join(parts) + f" and {len(ordered) - at:,} more" * (at < len(ordered))
+
+
+def numbered(noun: str, numbers: Iterable[int]) -> str:
+    """`lane 5`, or `lanes 0-15`."""
+    distinct = set(numbers)
+    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"
+
+
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))

@@ -6,6 +6,7 @@ YAML's own guesses make `no` a boolean and `12:30` a number. Here the schema tha
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+            if re.search("alias|alphabetic or numeric|cannot start any token|mapping values", str(problem)):
+                problem = f"{problem}. Put quotes round a value that starts with * & @ % or `, or that holds `: `"
             raise CudaviewError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}") from error
         except yaml.YAMLError as error:
             raise CudaviewError(f"{path}: not UTF-8 text. Save it as UTF-8") from error

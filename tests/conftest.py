@@ -1,5 +1,6 @@
 """Fixtures that find the real tools, build the programs and dumps, and open sessions."""
 
+import contextlib
 import json
 import os
 import re
@@ -10,13 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from cudaview.errors import CudaviewError
+from cudaview.machine.link import Link
 from cudaview.machine.local import LocalMachine
+from cudaview.machine.remote import RemoteMachine
 from cudaview.mock import catalogue
 from cudaview.session.debugger import Debugger, installed
 from cudaview.session.session import Session, View
 from cudaview.session.target import Program
-from tests.rig import scenarios, toolchain
+from tests.rig import scenarios, sshd, toolchain
 
 MOCK = Debugger(catalogue.COMMAND, "mocked cuda-gdb")
 
@@ -25,10 +27,7 @@ def _debuggers():
     """Those named by CUDAVIEW_TEST_GDBS, newest first, or else the one that cudaview would find."""
     if listed := os.environ.get("CUDAVIEW_TEST_GDBS"):
         return listed.split(":")
-    try:
-        return installed(LocalMachine())[:1]
-    except CudaviewError:
-        return []
+    return installed(LocalMachine())[:1]
 
 
 GDBS = _debuggers()
@@ -49,6 +48,23 @@ def need(*tools):
     for tool in tools:
         if not shutil.which(tool):
             missing(tool)
+
+
+def release(version):
+    """The cuda-gdb of one release. Those that only show old failures are in CUDAVIEW_TEST_OLD_GDBS."""
+    known = [*GDBS, *filter(None, os.environ.get("CUDAVIEW_TEST_OLD_GDBS", "").split(":"))]
+    return next((path for path in known if version_of(path) == version), None) or missing(f"cuda-gdb {version}")
+
+
+def bare(gdb, *commands, shows, args=(), env=None):
+    """Runs cuda-gdb with no cudaview, and checks that it says something."""
+    argv = [gdb, "-nx", "-batch", *(word for command in commands for word in ("-ex", command)), *args]
+    with contextlib.closing(LocalMachine()) as machine:
+        path = os.pathsep.join([os.environ["PATH"], *machine.tool_folders])
+        no_core = ["/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh"]
+        said = machine.run([*no_core, *argv], {"PATH": path, "TMPDIR": machine.scratch(), **(env or {})}).output
+    assert re.search(shows, said), said
+    return said
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +122,7 @@ async def open_session():
         await session.show(set(View) - {View.INSTRUCTIONS})
         await session.start()
         opened.append(session)
-        await session.settled()
+        await session.loaded()
         return session
 
     yield open_one
@@ -115,13 +131,29 @@ async def open_session():
         session.machine.close()
 
 
-@pytest.fixture(params=["mock", *(GDBS or [None])], ids=lambda p: p if p in ("mock", None) else version_of(p))
+@pytest.fixture
+def server(newest_gdb, tmp_path, monkeypatch):
+    """Starts an ssh server that is reached as `far`."""
+    need("ssh", "ssh-keygen", sshd.SSHD)
+
+    def start(**options):
+        started = sshd.Server(tmp_path / "ssh", newest_gdb, **options)
+        monkeypatch.setenv("PATH", started.path)
+        return started
+
+    return start
+
+
+@pytest.fixture(params=["mock", "ssh", *(GDBS or [None])], ids=lambda p: version_of(p) if p in GDBS else p)
 def demo(request, open_session):
-    """Opens a demo on the mock, and then on each real cuda-gdb with the mock driver."""
+    """Opens a demo on the mock, and then with the mock driver on real cuda-gdb: through ssh, and on each release."""
 
     async def open_demo(kernel, blocks=2):
         if request.param == "mock":
             return await open_session(MOCK, Program(str(toolchain.DEMOS / f"{kernel}.cu"), [str(blocks)]))
+        if request.param == "ssh":
+            request.getfixturevalue("server")()
+            return await open_session(GDBS[0], Program(cuda_program(kernel), [str(blocks)]), RemoteMachine(Link("far")))
         return await open_session(request.param or missing("cuda-gdb"), Program(cuda_program(kernel), [str(blocks)]))
 
     return open_demo

@@ -14,6 +14,19 @@ UP, DOWN, RIGHT, LEFT, DELETE = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[3~
 PATIENCE = int(os.environ.get("CUDAVIEW_TEST_PATIENCE", 60))  # seconds after which a test has hung
 
 
+def descendants(root):
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
+        except OSError:
+            continue
+    found = [root]
+    for pid in found:
+        found += [child for child, parent in parents.items() if parent == pid]
+    return found[1:]
+
+
 class Terminal:
     def __init__(self, *args, size=(160, 48), env=None, command=(sys.executable, "-m", "cudaview"), cwd=None):
         self.screen = pyte.Screen(*size)
@@ -80,16 +93,7 @@ class Terminal:
         return self.send(f"\x1b[<0;{at}M\x1b[<0;{at}m")
 
     def descendants(self):
-        parents = {}
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            try:
-                parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
-            except OSError:
-                continue
-        found = [self.child.pid]
-        for pid in found:
-            found += [child for child, parent in parents.items() if parent == pid]
-        return found[1:]
+        return descendants(self.child.pid)
 
     def wait_for_exit(self):
         try:

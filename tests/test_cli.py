@@ -7,7 +7,6 @@ import pytest
 
 from cudaview.cli.arguments import parse
 from cudaview.cli.main import main
-from cudaview.errors import CudaviewError
 from cudaview.machine.local import LocalMachine
 from cudaview.session.debugger import installed
 from tests.rig.toolchain import ROOT
@@ -62,8 +61,7 @@ def test_all_after_the_program_is_the_programs():
 
 def test_where_cuda_gdb_is_looked_for(tmp_path, monkeypatch):
     monkeypatch.setattr("cudaview.session.debugger._TOOLKITS", (f"{tmp_path}/cuda-*/bin/cuda-gdb",))
-    with pytest.raises(CudaviewError, match=r"--gdb PATH.*cudaview demo"):
-        installed(LocalMachine({}))
+    assert installed(LocalMachine({})) == []
     paths = [tmp_path / name / "bin/cuda-gdb" for name in ("path", "home", "cuda-12.10", "cuda-12.4")]
     for path in paths:
         path.parent.mkdir(parents=True)

@@ -50,7 +50,7 @@ async def test_death_fails_waiting_and_later_commands():
     for _ in range(2):
         with pytest.raises(DebuggerGone):
             await mi.call("-fatal")
-    assert heard == [events.Said("last words\n", is_log=True), events.Gone(1, "-fatal")]
+    assert heard == [events.Said("last words\n", is_log=True, command="-fatal"), events.Gone(1, "-fatal")]
 
 
 async def test_close_ends_a_debugger_that_will_not_leave():

@@ -10,7 +10,10 @@ from cudaview.errors import CudaviewError
 
 _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview [OPTIONS] DUMP                open a GPU core dump
-       cudaview demo [NAME]                   try it with no GPU and no cuda-gdb"""
+       cudaview demo [NAME]                   try it with no GPU and no cuda-gdb
+       cudaview attach [PID]                  attach to a running process
+       cudaview run RECIPE                    a scripted session, from a YAML file
+       cudaview doctor [TARGET]               check the set-up, and a program, a dump or a PID"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,6 +33,8 @@ def _parser(usage: str, description: str) -> _Parser:
     add = parser.add_argument
     add("--version", action="version", version=f"cudaview {__version__}")
     add("--gdb", metavar="PATH", default="", help="the cuda-gdb to run")
+    add("--ssh", metavar="HOST", default="", help="run cuda-gdb on that machine")
+    add("--via", metavar="PREFIX", default="", help="run it through a command, such as 'docker exec -i NAME'")
     add("--host-core", metavar="CORE", default="", help="a host core to open beside a GPU dump")
     add("--program", metavar="PATH", default="", help="the program that wrote that host core")
     add("--source-map", metavar="OLD=NEW", type=_mapping, action="append", default=[], help="where source has moved")
@@ -40,6 +45,33 @@ def _parser(usage: str, description: str) -> _Parser:
         help="dark, light, colorblind, or a YAML file",
     )
     add("--ascii", action="store_true", help="draw with ASCII only")
+    add("--force", action="store_true", help="go on, though a check foresees failure")
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--markdown", action="store_true", help="print the report as Markdown")
+    return parser
+
+
+def _doctor() -> _Parser:
+    parser = _parser("cudaview doctor [TARGET] [OPTIONS]", "Run the checks that come before a session, and no more.")
+    parser.add_argument("target", nargs="?", default="", metavar="TARGET", help="a program, a dump or a PID")
+    parser.add_argument("args", nargs="*", metavar="ARG", help="the program's, after --")
+    return parser
+
+
+def _attach() -> _Parser:
+    parser = _parser("cudaview attach [PID] [OPTIONS]", "Attach to a running process. Quitting detaches.")
+    parser.add_argument("pid", nargs="?", type=int, metavar="PID", help="if left out, choose among those that use CUDA")
+    return parser
+
+
+def _run() -> _Parser:
+    parser = _parser("cudaview run RECIPE [OPTIONS]", "Run a recipe. It is code: trust it as you would a script.")
+    add = parser.add_argument
+    add("recipe", nargs="?", default="", metavar="RECIPE")
+    add("--set", metavar="NAME=VALUE", action="append", default=[], help="give a variable its value")
+    add("--junit", metavar="FILE", default="", help="also write the results as JUnit XML")
+    add("--check", action="store_true", help="only validate the recipe")
+    add("--schema", action="store_true", help="print the JSON Schema of recipes")
     return parser
 
 
@@ -51,7 +83,7 @@ def _demo() -> _Parser:
     return parser
 
 
-_SUBCOMMANDS = {"demo": _demo}
+_SUBCOMMANDS = {"demo": _demo, "doctor": _doctor, "attach": _attach, "run": _run}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

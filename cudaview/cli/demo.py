@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing
 
 from cudaview.cli import screen
 from cudaview.errors import CudaviewError
+from cudaview.machine.base import Machine
 from cudaview.machine.local import LocalMachine
 from cudaview.mock.catalogue import COMMAND, DEMOS
 from cudaview.session.debugger import Debugger
@@ -12,9 +14,16 @@ from cudaview.session.session import Session
 from cudaview.session.target import Program
 
 
+def demo_session(machine: Machine, name: str, args: Sequence[str] = ()) -> Session:
+    if not (demo := DEMOS.get(name)):
+        raise CudaviewError(f"no demo is called {name}. Choose one of: {', '.join(DEMOS)}")
+    if machine.name:
+        raise CudaviewError("a demo runs on this machine. Leave out --ssh and --via")
+    session = Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args))
+    session.journal.demo = name
+    return session
+
+
 def main(options: Namespace) -> int:
-    if not (demo := DEMOS.get(options.name)):
-        raise CudaviewError(f"no demo is called {options.name}. Choose one of: {', '.join(DEMOS)}")
     with closing(LocalMachine()) as machine:
-        session = Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source)))
-        return screen.run(session, options, demo.guidance)
+        return screen.run(demo_session(machine, options.name), options, DEMOS[options.name].guidance)

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -9,15 +11,20 @@ from cudaview.errors import CudaviewError
 from cudaview.text import printable
 
 BAD_INPUT = 2
-INTERRUPTED = 130
+INTERRUPTED, BROKEN_PIPE = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # a log may hold text that this terminal cannot show
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         return int(importlib.import_module(f"cudaview.cli.{options.command}").main(options))
     except CudaviewError as error:
         print(f"cudaview: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
     except KeyboardInterrupt:
         return INTERRUPTED

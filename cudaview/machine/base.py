@@ -3,6 +3,7 @@ from __future__ import annotations
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 
@@ -12,6 +13,7 @@ class FileInfo(NamedTuple):
     modified: float
     readable: bool
     executable: bool
+    writable: bool
 
 
 class Finished(NamedTuple):
@@ -19,15 +21,25 @@ class Finished(NamedTuple):
     output: str  # standard output and error together
 
 
+class Start(NamedTuple):
+    argv: list[str]
+    environ: dict[str, str] | None = None
+    preamble: bytes = b""  # its first input
+
+
 class Terminal(Protocol):
     """The debugged program's own input and output, which keeps it away from MI."""
 
-    path: str
+    path: str  # empty if the machine could give no terminal
+    wrapper: str  # then a command that runs the program with its streams redirected
 
     def write(self, data: bytes) -> None: ...
 
     def drain(self) -> None:
         """Deliver the output that has already arrived."""
+
+    async def catch_up(self) -> None:
+        """Wait for all that the program has written so far."""
 
     async def close(self) -> None: ...
 
@@ -36,12 +48,14 @@ class Machine(ABC):
     """Every method but `open_terminal` may block, so asynchronous code calls them in a thread."""
 
     name = ""  # empty for this computer
+    lost = ""  # why the link to it broke
+    on_lost: Callable[[], object] | None = None  # called from any thread
     environ: Mapping[str, str]
     tool_folders: Sequence[str] = ()  # where nvdisasm and cuobjdump are, if the user has none
 
     @abstractmethod
-    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str] | None]:
-        """The arguments and environment to start here, so that `argv` runs there with `env` added."""
+    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
+        """What to start here, so that the debugger `argv` runs there with `env` added."""
 
     @abstractmethod
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
@@ -58,6 +72,17 @@ class Machine(ABC):
     def glob(self, pattern: str) -> list[str]: ...
 
     @abstractmethod
+    def links(self, pattern: str) -> dict[str, str]:
+        """The symbolic links that match, each with its target."""
+
+    @abstractmethod
+    def free_space(self, folder: str) -> int | None: ...
+
+    @abstractmethod
+    def signal_debugger(self, pid: int, name: str) -> None:
+        """Signal the process that `command` started there. `pid` is that of its end here."""
+
+    @abstractmethod
     def absolute(self, path: str) -> str: ...
 
     @abstractmethod
@@ -70,10 +95,43 @@ class Machine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def reconnect(self) -> None:
+        """May ask for a password on the terminal."""
+        return
+
+    def shell(self, line: str) -> str:
+        """What a command that the user typed prints. It may take any time."""
+        return self.run(["/bin/sh", "-c", line]).output
+
+    def text(self, path: str) -> str:
+        """A small file, such as one in /proc. Empty if it cannot be read."""
+        try:
+            return self.read(path, 1 << 20).decode(errors="replace")
+        except OSError:
+            return ""
+
+    def stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
+        return [self.stat(path) for path in paths]
+
+    def attach_guard(self) -> list[str]:
+        """What to put before the command of a debugger that is to attach."""
+        return ["/bin/sh", "-c", Path(__file__).with_name("attached.sh").read_text(), "sh", self.scratch()]
+
+    def describe(self) -> dict[str, str]:
+        """How a recipe names this machine."""
+        return {}
+
+    def scratch_parents(self) -> list[str]:
+        """cuda-gdb 12.4 cannot disassemble in a folder whose name has a space."""
+        folders = (self.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", self.environ.get("HOME", ""))
+        return [folder for folder in folders if len(folder.split()) == 1]
+
     def which(self, name: str, also: Sequence[str] = ()) -> list[str]:
         folders = [*filter(None, self.environ.get("PATH", "").split(":")), *also]
-        paths = dict.fromkeys(posixpath.join(folder, name) for folder in folders)
-        return [path for path in paths if (info := self.stat(path)) and info.kind == "file" and info.executable]
+        paths = list(dict.fromkeys(posixpath.join(folder, name) for folder in folders))
+        found = zip(paths, self.stat_all(paths), strict=True)
+        return [path for path, info in found if info and info.kind == "file" and info.executable]
 
     def signal(self, pid: int, name: str) -> None:
+        assert pid > 1, "0 and -1 would name groups of processes"
         self.run(["/bin/sh", "-c", 'kill -s "$0" "$1"', name, str(pid)])

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import glob
 import os
@@ -9,10 +8,12 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from cudaview.machine.base import FileInfo, Finished, Machine, Terminal
+from cudaview.errors import CudaviewError
+from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
 
 
 def bundled_tools() -> list[str]:
@@ -24,10 +25,10 @@ class LocalMachine(Machine):
     def __init__(self, environ: Mapping[str, str] | None = None) -> None:
         self.environ = dict(os.environ if environ is None else environ)
         self.tool_folders = bundled_tools()
-        self._scratch = ""
+        self._scratch, self._scratch_lock = "", threading.Lock()
 
-    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str] | None]:
-        return list(argv), {**self.environ, **env}
+    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
+        return Start(list(argv), {**self.environ, **env})
 
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
         try:
@@ -57,6 +58,7 @@ class LocalMachine(Machine):
             status.st_mtime,
             os.access(path, os.R_OK),
             os.access(path, os.X_OK),
+            os.access(path, os.W_OK),
         )
 
     def read(self, path: str, size: int, offset: int = 0) -> bytes:
@@ -67,41 +69,35 @@ class LocalMachine(Machine):
     def glob(self, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern))
 
+    def links(self, pattern: str) -> dict[str, str]:
+        found = {}
+        for path in glob.iglob(pattern):
+            with contextlib.suppress(OSError):
+                found[path] = os.readlink(path)
+        return found
+
+    def free_space(self, folder: str) -> int | None:
+        return shutil.disk_usage(folder).free if os.path.isdir(folder) else None
+
+    def signal_debugger(self, pid: int, name: str) -> None:
+        self.signal(pid, name)
+
     def absolute(self, path: str) -> str:
         return str(Path(path).absolute())
 
     def scratch(self) -> str:
-        self._scratch = self._scratch or tempfile.mkdtemp(prefix="cudaview-")
-        return self._scratch
+        with self._scratch_lock:
+            for parent in self.scratch_parents():
+                with contextlib.suppress(OSError):
+                    self._scratch = self._scratch or tempfile.mkdtemp(prefix="cudaview-", dir=parent)
+                    return self._scratch
+        raise CudaviewError("no temporary folder can be written. Name one: export TMPDIR=FOLDER")
 
     async def open_terminal(self, on_output: Callable[[bytes], None]) -> Terminal:
-        return _Pty(on_output)
+        from cudaview.machine.pty import Pty  # asyncio is slow to import, and reports need none of it
+
+        return Pty(on_output)
 
     def close(self) -> None:
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
-
-
-class _Pty:
-    def __init__(self, on_output: Callable[[bytes], None]) -> None:
-        # Holding the program's end open keeps ours usable between runs.
-        self._ours, self._theirs = os.openpty()
-        self.path = os.ttyname(self._theirs)
-        self._on_output = on_output
-        os.set_blocking(self._ours, False)
-        asyncio.get_running_loop().add_reader(self._ours, self.drain)
-
-    def drain(self) -> None:
-        # Bounded, so that a program that floods its output leaves time for the screen.
-        with contextlib.suppress(BlockingIOError):
-            for _ in range(16):
-                self._on_output(os.read(self._ours, 1 << 16))
-
-    def write(self, data: bytes) -> None:
-        with contextlib.suppress(BlockingIOError):  # the terminal is full: the program is not reading
-            os.write(self._ours, data)
-
-    async def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._ours)
-        os.close(self._ours)
-        os.close(self._theirs)

@@ -14,13 +14,8 @@ DEEPEST_STACK = 256
 SASS_BYTES = 16  # every instruction, from Volta on
 
 
-async def version(mi: Controller) -> str:
-    return banner_version((await mi.send("-gdb-version")).checked().console)
-
-
-def banner_version(banner: str) -> str:
-    match = re.search(r"cuda-gdb (\d+\.\d+)|(\d+\.\d+) release", banner)
-    return match[1] or match[2] if match else ""
+async def banner(mi: Controller) -> str:
+    return (await mi.send("-gdb-version")).checked().console
 
 
 async def frames(mi: Controller) -> tuple[Place, ...]:

@@ -56,9 +56,10 @@ async def load_program(mi: Controller, path: str) -> None:
 
 
 async def prepare_launch(
-    mi: Controller, args: Sequence[str], env: Mapping[str, str | None], cwd: str, terminal: str
+    mi: Controller, args: Sequence[str], env: Mapping[str, str | None], cwd: str, terminal: str, wrapper: str
 ) -> None:
-    commands = [f"set args {shlex.join(args)}", f"set inferior-tty {terminal}"]
+    commands = [f"set args {shlex.join(args)}", f"set inferior-tty {terminal or '/dev/null'}"]
+    commands += [f"set exec-wrapper {wrapper}"] if wrapper else []
     commands += [f"unset environment {k}" if v is None else f"set environment {k}={v}" for k, v in env.items()]
     commands += [f"set cwd {cwd}"] if cwd else []
     await asyncio.gather(*(mi.call(console(command)) for command in commands))
@@ -70,6 +71,30 @@ async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
         raise CommandError("cuda-gdb cannot open a dump by this name. Make a link to it: ln -s DUMP gpu.core")
     target = f"core {host_core} {path}" if host_core else f"cudacore {path}"
     return replies.stop(await mi.call(f"-target-select {target}", aloud=True))
+
+
+async def attach(mi: Controller, pid: int) -> str:
+    """What cuda-gdb complained of. 13.2 never answers an attach, so the answer to the next command stands for it."""
+    attached = mi.send(f"-target-attach {pid}", aloud=True)
+    probe = await mi.send("-list-features", aloud=True)
+    return ((await attached).checked().log + probe.log).strip()
+
+
+async def detach(mi: Controller) -> str:
+    """Also ends cuda-gdb. A program that is running is only interrupted, and the refusal is returned."""
+    if "is running" in (refusal := (await mi.send("-stack-info-depth 1")).error):
+        await mi.send("-exec-interrupt")
+        return refusal
+    await mi.send("-target-detach")
+    await mi.send("-gdb-exit")
+    return ""
+
+
+async def save_dump(mi: Controller, path: str, with_memory: bool) -> str:
+    """What cuda-gdb warned of. It reports success either way, so the caller must look for the file."""
+    flags = "skip_nonrelocated_elf_images" + ",skip_global_memory" * (not with_memory)
+    command = f"generate-core-file --no-cpu --cuda-flags {flags} --cuda-core-file {_word(path)}"
+    return (await mi.send(console(command), aloud=True)).checked().log.strip()
 
 
 async def resume(mi: Controller, motion: Motion, location: str = "") -> None:

@@ -6,9 +6,10 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import signal
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
@@ -17,6 +18,12 @@ from cudaview.mi.syntax import Payload, Record
 
 LONGEST_LINE = 1 << 28
 EXIT_GRACE = 3.0  # seconds for cuda-gdb to let go of its program, before it is killed
+SKIPPED = "Skipped, because this crashed cuda-gdb."
+
+
+def query_key(command: str) -> str:
+    """The same for every repeat of a query, whose variable objects are numbered."""
+    return re.sub(r"cudaview\d+", "", command)
 
 
 @dataclass
@@ -51,6 +58,7 @@ class Controller:
         process: asyncio.subprocess.Process,
         on_event: Callable[[events.Event], None],
         transcript: Callable[[str], None],
+        preamble: bytes,
     ) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process, self._stdin = process, process.stdin
@@ -58,8 +66,13 @@ class Controller:
         self._tokens = itertools.count(1)
         self._pending: deque[_Pending] = deque()
         self._unfinished = ""
-        self._gone = False
+        self._gone = self._answered = False
+        self._complaint = ""
+        self.forbidden: Collection[str] = ()  # by query_key. Only a command that the user typed gets past.
         self.frame_level = 0  # the selected frame, for queries that must put it back
+        # The shell that reads a preamble would read on into our commands, so they wait for cuda-gdb's first prompt.
+        self._held: list[bytes] | None = [] if preamble else None
+        self._stdin.write(preamble)
         self._reader = asyncio.create_task(self._read(process.stdout, process.stderr))
 
     @classmethod
@@ -69,6 +82,7 @@ class Controller:
         env: Mapping[str, str] | None,
         on_event: Callable[[events.Event], None],
         transcript: Callable[[str], None] = lambda line: None,
+        preamble: bytes = b"",
     ) -> Controller:
         pipe = asyncio.subprocess.PIPE
         try:
@@ -78,7 +92,7 @@ class Controller:
             )
         except OSError as error:
             raise CudaviewError(f"cannot start {argv[0]}: {error.strerror}. Name another with --gdb PATH") from error
-        return cls(process, on_event, transcript)
+        return cls(process, on_event, transcript, preamble)
 
     @property
     def pid(self) -> int:
@@ -88,6 +102,10 @@ class Controller:
     def busy(self) -> bool:
         return bool(self._pending)
 
+    @property
+    def _in_hand(self) -> str:
+        return self._pending[0].command if self._pending else ""
+
     def send(self, command: str, aloud: bool = False, body: Sequence[str] = ()) -> asyncio.Future[Reply]:
         """Write a command at once. The future never fails: an error is a kind of reply.
 
@@ -95,15 +113,23 @@ class Controller:
         """
         assert "\n" not in command, "text must be quoted"
         pending = _Pending(next(self._tokens), command, aloud, asyncio.get_running_loop().create_future())
+        if self.forbidden and not aloud and query_key(command) in self.forbidden:
+            self._resolve(pending, "error", {"msg": SKIPPED})
+            return pending.future
         self._pending.append(pending)
         if self._gone:
             self._fail_pending()
         else:
             text = "\n".join([f"{pending.token}{command}", *body])
             self._transcript(text)
-            if not self._stdin.is_closing():
-                self._stdin.write(f"{text}\n".encode(errors="surrogateescape"))
+            self._write(f"{text}\n".encode(errors="surrogateescape"))
         return pending.future
+
+    def _write(self, data: bytes) -> None:
+        if self._held is not None:
+            self._held.append(data)
+        elif not self._stdin.is_closing():
+            self._stdin.write(data)
 
     async def call(self, command: str, aloud: bool = False) -> Payload:
         return (await self.send(command, aloud)).checked().payload
@@ -134,21 +160,27 @@ class Controller:
             raise
         finally:
             await errors
-            status = await self._process.wait()
             self._stdin.close()
+            status = await self._process.wait()
             self._gone = True
-            self._on_event(events.Gone(status, self._pending[0].command if self._pending else ""))
+            self._on_event(events.Gone(status, self._in_hand))
             self._fail_pending()
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
         while line := (await stderr.readline()).decode(errors="replace"):
             self._transcript(line.rstrip("\n"))
-            self._on_event(events.Said(line, is_log=True))
+            self._on_event(events.Said(line, is_log=True, command=self._in_hand))
 
     def _take(self, line: str) -> None:
         self._transcript(line)
         prompt = line.rstrip() == "(gdb)"
         if prompt and not self._unfinished:
+            if self._complaint.strip() not in ("", "Quit") and not self._answered:
+                self._on_event(events.Stalled(self._complaint.strip()))
+            self._complaint, self._answered = "", False
+            if (held := self._held) is not None:
+                self._held = None
+                self._write(b"".join(held))
             return
         # Before 12.8, some results hold a raw newline inside a string.
         line, self._unfinished = self._unfinished + line, ""
@@ -162,7 +194,9 @@ class Controller:
             record = (
                 Record("^", "error", {"msg": message}, malformed.token) if malformed.token else Record("&", message)
             )
+        self._complaint = (self._complaint + record.text)[-2000:] if record.kind == "&" else ""
         if record.kind == "^":
+            self._answered = True
             self._answer(record)
         elif record.kind in ("*", "="):
             if event := events.from_record(record):
@@ -179,7 +213,7 @@ class Controller:
         elif oldest:
             oldest.reply.console += record.text
         quiet = bool(oldest and not oldest.aloud)
-        self._on_event(events.Said(record.text, is_log, quiet, oldest.command if oldest else ""))
+        self._on_event(events.Said(record.text, is_log, quiet, self._in_hand))
 
     def _answer(self, record: Record) -> None:
         if record.token is None or not any(pending.token == record.token for pending in self._pending):
@@ -190,7 +224,9 @@ class Controller:
         while (pending := self._pending.popleft()).token != record.token:
             self._resolve(pending, "done", {})
         self._resolve(pending, record.text, record.payload)
-        if record.text == "running":
+        if record.text == "error":
+            self._on_event(events.Refused(pending.reply.error))
+        elif record.text == "running":
             self.frame_level = 0
             self._on_event(events.Running())
 

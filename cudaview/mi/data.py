@@ -41,9 +41,11 @@ async def watch(mi: Controller, expression: str) -> Variable:
 
 async def variables(mi: Controller) -> tuple[Variable, ...]:
     """Arguments and locals. One listing has their types, the other the values of arrays and structs."""
-    typed, valued = await asyncio.gather(
-        mi.call("-stack-list-variables --simple-values"), mi.call("-stack-list-variables --all-values")
-    )
+    listings = [f"-stack-list-variables --{values}-values" for values in ("simple", "all")]
+    if any(listing in mi.forbidden for listing in listings):  # one by one, to find the one that crashes cuda-gdb
+        names = (await mi.call("-stack-list-variables --no-values"))["variables"]
+        return tuple(await asyncio.gather(*(watch(mi, name) for name in dict.fromkeys(one["name"] for one in names))))
+    typed, valued = await asyncio.gather(*map(mi.call, listings))
     found: list[Variable] = []
     for entry, full in zip(typed["variables"], valued["variables"], strict=True):
         name, type_name, value = entry["name"], entry.get("type", ""), full.get("value", "")

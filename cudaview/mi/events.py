@@ -26,6 +26,18 @@ class RunFailed:
 
 
 @dataclass(frozen=True)
+class Stalled:
+    """An error that no command caused. If the program was running, no stop will ever be reported."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Refused:
+    message: str
+
+
+@dataclass(frozen=True)
 class Process:
     pid: int | None  # None once it has ended. A dump's is made up.
 
@@ -55,7 +67,7 @@ class Gone:
     command: str  # the one being carried out
 
 
-Event = Running | Stopped | RunFailed | Process | BreakpointChanged | LibraryLoaded | Said | Gone
+Event = Running | Stopped | RunFailed | Stalled | Refused | Process | BreakpointChanged | LibraryLoaded | Said | Gone
 
 
 def from_record(record: Record) -> Event | None:

@@ -31,6 +31,7 @@ class Snapshot:
     breakpoints: tuple[Breakpoint, ...] = ()
     break_on_launch: bool = False
     findings: tuple[Finding, ...] = ()
+    failure: Finding | None = None  # why cuda-gdb is lost
 
     focus: Focus | None = None  # None: the focus is on the host
     thread: int | None = None
@@ -72,6 +73,11 @@ class Snapshot:
     @property
     def fault(self) -> Fault | None:
         return self.stop.fault if self.stop else None
+
+    @property
+    def doomed(self) -> bool:
+        """Resuming would make cuda-gdb kill the program."""
+        return bool(self.fault and not self.fault.resumable and not self.is_dump)
 
     @property
     def warp(self) -> Warp | None:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
 
-INSTALL = "micromamba create -p ~/cuda-gdb -c conda-forge cuda-gdb"
 _HOMES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
 _TOOLKITS = (
     "/usr/local/cuda/bin/cuda-gdb",
@@ -43,15 +42,16 @@ def installed(machine: Machine, named: str = "") -> list[str]:
             )
         return [machine.absolute(found[0])]
     homes = [f"{machine.environ[name]}/bin" for name in _HOMES if machine.environ.get(name)]
-    homes.append(f"{machine.environ.get('HOME', '')}/cuda-gdb/bin")  # where INSTALL puts it
+    homes.append(f"{machine.environ.get('HOME', '')}/cuda-gdb/bin")  # where the catalogue says to install it
     toolkits = [path for pattern in _TOOLKITS for path in sorted(machine.glob(pattern), key=_numbers, reverse=True)]
-    found = machine.which("cuda-gdb", [*homes, *map(posixpath.dirname, toolkits)])
-    if not found:
-        where = f" on {machine.name}" if machine.name else ""
-        raise CudaviewError(
-            f"no cuda-gdb found{where}. Name it with --gdb PATH, install it with `{INSTALL}`, or try `cudaview demo`"
-        )
-    return found
+    folders = [*homes, *map(posixpath.dirname, toolkits)]
+    # NVIDIA's cuda-gdb is a script that may pick a build with Python. The minimal build needs less.
+    return machine.which("cuda-gdb", folders) + machine.which("cuda-gdb-minimal", folders)
+
+
+def banner_version(banner: str) -> tuple[int, ...]:
+    match = re.search(r"cuda-gdb (\d+\.\d+)|(\d+\.\d+) release", banner)
+    return tuple(map(int, (match[1] or match[2]).split("."))) if match else ()
 
 
 def _numbers(path: str) -> list[int]:

@@ -62,6 +62,9 @@ class Reader:
 
     async def read(self, base: Snapshot, pick_frame: bool, publish: Callable[[Snapshot], None]) -> None:
         """Publish the snapshot twice: with its quick parts, and whole."""
+        if not (self.views or self.watches):
+            publish(replace(base, complete=True))
+            return
         self._problems = {}
         now = await self._first_wave(base)
         if pick_frame and not now.error_place and (level := own_frame(now.frames)):

@@ -5,15 +5,18 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 from cudaview.errors import CommandError, DebuggerGone
-from cudaview.mi import breakpoints, code, control, data, gpu
+from cudaview.guard import commands
+from cudaview.mi import breakpoints, code, control, data, gpu, memory
 from cudaview.mi.control import Motion
-from cudaview.model.gpu import Dim3, Focus, bits
-from cudaview.model.program import Breakpoint, SourceFile, Variable
+from cudaview.model.arrays import Array
+from cudaview.model.gpu import Dim3, Focus, Warp, bits
+from cudaview.model.program import Breakpoint, BreakpointState, Place, SourceFile, Variable
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Stop
 from cudaview.session import console
 from cudaview.session.connection import Connection
 from cudaview.session.reader import View
+from cudaview.session.target import Attach
 
 __all__ = ["Motion", "Session", "View", "why_not"]
 
@@ -36,7 +39,7 @@ def why_not(snapshot: Snapshot, stopped: bool = False, live: bool = False) -> st
 class Session(Connection):
     """Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError."""
 
-    _interrupts = 0
+    interrupts = 0  # since the program was resumed
     _resuming = False
 
     @property
@@ -49,6 +52,12 @@ class Session(Connection):
     async def settled(self) -> Snapshot:
         """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
         return await self.tracker.until(lambda snapshot: snapshot.complete)
+
+    async def loaded(self) -> Snapshot:
+        """Waits until cuda-gdb has the target, or has failed."""
+        async with self.tracker.turn:
+            pass
+        return await self.settled()
 
     async def answered(self) -> Snapshot:
         """As `settled`, but the slow parts may still be to come."""
@@ -68,12 +77,15 @@ class Session(Connection):
         async with self._turn(stopped=motion is not Motion.RUN, live=True) as state:
             if state.phase is Phase.RUNNING:
                 raise CommandError(why_not(state, stopped=True))
-            self.tracker.stepping, self._interrupts = motion in _STEPS, 0
+            self.tracker.stepping, self.interrupts = motion in _STEPS, 0
+            if motion is Motion.RUN and isinstance(self.target, Attach):
+                raise CommandError("cudaview did not start this process, so it cannot start it again.")
             if motion is Motion.RUN:
                 self.reader.sources.forget()  # it may have been rebuilt
             self._resuming = True
             try:
                 await control.resume(self.mi, motion, location)
+                self.journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
             finally:
                 self._resuming = False
 
@@ -85,7 +97,7 @@ class Session(Connection):
     async def next_stop(self) -> Stop:
         snapshot = await self.settled()
         if snapshot.phase is Phase.FAILED or not snapshot.stop:
-            raise DebuggerGone(snapshot.findings[0].summary if snapshot.findings else "The program did not stop.")
+            raise DebuggerGone(f"{snapshot.failure.summary}." if snapshot.failure else "The program did not stop.")
         return snapshot.stop
 
     async def interrupt(self) -> None:
@@ -94,13 +106,28 @@ class Session(Connection):
             async with self.tracker.turn:
                 pass
         if self.tracker.state.phase is Phase.RUNNING:
-            self._interrupts += 1
-            if self._interrupts > 1 and self.tracker.pid:
+            self.interrupts += 1
+            self.journal.interrupted()
+            if self.interrupts > 1 and self.tracker.pid:
                 await asyncio.to_thread(self.machine.signal, self.tracker.pid, "STOP")
             else:
                 await control.interrupt(self.mi)
         elif self.mi.busy:  # with a slow command
-            await asyncio.to_thread(self.machine.signal, self.mi.pid, "INT")
+            await asyncio.to_thread(self.machine.signal_debugger, self.mi.pid, "INT")
+
+    async def save_dump(self, path: str, with_memory: bool = False) -> str:
+        """Gives the full path, on the machine where the program runs."""
+        async with self._turn(stopped=True, live=True):
+            if () < self.version < (12, 7):
+                raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
+            path = self.machine.absolute(path)
+            if await asyncio.to_thread(self.machine.stat, path):
+                raise CommandError(f"{path} exists already. Choose another name.")
+            warning = await control.save_dump(self.mi, path, with_memory)
+            if not await asyncio.to_thread(self.machine.stat, path):
+                raise CommandError(f"No dump was written. {warning}")
+            self.journal.add("dump", path)
+            return path
 
     def send_input(self, text: str) -> None:
         if not self.terminal or self.tracker.pid is None:
@@ -113,20 +140,32 @@ class Session(Connection):
         async with self._turn(live=True):
             added = await breakpoints.insert(self.mi, location, condition, enabled)
             self.tracker.set_breakpoint(added.number, added)
+            self._journal_breakpoint(added.number, enabled)
             return added
 
     async def delete_breakpoint(self, number: int) -> None:
         async with self._turn():
             await breakpoints.delete(self.mi, number)
+            self._journal_breakpoint(number, False)
             self.tracker.set_breakpoint(number, None)
 
     async def enable_breakpoint(self, number: int, on: bool) -> None:
         async with self._turn():
-            self.tracker.set_breakpoint(number, await breakpoints.enable(self.mi, number, on))
+            changed = await breakpoints.enable(self.mi, number, on)
+            self._journal_breakpoint(number, on)
+            self.tracker.set_breakpoint(number, changed)
+
+    def _journal_breakpoint(self, number: int, on: bool) -> None:
+        for one in self.tracker.state.breakpoints:
+            if one.number == number and on:
+                self.journal.add("break", {"at": one.request, "if": one.condition} if one.condition else one.request)
+            elif one.number == number and one.state is not BreakpointState.DISABLED:
+                self.journal.add("delete", one.request)
 
     async def set_break_on_launch(self, on: bool) -> None:
         async with self._turn(live=True):
             await breakpoints.set_break_on_launch(self.mi, on)
+            self.journal.add("break_on_launch", on)
             self.tracker.update(break_on_launch=on)
 
     # Focus
@@ -171,6 +210,8 @@ class Session(Connection):
             raise CommandError("cuda-gdb left the focus on the host.")
         self.tracker.pick_frame = True
         self.tracker.update(focus=focus, frame_index=0)
+        other_kernel = {"kernel": focus.kernel} if len(self.snapshot.kernels) > 1 else {}
+        self.journal.add("focus", {**other_kernel, "block": list(focus.block), "thread": list(focus.thread)})
         return focus
 
     async def focus_fault(self) -> Focus:
@@ -194,11 +235,13 @@ class Session(Connection):
             await code.select_thread(self.mi, thread)
             self.tracker.pick_frame = True
             self.tracker.update(focus=None, thread=thread, frame_index=0)
+            self.journal.add("focus", {"host_thread": thread})
 
     async def select_frame(self, level: int) -> None:
         async with self._turn(stopped=True):
             self.tracker.pick_frame = False
             self.tracker.update(frame_index=await code.select_frame(self.mi, level))
+            self.journal.add("focus", {"frame": self.tracker.state.frame_index})
 
     # Data
 
@@ -215,6 +258,24 @@ class Session(Connection):
             warp = next(one for one in await gpu.warps(self.mi, focus.device, focus.sm) if one.slot == focus.warp)
             return await data.lane_values(self.mi, expression, focus, state.frame_index, bits(warp.valid))
 
+    async def frames(self) -> tuple[Place, ...]:
+        async with self._turn(stopped=True):
+            return await code.frames(self.mi)
+
+    async def warps(self) -> list[Warp]:
+        """Of every SM."""
+        async with self._turn(stopped=True):
+            return await gpu.all_warps(self.mi, (await gpu.devices_and_sms(self.mi))[1])
+
+    async def locate_array(self, array: Array) -> Array:
+        console.refuse_assignment(array.expression)
+        async with self._turn(stopped=True) as state:
+            return await memory.located(self.mi, array, bool(state.focus))
+
+    async def read_array(self, array: Array, first: int, count: int) -> bytes:
+        async with self._turn(stopped=True):
+            return await memory.read(self.mi, array, first, count)
+
     async def show(self, views: Iterable[View]) -> None:
         """Choose the parts of a snapshot to fetch from now on."""
         async with self.tracker.turn:
@@ -225,7 +286,11 @@ class Session(Connection):
 
     async def watch(self, expression: str, on: bool = True) -> None:
         console.refuse_assignment(expression)
-        async with self._turn():
+        async with self._turn() as state:
+            if on:
+                self.journal.add("watch", expression)
+            if on and state.focus:
+                self.journal.add("lanes", expression)
             self.reader.watches = [one for one in self.reader.watches if one != expression] + [expression] * on
             self.tracker.update()
 
@@ -251,13 +316,20 @@ class Session(Connection):
         if not console.is_complete([command, *body]):
             raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
         if (line := console.shell_command(command)) is not None:
-            printed = (await asyncio.to_thread(self.machine.run, ["/bin/sh", "-c", line])).output
+            printed = await asyncio.to_thread(self.machine.shell, line)
             self.console.write(printed)
             return printed
-        async with self._turn():
-            self._interrupts = 0
+        async with self._turn() as state:
+            self.interrupts = 0
+            if state.is_dump and commands.lists_threads(command):
+                rows = [f"{one.id}  {one.name}  {one.place}\n" for one in await code.threads(self.mi)]
+                self.console.write(printed := "".join(rows) or "This dump has no host threads.\n")
+                return printed
+            command, *body = (commands.vetted(line, state) for line in (command, *body))
             try:
-                return (await control.execute(self.mi, command, body)).console
+                reply = await control.execute(self.mi, command, body)
+                self.journal.add("gdb", "\n".join([command, *body]))
+                return reply.console
             finally:
                 await self._catch_up()
 

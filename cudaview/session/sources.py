@@ -24,7 +24,7 @@ class Sources:
         self._files.clear()
 
     def _read(self, path: str) -> SourceFile:
-        info, built = self._machine.stat(path), self._machine.stat(self._built)
+        info, built = self._machine.stat_all([path, self._built])
         if info is None or info.kind != "file":
             return SourceFile(path, problem=f"{path} is missing. If it has moved, start with --source-map OLD=NEW.")
         if info.size > LARGEST_SOURCE:

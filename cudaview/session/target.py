@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import posixpath
 import shlex
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
 
+GZIP = b"\x1f\x8b"
 _ELF, _CORE, _EM_CUDA = b"\x7fELF", 4, 190
+_SOURCES = (".cu", ".cpp", ".cc", ".c")
+_DUMP_START = _ELF + b"\2\1\1\x33"
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,45 @@ class Dump:
     path: str
     host_core: str = ""
     program: str = ""  # gives the host core its symbols
+    unpacked: str = ""  # a copy to open in its place
 
 
-Target = Program | Dump
+@dataclass(frozen=True)
+class Attach:
+    pid: int
+    path: str = ""  # its program, if that can be read
+
+
+Target = Program | Dump | Attach
+
+
+def _elf_kind(head: bytes) -> tuple[int, int]:
+    return int.from_bytes(head[16:18], "little"), int.from_bytes(head[18:20], "little")
+
+
+def is_host_core(head: bytes) -> bool:
+    kind, architecture = _elf_kind(head)
+    return len(head) >= 20 and head.startswith(_ELF) and kind == _CORE and architecture != _EM_CUDA
+
+
+def is_dump(head: bytes) -> bool:
+    """From a file's first 4 KiB. One that is cut, gzipped or of the host counts, so that the checks explain it."""
+    if head.startswith(GZIP):
+        try:
+            head = zlib.decompressobj(31).decompress(head, 64)
+        except zlib.error:
+            return False
+    if len(head) < 20:
+        return _DUMP_START.startswith(head[:8])
+    return not any(head[:64]) or (head.startswith(_ELF) and _elf_kind(head)[0] == _CORE)
+
+
+def running(machine: Machine, pid: int) -> Attach:
+    if pid < 1 or not machine.stat(f"/proc/{pid}"):
+        where = f" on {machine.name}" if machine.name else ""
+        raise CudaviewError(f"there is no process {pid}{where}. List those that use CUDA: cudaview attach")
+    path = machine.links(f"/proc/{pid}/exe").get(f"/proc/{pid}/exe", "")
+    return Attach(pid, path if path and machine.stat(path) else "")
 
 
 def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: str = "", program: str = "") -> Target:
@@ -47,8 +87,11 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
     if not info.readable:
         raise CudaviewError(f"{name} cannot be read. Allow it: chmod +r {typed}")
 
-    head, path = machine.read(name, 256), machine.absolute(name)
-    kind, architecture = (int.from_bytes(head[at : at + 2], "little") for at in (16, 18))
+    head, path = machine.read(name, 4096), machine.absolute(name)
+    if is_dump(head) and (head or not name.endswith((".py", *_SOURCES))):
+        if args:
+            raise CudaviewError(f"{name} is a dump, and takes no arguments. Options go first: cudaview OPTIONS {typed}")
+        return Dump(path, *(_existing(machine, extra) for extra in (host_core, program)))
     if head.startswith(b"#!"):
         words = head[2:].partition(b"\n")[0].decode(errors="replace").split() or ["sh"]
         interpreter = words[-1] if posixpath.basename(words[0]) == "env" else words[0]
@@ -59,19 +102,11 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
         raise CudaviewError(
             f"{name} is a script. Debug its interpreter: cudaview {shlex.join(['python3', name, *args])}"
         )
-    if name.endswith((".cu", ".cpp", ".cc", ".c")) and not head.startswith(_ELF):
+    if name.endswith(_SOURCES) and not head.startswith(_ELF):
         raise CudaviewError(f"{name} is source code. Build it first: nvcc -g -G -o app {typed} && cudaview ./app")
     if not head.startswith(_ELF):
         raise CudaviewError(f"{name} is neither a Linux program nor a GPU dump. See what it is: file {typed}")
-    if kind == _CORE and architecture != _EM_CUDA:
-        raise CudaviewError(
-            f"{name} is a host core, with no GPU state. Open it beside its GPU dump: cudaview --host-core {typed} DUMP"
-        )
-    if kind == _CORE:
-        if args:
-            raise CudaviewError(f"{name} is a dump, and takes no arguments. Options go first: cudaview OPTIONS {typed}")
-        return Dump(path, *(_existing(machine, extra) for extra in (host_core, program)))
-    if architecture == _EM_CUDA:
+    if _elf_kind(head)[1] == _EM_CUDA:
         raise CudaviewError(f"{name} is a cubin. Debug the program that loads it: cudaview ./app")
     if not info.executable:
         raise CudaviewError(f"{name} is not executable. Make it so: chmod +x {typed}")

@@ -10,8 +10,8 @@ from typing import Any
 
 from cudaview.analysis.fault import fault_finding
 from cudaview.errors import CommandError
-from cudaview.mi import events, gpu
-from cudaview.model.findings import Finding
+from cudaview.mi import code, events, gpu
+from cudaview.model.findings import Finding, worst_first
 from cudaview.model.gpu import Focus, bits
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Snapshot
@@ -30,6 +30,9 @@ class Tracker:
         self.turn = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
         self.pid: int | None = None
         self.last_focus: Focus | None = None  # to come back to from the host
+        self.last_stopped = initial  # its focus and frame are those to come back to after a restart
+        self._to_restore: Snapshot | None = None
+        self._conclusions: tuple[Finding, ...] = ()  # about this stop
         self.stepping = False
         self.pick_frame = False  # move up to the user's own code at the next refresh
         self._revision = self._shown_revision = 0
@@ -71,10 +74,24 @@ class Tracker:
     def fail(self, finding: Finding) -> None:
         """Keep the last snapshot on show, as stale."""
         if self.state.phase is not Phase.FAILED:
-            self.state = replace(self.state, phase=Phase.FAILED, findings=(finding, *self.state.findings))
+            self.state = replace(self.state, phase=Phase.FAILED, failure=finding)
             self._revision += 1
-            findings = (finding, *self.snapshot.findings)
-            self._publish(replace(self.snapshot, phase=Phase.FAILED, findings=findings, complete=True))
+            self._publish(replace(self.snapshot, phase=Phase.FAILED, failure=finding, complete=True))
+
+    def reset(self, initial: Snapshot, restoring: Snapshot) -> None:
+        self.state, self.pid, self._to_restore, self._conclusions = initial, None, restoring, ()
+        self.reader.forget_gpu()
+        self.reader.forget_code()
+        self.update()
+
+    def note(self, finding: Finding) -> None:
+        """A finding that outlives this stop. It fetches nothing, since fetching may be what caused it."""
+        if all(one.id != finding.id for one in self.state.findings):
+            self.state = replace(self.state, findings=(*self.state.findings, finding))
+            self._announce(self.snapshot)
+
+    def keep_findings(self, wanted: Callable[[Finding], bool]) -> None:
+        self.state = replace(self.state, findings=tuple(filter(wanted, self.state.findings)))
 
     def update(self, **changes: Any) -> None:
         """Take a change of state, and fetch whatever depends on it."""
@@ -82,10 +99,12 @@ class Tracker:
             return
         self.state = replace(self.state, **changes)
         self.last_focus = self.state.focus or self.last_focus
+        self.last_stopped = self.state if self.state.phase is Phase.STOPPED else self.last_stopped
         self._revision += 1
         if self.state.phase in (Phase.STOPPED, Phase.IDLE):
             self.spawn(self._refresh(self._revision))
         else:
+            self._conclusions = ()
             self._publish(self.state)
 
     async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
@@ -122,7 +141,8 @@ class Tracker:
             if revision == self._revision:
                 self.state = replace(self.state, frame_index=snapshot.frame_index)
                 fault = fault_finding(snapshot)
-                self._publish(replace(snapshot, findings=(fault, *snapshot.findings)) if fault else snapshot)
+                self._conclusions = (fault,) if fault else ()
+                self._publish(snapshot)
 
         async with self.turn:
             if revision != self._revision:
@@ -131,10 +151,14 @@ class Tracker:
             pick_frame, self.pick_frame = self.pick_frame, False
             if state.phase is Phase.IDLE:
                 path = state.place.file if state.place and View.SOURCE in views else ""
-                publish(replace(state, source=await self.reader.sources.get(path) if path else None, complete=True))
+                with contextlib.suppress(CommandError):  # the link is lost, which is reported as such
+                    source = await self.reader.sources.get(path) if path else None
+                    publish(replace(state, source=source, complete=True))
                 return
             if pick_frame and state.stop and state.stop.reason is Reason.INTERRUPT and not state.focus:
                 await self._focus_device()
+            if self._to_restore and state.focus and await self._restore_focus(self._to_restore):
+                pick_frame = False
             with contextlib.suppress(CommandError):  # only if cuda-gdb has gone, which is reported as such
                 await self.reader.read(self.state, pick_frame and View.SOURCE in views, publish)
 
@@ -147,8 +171,25 @@ class Tracker:
                 focus = await gpu.switch_to_lane(mi, sm.device, sm.index, warp.slot, bits(warp.valid)[0])
                 self.state = replace(self.state, focus=focus)
 
+    async def _restore_focus(self, before: Snapshot) -> bool:
+        """A new run seats its blocks elsewhere, so the thread is found by its block. A fault keeps the focus."""
+        self._to_restore, mi, now = None, self.reader.mi, self.state.focus
+        if not before.focus or not now or (self.state.fault and not self.state.is_dump):
+            return False
+        kernel = before.focus.kernel if self.state.is_dump else now.kernel
+        with contextlib.suppress(CommandError):
+            focus = await gpu.switch_to_thread(mi, kernel, before.focus.block, before.focus.thread)
+            self.state = replace(self.state, focus=focus, frame_index=await code.select_frame(mi, before.frame_index))
+            return True
+        return False
+
     def _publish(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._shown_revision = snapshot, self._revision
+        self._shown_revision = self._revision
+        self._announce(snapshot)
+
+    def _announce(self, snapshot: Snapshot) -> None:
+        failure = [self.state.failure] if self.state.failure else []
+        self.snapshot = replace(snapshot, findings=worst_first([*failure, *self._conclusions, *self.state.findings]))
         self._changed.set()
         for listener in self.listeners:
-            listener(snapshot)
+            listener(self.snapshot)

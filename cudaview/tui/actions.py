@@ -36,6 +36,8 @@ SECTIONS = {
         Action("until", "u", "Run until the line under the cursor", stopped=True, live=True),
         Action("interrupt", "ctrl+c", "Interrupt; again if the program blocks SIGINT", "interrupt"),
         Action("type_input", "t", "Type to the program", live=True),
+        Action("ask_dump", "D", "Save a GPU dump", "save dump", stopped=True, live=True),
+        Action("restart", "R", "Restart cuda-gdb, keeping breakpoints, watches and focus", "restart", local=True),
     ),
     "Break": (
         Action("toggle_breakpoint", "b", "Set or clear a breakpoint on the line under the cursor", "break", live=True),
@@ -56,6 +58,7 @@ SECTIONS = {
     "Look": (
         Action("ask_watch", "w", "Watch an expression, here and in every lane", "watch"),
         Action("console", ":", "Type cuda-gdb commands", "console"),
+        Action("ask_recipe", "S", "Save what you have done as a recipe", local=True),
         Action("toggle_sass", "a", "Show or hide SASS", local=True),
         Action("ask_file", "o", "Open a source file"),
         Action("ask_search", "/", "Find text or a line number in the source", local=True),

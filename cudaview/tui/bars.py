@@ -39,8 +39,8 @@ class Header(Bar):
     def _status(self) -> Row:
         snapshot, stop = self.snapshot, self.snapshot.stop
         elapsed = (f"  {self.seconds} s" * bool(self.seconds), "muted")
-        if snapshot.phase is Phase.FAILED:
-            return [(f" {glyphs.FAULT} {snapshot.findings[0].summary}", "faulted")]
+        if snapshot.phase is Phase.FAILED and snapshot.failure:
+            return [(f" {glyphs.FAULT} {snapshot.failure.summary}", "faulted")]
         if snapshot.phase is Phase.LOADING:
             return [(" … Loading", "bold"), elapsed]
         if snapshot.phase is Phase.RUNNING:
@@ -94,9 +94,10 @@ class Footer(Bar):
             "run": snapshot.phase is not Phase.IDLE,
             "interrupt": snapshot.phase is not Phase.RUNNING,
             "fault": not snapshot.fault,
-            "restart": snapshot.phase is not Phase.FAILED,
+            "restart": not snapshot.failure,
+            "ask_dump": not snapshot.fault,
         }
-        if snapshot.fault and not snapshot.fault.resumable:
+        if snapshot.doomed:
             idle |= dict.fromkeys(("resume", "next", "step", "finish"), True) | {"run": False}
         return [one for one in ACTIONS.values() if one.footer and not one.why_not(snapshot) and not idle.get(one.name)]
 

@@ -70,7 +70,10 @@ def stepping() -> None:
         ask("-break-insert -f gather.cu:9\n-exec-run", "*stopped")
         theirs = statistics.median(1000 * ask("-exec-step-instruction", "*stopped") for _ in range(steps))
     report("bare cuda-gdb steps, on the mock driver", theirs, "ms")
-    for name, limit, args in (("2 blocks", 100, ("--gdb", GDB, program, "2")), ("the demo, mock included", None, ["demo"])):
+    for name, limit, args in (
+        ("2 blocks", 100, ("--gdb", GDB, program, "2")),
+        ("the demo, mock included", None, ["demo"]),
+    ):
         with Terminal(*args) as terminal:
             terminal.see("int main").send("B9\rr").see("Breakpoint 1 at")
             after_key(terminal, "a", quiet=1.5)  # SASS, so that each step shows

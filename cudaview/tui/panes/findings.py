@@ -1,8 +1,23 @@
 from __future__ import annotations
 
+from cudaview.model.findings import Finding
 from cudaview.model.snapshot import Snapshot
+from cudaview.report.report import origin
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane, Row, wrapped
+
+
+def finding_rows(finding: Finding, width: int) -> list[Row]:
+    glyph, roles = glyphs.SEVERITIES[finding.severity]
+    times = f" ({finding.count:,} times)" * (finding.count > 1)
+    first, *rest = wrapped(finding.summary + times, width - 4, "bold") or [[]]
+    rows: list[Row] = [[(f" {glyph} ", roles), *first], *([("   ", ""), *row] for row in rest)]
+    for sentence in (*finding.evidence, origin(finding), *(f"Inferred: {one}" for one in finding.inferred)):
+        rows += wrapped(sentence, width - 1, "", "   ")
+    rows += wrapped(finding.fix, width - 1, "accent", "   ")
+    for title, lines in finding.exhibits:
+        rows += [[(f"   {title}", "muted bold")], *([(f"     {line}", "muted")] for line in lines)]
+    return rows
 
 
 class FindingsPane(Pane):
@@ -15,15 +30,7 @@ class FindingsPane(Pane):
         super().show(snapshot)
 
     def build(self) -> list[Row]:
-        rows: list[Row] = []
-        for finding in self.snapshot.findings:
-            glyph, roles = glyphs.SEVERITIES[finding.severity]
-            first, *rest = wrapped(finding.summary, self.columns - 4, "bold") or [[]]
-            rows += [[(f" {glyph} ", roles), *first], *([("   ", ""), *row] for row in rest)]
-            for sentence in finding.evidence:
-                rows += wrapped(sentence, self.columns - 1, "", "   ")
-            rows += wrapped(finding.fix, self.columns - 1, "accent", "   ")
-        return rows
+        return [row for finding in self.snapshot.findings for row in finding_rows(finding, self.columns)]
 
     def why_empty(self) -> str:
         return "Faults and warnings are explained here. There are none so far."

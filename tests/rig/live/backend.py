@@ -9,6 +9,8 @@ import os
 import sys
 from struct import calcsize, pack, unpack, unpack_from
 
+from tests.rig.dumpfile import FLAGS
+from tests.rig.live.coredump import captured
 from tests.rig.live.driver import Driver, read_exactly
 from tests.rig.live.machine import SHARED_SIZE, SHARED_WINDOW, SMS, WARPS, Fault, Warp
 
@@ -90,12 +92,17 @@ class Backend(Driver):
     @request(2, "3I")
     def initialize(self, *version):
         self.attached = True
+        if self.attaching:
+            self.replay_history(version)
         return pack("<3I", *version)
 
     @request(3)
     def finalize(self):
         self.notify(terminate=True)
-        self.attached, self.host = False, None
+        self.attached = self.suspended = False
+        self.host = self.host if self.detaching else None
+        if self.detaching:
+            self.let_go()
 
     @request(4)
     def suspend_device(self):
@@ -111,7 +118,7 @@ class Backend(Driver):
     def next_event(self, asynchronous):
         if asynchronous or not self.events:
             raise Refused(NO_EVENT)
-        self.unacknowledged = True
+        self.unacknowledged, self.catching_up = True, self.catching_up and len(self.events) > 1
         return self.events.popleft()
 
     @request(55)
@@ -149,8 +156,9 @@ class Backend(Driver):
     @request(101)
     def device_info(self):
         """The whole device, never a delta."""
-        busy = {sm for sm, _ in self.gpu.warps}
-        data = pack("<2I2Q", 0, 0b110, mask(busy), mask(sm for (sm, _), w in self.gpu.warps.items() if w.exception))
+        warps = {} if self.catching_up else self.gpu.warps
+        busy = {sm for sm, _ in warps}
+        data = pack("<2I2Q", 0, 0b110, mask(busy), mask(sm for (sm, _), w in warps.items() if w.exception))
         for warps in map(self.on, sorted(busy)):
             data += pack("<2QI", mask(warps), mask(slot for slot, w in warps.items() if w.broken), 0)
             for w in warps.values():
@@ -327,6 +335,12 @@ class Backend(Driver):
     def write_global(self, address, size, data):
         self.gpu.view(address, size)[:] = data
 
+    @request(98, "2I*")
+    def generate_coredump(self, flags, size, path):
+        if not self.gpu.warps:
+            raise Refused(NOT_SUPPORTED)
+        captured(self.gpu, tuple(name for name, bit in FLAGS.items() if flags & bit)).write(path[: size - 1])
+
     @request(74, "QI")
     def managed_regions(self, start, count):
         return bytes(4 + 16 * count)
@@ -334,4 +348,4 @@ class Backend(Driver):
 
 if __name__ == "__main__":
     with open(os.environ.get("MOCK_CUDA_LOG", os.devnull), "a", buffering=1) as log_file:
-        Backend(int(sys.argv[1]), log_file).serve()
+        Backend(*map(int, sys.argv[1:3]), log_file).serve()

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import select
+import signal
 import socket
 from collections import deque
 from pathlib import Path
 from struct import pack, unpack
 
 from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.live.coredump import Dumper
 from tests.rig.live.machine import Fault, Machine
 
 CONTEXT, HEAP = 0x55D0_0000_1000, 0x7F39_0000_0000
-LOADED, KERNEL_READY, CTX_CREATE, CTX_DESTROY, UNLOADED, ALL_SUSPENDED = 1, 2, 7, 8, 12, 14  # CUDBGEventKind
+# CUDBGEventKind
+LOADED, KERNEL_READY, CTX_CREATE, CTX_DESTROY, ATTACHED, UNLOADED, ALL_SUSPENDED = 1, 2, 7, 8, 10, 12, 14
 
 
 def read_exactly(fd: int, size: int) -> bytes:
@@ -26,21 +29,67 @@ def read_exactly(fd: int, size: int) -> bytes:
 
 
 class Driver:
-    def __init__(self, host: int, log) -> None:
+    def __init__(self, host: int, side_door: int, log) -> None:
+        self.side_door, self.attaching, self.detaching = socket.socket(fileno=side_door), False, False
         self.gpu, self.modules, self.grid, self.grid_info = Machine(), [], 0, b""
         self.host, self.call, self.tid = socket.socket(fileno=host), None, 0
         self.requests = self.replies = self.callbacks = None
         self.events, self.unacknowledged = deque(), False
-        self.attached = self.suspended = self.report_launches = self.report_suspends = False
-        self.log = log
+        self.attached = self.catching_up = self.suspended = self.report_launches = self.report_suspends = False
+        self.log, self.program, self.dumper, self.trigger = log, os.getppid(), None, None
 
     def serve(self) -> None:
         while self.host or self.attached:
             busy = self.host and self.run()
             if self.call:
                 self.continue_call()
-            for source in select.select([s for s in (self.requests, self.host) if s], [], [], 0 if busy else None)[0]:
-                self.start_call() if source is self.host else self.answer()
+            sources = [source for source in (self.requests, self.host, self.trigger, self.side_door) if source]
+            for source in select.select(sources, [], [], 0 if busy else None)[0]:
+                if source is self.trigger:
+                    os.read(self.trigger, 1 << 16)
+                    self.dump()
+                elif source is self.side_door:
+                    self.answer_knock()
+                else:
+                    self.start_call() if source is self.host else self.answer()
+        if self.trigger:
+            self.dumper.pipe.unlink(missing_ok=True)
+
+    def answer_knock(self) -> None:
+        if not (message := self.side_door.recv(8)):
+            self.side_door = None
+            return
+        debugger, session = unpack("<2I", message)
+        self.attaching, self.detaching = bool(debugger), not debugger
+        if debugger:
+            self.open_pipes(debugger, session)
+        self.side_door.send(b"1")
+
+    def replay_history(self, version: tuple[int, ...]) -> None:
+        """A debugger that attaches has missed these events."""
+        self.attaching, self.catching_up, self.report_suspends = False, True, version >= (12, 9)
+        self.post(CTX_CREATE, pack("<2IQ", 0, self.tid, CONTEXT))
+        for number, module in enumerate(self.modules, 1):
+            self.post(LOADED, pack("<I4QI", 0, CONTEXT, number, len(module.relocated), number, 0))
+        self.post(ATTACHED, b"")
+
+    def let_go(self) -> None:
+        self.gpu.breakpoints.clear()
+        self.events.clear()
+        self.requests, self.unacknowledged = None, False
+
+    def open_pipes(self, debugger: int, session: int) -> None:
+        folder = Path(os.environ.get("TMPDIR", "/tmp"), f"cuda-dbg/{debugger}/session{session}")
+        os.mkfifo(folder / "pipe.1000.999", 0o600)
+        self.requests = os.open(folder / "pipe.1000.999", os.O_RDONLY | os.O_NONBLOCK)
+        os.set_blocking(self.requests, True)
+        self.replies, self.callbacks = (os.open(folder / n, os.O_WRONLY) for n in ("pipe.999.1000", "pipe.1001.1002"))
+
+    def dump(self) -> None:
+        if self.gpu.warps:
+            self.dumper.dump(self.gpu)
+        if "skip_abort" not in self.dumper.flags and os.getppid() == self.program:
+            os.kill(self.program, signal.SIGABRT)
 
     def run(self) -> bool:
         """Give a resumed device one round; suspend it and tell the debugger if a warp breaks or faults."""
@@ -51,6 +100,8 @@ class Driver:
         if self.attached and (broken or self.gpu.faulted):
             self.suspended = True
             self.post(ALL_SUSPENDED, pack("<2Q", broken, self.gpu.faulted)) if self.report_suspends else self.notify()
+        elif self.gpu.faulted and self.dumper and self.dumper.on_exception:
+            self.dump()
         return moved
 
     def notify(self, terminate: bool = False) -> None:
@@ -92,17 +143,15 @@ class Driver:
 
     def cu_init(self, debugger, session, capabilities, _):
         if debugger:
-            folder = Path(os.environ.get("TMPDIR", "/tmp"), f"cuda-dbg/{debugger}/session{session}")
-            os.mkfifo(folder / "pipe.1000.999", 0o600)
-            self.requests = os.open(folder / "pipe.1000.999", os.O_RDONLY | os.O_NONBLOCK)
-            os.set_blocking(self.requests, True)
-            self.replies, self.callbacks = (
-                os.open(folder / n, os.O_WRONLY) for n in ("pipe.999.1000", "pipe.1001.1002")
-            )
+            self.open_pipes(debugger, session)
             self.report_suspends = bool(capabilities & 2)
             self.notify()  # cuda-gdb retries `initialize` at every stop
             while not self.attached:
                 yield
+        else:  # there are no dumps under a debugger
+            self.dumper = Dumper(self.program)
+            self.trigger = self.dumper.pipe and os.open(self.dumper.pipe, os.O_RDWR)
+        return str((self.dumper and self.dumper.pipe) or "").encode().ljust(512, b"\0")
 
     def cu_create(self, *_):
         yield from self.announce(CTX_CREATE, pack("<2IQ", 0, self.tid, CONTEXT))

@@ -1,6 +1,7 @@
 /* Mock libcuda.so.1: exports the symbols cuda-gdb looks up and forwards driver calls to backend.py.
  * The back end is a separate process because it must answer while ptrace holds this one stopped. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,11 +14,32 @@ uint32_t cudbgIpcFlag, cudbgRpcEnabled, cudbgApiClientPid, cudbgApiClientRevisio
     cudbgEnableLaunchBlocking, cudbgDebuggerCapabilities, cudbgReportDriverApiErrorFlags,
     cudbgEnablePreemptionDebugging; /* the last: 12.x only */
 /* It reads these, and plants internal breakpoints on the two functions. */
-uint32_t cudbgUseExternalDebugger = 1, cudbgDebuggerInitialized, cudbgAttachHandlerAvailable;
+uint32_t cudbgUseExternalDebugger = 1, cudbgDebuggerInitialized, cudbgAttachHandlerAvailable = 1, cudbgResumeForAttachDetach;
+uint64_t cudbgReportedDriverInternalErrorCode;
 void cudbgReportDriverApiError(void) {}
 void cudbgReportDriverInternalError(void) {}
 
-static int backend = -1;
+static int backend = -1, side_door = -1;
+
+/* cuda-gdb calls these two in a thread that may be in the middle of a call, so they have a socket of their own. */
+static void knock(uint32_t debugger)
+{
+    uint32_t message[2] = {debugger, cudbgSessionId};
+    send(side_door, message, sizeof message, MSG_NOSIGNAL);
+    recv(side_door, message, 1, 0);
+}
+
+void cudbgApiAttach(void)
+{
+    knock(cudbgApiClientPid);
+    cudbgDebuggerInitialized = cudbgResumeForAttachDetach = 1;
+}
+
+void cudbgApiDetach(void)
+{
+    knock(0);
+    cudbgResumeForAttachDetach = 0;
+}
 
 static int transfer(int sending, void *data, size_t size)
 {
@@ -40,23 +62,29 @@ static int call(const char *name, uint64_t a, uint64_t b, uint64_t c, const void
 
 int cuInit(unsigned flags)
 {
-    int ends[2];
-    char fd[16];
+    int ends[2], side[2];
+    char fd[16], side_fd[16];
     if (backend >= 0)
         return 0;
-    if (flags || socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
+    if (flags || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || socketpair(AF_UNIX, SOCK_STREAM, 0, side))
         return 1;
     snprintf(fd, sizeof fd, "%d", ends[1]);
+    snprintf(side_fd, sizeof side_fd, "%d", side[1]);
     if (fork() == 0) {
+        close(side[0]);
         close(ends[0]);
         setsid(); /* out of reach of the terminal's Ctrl-C */
         if (chdir(ROOT) == 0)
-            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, NULL);
+            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, side_fd, NULL);
         _exit(127);
     }
     close(ends[1]);
-    backend = ends[0];
-    int status = call("init", cudbgRpcEnabled ? cudbgApiClientPid : 0, cudbgSessionId, cudbgDebuggerCapabilities, 0, 0, 0, 0);
+    close(side[1]);
+    backend = ends[0], side_door = side[0];
+    char pipe[512] = "";
+    int status = call("init", cudbgRpcEnabled ? cudbgApiClientPid : 0, cudbgSessionId, cudbgDebuggerCapabilities, 0, 0, pipe, sizeof pipe);
+    if (*pipe) /* the real driver holds its trigger open in the program itself */
+        open(pipe, O_RDONLY | O_NONBLOCK);
     cudbgDebuggerInitialized = cudbgRpcEnabled && !status;
     return status;
 }

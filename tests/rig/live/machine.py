@@ -110,6 +110,7 @@ class Machine:
 
     def launch(self, module: Cubin, entry: int, blocks: int, threads: int, params: bytes) -> None:
         self.module, self.constants = module, bytearray(PARAMS) + params
+        self.entry, self.shape = entry, (blocks, threads)
         struct.pack_into("<6IQ8xI", self.constants, 0, threads, 1, 1, blocks, 1, 1, SHARED_WINDOW, 0xFFFDC0)
         self.code = {pc: decode(at.text) for pc, at in module.code.items()}
         per_block = -(-threads // 32)

@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from argparse import Namespace
+from contextlib import closing
+
+from cudaview.cli import output
+from cudaview.cli.opening import machine_for
+from cudaview.guard import preflight
+from cudaview.report.report import Report
+from cudaview.session.target import Target, identify, running
+
+
+def main(options: Namespace) -> int:
+    with closing(machine_for(options)) as machine:
+        target: Target | None = None
+        if options.target.isdecimal() and not machine.stat(options.target):
+            target = running(machine, int(options.target))
+        elif options.target:
+            target = identify(machine, options.target, options.args, options.host_core, options.program)
+        plan = preflight.check(machine, target, options.gdb, options.source_map, thorough=True)
+    all_clear = f"No problem found. The debugger is {plan.debugger.argv[0]}." if plan.debugger else ""
+    return output.show(Report(plan.findings, all_clear=all_clear), options)

@@ -1,0 +1,132 @@
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from cudaview.cli import screen
+from cudaview.cli.demo import demo_session
+from cudaview.cli.opening import Foreseen, machine_for, session_for
+from cudaview.errors import CudaviewError
+from cudaview.machine.base import Machine
+from cudaview.model.findings import Finding, errors, worst_first
+from cudaview.recipes.loading import Recipe
+from cudaview.recipes.results import Result, junit
+from cudaview.recipes.runner import Runner
+from cudaview.report import keys, plain
+from cudaview.report.report import Report
+from cudaview.session.session import Session
+from cudaview.session.target import Program, identify, running
+from cudaview.text import counted, printable
+
+
+def main(options: Namespace) -> int:
+    if options.schema:
+        from cudaview.recipes import schema
+
+        print(schema.render())
+        return 0
+    recipe = _validated(options)
+    if options.check:
+        print(f"{printable(options.recipe)} is valid.")
+        return 0
+    options.ssh, options.via = options.ssh or recipe.target.ssh or "", options.via or recipe.target.via or ""
+    with closing(machine_for(options)) as machine:
+        try:
+            session = _session(machine, recipe, options)
+        except Foreseen as foreseen:
+            stopped = Result("target", "check the target", 1, error=errors(foreseen.findings)[0].summary)
+            return _finish(recipe, options, [stopped], foreseen.findings, [], False)
+        return asyncio.run(_play(recipe, session, options))
+
+
+def _validated(options: Namespace) -> Recipe:
+    if not options.recipe:
+        raise CudaviewError("name a recipe: cudaview run recipe.yaml")
+    for setting in options.set:
+        if "=" not in setting:
+            raise CudaviewError(f"--set {setting}: write NAME=VALUE")
+    recipe = Recipe(Path(options.recipe), dict(setting.split("=", 1) for setting in options.set))
+    if options.junit and (Path(options.junit).is_dir() or not os.access(Path(options.junit).parent, os.W_OK)):
+        raise CudaviewError(f"--junit {options.junit}: that file cannot be written")
+    if not options.check and any(step.verb == "interactive" for step in recipe.all_steps()):
+        screen.require_terminal()
+    return recipe
+
+
+def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session:
+    def located(path: str | None) -> str:
+        """On another machine, there is no recipe for a path to be relative to."""
+        return str(recipe.path.parent / os.path.expanduser(path)) if path and not machine.name else path or ""
+
+    target = recipe.target
+    options.source_map += [(old, machine.absolute(located(new))) for old, new in (target.source_map or {}).items()]
+    if target.demo:
+        return demo_session(machine, target.demo, target.args or ())
+    if target.attach is not None:
+        return session_for(machine, running(machine, target.attach), options)
+    if target.core:
+        found = identify(machine, located(target.core), (), located(target.host_core), located(target.program))
+    else:
+        name = target.program or ""
+        found = identify(
+            machine, located(name) if "/" in name or machine.stat(located(name)) else name, target.args or ()
+        )
+    if isinstance(found, Program):
+        cwd = machine.absolute(located(target.cwd or "."))
+        if not ((info := machine.stat(cwd)) and info.kind == "folder"):
+            raise CudaviewError(f"{recipe.path}: cwd {cwd} is not a folder")
+        found = Program(found.path, found.args, target.env or {}, cwd)
+    return session_for(machine, found, options)
+
+
+async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
+    def report(result: Result) -> None:
+        if not options.json:
+            plain.write_lines(result.lines(recipe.path.name), sys.stdout)
+
+    task = asyncio.current_task()
+    assert task
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    runner = Runner(recipe, session, report, lambda: screen.show(session, options))
+    async with screen.started(session):
+        try:
+            await runner.run()
+            if session.terminal and not session.machine.lost:
+                await session.terminal.catch_up()
+        except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
+            runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
+    return _finish(recipe, options, runner.results, runner.findings, session.output.lines, runner.passed)
+
+
+def _finish(
+    recipe: Recipe,
+    options: Namespace,
+    results: Sequence[Result],
+    findings: Sequence[Finding],
+    output: Sequence[str],
+    passed: bool,
+) -> int:
+    report, bad = Report(worst_first(findings)), sum(result.status != "passed" for result in results)
+    if not passed and not bad:
+        results = [*results, Result("finding", "meet no unexpected error", 1, error=errors(findings)[-1].summary)]
+    if options.json:
+        steps = [result.keys() for result in results]
+        print(keys.render(report, recipe=recipe.name, passed=passed, steps=steps, output=list(output)))
+    else:
+        if output:
+            plain.write_lines(["", "The program's output:", *(f"  {line}" for line in output[-40:])], sys.stdout)
+        print()
+        plain.write(report, sys.stdout)
+        why = f"{counted(bad, 'step')} of {len(results):,}" if bad else "an error that no `expect` followed"
+        summary = f"passed, {counted(len(results), 'step')}" if passed else f"FAILED: {why}"
+        plain.write_lines([*[""] * bool(findings), f"{recipe.name}: {summary}"], sys.stdout)
+    if options.junit:
+        Path(options.junit).write_bytes(junit(recipe.name, str(recipe.path), results, output))
+    return int(not passed)

@@ -1,0 +1,1 @@
+"""Foresees cuda-gdb's known failures, and recognises them when they happen."""

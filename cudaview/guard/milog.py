@@ -1,0 +1,56 @@
+"""The MI traffic of a session, kept for bug reports. Only its owner can read it, and it holds no environment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+import time
+from typing import TextIO
+
+import platformdirs
+
+KEPT_LOGS, LARGEST_PART, LONGEST_LINE = 20, 4 << 20, 4000
+_SETS = re.compile(r"(\bset\s+env\w*\s+\w+).*")
+_SHOWS = re.compile(r"(\d+)-.*(\bsho\w*\s+env|\b_*environ\b|\benvp\b)")
+
+
+class MiLog:
+    """Without a folder that can be written, there is no log and `path` is empty."""
+
+    def __init__(self) -> None:
+        self.path, self._hidden_until = "", ""
+        self._file: TextIO | None = None
+        folder = platformdirs.user_state_path("cudaview") / "logs"
+        with contextlib.suppress(OSError):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            for old in sorted(folder.glob("*.mi*"))[: -KEPT_LOGS + 1]:
+                old.unlink(missing_ok=True)
+            handle, self.path = tempfile.mkstemp(".mi", time.strftime("%Y%m%d-%H%M%S-"), folder)
+            self._open(handle)
+
+    def _open(self, handle: int) -> None:
+        self._file, self._written = os.fdopen(handle, "w", 1, "utf-8", "replace"), 0
+
+    def write(self, line: str) -> None:
+        line = line[:LONGEST_LINE]
+        if shows := _SHOWS.match(line):
+            self._hidden_until = f"{shows[1]}^"
+        elif self._hidden_until and line.startswith(self._hidden_until):
+            line, self._hidden_until = f"{line.partition(',')[0]} (left out)", ""
+        elif self._hidden_until and line.startswith("~"):
+            return
+        if self._file:
+            with contextlib.suppress(OSError):  # a full disk must not end the session
+                self._written += self._file.write(_SETS.sub(r"\1 (left out)", line) + "\n")
+                if self._written > LARGEST_PART:
+                    self.close()
+                    os.replace(self.path, f"{self.path}.1")
+                    self._open(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()

@@ -1,0 +1,39 @@
+"""The processes that use CUDA."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from cudaview.machine.base import Machine
+
+_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+
+
+class Process(NamedTuple):
+    pid: int
+    rank: int | None
+    command: str
+
+
+def environment_of(machine: Machine, pid: int) -> dict[str, str]:
+    """As the process started with it. Callers take the few variables that they need, and show no others."""
+    return dict(entry.split("=", 1) for entry in machine.text(f"/proc/{pid}/environ").split("\0") if "=" in entry)
+
+
+def rank_in(env: Mapping[str, str]) -> int | None:
+    return next((int(env[name]) for name in _RANKS if env.get(name, "").isdecimal()), None)
+
+
+def using_cuda(machine: Machine) -> list[Process]:
+    """Of those that this user may look at."""
+
+    def described(pid: int) -> Process:
+        command = machine.text(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
+        return Process(pid, rank_in(environment_of(machine, pid)), command)
+
+    maps = machine.run(["sh", "-c", r"grep -ls '/libcuda\.so' /proc/[0-9]*/maps"]).output
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(described, sorted(map(int, re.findall(r"/proc/(\d+)/maps", maps)))))

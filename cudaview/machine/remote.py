@@ -1,0 +1,187 @@
+"""A machine that is reached through a Link. It needs a POSIX shell and the usual tools, and nothing of ours."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import posixpath
+import re
+import select
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from shlex import join, quote
+from typing import Literal
+
+from cudaview.errors import CudaviewError, LinkLost
+from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
+from cudaview.machine.link import Link
+from cudaview.machine.shell import Shell
+
+# In seconds: between heartbeats, until we give up on the far side, and until it gives up on us.
+BEAT, NEAR_PATIENCE, FAR_PATIENCE = 1.0, 8, 30
+
+
+class RemoteMachine(Machine):
+    tool_folders = ("/usr/local/cuda/bin",)
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.name, self._scratch = link, link.name, ""
+        self._connect()
+
+    def _connect(self) -> None:
+        self._closed = closed = threading.Event()
+        self._shell = Shell(self.link.first_shell(), lambda why: self._lose(why, closed))
+        try:
+            self._shell.ask(":")  # takes whatever a login script prints
+            self._settle_in()
+        except BaseException as error:
+            closed.set()
+            self._shell.close(0)
+            self.link.close()
+            if isinstance(error, LinkLost):
+                hint = " The prefix must pass its input on, as `docker exec -i` does." * bool(self.link.via)
+                raise CudaviewError(f"cannot reach {self.name}: {error}{hint}") from error
+            raise
+        self.lost = ""
+        self._keeper = threading.Thread(target=self._keep_alive, args=[closed], daemon=True)
+        self._keeper.start()
+
+    def _settle_in(self) -> None:
+        functions = Path(__file__).with_name("far.sh").read_text()
+        _, said = self._shell.ask(f"eval {quote(functions)}; printf '%s\\0' \"$PWD\"; cat /proc/self/environ")
+        self._home, *variables = os.fsdecode(said).split("\0")
+        self.environ = environ = dict(entry.split("=", 1) for entry in variables if "=" in entry)
+        old = f"end_all {quote(self._scratch)}; " if self._scratch else ""  # may still hold an attached process
+        parents = join(self.scratch_parents())
+        make = f'for p in {parents}; do d=$(mktemp -d "$p/cudaview-XXXXXX" 2>/dev/null) && break; done'
+        status, said = self._shell.ask(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
+        if status or not said:
+            raise CudaviewError(f"no temporary folder can be written on {self.name}. Set TMPDIR there")
+        self._scratch = os.fsdecode(said)
+        ask_login = """limited 10 "${SHELL:-sh}" -lc 'echo; env | grep ^PATH='"""
+        _, said = self._shell.ask(f"command -v cuda-gdb >/dev/null || {ask_login}")
+        if login := re.search(r"(?m)^PATH=(.*)$", os.fsdecode(said)):
+            environ["PATH"] = f"{environ.get('PATH', '')}:{login[1]}".strip(":")
+
+    def call(self, function: str, *args: str) -> bytes:
+        """The input that makes a new shell run a function of far.sh."""
+        return os.fsencode(f'd={quote(self._scratch)}; . "$d/far.sh"; {join([function, *args])}\n')
+
+    def _keep_alive(self, closed: threading.Event) -> None:
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        keeper = subprocess.Popen(self.link.shell(), 0, stdin=pipe, stdout=pipe, stderr=nowhere, start_new_session=True)
+        assert keeper.stdin and keeper.stdout
+        with contextlib.suppress(OSError):
+            keeper.stdin.write(self.call("keeper", str(FAR_PATIENCE)))
+            silent, started = 0, False  # counted in beats, since this process may itself be held up
+            while not closed.wait(BEAT):
+                if select.select([keeper.stdout], [], [], 0)[0]:
+                    if not keeper.stdout.read(1 << 16):
+                        self._lose("The far side has closed it.", closed)
+                    silent, started = 0, True
+                elif started and not self.link.watches_itself and (silent := silent + 1) * BEAT > NEAR_PATIENCE:
+                    self._lose(f"Nothing has come back for {NEAR_PATIENCE} seconds.", closed)
+                keeper.stdin.write(b"\n" * started)
+        keeper.stdin.close()
+        try:
+            keeper.wait(0 if self.lost else 20)  # while it clears up
+        except subprocess.TimeoutExpired:
+            keeper.kill()
+            keeper.wait()
+        keeper.stdout.close()
+
+    def _lose(self, why: str, closed: threading.Event) -> None:
+        if not closed.is_set():
+            self.lost = why
+            closed.set()
+            if threading.current_thread() is getattr(self, "_keeper", None):
+                self._shell.abandon(why)
+            if self.on_lost:
+                self.on_lost()
+
+    def reconnect(self) -> None:
+        self.close()
+        self._connect()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._keeper.join()
+        self._shell.close(0 if self.lost else 3)
+        self.link.close()
+
+    def describe(self) -> dict[str, str]:
+        return {key: value for key, value in (("ssh", self.link.host), ("via", join(self.link.via))) if value}
+
+    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
+        return Start(self.link.shell(), None, self.call("debugger", *_with(env, argv)))
+
+    def signal_debugger(self, pid: int, name: str) -> None:
+        self._shell.ask(f'kill -s {quote(name)} "$(cat "$d/debugger")"')
+
+    async def open_terminal(self, on_output: Callable[[bytes], None]) -> Terminal:
+        from cudaview.machine.far_terminal import FarTerminal  # asyncio is slow to import
+
+        return await FarTerminal.open(self, on_output)
+
+    def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
+        status, said = self._shell.ask(join([*(("limited", str(timeout)) if timeout else ()), *_with(env, argv)]))
+        return Finished(status, said.decode(errors="replace"))
+
+    def shell(self, line: str) -> str:
+        with contextlib.closing(Shell(self.link.shell())) as own:  # so that it holds nothing else up
+            own.ask(":")
+            return own.ask(join(["sh", "-c", line]))[1].decode(errors="replace")
+
+    def stat(self, path: str) -> FileInfo | None:
+        return self.stat_all([path])[0]
+
+    def stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
+        def info(kind: str, size: str = "", time: str = "", rights: str = "") -> FileInfo | None:
+            if kind == "-":
+                return None
+            return FileInfo(_KINDS[kind], int(size), float(time), "r" in rights, "x" in rights, "w" in rights)
+
+        return [info(*line.split()) for line in self._shell.ask(join(["describe", *paths]))[1].decode().splitlines()]
+
+    def read(self, path: str, size: int, offset: int = 0) -> bytes:
+        file = quote(self.absolute(path))
+        status, data = self._shell.ask(f"[ -r {file} ] && tail -c +{offset + 1} {file} 2>/dev/null | head -c {size}")
+        if status:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+        return data
+
+    def glob(self, pattern: str) -> list[str]:
+        said = self._shell.ask(f"""for p in {_pattern(pattern)}; do [ -e "$p" ] && printf '%s\\0' "$p"; done""")[1]
+        return sorted(os.fsdecode(said).split("\0")[:-1])
+
+    def links(self, pattern: str) -> dict[str, str]:
+        listing = f"printf '%s\\0' {_pattern(pattern)} | LC_ALL=C QUOTING_STYLE=literal xargs -0 ls -ld -- 2>/dev/null"
+        return dict(re.findall(r"(?m)^l[^/]* (/.*?) -> (.*)$", os.fsdecode(self._shell.ask(listing)[1])))
+
+    def free_space(self, folder: str) -> int | None:
+        free = re.search(r"(\d+)\s+\d+%", self.run(["df", "-Pk", "--", folder]).output)
+        return int(free[1]) << 10 if free else None
+
+    def absolute(self, path: str) -> str:
+        return posixpath.join(self._home, re.sub(r"^(\./)+", "", path))
+
+    def scratch(self) -> str:
+        return self._scratch
+
+
+_KINDS: dict[str, Literal["file", "folder", "other"]] = {"file": "file", "folder": "folder", "other": "other"}
+
+
+def _with(env: Mapping[str, str], argv: Sequence[str]) -> list[str]:
+    """env would take a program with = in its path for a variable."""
+    return ["env", *(f"{name}={value}" for name, value in env.items()), "sh", "-c", 'exec "$0" "$@"', *argv]
+
+
+def _pattern(pattern: str) -> str:
+    """All is quoted but its wildcards."""
+    return "".join(
+        part if n % 2 else part and quote(part) for n, part in enumerate(re.split(r"(\*|\[[\w-]+\])", pattern))
+    )

@@ -1,0 +1,1 @@
+"""Scripted sessions, from YAML files."""

@@ -1,0 +1,91 @@
+"""Holds what a recipe expects against what the session shows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+from cudaview.analysis.numbers import elements_in, number_in
+from cudaview.errors import CommandError, DebuggerGone
+from cudaview.model.exceptions import slug
+from cudaview.model.findings import Finding
+from cudaview.model.program import Place
+from cudaview.recipes.values import NO, YES
+from cudaview.recipes.verbs import Expect
+from cudaview.session.session import Session
+from cudaview.text import numbered
+
+
+class Check(NamedTuple):
+    what: str
+    wanted: str
+    actual: str
+    passed: bool
+
+
+def same(wanted: str, actual: str, tolerance: float = 0) -> bool:
+    word = wanted.lower()
+    theirs, ours = number_in(actual), 1 if word in YES else 0 if word in NO else number_in(wanted)
+    if ours is None or theirs is None:
+        return wanted == actual or actual.endswith((f' "{wanted}"', f" '{wanted}'")) or actual == f'"{wanted}"'
+    return ours == theirs or abs(ours - theirs) <= tolerance or (math.isnan(ours) and math.isnan(theirs))
+
+
+async def _value(session: Session, expression: str) -> str:
+    try:
+        return await session.evaluate(expression)
+    except DebuggerGone:
+        raise
+    except CommandError as error:
+        return f"<{error}>"
+
+
+async def _in_lanes(session: Session, condition: str, everywhere: bool) -> Check:
+    values = await session.lane_values(f"({condition}) ? 1 : 0")
+    lanes = {word: [lane for lane, one in values.items() if one.value == word] for word in "10"}
+    unknown = {lane: one.value for lane, one in values.items() if one.value not in lanes}
+    parts = [f"{word} in {numbered('lane', lanes[bit])}" for bit, word in (("0", "false"), ("1", "true")) if lanes[bit]]
+    parts += [f"no value in {numbered('lane', unknown)}: {next(iter(unknown.values()))}"] if unknown else []
+    passed = len(lanes["1"]) == len(values) if everywhere else bool(lanes["1"])
+    return Check(condition, f"true in {'all lanes' if everywhere else 'some lane'}", "; ".join(parts), passed)
+
+
+async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) -> AsyncIterator[Check]:
+    stop, fault = session.snapshot.stop, session.snapshot.fault
+    if expect.stop is not None:
+        reason = stop.reason.value if stop else "not started"
+        yield Check("the stop", expect.stop, f"{reason} ({stop})" if stop else reason, reason == expect.stop)
+    if expect.exception is not None:
+        name = fault.name if fault else "none"
+        yield Check("the exception", expect.exception, name, slug(name) == slug(expect.exception))
+    if expect.line is not None:
+        place = fault.place if fault else stop.place if stop else Place()
+        file, _, line = expect.line.rpartition(":")
+        in_file = not file or Place(file=file).is_in(place.file) or place.is_in(file)
+        yield Check("the line", expect.line, place.file_line or "none", in_file and place.line == int(line))
+    if expect.exit_code is not None:
+        code = stop.exit_code if stop else None
+        actual = f"none ({stop or 'not started'})" if code is None else str(code)
+        yield Check("the exit code", str(expect.exit_code), actual, code == expect.exit_code)
+    if expect.output is not None:
+        if session.terminal:
+            await session.terminal.catch_up()
+        printed = "\n".join(session.output.lines)
+        yield Check(
+            "the output", f"to hold `{expect.output}`", printed[-300:] or "empty", expect.output.strip("\n") in printed
+        )
+    if expect.finding is not None:
+        ids = [finding.id for finding in findings]
+        yield Check("the findings", expect.finding, ", ".join(ids) or "none", expect.finding in (ids or ["none"]))
+    if expect.that is not None:
+        value = await _value(session, f"({expect.that}) ? 1 : 0")
+        yield Check(expect.that, "true", {"0": "false", "1": "true"}.get(value, value), value == "1")
+    if expect.expr is not None and expect.equals is not None:
+        value, wanted, tolerance = await _value(session, expect.expr), expect.equals, expect.tolerance or 0
+        parts = [value] if len(wanted) == 1 else elements_in(value)
+        passed = len(parts) == len(wanted) and all(same(*pair, tolerance) for pair in zip(wanted, parts, strict=True))
+        yield Check(expect.expr, ", ".join(wanted) + f" within {tolerance:g}" * bool(tolerance), value, passed)
+    for condition, everywhere in ((expect.all_lanes, True), (expect.any_lane, False)):
+        if condition is not None:
+            yield await _in_lanes(session, condition, everywhere)

@@ -1,0 +1,238 @@
+"""Carries out each verb that is no loop. A method is named after its verb."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from itertools import groupby
+from pathlib import Path
+
+from cudaview.errors import CommandError
+from cudaview.model.arrays import Array, Extremes, element_named
+from cudaview.model.findings import Finding
+from cudaview.model.gpu import Focus
+from cudaview.model.snapshot import Phase
+from cudaview.model.stops import Reason, Stop
+from cudaview.recipes import expectations, verbs
+from cudaview.recipes.results import Result
+from cudaview.report.keys import known, of_place
+from cudaview.session import console
+from cudaview.session.session import Motion, Session
+from cudaview.text import numbered, short_name
+
+_SHOWN_VALUES = 64
+
+
+def _who(focus: Focus | None) -> str:
+    return f"block {focus.block} thread {focus.thread}" if focus else "the host"
+
+
+class Player:
+    def __init__(self, session: Session, folder: Path) -> None:
+        self.session, self._folder = session, folder
+        self.findings: list[Finding] = []  # about the latest stop
+        self._tracepoints: dict[int, verbs.Trace] = {}
+        self._watches: list[str] = []
+
+    # Running
+
+    @property
+    def onward(self) -> Motion:
+        return Motion.RUN if self.session.tracker.state.phase is Phase.IDLE else Motion.CONTINUE
+
+    async def move(self, result: Result, motion: Motion, location: str = "") -> Stop:
+        await self.session.resume(motion, location)
+        return await self._arrive(result)
+
+    async def _arrive(self, result: Result, interrupting: asyncio.Event | None = None) -> Stop:
+        """Waits for a stop that is no tracepoint."""
+        while (stop := await self.session.next_stop()).breakpoint in self._tracepoints:
+            trace = self._tracepoints[stop.breakpoint or 0]
+            result.log.append(f"trace {stop.place}, {_who(stop.focus)}")
+            await self._log_values(result, trace.print or ())
+            await self._log_lanes(result, trace.lanes or ())
+            if interrupting and interrupting.is_set():
+                break
+            await self.session.resume(Motion.CONTINUE)
+        self.findings = [
+            one for one in self.session.snapshot.findings if one not in self.session.tracker.state.findings
+        ]
+        result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
+        await self._log_values(result, () if stop.ended else tuple(self._watches))
+        at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
+        place = stop.fault.place if stop.fault else stop.place
+        exception = stop.fault and stop.fault.name
+        result.value = known(
+            stop=stop.reason.value, exception=exception, exit_code=stop.exit_code, **of_place(place), **at
+        )
+        return stop
+
+    async def _moves(self, result: Result, motion: Motion, times: int | None) -> None:
+        for _ in range(1 if times is None else times):
+            if (await self.move(result, motion)).reason in (Reason.EXIT, Reason.KILLED, Reason.EXCEPTION):
+                break
+
+    async def do_run(self, result: Result, keys: verbs.Bare) -> None:
+        await self.move(result, Motion.RUN)
+
+    async def do_continue(self, result: Result, keys: verbs.Times) -> None:
+        await self._moves(result, Motion.CONTINUE, keys.times)
+
+    async def do_next(self, result: Result, keys: verbs.Times) -> None:
+        await self._moves(result, Motion.NEXT, keys.times)
+
+    async def do_step(self, result: Result, keys: verbs.Times) -> None:
+        await self._moves(result, Motion.STEP, keys.times)
+
+    async def do_stepi(self, result: Result, keys: verbs.Times) -> None:
+        await self._moves(result, Motion.INSTRUCTION, keys.times)
+
+    async def do_finish(self, result: Result, keys: verbs.Bare) -> None:
+        await self.move(result, Motion.FINISH)
+
+    async def do_until(self, result: Result, keys: verbs.At) -> None:
+        await self.move(result, Motion.UNTIL, keys.at)
+
+    async def do_interrupt(self, result: Result, keys: verbs.Interrupt) -> None:
+        async def insist() -> None:
+            await asyncio.sleep(keys.after)
+            due.set()
+            with contextlib.suppress(CommandError):
+                while True:  # the second time stops a program that blocks SIGINT
+                    if self.session.tracker.state.phase is Phase.RUNNING:
+                        await self.session.interrupt()
+                    await asyncio.sleep(2)
+
+        due = asyncio.Event()
+        await self.session.resume(self.onward)
+        timer = asyncio.create_task(insist())
+        try:
+            await self._arrive(result, due)
+        finally:
+            timer.cancel()
+
+    # Breakpoints and focus
+
+    async def do_break(self, result: Result, keys: verbs.Break) -> None:
+        result.value = (await self.session.add_breakpoint(keys.at, keys.condition or "")).number
+
+    async def do_trace(self, result: Result, keys: verbs.Trace) -> None:
+        await self.do_break(result, keys)
+        self._tracepoints[result.value] = keys
+
+    async def do_break_on_launch(self, result: Result, keys: verbs.Switch) -> None:
+        await self.session.set_break_on_launch(keys.on != 0)
+
+    async def do_delete(self, result: Result, keys: verbs.At) -> None:
+        there = [one for one in self.session.tracker.state.breakpoints if keys.at in ("all", one.request)]
+        if not there and keys.at != "all":
+            raise CommandError(f"There is no breakpoint at {keys.at}. Write it as it was set.")
+        for one in there:
+            await self.session.delete_breakpoint(one.number)
+
+    async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
+        session = self.session
+        if keys.on == "fault":
+            await session.focus_fault()
+        elif keys.on == "host" or keys.host_thread is not None:
+            await session.focus_host(keys.host_thread)
+        elif keys.given("kernel", "block", "thread"):
+            block, thread = (None if numbers is None else numbers.dim3 for numbers in (keys.block, keys.thread))
+            await session.focus_thread(block, thread, keys.kernel)
+        elif keys.given("on", "device", "sm", "warp", "lane"):
+            await session.focus_hardware(keys.device, keys.sm, keys.warp, keys.lane)
+        if keys.frame is not None:
+            await session.select_frame(keys.frame)
+            if session.tracker.state.frame_index != keys.frame:
+                raise CommandError(f"There is no frame {keys.frame}.")
+        result.log.append(_who(session.tracker.state.focus))
+
+    # Looking
+
+    async def _log_values(self, result: Result, expressions: tuple[str, ...], strict: bool = False) -> dict[str, str]:
+        values = {}
+        for expression in expressions:
+            try:
+                values[expression] = await self.session.evaluate(expression)
+            except CommandError as error:
+                if strict or self.session.tracker.state.failure:
+                    raise
+                values[expression] = f"<{error}>"
+            result.log.append(f"{expression} = {values[expression]}")
+        return values
+
+    async def _log_lanes(self, result: Result, expressions: tuple[str, ...]) -> dict[str, dict[int, str]]:
+        found = {}
+        for expression in expressions:
+            values = await self.session.lane_values(expression)
+            found[expression] = {lane: f"<{one.value}>" if one.error else one.value for lane, one in values.items()}
+            for value, run in groupby(found[expression].items(), lambda pair: pair[1]):
+                result.log.append(f"{numbered('lane', dict(run))}: {expression} = {value}")
+            if all(one.error for one in values.values()):
+                raise CommandError(f"`{expression}` has a value in no lane.")
+        return found
+
+    async def do_print(self, result: Result, keys: verbs.Expressions) -> None:
+        result.value = await self._log_values(result, keys.expr, strict=True)
+
+    async def do_lanes(self, result: Result, keys: verbs.Expressions) -> None:
+        result.value = await self._log_lanes(result, keys.expr)
+
+    async def do_watch(self, result: Result, keys: verbs.Expressions) -> None:
+        for expression in keys.expr:
+            await self.session.watch(expression)
+        self._watches = self.session.reader.watches
+        if self.session.tracker.state.phase is Phase.STOPPED:
+            result.value = await self._log_values(result, keys.expr)
+
+    async def do_backtrace(self, result: Result, keys: verbs.Bare) -> None:
+        frames = await self.session.frames()
+        result.log += [f"#{n} {short_name(at.function)} {at.file_line}".rstrip() for n, at in enumerate(frames)]
+        result.value = [of_place(frame) for frame in frames]
+
+    async def do_memory(self, result: Result, keys: verbs.Memory) -> None:
+        from cudaview.session import arrays  # NumPy is slow to import
+
+        asked = Array(keys.expr, element_named(keys.type or ""), tuple(keys.shape or ()), keys.space or "")
+        array, extremes = await self.session.locate_array(asked), Extremes()
+        shown = [str(value) for value in await arrays.values(self.session, array, 0, _SHOWN_VALUES)]
+        async for page in arrays.pages(self.session, array):
+            arrays.include(extremes, page)
+        rows = [f"[{at}] {' '.join(shown[at : at + 8])}" for at in range(0, len(shown), 8)]
+        result.log += [str(array), str(extremes), *rows, *["…"] * (array.count > len(shown))]
+        result.value = known(
+            min=extremes.low, max=extremes.high, nan=extremes.nans, inf=extremes.infinities, first=shown
+        )
+        if keys.save:
+            await arrays.save(self.session, array, self._folder / keys.save)
+
+    async def do_dump(self, result: Result, keys: verbs.Dump) -> None:
+        path = keys.file if self.session.machine.name else str(self._folder / keys.file)
+        result.value = await self.session.save_dump(path, bool(keys.memory))
+        result.log.append(f"Saved {result.value}")
+
+    async def do_input(self, result: Result, keys: verbs.Line) -> None:
+        if not self.session.terminal:
+            raise CommandError("Only a program that cudaview launches can be typed to.")
+        self.session.terminal.write(keys.text.removesuffix("\n").encode() + b"\n")
+
+    async def do_echo(self, result: Result, keys: verbs.Line) -> None:
+        result.value = keys.text
+        result.log += keys.text.splitlines() * ("\n" in keys.text.strip())  # one line is in the title already
+
+    async def do_gdb(self, result: Result, keys: verbs.Line) -> None:
+        lines: list[str] = []
+        for line in keys.text.strip().splitlines():
+            lines.append(line)
+            if console.is_complete(lines):
+                stop = self.session.tracker.state.stop
+                result.log += (await self.session.execute(lines[0], lines[1:])).splitlines()
+                state, lines = self.session.tracker.state, []
+                if state.phase is Phase.RUNNING or (state.stop and state.stop is not stop):
+                    await self._arrive(result)
+        if lines:
+            raise CommandError(f"`{lines[0]}` opens a block, which needs its lines and `end`.")
+
+    async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
+        await self.session.settled()
+        result.checks = [check async for check in expectations.checks(self.session, keys, self.findings)]

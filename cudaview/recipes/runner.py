@@ -1,0 +1,173 @@
+"""Takes a recipe's steps in order, through its loops, time limits and steps for an exception."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+
+from cudaview.errors import CommandError, CudaviewError
+from cudaview.model.findings import Finding, errors
+from cudaview.model.snapshot import Snapshot
+from cudaview.model.stops import Reason, Stop
+from cudaview.recipes import verbs
+from cudaview.recipes.loading import Recipe, Step
+from cudaview.recipes.player import Player
+from cudaview.recipes.results import Result
+from cudaview.session.session import Session
+from cudaview.text import counted
+
+MOST_RESULTS = 100_000
+Counters = dict[str, str]
+
+
+class _Ended(Exception):
+    """A step could not be carried out, so the later ones would mean nothing."""
+
+
+class Runner:
+    def __init__(
+        self,
+        recipe: Recipe,
+        session: Session,
+        report: Callable[[Result], None],
+        show_screen: Callable[[], Awaitable[object]],
+    ) -> None:
+        self.recipe, self.session, self._report, self._show_screen = recipe, session, report, show_screen
+        self.player = Player(session, recipe.path.absolute().parent)
+        self.results: list[Result] = []
+        self.findings: list[Finding] = []
+        self._unexpected: list[Finding] = []  # errors that no expectation has looked at
+        self._handled: Stop | None = None
+        self._current = Result("", "", 0)  # of the turn of a loop that is beginning
+        self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
+        if recipe.timeout:
+            self._deadlines.append((time.monotonic() + recipe.timeout, "The recipe", recipe.timeout))
+
+    @property
+    def passed(self) -> bool:
+        return not self._unexpected and all(result.status == "passed" for result in self.results)
+
+    async def run(self) -> None:
+        try:
+            await self._attempt(Result("target", "open the target", 1), self._opened, None, silent=True)
+            await self._on_exception()
+            await self._steps(self.recipe.steps, {}, 0)
+        except _Ended:
+            pass
+        self.findings += [one for one in self.session.snapshot.findings if one not in self.findings]
+
+    async def _opened(self, result: Result) -> None:
+        snapshot = await self.session.loaded()
+        if snapshot.failure:
+            raise CommandError(f"{snapshot.failure.summary}.")
+        self.player.findings = [one for one in snapshot.findings if one not in self.session.tracker.state.findings]
+        self.findings += self.player.findings  # a dump's fault is no news
+
+    async def _steps(self, steps: Sequence[Step], counters: Counters, depth: int) -> None:
+        for written in steps:
+            step = self.recipe.in_loop(written, counters)
+            result = Result(step.verb, step.title, step.line, depth)
+            if isinstance(step.keys, verbs.Repeat | verbs.ForEach):
+                await self._loop(step, counters, depth)
+            elif step.verb == "interactive":
+                began = time.monotonic()
+                await self._show_screen()
+                self._deadlines = [(at + time.monotonic() - began, who, limit) for at, who, limit in self._deadlines]
+                self._record(result)
+            else:
+                action = getattr(self.player, f"do_{step.verb}")
+                await self._attempt(result, lambda result: action(result, step.keys), step.timeout)  # noqa: B023
+                await self._on_exception()
+
+    async def _attempt(
+        self, result: Result, work: Callable[[Result], Awaitable[object]], timeout: float | None, silent: bool = False
+    ) -> None:
+        began, timeout = time.monotonic(), timeout or (None if silent else self.recipe.step_timeout)
+        limit = min([*self._deadlines, *([(began + timeout, "The step", timeout)] if timeout else [])], default=None)
+        try:
+            if len(self.results) >= MOST_RESULTS:
+                raise CommandError(f"The recipe has taken {counted(MOST_RESULTS, 'step')}, which is the limit.")
+            await (asyncio.wait_for(work(result), limit[0] - began) if limit else work(result))
+        except asyncio.TimeoutError:
+            assert limit
+            result.error = f"{limit[1]} timed out after {limit[2]:g} s."
+        except CudaviewError as error:
+            result.error = str(error).replace(" with r.", " with `run`.").replace(" Restart it with R.", "")
+        result.seconds = time.monotonic() - began
+        new = [one for one in self.player.findings if one not in self.findings]
+        self.findings += new
+        self._unexpected = [] if result.checks else self._unexpected + errors(new)
+        if result.error or not silent:
+            self._record(result)
+        if result.error:
+            raise _Ended
+
+    def _record(self, result: Result) -> None:
+        self.results.append(result)
+        self._report(result)
+
+    async def _on_exception(self) -> None:
+        stop = self.session.tracker.state.stop
+        if stop and stop.reason in (Reason.EXCEPTION, Reason.SIGNAL) and stop is not self._handled:
+            self._handled = stop
+            await self._steps(self.recipe.on_exception, {}, 1)
+
+    async def _loop(self, step: Step, counters: Counters, depth: int) -> None:
+        keys, turns = step.keys, self._turns(step)
+        limit = keys.times if isinstance(keys, verbs.Repeat) else keys.limit
+        own = [(time.monotonic() + step.timeout, "The loop", step.timeout)] if step.timeout else []
+        self._deadlines += own
+        before = self.session.tracker.state
+        for number in itertools.count() if limit is None else range(limit):
+            result = Result(step.verb, f"{step.title}: turn {number + 1}", step.line, depth)
+            turn: list[Counters] = []
+
+            async def begin(result: Result, turn: list[Counters] = turn) -> None:
+                self._current = result
+                if (following := await anext(turns, None)) is not None:
+                    turn.append(following)
+
+            await self._attempt(result, begin, self.recipe.step_timeout, silent=True)
+            if turn or result.log:
+                result.title = result.title if turn else f"{step.title}: ended"
+                self._record(result)
+            await self._on_exception()
+            if not turn:
+                break
+            await self._steps(step.body, counters | {"i": str(number)} | turn[0], depth + 1)
+        del self._deadlines[len(self._deadlines) - len(own) :]
+        if self.session.tracker.state.stop is before.stop and getattr(keys, "of", "") in ("warp", "lane"):
+            back = Result(step.verb, "go back to the focus", step.line, depth)
+            await self._attempt(back, lambda result: self._go_back(before), None, silent=True)
+
+    async def _go_back(self, before: Snapshot) -> None:
+        at = before.focus
+        await (self.session.focus_hardware(at.device, at.sm, at.warp, at.lane) if at else self.session.focus_host())
+        await self.session.select_frame(before.frame_index)
+
+    async def _turns(self, step: Step) -> AsyncIterator[Counters]:
+        """Moves the focus or the program for each turn, and gives that turn's variables."""
+        session, subject = self.session, getattr(step.keys, "of", "")
+        while not subject:
+            yield {}
+        if subject == "hit":
+            for hit in itertools.count(1):
+                if hit > 1 or not (stop := session.tracker.state.stop) or stop.reason is not Reason.BREAKPOINT:
+                    stop = await self.player.move(self._current, self.player.onward)
+                if stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
+                    return
+                yield {"hit": str(hit)}
+        warps, focus = await session.warps(), session.tracker.state.focus
+        if subject == "warp":
+            seats = [(warp.device, warp.sm, warp.slot, warp.first_lane) for warp in warps]
+        elif focus:
+            (warp,) = (one for one in warps if one[:3] == (focus.device, focus.sm, focus.warp))
+            seats = [(*warp[:3], lane) for lane in range(32) if warp.valid >> lane & 1]
+        else:
+            raise CommandError("The focus is on the host, which has no lanes.")
+        for device, sm, slot, lane in seats:
+            at = await session.focus_hardware(device, sm, slot, lane)
+            self._current.log.append(f"block {at.block} thread {at.thread}")
+            yield {"sm": str(sm), "warp": str(slot), "lane": str(lane)}

@@ -1,0 +1,111 @@
+"""The kinds of value in a recipe. Each is made from the text that its author typed, not from YAML's guess at it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar
+
+from cudaview.model.gpu import Dim3
+
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+_SCALAR = {"type": ["string", "number", "boolean"]}
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    raise ValueError(
+        "needs a value" if value is None else "takes one value. Put quotes round text with `: `, `{` or `[`"
+    )
+
+
+def integer(text: str) -> int:
+    """In decimal, whatever zeros lead it, or with 0x or 0b."""
+    return int(text, 0 if re.match(r"[-+]?0[a-zA-Z]", text) else 10)
+
+
+class Text(str):
+    SCHEMA: ClassVar[dict[str, Any]] = _SCALAR
+
+    @classmethod
+    def of(cls, value: object) -> Text:
+        if "\0" in (text := _scalar(value)):
+            raise ValueError("cannot hold a NUL character")
+        return cls(text)
+
+
+class Texts(tuple[str, ...]):
+    SCHEMA: ClassVar[dict[str, Any]] = {"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}
+
+    @classmethod
+    def of(cls, value: object) -> Texts:
+        return cls(map(Text.of, value if isinstance(value, list) else [value]))
+
+
+class Whole(int):
+    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["integer", "string"], "minimum": 0}
+
+    @classmethod
+    def of(cls, value: object) -> Whole:
+        if not re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,20}(_\d{3})*", text := _scalar(value)):
+            raise ValueError(f"takes a whole number, not `{text}`")
+        return cls(integer(text))
+
+
+class Amount(float):
+    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["number", "string"], "minimum": 0}
+
+    @classmethod
+    def of(cls, value: object) -> Amount:
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text := _scalar(value)):
+            raise ValueError(f"takes a number such as 0.5 or 1e-3, not `{text}`")
+        return cls(text)
+
+
+class Seconds(float):
+    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["number", "string"], "examples": [30, "500ms", "2m"]}
+
+    @classmethod
+    def of(cls, value: object) -> Seconds:
+        if not (match := re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e-?\d)?) ?(ms|s|m|min|h|)", text := _scalar(value))):
+            raise ValueError(f"takes a time such as 30, 500ms, 90s or 2m, not `{text}`")
+        return cls(float(match[1]) * {"ms": 0.001, "m": 60, "min": 60, "h": 3600}.get(match[2], 1))
+
+
+class Flag(int):
+    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["boolean", "string"]}
+
+    @classmethod
+    def of(cls, value: object) -> Flag:
+        if (text := _scalar(value).lower()) not in (*YES, *NO, "0", "1"):
+            raise ValueError(f"takes true or false, not `{value}`")
+        return cls(text in (*YES, "1"))
+
+
+class Numbers(tuple[int, ...]):
+    """A number, or up to three in a list or as `(1,0,0)`."""
+
+    SCHEMA: ClassVar[dict[str, Any]] = {
+        "anyOf": [Whole.SCHEMA, {"type": "array", "items": Whole.SCHEMA, "maxItems": 3}]
+    }
+
+    @classmethod
+    def of(cls, value: object) -> Numbers:
+        parts = value if isinstance(value, list) else re.split(r"\s*,\s*", _scalar(value).strip("() "))
+        if not 1 <= len(parts) <= 3:
+            raise ValueError("takes one to three numbers, as in [1, 0, 0]")
+        return cls(int(Whole.of(part)) for part in parts)
+
+    @property
+    def dim3(self) -> Dim3:
+        return Dim3(*self)
+
+
+class Table(dict[str, str]):
+    SCHEMA: ClassVar[dict[str, Any]] = {"type": "object", "additionalProperties": _SCALAR}
+
+    @classmethod
+    def of(cls, value: object) -> Table:
+        if not isinstance(value, dict):
+            raise ValueError("takes `NAME: value` pairs")
+        return cls({name: Text.of("" if text is None else text) for name, text in value.items()})

@@ -1,0 +1,36 @@
+"""For an issue tracker. Text from programs and dumps can start no link, tag, mention or emphasis."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from cudaview.report.report import Report, group_lines, origin
+from cudaview.text import printable
+
+
+def render(report: Report) -> str:
+    parts = []
+    for finding in report.findings:
+        times = f" ({finding.count:,} times)" * (finding.count > 1)
+        parts.append(f"### {finding.severity.value.title()}: {_text(finding.summary)}{times} (`{finding.id}`)")
+        points = [*finding.evidence, origin(finding), *(f"Inferred: {one}" for one in finding.inferred)]
+        parts.append("\n".join(f"- {_text(point)}" for point in points if point))
+        parts += [_block(title, lines) for title, lines in finding.exhibits]
+        parts.append(finding.fix and f"**Fix:** {_text(finding.fix)}")
+    if not report.findings:
+        parts.append(_text(report.all_clear))
+    if report.groups:
+        parts.append(_block("Threads by place", group_lines(report.groups)))
+    return "\n\n".join(filter(None, parts))
+
+
+def _text(text: str) -> str:
+    # GitHub finds mentions after it has removed escapes, so those are broken by a comment.
+    return re.sub(r"[\\`*_\[\]<>&#|~$]|:(?=//)", r"\\\g<0>", printable(text)).replace("@", "@<!-- -->")
+
+
+def _block(title: str, lines: Sequence[str]) -> str:
+    body = "\n".join(map(printable, lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"**{_text(title)}**\n\n{fence}\n{body}\n{fence}"

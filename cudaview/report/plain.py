@@ -1,0 +1,50 @@
+"""For a terminal or a log file. Every line passes through `printable`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from cudaview.model.findings import Severity
+from cudaview.report.report import Report, group_lines, origin
+from cudaview.text import printable
+
+_COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1"}
+
+
+def write(report: Report, out: TextIO) -> None:
+    colored = out.isatty() and not os.environ.get("NO_COLOR")
+    width = min(shutil.get_terminal_size().columns, 110) if out.isatty() else 0
+    for line, color in _lines(report, width):
+        print(f"\x1b[{color}m{printable(line)}\x1b[m" if color and colored else printable(line), file=out)
+
+
+def write_lines(lines: Iterable[str], out: TextIO) -> None:
+    print("\n".join(map(printable, lines)), file=out, flush=True)
+
+
+def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
+    def paragraph(text: str, color: str = "", indent: str = "  ") -> Iterator[tuple[str, str]]:
+        wrapper = textwrap.TextWrapper(width, indent, "    ", break_long_words=False, break_on_hyphens=False)
+        yield from ((line, color) for line in (wrapper.wrap(text) if width else [indent + text]) if text)
+
+    for number, finding in enumerate(report.findings):
+        yield from [("", "")] * bool(number)
+        times = f" ({finding.count:,} times)" * (finding.count > 1)
+        headline = f"{finding.severity.value}: {finding.summary}{times} [{finding.id}]"
+        yield from paragraph(headline, _COLORS[finding.severity], "")
+        for sentence in (*finding.evidence, origin(finding)):
+            yield from paragraph(sentence)
+        for sentence in finding.inferred:
+            yield from paragraph(f"Inferred: {sentence}")
+        for title, lines in finding.exhibits:
+            yield from [("", ""), (f"  {title}", "1"), *((f"    {line}", "") for line in lines)]
+        if finding.fix:  # unwrapped, so that a command in it can be pasted
+            yield from [("", "")] * bool(finding.exhibits) + [(f"  Fix: {finding.fix}", "32")]
+    if not report.findings and report.all_clear:
+        yield report.all_clear, ""
+    if report.groups:
+        yield from [("", ""), ("Threads by place", "1"), *((line, "") for line in group_lines(report.groups))]

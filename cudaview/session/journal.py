@@ -1,0 +1,60 @@
+"""What has been done in a session, as the steps of a recipe."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from cudaview.errors import CommandError
+from cudaview.machine.base import Machine
+from cudaview.session.target import Attach, Dump, Target
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.steps: list[Any] = []
+        self.demo = ""  # its name, if the target is one
+        self._resumed_at, self._resumed_step = 0.0, 0
+
+    def add(self, verb: str, value: Any = None) -> None:
+        """Of several moves of the focus, only the last matters."""
+        if verb == "focus" and "frame" not in value:
+            while self.steps and isinstance(self.steps[-1], dict) and "focus" in self.steps[-1]:
+                self.steps.pop()
+        self.steps.append(verb if value is None else {verb: value})
+
+    def resumed(self, verb: str, location: str) -> None:
+        self._resumed_at, self._resumed_step = time.monotonic(), len(self.steps)
+        self.add(verb, location or None)
+
+    def interrupted(self) -> None:
+        if self._resumed_step < len(self.steps):
+            self.steps[self._resumed_step] = {"interrupt": {"after": f"{time.monotonic() - self._resumed_at:.1f}s"}}
+
+    def save(self, path: Path, machine: Machine, target: Target) -> None:
+        import yaml
+
+        def relative(file: str) -> str:
+            return file if machine.name else os.path.join(".", os.path.relpath(file, path.absolute().parent))
+
+        named: dict[str, Any]
+        if self.demo:
+            named = {"demo": self.demo}
+        elif isinstance(target, Attach):
+            named = {"attach": target.pid}
+        elif isinstance(target, Dump):
+            files = {"core": target.path, "host_core": target.host_core, "program": target.program}
+            named = {key: relative(file) for key, file in files.items() if file}
+        else:
+            named = {"program": relative(target.path), "args": list(target.args), "env": dict(target.env)}
+            named["cwd"] = target.cwd if machine.name else os.path.relpath(target.cwd or ".", path.absolute().parent)
+        named = {key: value for key, value in (named | machine.describe()).items() if value and value != "."}
+        recipe = {"version": 1, "target": named, "steps": self.steps}
+        text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True, width=10**6)
+        try:
+            with open(path, "x", encoding="utf-8") as file:
+                file.write(text.replace("${", "$${"))
+        except OSError as error:
+            raise CommandError(f"{path} cannot be written: {error.strerror}.") from error

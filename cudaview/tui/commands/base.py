@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from cudaview.errors import CommandError
+from cudaview.tui.dialogs import Choice
+
+if TYPE_CHECKING:
+    from cudaview.tui.app import CudaviewApp
+
+
+class Base:
+    def __init__(self, app: CudaviewApp) -> None:
+        self.app, self.session, self.workspace = app, app.session, app.workspace
+
+    def _then(self, name: str) -> Callable[[str], None]:
+        return lambda text: self.app.perform(name, text)
+
+    async def _choose(self, title: str, text: str, **answers: str) -> str:
+        return await self.app.push_screen_wait(Choice(self.app.look, title, text, answers))
+
+    def _under_cursor(self) -> str:
+        if location := self.workspace.source.location():
+            return location
+        raise CommandError("There is no line under the cursor. Press B to name a place.")

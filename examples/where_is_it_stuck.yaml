@@ -1,0 +1,14 @@
+# Interrupts a kernel that hangs, and shows where its warps are.
+#   nvcc -g -G -o spin spin.cu && cudaview run where_is_it_stuck.yaml --set wait=5s
+vars: {program: ./spin, wait: 1s}
+target: {program: "${program}"}
+steps:
+  - break_on_launch
+  - run
+  - interrupt: {after: "${wait}"}
+  - expect: {stop: interrupt}
+  - for_each:
+      of: warp
+      limit: 8
+      steps:
+        - backtrace
