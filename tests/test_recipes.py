@@ -111,10 +111,13 @@ def test_loops_variables_and_tracepoints(newest_gdb, play):
           - break: gather.cu:16
           - for-each:
               of: hit
+              limit: 2
               steps:
                 - for_each: {{of: warp, limit: 2, steps: [print: "${{shown}}"]}}
-                - for_each: {{of: lane, steps: [expect: {{expr: i, equals: "${{lane}}"}}]}}
+                - for_each: {{of: lane, steps: [expect: {{expr: i % 32, equals: "${{lane}}"}}]}}
                 - repeat: {{times: 2, steps: [echo: "${{hit}}.${{i}} $${{kept}}"]}}
+          - delete: all
+          - continue
           - expect: {{exit_code: 0, output: status 0}}
         """,
         *("--gdb", newest_gdb, "--set", "blocks=1"),

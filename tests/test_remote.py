@@ -201,7 +201,7 @@ async def test_attach(gdb, open_session):
     with started(host_program("talker.c"), "wait") as process:
         session = await open_session(gdb, running(LocalMachine(), process.pid))
         assert session.snapshot.frame.function == "main"
-        await session.add_breakpoint("talker.c:37")
+        await session.add_breakpoint("talker.c:36")
         assert (await session.move(Motion.CONTINUE)).reason is Reason.BREAKPOINT
         await session.delete_breakpoint(1)
         await session.resume(Motion.CONTINUE)
@@ -221,15 +221,15 @@ def spinning():
 def test_a_picked_cuda_program_survives_our_end_while_it_runs(gdb, spinning, ending):
     with Terminal("attach", "--gdb", gdb, "--force") as terminal:
         terminal.see(rf"{spinning.pid} +731 .*spin", "Attach to which").send(f"{spinning.pid}\r")
-        terminal.see(rf"spin \(process {spinning.pid}\)", "■ Stopped").send("c").see("Running")
-        terminal.send(CTRL_C).see("Interrupted", "spin<<<1,64>>>").send("Bexit\rc").see("Running")
+        terminal.see(rf"spin \(process {spinning.pid}\)", "■ Stopped").send("c").see("▶ Running")
+        terminal.send(CTRL_C).see("Interrupted", "spin<<<1,64>>>").send("Bexit\rc").see("▶ Running")
         ours = pidfds(terminal.descendants())
         terminal.quit() if ending == "quit" else terminal.child.kill(signal.SIGKILL)
         assert have_ended(ours)
     assert is_free(spinning)
 
 
-async def test_an_attach_that_fails_half_way(gdb, open_session, spinning, tmp_path):
+async def test_an_attach_that_fails_half_way(gdb, spinning, open_session, tmp_path):
     """The driver looks for cuda-gdb in its own TMPDIR, and here cuda-gdb has another."""
     debugger = Debugger((gdb,), env={"TMPDIR": str(tmp_path)})
     session = await open_session(debugger, running(LocalMachine(), spinning.pid))

@@ -311,6 +311,8 @@ The machine:
     severity: error
     summary: cuda-gdb could not finish attaching
     fix: "Press R to try again, or launch the program under cudaview. For a hang, start it with: cudaview catch COMMAND"
+    pattern: 'Failed to attach in time'
+    fatal: true
     tested: real
   display-gpu:
     severity: warning
@@ -456,7 +458,7 @@ Failures in a session:
     severity: error
     summary: cuda-gdb crashed
     fix: *restart
-    pattern: '^Fatal signal: |^A fatal error internal to GDB'
+    pattern: '^Fatal signal: |^A fatal error internal to GDB|^cuda-gdb has received a SIG'
     fatal: true
     tested: real
   debugger-ended:

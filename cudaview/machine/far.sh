@@ -3,7 +3,7 @@
 
 end_step() {  # FOLDER FILE SIGNAL
     [ -s "$1/$2" ] && kill -s "$3" "$(cat "$1/$2")"
-    for _ in 1 2 3 4 5 6; do [ -s "$1/debugger" ] && sleep 1; done
+    for _ in 1 2 3 4 5 6; do [ -s "$1/debugger" ] && kill -0 "$(cat "$1/debugger")" && sleep 1; done
 }
 
 end_debugger() {  # FOLDER. One that is attached lets go once its input ends. On TERM, any other kills its program.
@@ -21,7 +21,7 @@ end_all() {  # FOLDER
 tracked() {  # NAME COMMAND... The id is removed as the process ends, so it never names another.
     file=$d/$1
     shift
-    trap : HUP
+    trap : HUP PIPE
     sh -c 'echo $$ >"$0"; exec "$@"' "$file" "$@"
     status=$?
     rm -f "$file"
@@ -48,6 +48,7 @@ keeper() {  # SECONDS. Answers each heartbeat, and ends everything when they sto
 }
 
 hold_terminal() {  # MARK. Keeps a terminal open without reading from it.
+    stty sane 2>/dev/null
     echo "$1 $(tty)"
     tracked "terminal$$.pid" sleep 2147483647
 }
@@ -56,10 +57,12 @@ hold_pipes() {  # MARK. Where no terminal is to be had.
     rm -f "$d/in" "$d/out"
     mkfifo "$d/in" "$d/out" || exit
     exec 3<>"$d/in" 4<>"$d/out"
-    cat <&4 &
+    cat <&4 3<&- &
+    echo $! >"$d/output$$.pid"
     echo "$1 pipes"
     cat >&3
     kill $!
+    rm -f "$d/output$$.pid"
     exit
 }
 

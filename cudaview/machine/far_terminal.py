@@ -67,7 +67,7 @@ class FarTerminal:
         ours, held = (_HARMLESS, self._mark), b""
         while data := await self._process.stdout.read(1 << 16):
             whole = held + data
-            data = whole.replace(_HARMLESS, b"").replace(self._mark, b"")
+            data = whole.replace(self._mark, b"").replace(_HARMLESS, b"")
             # Either may come in pieces.
             cut = next(
                 (at for text in ours if (at := data.rfind(text[:1])) >= 0 and text.startswith(data[at:])), len(data)

@@ -73,9 +73,13 @@ async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
     return replies.stop(await mi.call(f"-target-select {target}", aloud=True))
 
 
-async def attach(mi: Controller, pid: int) -> str:
-    """What cuda-gdb complained of. 13.2 never answers an attach, so the answer to the next command stands for it."""
-    attached = mi.send(f"-target-attach {pid}", aloud=True)
+async def attach(mi: Controller, pid: int, version: tuple[int, ...]) -> str:
+    """What cuda-gdb complained of. 13.2 never answers an attach, so the answer to the next command marks its end."""
+    if (12, 0) <= version < (13, 0):
+        # 12.9 can crash on a stale token as the driver resumes the program, unless a block keeps the command open.
+        attached = mi.send(console("if 1"), aloud=True, body=[f"attach {pid}", "end"])
+    else:  # 13.2 crashes on that block
+        attached = mi.send(f"-target-attach {pid}", aloud=True)
     probe = await mi.send("-list-features", aloud=True)
     return ((await attached).checked().log + probe.log).strip()
 

@@ -42,12 +42,12 @@ async def _value(session: Session, expression: str) -> str:
 
 
 async def _in_lanes(session: Session, condition: str, everywhere: bool) -> Check:
-    values = await session.lane_values(f"({condition}) ? 1 : 0")
-    lanes = {word: [lane for lane, one in values.items() if one.value == word] for word in "10"}
-    unknown = {lane: one.value for lane, one in values.items() if one.value not in lanes}
-    parts = [f"{word} in {numbered('lane', lanes[bit])}" for bit, word in (("0", "false"), ("1", "true")) if lanes[bit]]
+    values = await session.lane_values(f"!!({condition})")
+    lanes = {bit: [lane for lane, one in values.items() if number_in(one.value) == bit] for bit in (0, 1)}
+    unknown = {lane: one.value for lane, one in values.items() if number_in(one.value) is None}
+    parts = [f"{word} in {numbered('lane', lanes[bit])}" for bit, word in enumerate(("false", "true")) if lanes[bit]]
     parts += [f"no value in {numbered('lane', unknown)}: {next(iter(unknown.values()))}"] if unknown else []
-    passed = len(lanes["1"]) == len(values) if everywhere else bool(lanes["1"])
+    passed = len(lanes[1]) == len(values) if everywhere else bool(lanes[1])
     return Check(condition, f"true in {'all lanes' if everywhere else 'some lane'}", "; ".join(parts), passed)
 
 
@@ -79,8 +79,8 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) 
         ids = [finding.id for finding in findings]
         yield Check("the findings", expect.finding, ", ".join(ids) or "none", expect.finding in (ids or ["none"]))
     if expect.that is not None:
-        value = await _value(session, f"({expect.that}) ? 1 : 0")
-        yield Check(expect.that, "true", {"0": "false", "1": "true"}.get(value, value), value == "1")
+        value = await _value(session, f"!!({expect.that})")
+        yield Check(expect.that, "true", {"0": "false", "1": "true"}.get(value, value), number_in(value) == 1)
     if expect.expr is not None and expect.equals is not None:
         value, wanted, tolerance = await _value(session, expect.expr), expect.equals, expect.tolerance or 0
         parts = [value] if len(wanted) == 1 else elements_in(value)

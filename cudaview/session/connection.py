@@ -81,7 +81,7 @@ class Connection:
         await self.tracker.cancel()
         if isinstance(self.target, Attach):
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._detach(), _DETACH_PATIENCE)
+                await asyncio.wait_for(self._detach(), EXIT_GRACE if self.tracker.state.failure else _DETACH_PATIENCE)
         # A dump needs no orderly end, and cuda-gdb takes a second to free a large one.
         await self.mi.close(0 if isinstance(self.target, Dump) else EXIT_GRACE)
         terminal, self.terminal = self.terminal, None
@@ -212,7 +212,8 @@ class Connection:
         if isinstance(self.target, Dump):
             self.tracker.stopped(await self._open(self.target))
         elif isinstance(self.target, Attach):
-            if (complaint := await control.attach(self.mi, self.target.pid)) and not self.tracker.state.stop:
+            complaint = await control.attach(self.mi, self.target.pid, banner_version(await banner))
+            if complaint and not self.tracker.state.stop:
                 self._fail(known("attach-failed", complaint[:400]))
         else:
             await self._prepare(self.target)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import select
 import signal
 import socket
+import time
 from collections import deque
 from pathlib import Path
 from struct import pack, unpack
@@ -61,9 +63,11 @@ class Driver:
             return
         debugger, session = unpack("<2I", message)
         self.attaching, self.detaching = bool(debugger), not debugger
-        if debugger:
-            self.open_pipes(debugger, session)
         self.side_door.send(b"1")
+        if debugger:
+            time.sleep(0.5)  # a real back end takes longer to start than cuda-gdb's call takes to return
+            with contextlib.suppress(FileNotFoundError):  # cuda-gdb has another TMPDIR, and will time out
+                self.open_pipes(debugger, session)
 
     def replay_history(self, version: tuple[int, ...]) -> None:
         """A debugger that attaches has missed these events."""
