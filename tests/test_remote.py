@@ -184,6 +184,7 @@ async def test_a_link_that_falls_silent_lets_an_attached_program_go(newest_gdb, 
         await asyncio.to_thread(session.reconnect)
         await session.restart()
         assert (await session.loaded()).frame.function == "main"
+        await session.close()
 
 
 async def test_a_dump_far_away(server, open_session):

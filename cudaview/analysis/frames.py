@@ -2,13 +2,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cudaview.model.program import Place
 
 _LIBRARY = re.compile(
     r"^/usr/(include|lib|src)/|^\.\.?/(sysdeps|nptl|stdlib|assert|signal|time|posix|misc)/|/sysdeps/|/include/c\+\+/"
     r"|/targets/[\w-]+/include/|/cuda[\w.-]*/(bin/\.\./)?include/|/include/(cub|thrust|cute|cutlass|cuda|cccl|ATen|c10)/"
-    r"|/tmpxft_"
+    r"|/tmpxft_|/(site|dist)-packages/(triton|nvidia|torch/include)/"
 )
 
 
@@ -19,3 +20,8 @@ def is_library(path: str) -> bool:
 def own_frame(frames: Sequence[Place]) -> int:
     """The innermost frame in the user's own source, or 0 if there is none."""
     return next((level for level, frame in enumerate(frames) if frame.line and not is_library(frame.file)), 0)
+
+
+def own_line(chain: list[Place]) -> Place:
+    """Where a thread is said to be: the innermost line of an inline chain that is not a library's."""
+    return replace(chain[own_frame(chain)], pc=chain[0].pc)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from cudaview.analysis import sass
+from cudaview.model.census import Cohort
 from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
-
-# BAR.ARV and a predicated barrier need not block.
-_BARRIER = re.compile(r"(BAR\.(SYNC|RED)|WARPSYNC)\b")
 
 
 def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Warp:
     """Tell the lanes that stand at a barrier from the rest, and exited lanes from those that never held a thread."""
     first = warp.lanes[warp.first_lane].thread
     base = kernel.block.position(first) - warp.first_lane if kernel and first else None
-    barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and _BARRIER.match(opcodes.get(pc, ""))}
+    barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and sass.blocks(opcodes.get(pc, ""))}
 
     def refine(index: int, lane: Lane) -> Lane:
         if lane.state is LaneState.EXITED and kernel and base is not None:
@@ -27,3 +25,13 @@ def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Wa
         return lane
 
     return warp._replace(lanes=tuple(refine(index, lane) for index, lane in enumerate(warp.lanes)))
+
+
+def waiting_marked(cohorts: Iterable[Cohort], opcodes: Mapping[int, str]) -> list[Cohort]:
+    barriers, running = (
+        {pc for pc, text in opcodes.items() if sass.blocks(text)},
+        (LaneState.ACTIVE, LaneState.DIVERGENT),
+    )
+    return [
+        one._replace(state=LaneState.WAITING) if one.pc in barriers and one.state in running else one for one in cohorts
+    ]

@@ -10,8 +10,13 @@ from cudaview.errors import CudaviewError
 
 _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview [OPTIONS] DUMP                open a GPU core dump
+       cudaview [OPTIONS] LOG                 browse the findings of a log beside the source
        cudaview demo [NAME]                   try it with no GPU and no cuda-gdb
        cudaview attach [PID]                  attach to a running process
+       cudaview explain PATH...               the cause of a crash, from dumps, logs, traces or a folder of them
+       cudaview catch COMMAND...              run a job with dumps switched on, and explain its crash
+       cudaview snap PID...                   take dumps of a hung job, and explain them
+       cudaview replay TRACE                  step through a recording
        cudaview run RECIPE                    a scripted session, from a YAML file
        cudaview doctor [TARGET]               check the set-up, and a program, a dump or a PID"""
 
@@ -45,6 +50,8 @@ def _parser(usage: str, description: str) -> _Parser:
         help="dark, light, colorblind, or a YAML file",
     )
     add("--ascii", action="store_true", help="draw with ASCII only")
+    add("--record", metavar="FILE", default="", help="save every stop as a trace, for `cudaview replay`")
+    add("--backend-log", action="store_true", help="log the driver's back end, to see what a slow start is busy with")
     add("--force", action="store_true", help="go on, though a check foresees failure")
     add("--json", action="store_true", help="print the report as JSON")
     add("--markdown", action="store_true", help="print the report as Markdown")
@@ -75,6 +82,44 @@ def _run() -> _Parser:
     return parser
 
 
+def _explain() -> _Parser:
+    parser = _parser("cudaview explain PATH... [OPTIONS]", "Name the cause of a crash or a hang. It needs no GPU.")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a dump, a log, a trace, a folder, or - for standard input"
+    )
+    return parser
+
+
+def _catch() -> _Parser:
+    parser = _parser("cudaview catch [OPTIONS] COMMAND...", "Run a job with dumps switched on, and explain its crash.")
+    add = parser.add_argument
+    add("--dir", metavar="FOLDER", default="cudaview-dumps", help="each run that fails leaves a folder in this one")
+    add("--memory", action="store_true", help="keep global memory, which makes a dump as large as the memory in use")
+    add(
+        "--sanitizer",
+        metavar="TOOL",
+        default="",
+        help="run under compute-sanitizer: memcheck, racecheck, synccheck or initcheck",
+    )
+    add("job", nargs=argparse.REMAINDER, metavar="COMMAND")
+    return parser
+
+
+def _snap() -> _Parser:
+    parser = _parser(
+        "cudaview snap PID... [OPTIONS]", "Take dumps of a job that `cudaview catch` started, and explain them."
+    )
+    parser.add_argument("pids", nargs="+", type=int, metavar="PID")
+    parser.add_argument("--yes", action="store_true", help="do not ask, though the dump ends the job")
+    return parser
+
+
+def _replay() -> _Parser:
+    parser = _parser("cudaview replay TRACE [OPTIONS]", "Step through a recording. It needs no CUDA.")
+    parser.add_argument("trace", metavar="TRACE")
+    return parser
+
+
 def _demo() -> _Parser:
     parser = _parser("cudaview demo [NAME] [OPTIONS]", "The same screen, on a mocked cuda-gdb and an invented GPU.")
     parser.add_argument(
@@ -84,6 +129,7 @@ def _demo() -> _Parser:
 
 
 _SUBCOMMANDS = {"demo": _demo, "doctor": _doctor, "attach": _attach, "run": _run}
+_SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": _replay}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -96,6 +142,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         raise CudaviewError("name a program or a dump, as in `cudaview ./app`, or try `cudaview demo`")
     if words[0] in _SUBCOMMANDS:
         options.command = words[0]
-        return _SUBCOMMANDS[words[0]]().parse_args(words[1:], options)
+        own = _SUBCOMMANDS[words[0]]()
+        return (own.parse_args if words[0] == "catch" else own.parse_intermixed_args)(words[1:], options)
     options.command, options.target, options.args = "debug", words[0], words[1:]
     return options

@@ -130,11 +130,14 @@ class Table:
     def section(self, row: int) -> int:
         return int(self.indices[self._owner[row]])
 
+    def rows_named_by(self, headers: NDArray[np.void]) -> Numbers:
+        """The row that each of these sections hangs from, or -1."""
+        if not len(self):
+            return np.full(len(headers), -1)
+        link, info = headers["link"].astype(np.int64), headers["info"].astype(np.int64)
+        at = np.minimum(np.searchsorted(self.indices, link), len(self.indices) - 1)
+        return np.where((self.indices[at] == link) & (info < self._counts[at]), self._firsts[at] + info, -1)
+
     def rows_in(self, parent: Table) -> Numbers:
         """For each row, the parent's row that its table hangs from, or -1."""
-        if not len(parent):
-            return np.full(len(self), -1)
-        link, info = self._headers["link"].astype(np.int64), self._headers["info"].astype(np.int64)
-        at = np.minimum(np.searchsorted(parent.indices, link), len(parent.indices) - 1)
-        linked = (parent.indices[at] == link) & (info < parent._counts[at])
-        return np.asarray(np.where(linked, parent._firsts[at] + info, -1)[self._owner])
+        return parent.rows_named_by(self._headers)[self._owner]

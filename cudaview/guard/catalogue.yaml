@@ -149,6 +149,11 @@ The debugger:
     before: true
     pattern: 'cuobjdump not found|Failed to (spawn|cleanup) cuobjdump|cuobjdump .{0,40}failed|Cannot disassemble instruction'
     tested: real
+  disassembly-failed:
+    severity: warning
+    summary: The dump's code could not be disassembled, so lines, instructions and addresses are missing
+    fix: "A newer nvdisasm may read it: pip install --upgrade nvidia-cuda-nvdisasm"
+    tested: real
   tmpdir-unusable:
     severity: warning
     summary: cuda-gdb cannot use the temporary folder

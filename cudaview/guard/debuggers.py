@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.guard.catalogue import known
+from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity, worst_first
 from cudaview.session.debugger import Debugger, banner_version
@@ -18,16 +19,6 @@ _PROBE = ("-nx", "-batch", "-ex", "show version", "-ex", "print 6 * 7")
 _PATIENCE = 60  # seconds; a cold network disk is slow
 _FIRST_TO_KNOW = ((36, (13, 3)), (20, (13, 0)), (19, (12, 8)))  # exception codes from this one on
 _ROOM = 16 << 20
-
-
-class Needs(NamedTuple):
-    """What the target and the machine ask of a debugger."""
-
-    cubin_abi: int = 0
-    exception: int = 0
-    warp_exited: bool = False
-    driver_cuda: tuple[int, ...] = ()
-    oldest_gpu: tuple[int, ...] = ()  # a compute capability
 
 
 class Trial(NamedTuple):

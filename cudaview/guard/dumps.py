@@ -12,7 +12,7 @@ import numpy as np
 from cudaview.dump.layout import LAYOUTS, Kind
 from cudaview.dump.sections import MOST_SECTIONS, Sections, Table
 from cudaview.guard.catalogue import known
-from cudaview.guard.debuggers import Needs
+from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity, errors
 from cudaview.session.target import GZIP, is_host_core

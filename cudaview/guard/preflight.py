@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudaview.guard import debuggers, programs, system, variables
 from cudaview.guard.catalogue import known
-from cudaview.guard.debuggers import Needs
+from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import environment_of
 from cudaview.model.findings import Finding, errors, worst_first

@@ -107,3 +107,4 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         process.terminate()
     # A shared ssh connection holds these pipes until the far end closes, so the process alone is not waited for.
     process._transport.close()  # type: ignore[attr-defined]
+    await asyncio.sleep(0)  # in which they close

@@ -6,7 +6,6 @@ import os
 import shutil
 import stat
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +13,7 @@ from pathlib import Path
 
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
-
-
-def bundled_tools() -> list[str]:
-    """Folders in which NVIDIA's wheels put nvdisasm and cuobjdump."""
-    return sorted({str(tool.parent) for folder in sys.path for tool in Path(folder).glob("nvidia/cu*/bin/nvdisasm")})
+from cudaview.machine.tools import bundled_tools
 
 
 class LocalMachine(Machine):

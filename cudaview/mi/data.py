@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from cudaview.mi import replies
 from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.gpu import switch_command
-from cudaview.mi.syntax import Payload, quote
+from cudaview.mi.syntax import Payload, last, quote
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Variable
 
@@ -115,34 +114,39 @@ async def registers(mi: Controller) -> tuple[Variable, ...]:
 
 
 async def lane_values(
-    mi: Controller, expression: str, focus: Focus, level: int, lanes: Sequence[int]
-) -> dict[int, Variable]:
-    """An expression in lanes of the warp in focus, in one round trip. The focus and frame are put back."""
-    function = mi.send("-stack-info-frame")
-    asked = [
-        (
-            mi.send(switch_command(focus.device, focus.sm, focus.warp, lane)),
-            mi.send(f"-stack-select-frame {level}"),
-            mi.send("-stack-info-frame"),
-            mi.send(_evaluation(expression)),
-        )
-        for lane in lanes
-    ]
-    mi.send(switch_command(focus.device, focus.sm, focus.warp, focus.lane))
+    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, lanes: Sequence[int]
+) -> list[dict[int, Variable]]:
+    seats = {lane: (focus.device, focus.sm, focus.warp, lane) for lane in lanes}
+    return await values_in(mi, expressions, focus, level, seats)
+
+
+async def values_in(
+    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, seats: Mapping[int, tuple[int, int, int, int]]
+) -> list[dict[int, Variable]]:
+    """Expressions in many threads, in one round trip. The focus and the frame are put back."""
+    # A switch to another lane selects frame 0 and names its function, so that frame needs no more commands.
+    own_seat, evaluations = (focus.device, focus.sm, focus.warp, focus.lane), [*map(_evaluation, expressions)]
+    own_frame, asked = mi.send("-stack-info-frame"), []
+    for seat in seats.values():
+        switch = frame = mi.send(switch_command(*seat))
+        if level or seat == own_seat:
+            mi.send(f"-stack-select-frame {level}")
+            frame = mi.send("-stack-info-frame")
+        asked.append((switch, frame, [mi.send(evaluation) for evaluation in evaluations]))
+    mi.send(switch_command(*own_seat))
     await mi.call(f"-stack-select-frame {level}")
 
-    def function_of(reply: Reply) -> str:
-        return replies.place(reply.payload.get("frame", {})).function
-
-    values = {}
-    for lane, futures in zip(lanes, asked, strict=True):
-        switch, select, frame, value = (future.result() for future in futures)
-        landed = replies.focus(switch.payload)
+    function = own_frame.result().payload.get("frame", {}).get("func")
+    values: list[dict[int, Variable]] = [{} for _ in expressions]
+    for (key, seat), (switch, frame, answers) in zip(seats.items(), asked, strict=True):
+        landed, there = last(switch.result().payload.get("CudaFocus")), frame.result().payload.get("frame", {})
         # After a failed switch the value would be the previous lane's.
-        if switch.error or (landed and (landed.warp, landed.lane) != (focus.warp, lane)):
-            values[lane] = Variable(expression, "cannot be focused", error=True)
-        elif select.error or function_of(frame) != function_of(function.result()):
-            values[lane] = Variable(expression, "in another function", error=True)
+        if switch.result().error or (landed and (landed["warp"], landed["lane"]) != (str(seat[2]), str(seat[3]))):
+            problem = "cannot be focused"
         else:
-            values[lane] = _evaluated(expression, value)
+            problem = "in another function" if there.get("func") != function else ""
+        for found, expression, answer in zip(values, expressions, answers, strict=True):
+            found[key] = (
+                Variable(expression, problem, error=True) if problem else _evaluated(expression, answer.result())
+            )
     return values

@@ -74,6 +74,7 @@ def _warp(row: Payload, device: int, sm: int) -> Warp:
         int(row["active_physical_pc"], 16),
         int(row["active_lanes_mask"], 16),
         int(row["divergent_lanes_mask"], 16),
+        thread=dim3(row["threadIdx"]),
     )
 
 

@@ -52,6 +52,7 @@ class Grid:
         self.recording, self.path = recording, recording.path
         self.positions = dict.fromkeys(range(blocks * WARPS_PER_BLOCK), 0)
         self.faulted = False
+        self._moments: dict[tuple[int, int], Moment] = {}
         self.wild_warp = WILD_THREAD // 32
         self.wild_load = recording.first("fetch", "LD.E") if self.wild_warp in self.positions else None
         self._barrier = recording.first("gather", "BAR")
@@ -67,10 +68,12 @@ class Grid:
 
     def moment(self, thread: int) -> Moment:
         """Where a thread is: at its next instruction, or at the barrier that it will never leave."""
-        position, bit = self.positions[thread // 32], 1 << thread % 32
-        if self.path[position].active & bit:
-            return self.path[position]
-        return next(one for one in self.path[position:] + self.path[position::-1] if one.active & bit)
+        key = position, lane = self.positions[thread // 32], thread % 32
+        if key not in self._moments:
+            self._moments[key] = next(
+                one for one in self.path[position:] + self.path[position::-1] if one.active >> lane & 1
+            )
+        return self._moments[key]
 
     def passed(self, thread: int, line: int) -> bool:
         if thread // 32 not in self.positions:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cudaview.analysis.sass import lane_mask
 from cudaview.mock import variables
 from cudaview.mock.gpu import MOST_BLOCKS, Grid, Recording
 from cudaview.mock.values import Pointer, Refused, evaluate
@@ -89,6 +90,8 @@ class Program:
             sizes = {"threadIdx": (thread % THREADS, 0), "blockIdx": (thread // THREADS, 0)}
             sizes |= {"blockDim": (THREADS, 1), "gridDim": (self.blocks, 1)}
             scope |= {name: {"x": x, "y": rest, "z": rest} for name, (x, rest) in sizes.items()}
+            if isinstance(mask := lane_mask(self.recording.code[self.frames(thread)[0].pc].text), str):
+                scope[f"${mask}"] = 0xFFFFFFFF  # as in ballot.cu
             faulted = self.grid.is_faulted(thread // 32)
             scope["$errorpc"] = Pointer(self.frames(thread)[0].pc - 16) if faulted else "<unavailable>"
         return scope

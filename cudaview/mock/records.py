@@ -25,6 +25,9 @@ class Named(list[Any]):
 
 
 def written(value: Any) -> str:
+    if isinstance(value, Named) and value.name.endswith("Row"):  # a table: flat, plain and long
+        rows = (",".join([f'{name}="{cell}"' for name, cell in row.items()]) for row in value)
+        return "[" + ",".join([f"{value.name}={{{row}}}" for row in rows]) + "]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{name}={written(part)}" for name, part in value.items() if part is not None) + "}"
     if isinstance(value, list):
@@ -134,6 +137,7 @@ def _warp(grid: Grid, warp: int) -> Fields:
         "active_physical_pc": f"{moment.pc:#018x}",
         "kernel": 0,
         "blockIdx": f"({warp // WARPS_PER_BLOCK},0,0)",
+        "threadIdx": f"({32 * warp % THREADS + (moment.active & -moment.active).bit_length() - 1},0,0)",
     }
 
 

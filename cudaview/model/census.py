@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Census:
     places: Mapping[int, Place] = field(default_factory=dict)  # by PC
     functions: Mapping[int, Sequence[Instruction]] = field(default_factory=dict)  # by PC: the function that holds it
     named_lanes: Mapping[Cohort, int] = field(default_factory=dict)  # the mask of the collective that each stands at
+    sampled: Collection[int] = ()  # PCs whose callers were read in some warps, agreed, and were taken for the rest
+    faulted_sms: Collection[tuple[int, int]] = ()  # by device and SM, for a fault whose warp has exited
 
 
 @dataclass(frozen=True)

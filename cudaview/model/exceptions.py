@@ -76,3 +76,7 @@ def slug(name: str) -> str:
 
 def kind_named(name: str) -> ExceptionKind | None:
     return next((kind for kind in KINDS if kind.id == slug(name)), None)
+
+
+def exception_name(code: int) -> str:
+    return next((kind.name for kind in KINDS if kind.code == code), f"GPU Exception {code}")

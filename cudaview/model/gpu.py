@@ -86,6 +86,8 @@ class Sm:
 
 
 class LaneState(Enum):
+    __hash__ = object.__hash__  # Enum's own is slow, and there is a state for every warp of a GPU
+
     ACTIVE = "active"
     DIVERGENT = "divergent"
     WAITING = "waiting"  # stands at a barrier instruction
@@ -111,6 +113,7 @@ class Warp(NamedTuple):
     active: int
     divergent: int
     lanes: tuple[Lane, ...] = ()  # all 32, but only for warps that are on screen
+    thread: Dim3 | None = None  # of its first lane
 
     @property
     def valid(self) -> int:

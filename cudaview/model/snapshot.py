@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+from cudaview.model.census import Group
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Device, Focus, Kernel, Sm, Warp
 from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
@@ -43,7 +44,8 @@ class Snapshot:
     warps: tuple[Warp, ...] = ()  # of one SM
     places: Mapping[int, Place] = field(default_factory=dict)  # for the PCs of those warps
     error_place: Place | None = None  # the faulting instruction of the warp in focus
-    lane_values: Mapping[int, Variable] = field(default_factory=dict)  # of the newest watch
+    lane_watches: Mapping[str, Mapping[int, Variable]] = field(default_factory=dict)  # each watch, by lane
+    groups: tuple[Group, ...] | None = None  # None until the threads of this stop have been counted
 
     frames: tuple[Place, ...] = ()
     variables: tuple[Variable, ...] = ()
@@ -73,6 +75,11 @@ class Snapshot:
     @property
     def fault(self) -> Fault | None:
         return self.stop.fault if self.stop else None
+
+    @property
+    def lane_values(self) -> Mapping[int, Variable]:
+        """Of the newest watch."""
+        return next(reversed([*self.lane_watches.values()]), {})
 
     @property
     def doomed(self) -> bool:

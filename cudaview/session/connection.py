@@ -55,7 +55,7 @@ class Connection:
         self.log_path = ""  # of the transcript
         self._monitor = Monitor()
         self._forbidden: set[str] = set()
-        self._closing = False
+        self._closing, self.loading = False, True
         self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
 
     def _new_reader(self, sources: Sources) -> Reader:
@@ -68,7 +68,7 @@ class Connection:
             env["TMPDIR"] = self.machine.scratch()
         guard = self.machine.attach_guard() if isinstance(self.target, Attach) else []
         argv, environ, preamble = self.machine.command([*guard, *self.debugger.argv, *control.ARGUMENTS], env)
-        self._closing = False
+        self._closing, self.loading = False, True
         self.mi = self.reader.mi = await Controller.start(argv, environ, self._on_event, self.transcript, preamble)
         self.mi.forbidden, loop = self._forbidden, asyncio.get_running_loop()
         self.machine.on_lost = lambda: loop.call_soon_threadsafe(self._link_lost)
@@ -204,7 +204,11 @@ class Connection:
             except DebuggerGone:
                 pass  # its end is reported as such
             except CudaviewError as error:
-                self._fail(known("target-not-loaded", str(error)))
+                self._fail(
+                    known("attach-failed" if isinstance(self.target, Attach) else "target-not-loaded", str(error))
+                )
+            self.loading = False
+            self.tracker.update()
 
     async def _load_target(self, restoring: Snapshot | None) -> None:
         banner = asyncio.ensure_future(code.banner(self.mi))

@@ -71,19 +71,22 @@ class Reader:
             await code.select_frame(self.mi, level)
             now = await self._first_wave(replace(base, frame_index=level))
 
-        new = sorted(_pcs(now) - self._places.keys())
-        places = asyncio.gather(*(self._tried("places", code.locate(self.mi, f"*{pc:#x}"), Place(pc)) for pc in new))
-        values = asyncio.ensure_future(self._tried("lane_values", self._lane_values(now), {}))
+        new = sorted(pcs_in(now) - self._places.keys())
+        places = asyncio.gather(*(self._tried("places", self._locate(pc), Place(pc)) for pc in new))
+        values = asyncio.ensure_future(self._tried("lane_values", self._lane_watches(now), {}))
         # These queue behind the others. cuda-gdb's first disassembly takes half a second, and so can the survey.
         slow = asyncio.gather(self._disassembly(now), self._survey(now))
         self._places.update(zip(new, await places, strict=True))
-        now = await self._with_lines(replace(now, lane_values=await values))
+        now = await self._with_lines(replace(now, lane_watches=await values))
         if not slow.done():
             publish(self._refined(now))
         instructions, sms = await slow
         if now.source and now.source.problem and not instructions:
             instructions = await self._instructions(now)
         publish(self._refined(replace(now, instructions=instructions, sms=sms, complete=True)))
+
+    async def _locate(self, pc: int) -> Place:
+        return await code.locate(self.mi, f"*{pc:#x}")
 
     async def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> T:
         """One pane's failure leaves the others to be shown."""
@@ -145,19 +148,25 @@ class Reader:
         return await self._tried("warps", gpu.warps_with_lanes(self.mi, *sm), ()) if sm else ()
 
     async def _with_lines(self, now: Snapshot) -> Snapshot:
-        places = {pc: self._places.get(pc, Place(pc)) for pc in _pcs(now)}
+        places = {pc: self._places.get(pc, Place(pc)) for pc in pcs_in(now)}
         now = replace(now, places=places, error_place=now.error_place and places[now.error_place.pc or 0])
         if View.SOURCE in self.views and now.place and now.place.file:
             now = replace(now, source=await self.sources.get(now.place.file))
         return now
 
-    async def _lane_values(self, now: Snapshot) -> dict[int, Variable]:
+    async def _lane_watches(self, now: Snapshot) -> dict[str, dict[int, Variable]]:
         if not (self.watches and now.focus and now.warp):
             return {}
-        return await data.lane_values(self.mi, self.watches[-1], now.focus, now.frame_index, bits(now.warp.valid))
+        lanes, watches = bits(now.warp.valid), list(self.watches)
+        found = await data.lane_values(self.mi, watches, now.focus, now.frame_index, lanes)
+        scope = (now.focus.kernel, now.focus.block, now.focus.warp, now.frame and now.frame.function)
+        return {
+            expression: {lane: self.changes.marked((scope, lane), [one])[0] for lane, one in values.items()}
+            for expression, values in zip(watches, found, strict=True)
+        }
 
     async def _disassembly(self, now: Snapshot) -> tuple[Instruction, ...]:
-        new = sorted(_pcs(now) - self._opcodes.keys()) if now.focus else []
+        new = sorted(pcs_in(now) - self._opcodes.keys()) if now.focus else []
         wanted = View.INSTRUCTIONS in self.views or (View.SOURCE in self.views and now.frame and not now.frame.line)
         instructions, opcodes = await asyncio.gather(
             self._instructions(now) if wanted else asyncio.sleep(0, ()),
@@ -195,7 +204,7 @@ class Reader:
         return replace(now, warps=warps, problems=dict(self._problems))
 
 
-def _pcs(snapshot: Snapshot) -> set[int]:
+def pcs_in(snapshot: Snapshot) -> set[int]:
     pcs = {lane.pc for warp in snapshot.warps for lane in warp.lanes}
     return {pc for pc in (*pcs, snapshot.error_place.pc if snapshot.error_place else None) if pc is not None}
 

@@ -1,20 +1,18 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.guard import commands
-from cudaview.mi import breakpoints, code, control, data, gpu, memory
+from cudaview.mi import breakpoints, code, control, gpu
 from cudaview.mi.control import Motion
-from cudaview.model.arrays import Array
-from cudaview.model.gpu import Dim3, Focus, Warp, bits
-from cudaview.model.program import Breakpoint, BreakpointState, Place, SourceFile, Variable
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.gpu import Dim3, Focus, bits
+from cudaview.model.program import Breakpoint, BreakpointState
+from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Stop
 from cudaview.session import console
-from cudaview.session.connection import Connection
+from cudaview.session.inspector import Inspector, why_not
 from cudaview.session.reader import View
 from cudaview.session.target import Attach
 
@@ -23,52 +21,20 @@ __all__ = ["Motion", "Session", "View", "why_not"]
 _STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
 
 
-def why_not(snapshot: Snapshot, stopped: bool = False, live: bool = False) -> str:
-    """Why a command that needs a stopped thread or a live program cannot run now. Empty if it can."""
-    if snapshot.phase is Phase.FAILED:
-        return "cuda-gdb has failed. Restart it with R."
-    if live and snapshot.is_dump:
-        return "A dump cannot run. It holds one moment of the program."
-    if stopped and snapshot.phase is Phase.RUNNING:
-        return "The program is running. Interrupt it with Ctrl-C."
-    if stopped and snapshot.phase is Phase.IDLE:
-        return "The program is not running. Start it with r."
-    return ""
+def chosen(what: str, asked: int | None, there: Sequence[int], now: Focus | None) -> int:
+    if asked is not None and asked not in there:
+        raise CommandError(f"There is no thread on {what} {asked}.")
+    if not there:
+        raise CommandError("No kernel is on the GPU.")
+    current: int = getattr(now, what.lower(), -1)
+    return asked if asked is not None else current if current in there else there[0]
 
 
-class Session(Connection):
-    """Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError."""
+class Session(Inspector):
+    """Adds the commands that move the program or the focus."""
 
     interrupts = 0  # since the program was resumed
     _resuming = False
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.tracker.snapshot
-
-    def listen(self, listener: Callable[[Snapshot], None]) -> None:
-        self.tracker.listeners.append(listener)
-
-    async def settled(self) -> Snapshot:
-        """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
-        return await self.tracker.until(lambda snapshot: snapshot.complete)
-
-    async def loaded(self) -> Snapshot:
-        """Waits until cuda-gdb has the target, or has failed."""
-        async with self.tracker.turn:
-            pass
-        return await self.settled()
-
-    async def answered(self) -> Snapshot:
-        """As `settled`, but the slow parts may still be to come."""
-        return await self.tracker.until(lambda snapshot: snapshot.phase not in (Phase.RUNNING, Phase.LOADING))
-
-    @contextlib.asynccontextmanager
-    async def _turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
-        async with self.tracker.turn:
-            if reason := why_not(self.tracker.state, stopped, live):
-                raise CommandError(reason)
-            yield self.tracker.state
 
     # Running
 
@@ -174,23 +140,14 @@ class Session(Connection):
         self, device: int | None = None, sm: int | None = None, warp: int | None = None, lane: int | None = None
     ) -> Focus:
         """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
-
-        def choose(what: str, asked: int | None, there: Sequence[int]) -> int:
-            if asked is not None and asked not in there:
-                raise CommandError(f"There is no thread on {what} {asked}.")
-            if not there:
-                raise CommandError("No kernel is on the GPU.")
-            current: int = getattr(now, what.lower(), -1)
-            return asked if asked is not None else current if current in there else there[0]
-
         async with self._turn(stopped=True) as state:
             # cuda-gdb would settle for the nearest thread, so the coordinates are checked here.
             now, sms = state.focus or self.tracker.last_focus, (await gpu.devices_and_sms(self.mi))[1]
-            device = choose("device", device, [one.device for one in sms])
-            sm = choose("SM", sm, [one.index for one in sms if one.device == device])
+            device = chosen("device", device, [one.device for one in sms], now)
+            sm = chosen("SM", sm, [one.index for one in sms if one.device == device], now)
             warps = {one.slot: one for one in await gpu.warps(self.mi, device, sm)}
-            warp = choose("warp", warp, list(warps))
-            lane = choose("lane", lane, bits(warps[warp].valid))
+            warp = chosen("warp", warp, list(warps), now)
+            lane = chosen("lane", lane, bits(warps[warp].valid), now)
             return self._focused(await gpu.switch_to_lane(self.mi, device, sm, warp, lane))
 
     async def focus_thread(
@@ -242,69 +199,6 @@ class Session(Connection):
             self.tracker.pick_frame = False
             self.tracker.update(frame_index=await code.select_frame(self.mi, level))
             self.journal.add("focus", {"frame": self.tracker.state.frame_index})
-
-    # Data
-
-    async def evaluate(self, expression: str) -> str:
-        async with self._turn():
-            return await data.evaluate(self.mi, expression)
-
-    async def lane_values(self, expression: str) -> dict[int, Variable]:
-        """An expression in every live lane of the warp in focus."""
-        console.refuse_assignment(expression)
-        async with self._turn(stopped=True) as state:
-            if not (focus := state.focus):
-                raise CommandError("The focus is on the host, which has no lanes.")
-            warp = next(one for one in await gpu.warps(self.mi, focus.device, focus.sm) if one.slot == focus.warp)
-            return await data.lane_values(self.mi, expression, focus, state.frame_index, bits(warp.valid))
-
-    async def frames(self) -> tuple[Place, ...]:
-        async with self._turn(stopped=True):
-            return await code.frames(self.mi)
-
-    async def warps(self) -> list[Warp]:
-        """Of every SM."""
-        async with self._turn(stopped=True):
-            return await gpu.all_warps(self.mi, (await gpu.devices_and_sms(self.mi))[1])
-
-    async def locate_array(self, array: Array) -> Array:
-        console.refuse_assignment(array.expression)
-        async with self._turn(stopped=True) as state:
-            return await memory.located(self.mi, array, bool(state.focus))
-
-    async def read_array(self, array: Array, first: int, count: int) -> bytes:
-        async with self._turn(stopped=True):
-            return await memory.read(self.mi, array, first, count)
-
-    async def show(self, views: Iterable[View]) -> None:
-        """Choose the parts of a snapshot to fetch from now on."""
-        async with self.tracker.turn:
-            added = set(views) - self.reader.views
-            self.reader.views = set(views)
-            if added:
-                self.tracker.update()
-
-    async def watch(self, expression: str, on: bool = True) -> None:
-        console.refuse_assignment(expression)
-        async with self._turn() as state:
-            if on:
-                self.journal.add("watch", expression)
-            if on and state.focus:
-                self.journal.add("lanes", expression)
-            self.reader.watches = [one for one in self.reader.watches if one != expression] + [expression] * on
-            self.tracker.update()
-
-    async def expand(self, variable: Variable, on: bool = True) -> None:
-        async with self._turn():
-            if variable.path:
-                (self.reader.opened.add if on else self.reader.opened.discard)(variable.path)
-                self.tracker.update()
-
-    async def source(self, path: str) -> SourceFile:
-        return await self.reader.sources.get(path)
-
-    async def source_files(self) -> list[str]:
-        return await code.source_files(self.mi)
 
     # The console
 

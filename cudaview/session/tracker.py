@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from cudaview.analysis.fault import fault_finding
 from cudaview.errors import CommandError
 from cudaview.mi import code, events, gpu
+from cudaview.model.census import Group
 from cudaview.model.findings import Finding, worst_first
 from cudaview.model.gpu import Focus, bits
 from cudaview.model.program import Breakpoint
@@ -32,7 +34,11 @@ class Tracker:
         self.last_focus: Focus | None = None  # to come back to from the host
         self.last_stopped = initial  # its focus and frame are those to come back to after a restart
         self._to_restore: Snapshot | None = None
-        self._conclusions: tuple[Finding, ...] = ()  # about this stop
+        self.moves = 0  # counts each resume and stop, after which a census is void
+        self.fault_finding: Callable[[Snapshot], Finding | None] = fault_finding
+        self.running_time = self._moved_at = 0.0  # in seconds
+        self._fault: Finding | None = None
+        self._verdicts: tuple[Finding, ...] = ()
         self.stepping = False
         self.pick_frame = False  # move up to the user's own code at the next refresh
         self._revision = self._shown_revision = 0
@@ -43,6 +49,7 @@ class Tracker:
     def on_event(self, event: events.Event) -> None:
         match event:
             case events.Running() if self.state.phase is not Phase.RUNNING:
+                self._moved()
                 if not self.stepping:
                     self.reader.forget_code()
                 self.update(phase=Phase.RUNNING, **_NO_THREAD)
@@ -53,17 +60,29 @@ class Tracker:
             case events.Process(pid):
                 self.pid = pid
                 self.reader.changes.forget()
-                if pid is None and self.state.phase is Phase.STOPPED:  # killed or detached from the console
+                if pid is None and self.state.phase is Phase.STOPPED and not self.state.is_dump:  # from the console
+                    self._moved()
                     self.update(phase=Phase.IDLE, **_NO_THREAD)
             case events.BreakpointChanged(number, changed):
                 self.set_breakpoint(number, changed)
 
+    def _moved(self) -> None:
+        self.moves, self._fault, self._verdicts = self.moves + 1, None, ()
+        self.running_time += (time.monotonic() - self._moved_at) * (self.state.phase is Phase.RUNNING)
+        self._moved_at = time.monotonic()
+        self.state = replace(self.state, groups=None)
+
+    def counted(self, groups: tuple[Group, ...], verdicts: tuple[Finding, ...]) -> None:
+        self.state, self._verdicts = replace(self.state, groups=groups), verdicts
+        self._announce(self.snapshot)
+
     def stopped(self, stop: Stop) -> None:
+        self._moved()
         self.stepping = False
         self.pick_frame = stop.reason in (Reason.INTERRUPT, Reason.SIGNAL, Reason.EXCEPTION, Reason.OTHER)
         self.reader.forget_gpu()
         self.reader.changes.next_stop()
-        phase = Phase.IDLE if stop.ended or self.pid is None else Phase.STOPPED
+        phase = Phase.IDLE if stop.ended or (self.pid is None and not self.state.is_dump) else Phase.STOPPED
         self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
 
     def set_breakpoint(self, number: int, changed: Breakpoint | None) -> None:
@@ -79,10 +98,14 @@ class Tracker:
             self._publish(replace(self.snapshot, phase=Phase.FAILED, failure=finding, complete=True))
 
     def reset(self, initial: Snapshot, restoring: Snapshot) -> None:
-        self.state, self.pid, self._to_restore, self._conclusions = initial, None, restoring, ()
+        self.state, self.pid, self._to_restore = initial, None, restoring
+        self._moved()
         self.reader.forget_gpu()
         self.reader.forget_code()
         self.update()
+
+    def forget_restoring(self) -> None:
+        self._to_restore = None
 
     def note(self, finding: Finding) -> None:
         """A finding that outlives this stop. It fetches nothing, since fetching may be what caused it."""
@@ -104,14 +127,17 @@ class Tracker:
         if self.state.phase in (Phase.STOPPED, Phase.IDLE):
             self.spawn(self._refresh(self._revision))
         else:
-            self._conclusions = ()
             self._publish(self.state)
+
+    @property
+    def up_to_date(self) -> bool:
+        return self._shown_revision == self._revision
 
     async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
         """The first up-to-date snapshot that meets the condition."""
         while True:
             self.raise_bug()
-            if self._shown_revision == self._revision and condition(self.snapshot):
+            if self.up_to_date and condition(self.snapshot):
                 return self.snapshot
             self._changed.clear()
             await self._changed.wait()
@@ -140,8 +166,7 @@ class Tracker:
         def publish(snapshot: Snapshot) -> None:
             if revision == self._revision:
                 self.state = replace(self.state, frame_index=snapshot.frame_index)
-                fault = fault_finding(snapshot)
-                self._conclusions = (fault,) if fault else ()
+                self._fault = self.fault_finding(snapshot)
                 self._publish(snapshot)
 
         async with self.turn:
@@ -188,8 +213,10 @@ class Tracker:
         self._announce(snapshot)
 
     def _announce(self, snapshot: Snapshot) -> None:
-        failure = [self.state.failure] if self.state.failure else []
-        self.snapshot = replace(snapshot, findings=worst_first([*failure, *self._conclusions, *self.state.findings]))
+        state, conclusions = self.state, [*filter(None, [self._fault]), *self._verdicts]
+        failure = [state.failure] if state.failure else []
+        first = failure + conclusions if state.phase is Phase.FAILED else conclusions + failure
+        self.snapshot = replace(snapshot, findings=worst_first([*first, *state.findings]), groups=state.groups)
         self._changed.set()
         for listener in self.listeners:
             listener(self.snapshot)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pexpect
 
-from cudaview.machine.local import bundled_tools
+from cudaview.machine.tools import bundled_tools
 from tests.conftest import GDBS
 
 GDB = GDBS[0]

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from cudaview.machine.local import bundled_tools
+from cudaview.machine.tools import bundled_tools
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMOS = ROOT / "cudaview/mock/demos"

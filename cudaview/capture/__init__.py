@@ -1,0 +1,1 @@
+"""Gets dumps out of jobs that run with no debugger."""

@@ -1,0 +1,38 @@
+"""Source lines for a report. The path comes from a dump or a log, so only a file that is source code is read."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from cudaview.model.findings import Exhibit
+from cudaview.model.program import Place
+
+_SOURCE = re.compile(
+    r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|pyx|rs|jl|f|f90|cuf|mojo|ptx)$", re.IGNORECASE
+)
+_LARGEST = 16 << 20
+
+
+def source_lines(path: str) -> list[str]:
+    """Empty if it is missing, or is no source file."""
+    try:
+        if not (_SOURCE.search(path) and os.path.isfile(path) and os.path.getsize(path) <= _LARGEST):
+            return []
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read().removesuffix("\n").split("\n")
+    except (OSError, ValueError):
+        return []
+
+
+def excerpt(place: Place, written_at: float | None = None, around: int = 2) -> Exhibit | None:
+    lines = source_lines(place.file)
+    if not place.line or place.line > len(lines):
+        return None
+    numbers = range(max(1, place.line - around), min(len(lines), place.line + around) + 1)
+    shown = (
+        f"{'>' if n == place.line else ' '} {n:>{len(str(numbers[-1]))}}  {lines[n - 1][:200]}".rstrip()
+        for n in numbers
+    )
+    stale = written_at is not None and os.path.getmtime(place.file) > written_at
+    return Exhibit(place.file + " (changed since, so the line may be off)" * stale, tuple(shown))
