@@ -7,6 +7,9 @@ steps:
   - run
   - interrupt: {after: "${wait}"}
   - expect: {stop: interrupt}
+  - interrupt: {after: "${wait}"}   # a second sample tells a spin from slow work
+  - verdict
+  - expect: {finding: spin}
   - for_each:
       of: warp
       limit: 8

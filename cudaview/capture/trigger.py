@@ -39,9 +39,7 @@ class Trigger:
         held = {os.path.realpath(target) for target in machine.links(f"/proc/{pid}/fd/*").values()}
         pipes = [path for path in named if stat.S_ISFIFO(os.stat(path).st_mode)]
         if not (pipes := [path for path in pipes if os.path.realpath(path) in held] or pipes):
-            raise CudaviewError(
-                f"process {pid} has no pipe for dumps, so it has not started CUDA. List those that have: cudaview attach"
-            )
+            raise CudaviewError(f"process {pid} has no pipe for dumps, so it has not started CUDA. Name a worker")
         self._pipe, self.rank = max(pipes, key=os.path.getmtime), rank_in(self._env)
         self.ends_the_job = "skip_abort" not in variables.flags_in(self._env)
         self._before: dict[str, int] = {}

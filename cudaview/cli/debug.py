@@ -1,26 +1,46 @@
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from contextlib import closing
 
 from cudaview.cli import output, screen
+from cudaview.cli.explain import kind_of
 from cudaview.cli.opening import Foreseen, machine_for, session_for
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
 from cudaview.model.findings import errors
 from cudaview.report.report import Report
-from cudaview.session.target import Target, identify
+from cudaview.session.target import SOURCES, Target, identify
 
 
 def main(options: Namespace) -> int:
-    with closing(machine_for(options)) as machine:
-        return debug(
-            machine, identify(machine, options.target, options.args, options.host_core, options.program), options
-        )
+    def launch(command: list[str], breakpoint: tuple[str, str] | None = None, *cores: str) -> int:
+        with closing(machine_for(options)) as machine:
+            return debug(machine, identify(machine, command[0], command[1:], *cores), options, breakpoint)
+
+    kind = kind_of(options.target) if _may_be_text(options.target) and not (options.ssh or options.via) else ""
+    if kind == "trace":
+        from cudaview.cli import replay
+
+        return replay.main(Namespace(**vars(options), trace=options.target))
+    if kind == "log":
+        from cudaview.cli.browse import browse
+
+        return browse(options, launch)
+    return launch([options.target, *options.args], None, options.host_core, options.program)
 
 
-def debug(machine: Machine, target: Target, options: Namespace) -> int:
+def _may_be_text(path: str) -> bool:
+    """Scripts and source files have advice of their own."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)) or path.endswith((".py", *SOURCES)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) != b"#!"
+
+
+def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tuple[str, str] | None = None) -> int:
     try:
         session = session_for(machine, target, options)
     except Foreseen as foreseen:
@@ -29,4 +49,7 @@ def debug(machine: Machine, target: Target, options: Namespace) -> int:
         status = output.show(Report(foreseen.findings), options, None if options.json else sys.stderr)
         print("\ncudaview: stopped before cuda-gdb could fail. To try anyway, add --force.", file=sys.stderr)
         return status
-    return screen.run(session, options)
+    guidance = (
+        f"A breakpoint is set at {breakpoint[0]}, for the thread in the log. Press r to run." if breakpoint else ""
+    )
+    return screen.run(session, options, guidance, breakpoint)

@@ -20,7 +20,7 @@ from cudaview.recipes.results import Result, junit
 from cudaview.recipes.runner import Runner
 from cudaview.report import keys, plain
 from cudaview.report.report import Report
-from cudaview.session.session import Session
+from cudaview.session.session import Session, View
 from cudaview.session.target import Program, identify, running
 from cudaview.text import counted, printable
 
@@ -95,7 +95,11 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     runner = Runner(recipe, session, report, lambda: screen.show(session, options))
-    async with screen.started(session):
+    if options.record:
+        await session.show({View.GPU, View.SOURCE})
+    async with screen.started(
+        session, options, options.record or any(one.verb == "interactive" for one in recipe.all_steps())
+    ):
         try:
             await runner.run()
             if session.terminal and not session.machine.lost:

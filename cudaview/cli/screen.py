@@ -9,16 +9,30 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from cudaview.errors import CudaviewError
 from cudaview.guard.milog import MiLog
 from cudaview.session.session import Session, View
 
+if TYPE_CHECKING:
+    from cudaview.tui.theme import Theme
+
 
 @contextlib.asynccontextmanager
-async def started(session: Session) -> AsyncIterator[None]:
-    with contextlib.closing(MiLog()) as log:
+async def started(session: Session, options: Namespace, with_timeline: object = True) -> AsyncIterator[None]:
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context(contextlib.closing(MiLog()))
         session.transcript, session.log_path = log.write, log.path
+        if with_timeline:
+            from cudaview.trace.recorder import Recorder
+
+            options.timeline = stack.enter_context(contextlib.closing(Recorder(session, options.record))).timeline
+        if options.backend_log:
+            from cudaview.session import backend_log
+
+            watching = asyncio.create_task(backend_log.switched_on(session))
+            stack.callback(watching.cancel)
         await session.start()
         try:
             yield
@@ -26,13 +40,24 @@ async def started(session: Session) -> AsyncIterator[None]:
             await session.close()
 
 
-def run(session: Session, options: Namespace, guidance: str = "") -> int:
+def run(session: Session, options: Namespace, guidance: str = "", breakpoint: tuple[str, str] | None = None) -> int:
     async def whole() -> int:
         await session.show({View.GPU, View.SOURCE, View.VARIABLES})
-        async with started(session):
+        async with started(session, options):
+            if breakpoint:
+                await session.add_breakpoint(*breakpoint)
             return await show(session, options, guidance)
 
     return asyncio.run(whole())
+
+
+def look(options: Namespace) -> tuple[Theme, bool]:
+    """The theme, and whether to draw in ASCII."""
+    from cudaview.tui import theme
+
+    colors = theme.load(options.theme, plain=bool(os.environ.get("NO_COLOR")))
+    require_terminal()
+    return colors, options.ascii or "utf" not in sys.stdout.encoding.lower()
 
 
 def require_terminal() -> None:
@@ -41,14 +66,10 @@ def require_terminal() -> None:
 
 
 async def show(session: Session, options: Namespace, guidance: str = "") -> int:
-    # Imported only now, while cuda-gdb is already at work.
-    from cudaview.tui import theme
+    appearance = look(options)
+    from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
 
-    colors = theme.load(options.theme, plain=bool(os.environ.get("NO_COLOR")))
-    require_terminal()
-    from cudaview.tui.app import CudaviewApp
-
-    app = CudaviewApp(session, colors, options.ascii or "utf" not in sys.stdout.encoding.lower(), guidance)
+    app = CudaviewApp(session, *appearance, guidance, getattr(options, "timeline", None))
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     listeners = list(session.tracker.listeners)

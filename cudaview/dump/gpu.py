@@ -210,9 +210,7 @@ class GpuDump:
         first = rows[bits(active & valid or valid)[0]]
         pc, lanes = int(self.lanes["pc"][first]), tuple(map(lane, range(LANES)))
         kernel, block = self.homes[self.block_of_warp[row]]
-        return Warp(
-            *self.seat_of[row], kernel, block, pc, active & valid, valid & ~active, tuple(map(lane, range(LANES)))
-        )
+        return Warp(*self.seat_of[row], kernel, block, pc, active & valid, valid & ~active, lanes, self.thread(first))
 
     def warps_on(self, device: int, sm: int) -> tuple[Warp, ...]:
         return tuple(self.warp(row) for seat, row in self.seats.items() if seat[:2] == (device, sm))

@@ -40,7 +40,13 @@ def _begin(data: memoryview) -> None:
     _, grids, _ = next(sections(Kind.GRID))
     entry, module = (grids[at : at + 8] for at in (LAYOUTS[Kind.GRID].fields[name][0] for name in ("entry", "module")))
     rows = {(index, bytes(table[: 1 << 20]).find(module) // 8) for index, table, _ in sections(Kind.MODULE)}
-    cubin = Cubin(next(image for _, image, parent in sections(Kind.RELOCATED_CUBIN) if parent in rows))
+    cubin = Cubin(
+        next(
+            bytes(image[: disassembly.SMALL_CUBIN + 1])
+            for _, image, parent in sections(Kind.RELOCATED_CUBIN)
+            if parent in rows
+        )
+    )
     # In a large module, the first run should cover every function that holds a thread.
     if len(cubin.image) <= disassembly.SMALL_CUBIN:
         disassembly.start(cubin, set(cubin.holding(int.from_bytes(entry, "little"))[:1]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -59,3 +60,10 @@ def recognise(line: str, source: str = "log") -> Entry | None:
 
 def mentions_any(text: str, source: str) -> bool:
     return any(pattern.search(text) for _, pattern in _patterns(source))
+
+
+def all_in(text: str, source: str) -> Iterator[tuple[Entry, re.Match[str]]]:
+    """Each entry that some text matches anywhere, even where its newlines were lost."""
+    for entry, pattern in _patterns(source):
+        if match := re.search(re.sub(r"(^|\|)\^", r"\1(?<!\\S)", pattern.pattern), text):
+            yield entry, match

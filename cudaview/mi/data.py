@@ -27,6 +27,13 @@ async def evaluate(mi: Controller, expression: str) -> str:
     return str((await mi.call(_evaluation(expression)))["value"])
 
 
+async def innermost_value(mi: Controller, expression: str) -> str:
+    mi.send("-stack-select-frame 0")
+    answer = mi.send(_evaluation(expression))
+    mi.send(f"-stack-select-frame {mi.frame_level}")
+    return str((await answer).checked().payload["value"])
+
+
 def _evaluated(expression: str, reply: Reply) -> Variable:
     if reply.error:
         return Variable(expression, reply.error, error=True)

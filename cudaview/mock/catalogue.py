@@ -20,6 +20,8 @@ class Demo(NamedTuple):
 
 DEMOS = {
     "illegal-address": Demo("gather", "Press r to run. At the fault, press w and type index: one lane stands out."),
-    "divergent-barrier": Demo("reduce", "Press r; it hangs. Ctrl-C then shows half of each warp at the barrier."),
-    "mask-mismatch": Demo("ballot", "Press r; it hangs. Ctrl-C then shows 16 lanes in a ballot that names 32."),
+    "divergent-barrier": Demo(
+        "reduce", "Press r, then Ctrl-C for a verdict. Or L, r and A trace a warp; H replays it."
+    ),
+    "mask-mismatch": Demo("ballot", "Press r, then Ctrl-C for a verdict. Or L, r and A trace a warp; H replays it."),
 }

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from cudaview.mock import records
+from cudaview.mock import memory, records
 from cudaview.mock.gpu import MOST_BLOCKS
 from cudaview.mock.values import Refused, shown
 
@@ -62,6 +62,11 @@ def _look(server: Server, word: str, rest: str) -> None:
     if word == "print":
         program.printed += 1
         server.say(f"${program.printed} = {shown(program.evaluate(rest))}")
+    elif word == "whatis":
+        known = {one.name: one.type for one in program.variables(program.thread, program.level)}
+        server.say(f"type = {known.get(rest, 'int')}" if program.evaluate(rest) is not None else "")
+    elif word == "output/x":
+        server.say(memory.words(program, rest))
     elif word == "break":
         location, _, condition = rest.partition(" if ")
         server.emit("=breakpoint-created", server.mi_break_insert("-c", condition, location))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cudaview.mock import records
+from cudaview.mock import memory, records
 from cudaview.mock.console import COMMANDS, run_console
 from cudaview.mock.gpu import Grid
 from cudaview.mock.program import Break, Frame, Outcome, Program
@@ -258,7 +258,8 @@ class Server:
         return {"variables": listed}
 
     def mi_data_evaluate_expression(self, expression: str) -> Fields:
-        return {"value": shown(self.program.evaluate(expression))}
+        address = memory.address(self.program, expression)
+        return {"value": shown(self.program.evaluate(expression) if address is None else address)}
 
     def mi_var_create(self, name: str, _: str, expression: str) -> None:
         self._varobjs[name] = expression, self.program.evaluate(expression)

@@ -45,6 +45,7 @@ class Snapshot:
     places: Mapping[int, Place] = field(default_factory=dict)  # for the PCs of those warps
     error_place: Place | None = None  # the faulting instruction of the warp in focus
     lane_watches: Mapping[str, Mapping[int, Variable]] = field(default_factory=dict)  # each watch, by lane
+    named_lanes: int | None = None  # the mask of the collective that the lane in focus stands at
     groups: tuple[Group, ...] | None = None  # None until the threads of this stop have been counted
 
     frames: tuple[Place, ...] = ()

@@ -16,9 +16,11 @@ from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
 from cudaview.report.keys import known, of_place
+from cudaview.report.report import group_lines
 from cudaview.session import console
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
+from cudaview.trace.follow import trace_warp
 
 _SHOWN_VALUES = 64
 
@@ -30,9 +32,13 @@ def _who(focus: Focus | None) -> str:
 class Player:
     def __init__(self, session: Session, folder: Path) -> None:
         self.session, self._folder = session, folder
-        self.findings: list[Finding] = []  # about the latest stop
         self._tracepoints: dict[int, verbs.Trace] = {}
         self._watches: list[str] = []
+
+    @property
+    def findings(self) -> list[Finding]:
+        """About the latest stop."""
+        return self.session.tracker.conclusions
 
     # Running
 
@@ -54,9 +60,8 @@ class Player:
             if interrupting and interrupting.is_set():
                 break
             await self.session.resume(Motion.CONTINUE)
-        self.findings = [
-            one for one in self.session.snapshot.findings if one not in self.session.tracker.state.findings
-        ]
+        if stop.reason is Reason.INTERRUPT and stop.focus:
+            await self.session.census()
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
         await self._log_values(result, () if stop.ended else tuple(self._watches))
         at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
@@ -206,6 +211,14 @@ class Player:
         if keys.save:
             await arrays.save(self.session, array, self._folder / keys.save)
 
+    async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
+        await self.session.census()
+        result.log += [*group_lines(self.session.snapshot.groups or ()), *(one.summary for one in self.findings)]
+        result.value = [one.id for one in self.findings]
+
+    async def do_trace_warp(self, result: Result, keys: verbs.Times) -> None:
+        result.log.append(await trace_warp(self.session, 200 if keys.times is None else keys.times))
+
     async def do_dump(self, result: Result, keys: verbs.Dump) -> None:
         path = keys.file if self.session.machine.name else str(self._folder / keys.file)
         result.value = await self.session.save_dump(path, bool(keys.memory))
@@ -234,5 +247,6 @@ class Player:
             raise CommandError(f"`{lines[0]}` opens a block, which needs its lines and `end`.")
 
     async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
-        await self.session.settled()
+        if (await self.session.settled()).phase is Phase.STOPPED and keys.finding:
+            await self.session.census()
         result.checks = [check async for check in expectations.checks(self.session, keys, self.findings)]

@@ -62,7 +62,6 @@ class Runner:
         snapshot = await self.session.loaded()
         if snapshot.failure:
             raise CommandError(f"{snapshot.failure.summary}.")
-        self.player.findings = [one for one in snapshot.findings if one not in self.session.tracker.state.findings]
         self.findings += self.player.findings  # a dump's fault is no news
 
     async def _steps(self, steps: Sequence[Step], counters: Counters, depth: int) -> None:

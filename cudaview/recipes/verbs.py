@@ -210,6 +210,8 @@ VERBS: dict[str, tuple[type[Keys], str]] = {
     "lanes": (Expressions, "Log values in every lane of the warp in focus."),
     "watch": (Expressions, "Log values at every later stop."),
     "memory": (Memory, "Log memory as an array, or save it as .npy."),
+    "verdict": (Bare, "Count the threads by place, and look for a divergent barrier, a wrong mask or a spin."),
+    "trace_warp": (Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
     "dump": (Dump, "Save a GPU dump, with global memory if `memory` is true."),
     "input": (Line, "Type a line to the program."),
     "echo": (Line, "Log some text."),

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
 
 from cudaview.model.findings import Exhibit
 from cudaview.model.program import Place
@@ -11,7 +15,7 @@ from cudaview.model.program import Place
 _SOURCE = re.compile(
     r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|pyx|rs|jl|f|f90|cuf|mojo|ptx)$", re.IGNORECASE
 )
-_LARGEST = 16 << 20
+_LARGEST, _MOST_FOLDERS = 16 << 20, 500
 
 
 def source_lines(path: str) -> list[str]:
@@ -36,3 +40,24 @@ def excerpt(place: Place, written_at: float | None = None, around: int = 2) -> E
     )
     stale = written_at is not None and os.path.getmtime(place.file) > written_at
     return Exhibit(place.file + " (changed since, so the line may be off)" * stale, tuple(shown))
+
+
+def located(place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[str]) -> Place:
+    """A log often has only a file's name. It is looked for in some folders, and taken only if just one file has it."""
+    for old, new in source_map:
+        if place.file.startswith(old.rstrip("/") + "/"):
+            return replace(place, file=os.path.join(new, place.file[len(old) :].lstrip("/")))
+    if not place.line or os.path.isabs(place.file) or not _SOURCE.search(place.file):
+        return place
+    tail = "/" + re.sub(r"^(\.\.?/)+", "", place.file)
+    matches = {path for folder in near for path in _sources_under(os.path.abspath(folder)) if path.endswith(tail)}
+    return replace(place, file=matches.pop()) if len(matches) == 1 else place
+
+
+@lru_cache(8)
+def _sources_under(folder: str) -> list[str]:
+    found = []
+    for parent, folders, files in islice(os.walk(folder), _MOST_FOLDERS):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [f"{parent}/{name}" for name in files if _SOURCE.search(name)]
+    return found

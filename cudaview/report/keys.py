@@ -33,8 +33,8 @@ def of_place(place: Place) -> Keys:
 
 
 def to_place(keys: Keys) -> Place:
-    pc = int(keys["pc"], 16) if "pc" in keys else None
-    return Place(pc, keys.get("function", ""), keys.get("file", ""), keys.get("line"))
+    pc, line = int(keys["pc"], 16) if "pc" in keys else None, int(keys["line"]) if "line" in keys else None
+    return Place(pc, str(keys.get("function", "")), str(keys.get("file", "")), line)
 
 
 def of_finding(finding: Finding) -> Keys:
@@ -53,17 +53,20 @@ def of_finding(finding: Finding) -> Keys:
 
 
 def to_finding(keys: Keys) -> Finding:
-    fields: Keys = {key: keys[key] for key in ("fix", "count", "kernel", "device", "sm", "warp") if key in keys}
-    fields |= {key: Dim3(*keys[key]) for key in ("block", "thread") if key in keys}
-    fields |= {key: tuple(keys.get(key, ())) for key in ("lanes", "ranks", "inputs", "evidence", "inferred")}
+    """Raises ValueError, TypeError or KeyError if they are no finding."""
+    fields: Keys = {key: str(keys[key]) for key in ("fix", "kernel") if key in keys}
+    fields |= {key: int(keys[key]) for key in ("count", "device", "sm", "warp") if key in keys}
+    fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
+    fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks")}
+    fields |= {key: tuple(map(str, keys.get(key, ()))) for key in ("inputs", "evidence", "inferred")}
     return Finding(
-        keys["id"],
+        str(keys["id"]),
         Severity(keys["severity"]),
-        keys["summary"],
+        str(keys["summary"]),
         place=to_place(keys),
-        inlined_at=tuple(map(to_place, keys.get("inlined_at", ()))),
+        inlined_at=tuple(to_place(dict(one)) for one in keys.get("inlined_at", ())),
         address=int(keys["address"], 16) if "address" in keys else None,
-        exhibits=tuple(Exhibit(one["title"], tuple(one["lines"])) for one in keys.get("exhibits", ())),
+        exhibits=tuple(Exhibit(str(one["title"]), tuple(map(str, one["lines"]))) for one in keys.get("exhibits", ())),
         **fields,
     )
 

@@ -9,8 +9,10 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
+from cudaview.analysis import sass
 from cudaview.analysis.frames import own_frame
 from cudaview.analysis.lanes import refined
+from cudaview.analysis.numbers import number_in
 from cudaview.errors import CommandError
 from cudaview.mi import code, data, gpu
 from cudaview.mi.controller import Controller
@@ -83,7 +85,15 @@ class Reader:
         instructions, sms = await slow
         if now.source and now.source.problem and not instructions:
             instructions = await self._instructions(now)
-        publish(self._refined(replace(now, instructions=instructions, sms=sms, complete=True)))
+        named = await self._tried("named_lanes", self._named_lanes(now), None)
+        publish(self._refined(replace(now, instructions=instructions, sms=sms, named_lanes=named, complete=True)))
+
+    async def _named_lanes(self, now: Snapshot) -> int | None:
+        pc = now.warp.lanes[now.focus.lane].pc if now.warp and now.focus else None
+        if not isinstance(operand := sass.lane_mask(self._opcodes.get(pc or 0, "")), str):
+            return operand
+        mask = number_in(await data.innermost_value(self.mi, f"${operand}"))
+        return None if mask is None else int(mask) & 0xFFFFFFFF
 
     async def _locate(self, pc: int) -> Place:
         return await code.locate(self.mi, f"*{pc:#x}")

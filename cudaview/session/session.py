@@ -34,7 +34,7 @@ class Session(Inspector):
     """Adds the commands that move the program or the focus."""
 
     interrupts = 0  # since the program was resumed
-    _resuming = False
+    _resuming = _typed = False
 
     # Running
 
@@ -78,7 +78,7 @@ class Session(Inspector):
                 await asyncio.to_thread(self.machine.signal, self.tracker.pid, "STOP")
             else:
                 await control.interrupt(self.mi)
-        elif self.mi.busy:  # with a slow command
+        elif self.mi.busy and self._typed:  # our own queries are short, and a load that is cut leaves nothing
             await asyncio.to_thread(self.machine.signal_debugger, self.mi.pid, "INT")
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
@@ -221,10 +221,12 @@ class Session(Inspector):
                 return printed
             command, *body = (commands.vetted(line, state) for line in (command, *body))
             try:
+                self._typed = True
                 reply = await control.execute(self.mi, command, body)
                 self.journal.add("gdb", "\n".join([command, *body]))
                 return reply.console
             finally:
+                self._typed = False
                 await self._catch_up()
 
     async def _catch_up(self) -> None:

@@ -13,7 +13,7 @@ from cudaview.machine.base import Machine
 
 GZIP = b"\x1f\x8b"
 _ELF, _CORE, _EM_CUDA = b"\x7fELF", 4, 190
-_SOURCES = (".cu", ".cpp", ".cc", ".c")
+SOURCES = (".cu", ".cpp", ".cc", ".c")
 _DUMP_START = _ELF + b"\2\1\1\x33"
 
 
@@ -88,7 +88,7 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
         raise CudaviewError(f"{name} cannot be read. Allow it: chmod +r {typed}")
 
     head, path = machine.read(name, 4096), machine.absolute(name)
-    if is_dump(head) and (head or not name.endswith((".py", *_SOURCES))):
+    if is_dump(head) and (head or not name.endswith((".py", *SOURCES))):
         if args:
             raise CudaviewError(f"{name} is a dump, and takes no arguments. Options go first: cudaview OPTIONS {typed}")
         return Dump(path, *(_existing(machine, extra) for extra in (host_core, program)))
@@ -102,7 +102,7 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
         raise CudaviewError(
             f"{name} is a script. Debug its interpreter: cudaview {shlex.join(['python3', name, *args])}"
         )
-    if name.endswith(_SOURCES) and not head.startswith(_ELF):
+    if name.endswith(SOURCES) and not head.startswith(_ELF):
         raise CudaviewError(f"{name} is source code. Build it first: nvcc -g -G -o app {typed} && cudaview ./app")
     if not head.startswith(_ELF):
         raise CudaviewError(f"{name} is neither a Linux program nor a GPU dump. See what it is: file {typed}")

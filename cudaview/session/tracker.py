@@ -130,6 +130,11 @@ class Tracker:
             self._publish(self.state)
 
     @property
+    def conclusions(self) -> list[Finding]:
+        """The findings that are about this stop."""
+        return [*filter(None, [self._fault]), *self._verdicts]
+
+    @property
     def up_to_date(self) -> bool:
         return self._shown_revision == self._revision
 
@@ -213,7 +218,7 @@ class Tracker:
         self._announce(snapshot)
 
     def _announce(self, snapshot: Snapshot) -> None:
-        state, conclusions = self.state, [*filter(None, [self._fault]), *self._verdicts]
+        state, conclusions = self.state, self.conclusions
         failure = [state.failure] if state.failure else []
         first = failure + conclusions if state.phase is Phase.FAILED else conclusions + failure
         self.snapshot = replace(snapshot, findings=worst_first([*first, *state.findings]), groups=state.groups)

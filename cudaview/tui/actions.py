@@ -64,6 +64,16 @@ SECTIONS = {
         Action("ask_search", "/", "Find text or a line number in the source", local=True),
         Action("toggle_names", "x", "Show C++ names in full, or shortened", local=True),
     ),
+    "Many threads": (
+        Action("ask_block_watch", "W", "Show an expression in the whole block", stopped=True),
+        Action("ask_find", "=", "Find the threads where a condition holds", stopped=True),
+        Action("ask_filter", "F", "Filter the SMs and warps by state, kernel, block or line", local=True),
+        Action("verdict", "v", "Say why the kernel may hang", stopped=True),
+        Action("ask_memory", "m", "Show memory as an array", stopped=True),
+        Action("ask_npy", "M", "Save that array as .npy", stopped=True),
+        Action("trace_warp", "A", "Trace this warp: step it, and record each stop", stopped=True, live=True),
+        Action("timeline", "H", "Walk back through the stops so far", local=True),
+    ),
     "Screen": (
         Action("next_group", "tab", "Next pane", local=True),
         Action("previous_group", "shift+tab", "Previous pane", local=True),

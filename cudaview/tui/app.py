@@ -2,47 +2,51 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import contextvars
 import inspect
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.filter import LineFilter, NoColor
-from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
 
 from cudaview.errors import CudaviewError
 from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.stops import Reason
 from cudaview.session.session import Session
+from cudaview.trace.timeline import Timeline
 from cudaview.tui import theme as themes
 from cudaview.tui.actions import ACTIONS
 from cudaview.tui.bars import Footer, Header, Notice
 from cudaview.tui.commands import Commands
 from cudaview.tui.dialogs import PaletteEntries
-from cudaview.tui.glyphs import AsciiFilter
-from cudaview.tui.pane import Look, Row
+from cudaview.tui.pane import Row
 from cudaview.tui.prompt import Prompt, Question
+from cudaview.tui.viewer import ThemedApp
 from cudaview.tui.workspace import Workspace
 
 BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
+_PAUSE = 0.4  # seconds after a step until the threads are counted
 _ALWAYS = ("interrupt", "quit")
 _BY_KEY = {action.key: action.name for action in ACTIONS.values()}
 
 
-class CudaviewApp(App[None]):
+class CudaviewApp(ThemedApp):
     COMMANDS = {PaletteEntries}
     BINDINGS = [Binding(ACTIONS[name].key, f"perform('{name}')", priority=True) for name in _ALWAYS]
     AUTO_FOCUS = "Pane"
 
-    def __init__(self, session: Session, theme: themes.Theme, ascii_only: bool = False, guidance: str = "") -> None:
-        self._own_filters: list[LineFilter] = [*[AsciiFilter()] * ascii_only, *[NoColor()] * theme.plain]
-        super().__init__()
-        self.session, self.look, self._guidance = session, Look(theme, self.perform), guidance
+    def __init__(
+        self, session: Session, theme: themes.Theme, ascii_only: bool, guidance: str, timeline: Timeline | None
+    ) -> None:
+        super().__init__(theme, ascii_only, self.perform)
+        self.session, self.timeline, self._guidance = session, timeline, guidance
         self.workspace = Workspace(self.look, session.output, session.console)
         self.header, self.notice, self.footer = Header(self.look), Notice(self.look), Footer(self.look)
         self.prompt, self.commands = Prompt(self.look), Commands(self)
@@ -51,13 +55,10 @@ class CudaviewApp(App[None]):
         self._message: Row = []
         self._blanking: Timer | None = None
         self._busy_since = time.monotonic()
-        self._use_theme(theme)
+        self._counted = -1  # the stop whose census has been asked for
 
     def compose(self) -> ComposeResult:
         yield from (self.header, self.workspace, self.notice, self.prompt, self.footer)
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._own_filters]
 
     def on_mount(self) -> None:
         # The session's tasks began before the app, and Textual's timers need the app's context.
@@ -82,6 +83,15 @@ class CudaviewApp(App[None]):
         for widget in (self.header, self.footer, self.workspace):
             widget.show(snapshot)
         self.show_hint()
+        if snapshot.complete and snapshot.sms and self._counted != (moves := self.session.tracker.moves):
+            self._counted = moves
+            self.run_worker(self._count(snapshot), group="census", exclusive=True)
+
+    async def _count(self, snapshot: Snapshot) -> None:
+        if snapshot.stop and snapshot.stop.reason is Reason.STEP:
+            await asyncio.sleep(_PAUSE)  # another step may follow
+        with contextlib.suppress(CudaviewError):  # it has moved on
+            await self.session.census()
 
     def redraw(self) -> None:
         self._show(self.workspace.snapshot)
@@ -127,6 +137,8 @@ class CudaviewApp(App[None]):
         key = event.character if event.is_printable and event.character else event.key
         if self.prompt.question and _BY_KEY.get(key) not in _ALWAYS:
             await self.prompt.take_key(event)
+        elif key == "escape" and self.commands.job:
+            self.commands.cancel_job()
         elif key in _BY_KEY:
             self.perform(_BY_KEY[key])
         elif key in tuple("123456789"):
@@ -197,18 +209,3 @@ class CudaviewApp(App[None]):
         self._use_theme(themes.load(following, current.plain))
         self.tell(f"Theme: {following}. To keep it, set CUDAVIEW_THEME={following}")
         self.redraw()
-
-    def _use_theme(self, theme: themes.Theme) -> None:
-        self.look.theme, colors = theme, theme.colors
-        self.register_theme(
-            TextualTheme(
-                f"cudaview-{theme.name}",
-                primary=colors["accent"],
-                foreground=colors["text"],
-                background=colors["background"],
-                surface=colors["bar"],
-                panel=colors["bar"],
-                dark=theme.dark,
-            )
-        )
-        self.theme = f"cudaview-{theme.name}"

@@ -29,7 +29,7 @@ BREAKPOINTS = {
 }
 SEVERITIES = {Severity.ERROR: (FAULT, "faulted"), Severity.WARNING: ("!", "warning"), Severity.NOTE: ("•", "muted")}
 
-_ASCII = dict(zip("✖▶▸▾◂●○◌■□·•…─│┬↑↓←→▁▂▃▄▅▆▇█", "X>>v<@o-#d.*~-|+^v<>12345678", strict=True))
+_ASCII = dict(zip("✖▶▸▾◂●○◌■□·•…─│┬↑↓←→▁▂▃▄▅▆▇█░▒▓", "X>>v<@o-#d.*~-|+^v<>12345678.:o", strict=True))
 
 
 class AsciiFilter(LineFilter):

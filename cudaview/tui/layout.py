@@ -23,7 +23,7 @@ def _down(*parts: tuple[int | float, Group | Split]) -> Split:
     return Split(False, parts)
 
 
-_SOURCE, _LOGS = ("source",), ("output", "console", "findings")
+_SOURCE, _LOGS = ("source",), ("output", "console", "findings", "places", "values", "memory")
 _DATA, _CALLS = ("locals", "registers"), ("stack", "threads", "breakpoints")
 _GPU = ("devices", "sms", "warps", "lanes")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rich.cells import cell_len
@@ -14,6 +14,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from cudaview.analysis.filters import Filter
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.session import View
 from cudaview.text import printable, short_name
@@ -29,6 +30,7 @@ class Look:
     theme: Theme
     ask: Callable[..., None]  # for a method of Commands, by name
     full_names: bool = False
+    filter: Filter = field(default_factory=Filter)
 
     def name(self, text: str) -> str:
         return text if self.full_names else short_name(text)
@@ -231,6 +233,8 @@ class Pane(Widget, can_focus=True):
         self._tab_ends = []
         for tab in self.tabs:
             label = (tab.short_label or tab.label) if crowded else tab.label
+            if crowded and len(self.tabs) > 8 and tab is not self:
+                label = label[:3]
             roles = ("accent bold reverse" if focused else "bold") if tab is self else "muted"
             pad = "" if crowded and tab is not self else " "
             row += [(f" {label}{pad}" if not tab.unseen else f" {label}", roles)] + [("•", "warning")] * tab.unseen

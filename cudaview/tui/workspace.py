@@ -17,16 +17,19 @@ from cudaview.tui.panes.devices import DevicesPane
 from cudaview.tui.panes.findings import FindingsPane
 from cudaview.tui.panes.lanes import LanesPane
 from cudaview.tui.panes.logs import ConsolePane, OutputPane
+from cudaview.tui.panes.memory import MemoryPane
+from cudaview.tui.panes.places import PlacesPane
 from cudaview.tui.panes.sms import SmsPane
 from cudaview.tui.panes.source import SourcePane
 from cudaview.tui.panes.stack import StackPane
 from cudaview.tui.panes.threads import ThreadsPane
+from cudaview.tui.panes.values import ValuesPane
 from cudaview.tui.panes.variables import LocalsPane, RegistersPane
 from cudaview.tui.panes.warps import WarpsPane
 
 _PLAIN_PANES = (
     *(DevicesPane, SmsPane, WarpsPane, LanesPane, StackPane),
-    *(ThreadsPane, BreakpointsPane, LocalsPane, RegistersPane, FindingsPane),
+    *(ThreadsPane, BreakpointsPane, LocalsPane, RegistersPane, FindingsPane, PlacesPane),
 )
 
 
@@ -36,7 +39,9 @@ class Workspace(Widget):
     def __init__(self, look: Look, output: Output, console: Output) -> None:
         super().__init__()
         self.source, self.output, self.console = SourcePane(look), OutputPane(look, output), ConsolePane(look, console)
-        panes = (self.source, *(pane(look) for pane in _PLAIN_PANES), self.output, self.console)
+        self.values, self.memory = ValuesPane(look), MemoryPane(look)
+        plain = (pane(look) for pane in _PLAIN_PANES)
+        panes = (self.source, *plain, self.output, self.console, self.values, self.memory)
         self.panes: dict[str, Pane] = {pane.label.lower(): pane for pane in panes}
         self.snapshot = Snapshot()
         self.active = "source"
@@ -60,7 +65,7 @@ class Workspace(Widget):
             rows = len(snapshot.devices) + len(snapshot.kernels)
             sm_count = max((device.sm_count for device in snapshot.devices), default=108)
             self._shape = (bool(snapshot.sms) or snapshot.is_dump, rows, sm_count)
-        if {finding.summary for finding in snapshot.findings} - {finding.summary for finding in before.findings}:
+        if {finding.id for finding in snapshot.findings} - {finding.id for finding in before.findings}:
             self.offer("findings", insist=snapshot.phase is Phase.FAILED)
         self.redraw()
 

@@ -5,7 +5,8 @@ from cudaview.tui.commands.breaking import Breaking
 from cudaview.tui.commands.console import Console
 from cudaview.tui.commands.focusing import Focusing
 from cudaview.tui.commands.looking import Looking
+from cudaview.tui.commands.surveying import Surveying
 
 
-class Commands(Console, Breaking, Focusing, Looking, Arranging):
+class Commands(Console, Breaking, Focusing, Looking, Surveying, Arranging):
     pass

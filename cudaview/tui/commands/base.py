@@ -1,7 +1,9 @@
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
+
+from textual.worker import Worker
 
 from cudaview.errors import CommandError
 from cudaview.tui.dialogs import Choice
@@ -13,6 +15,24 @@ if TYPE_CHECKING:
 class Base:
     def __init__(self, app: CudaviewApp) -> None:
         self.app, self.session, self.workspace = app, app.session, app.workspace
+        self.job: Worker[None] | None = None
+
+    def start_job(self, work: Awaitable[None]) -> None:
+        """Long work, beside the commands. There is one job at a time, and Escape or Ctrl-C ends it."""
+
+        async def whole() -> None:
+            try:
+                await self.app.reported(work)
+            finally:
+                self.job = None if self.job is worker else self.job
+
+        self.job = worker = self.app.run_worker(whole(), group="job", exclusive=True)
+
+    def cancel_job(self) -> None:
+        if self.job:
+            self.job.cancel()
+            self.job = None
+            self.app.tell("Cancelled.")
 
     def _then(self, name: str) -> Callable[[str], None]:
         return lambda text: self.app.perform(name, text)

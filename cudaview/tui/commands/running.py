@@ -112,6 +112,10 @@ class Running(Base):
 
     def interrupt(self) -> None:
         self.app.forget_typed_ahead()
+        if self.job:
+            self.cancel_job()
+            if self.session.tracker.state.phase is not Phase.RUNNING:
+                return
         if self.session.tracker.state.phase is Phase.RUNNING or self.session.mi.busy:
             self.app.run_worker(self.app.reported(self.session.interrupt()))
             if self.session.interrupts > 1:

@@ -1,9 +1,23 @@
 from __future__ import annotations
 
+from cudaview.analysis.patterns import Pattern, pattern
 from cudaview.model.gpu import Lane, LaneState
+from cudaview.model.program import Variable
 from cudaview.session.session import View
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane, Row
+
+
+def value_cells(value: Variable, seen: Pattern, key: int) -> Row:
+    mark = seen.marks.get(key)
+    roles = "muted" if value.error else "faulted" if mark else "changed" if value.changed else "bold"
+    bar = (seen.sparkline.get(key, " "), "faulted" if mark else "occupancy")
+    return [
+        bar,
+        ("*" if value.changed else " ", "changed"),
+        (value.value, roles),
+        (f" ◂ {mark}" if mark else "", "faulted"),
+    ]
 
 
 class LanesPane(Pane):
@@ -19,7 +33,7 @@ class LanesPane(Pane):
         threads = [str(lane.thread or "") for lane in lanes]
         places = [str(snapshot.places.get(lane.pc or 0, "")) for lane in lanes]
         roomy = self.columns >= (54 if snapshot.lane_values else 40)
-        rows = []
+        rows, seen = [], pattern(snapshot.lane_values)
         for number, lane in enumerate(lanes):
             glyph, roles = glyphs.LANES[lane.state]
             place = places[number]
@@ -31,7 +45,9 @@ class LanesPane(Pane):
             ]
             if value := snapshot.lane_values.get(number):
                 line = place if self.columns >= 64 else place[place.rfind(":") :] if ":" in place else ""
-                row += [(f"{line:<5} ", "muted"), (value.value, "muted" if value.error else "bold")]
+                row += [(f"{line:<5}", "muted"), *value_cells(value, seen, number)]
+            elif snapshot.lane_values and not roomy:
+                row.append((lane.state.value, "muted"))
             else:
                 row.append((place, "muted"))
             rows.append(row)
@@ -48,7 +64,7 @@ class LanesPane(Pane):
     def subtitle(self) -> Row:
         warp, values = self.snapshot.warp, list(self.snapshot.lane_values.values())
         if values:
-            return [(values[0].name, "bold")]
+            return [(values[0].name, "bold"), (f": {pattern(self.snapshot.lane_values).words}", "muted")]
         return [(f"warp {warp.slot}, block {warp.block}", "muted")] if warp else []
 
     def hint(self) -> Row:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 from cudaview.model.gpu import Device, Sm
 from cudaview.model.snapshot import Snapshot
@@ -26,7 +27,18 @@ class SmsPane(Pane):
 
     def _busy(self) -> dict[int, Sm]:
         device = self._device()
-        return {sm.index: sm for sm in self._sms if device and sm.device == device.index}
+        busy = {sm.index: sm for sm in self._sms if device and sm.device == device.index}
+        if (seats := self.look.filter.seats(self.snapshot.groups)) is None:
+            return busy
+        masks: defaultdict[tuple[int, int], int] = defaultdict(int)
+        for on_device, index, slot in seats:
+            masks[on_device, index] |= 1 << slot
+        kept = ((sm, masks[sm.device, sm.index]) for sm in busy.values())
+        return {
+            sm.index: Sm(sm.device, sm.index, mask, sm.faulted & mask, sm.at_breakpoint & mask)
+            for sm, mask in kept
+            if mask
+        }
 
     def show(self, snapshot: Snapshot) -> None:
         # Faults and breakpoints come last. Waiting for them keeps the map from blinking at each step.
@@ -83,6 +95,8 @@ class SmsPane(Pane):
             return []
         faulted = sum(bool(sm.faulted) for sm in busy.values())
         row: Row = [(f"{len(busy)} of {device.sm_count} busy", "muted")]
+        if self.look.filter.seats(self.snapshot.groups) is not None:
+            row = [(f"{len(busy)} of {device.sm_count}: {self.look.filter.text}", "warning")]
         return [*row, (f" {glyphs.FAULT} {faulted}", "faulted")] if faulted else row
 
     def hint(self) -> Row:
@@ -97,7 +111,7 @@ class SmsPane(Pane):
         ]
 
     def why_empty(self) -> str:
-        return self.why_no_gpu()
+        return "No SM passes the filter. F changes it." if self.snapshot.sms else self.why_no_gpu()
 
 
 def _cell(sm: Sm | None, device: Device) -> tuple[str, str]:

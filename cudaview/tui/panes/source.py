@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from cudaview.analysis.groups import threads_on_lines
 from cudaview.model.program import Instruction, Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.session import View
@@ -26,6 +27,7 @@ class SourcePane(Pane):
         self._rows_of_file: list[Row] = []
         self._goal: Place | None = None
         self._followed: object = None
+        self._counts: dict[int, int] = {}
         self.sass = False
 
     @property
@@ -70,7 +72,12 @@ class SourcePane(Pane):
         self.refresh()
 
     def build(self) -> list[Row]:
-        lines = self.file.lines if self.file else ()
+        lines, groups = self.file.lines if self.file else (), self.snapshot.groups
+        # Until this stop is counted, the column keeps its width, so that the text does not jump at each step.
+        if groups is not None or not self.snapshot.sms:
+            self._counts = threads_on_lines(groups or (), self.file.path) if self.file else {}
+        elif self._counts:
+            self._counts = {0: max(self._counts.values())}
         listing = self.snapshot.instructions if self.sass or not lines else ()
         if not listing:
             self._entries = range(1, len(lines) + 1)
@@ -100,6 +107,15 @@ class SourcePane(Pane):
         )
 
     def row(self, index: int) -> Row:
+        """With the number of threads on the line, where they have been counted."""
+        row, entry = self._marked(index), self._entries[index]
+        if not self._counts:
+            return row
+        count = self._counts.get(entry, 0) if isinstance(entry, int) else 0
+        width = len(f"{max(self._counts.values()):,}")
+        return [(f"{count:>{width},}" if count else " " * width, "waiting"), *row]
+
+    def _marked(self, index: int) -> Row:
         entry, digits = self._entries[index], len(str(len(self.file.lines))) if self.file else 1
         if isinstance(entry, Place):
             return [(f"   {entry.file_line}", "muted")]
@@ -155,7 +171,7 @@ class SourcePane(Pane):
         return False
 
     def clicked(self, column: int) -> None:
-        if column < 3:
+        if column < 3 + len(f"{max(self._counts.values()):,}" if self._counts else ""):
             self.ask("toggle_breakpoint")
 
     def subtitle(self) -> Row:

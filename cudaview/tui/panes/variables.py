@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from cudaview.analysis.patterns import pattern
 from cudaview.model.program import Variable
 from cudaview.session.session import View
 from cudaview.tui.pane import Pane, Row, wrapped
@@ -47,6 +48,10 @@ class LocalsPane(Pane):
                     ("  watch" if roles else "", "muted"),
                 ],
             )
+            if roles and (lanes := self.snapshot.lane_watches.get(variable.name)):
+                seen = pattern(lanes)
+                bars = [(seen.sparkline.get(n, " "), "faulted" if n in seen.marks else "occupancy") for n in range(32)]
+                yield variable, [(" ", ""), *bars, (f" {seen.words}", "muted")]
             yield from self._entries(variable.children or (), indent + "  ", "")
             if variable.omitted:
                 count = f"{variable.omitted:,} more" if variable.omitted > 0 else "more"

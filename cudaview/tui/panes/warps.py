@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cudaview.model.gpu import LaneState, Warp, bits
 from cudaview.session.session import View
 from cudaview.tui import glyphs
@@ -12,14 +14,18 @@ class WarpsPane(Pane):
     label = "Warps"
     views = frozenset({View.GPU})
 
+    _warps: Sequence[Warp] = ()
+
     def build(self) -> list[Row]:
+        seats = self.look.filter.seats(self.snapshot.groups)
+        self._warps = [warp for warp in self.snapshot.warps if seats is None or warp[:3] in seats]
         return []
 
     def count(self) -> int:
-        return len(self.snapshot.warps)
+        return len(self._warps)
 
     def row(self, index: int) -> Row:
-        warp, focus = self.snapshot.warps[index], self.snapshot.focus
+        warp, focus = self._warps[index], self.snapshot.focus
         lane_in_focus = focus.lane if focus and focus.warp == warp.slot else None
         row: Row = [(" " if lane_in_focus is None else glyphs.FOCUS, "accent"), (f"{warp.slot:>2}", "muted")]
         for number, lane in enumerate(warp.lanes):
@@ -35,15 +41,15 @@ class WarpsPane(Pane):
         return f"{line:<5} {warp.block}" if self.columns < 80 else f"block {warp.block}  {place or ''}"
 
     def current(self) -> int | None:
-        return self.snapshot.warps.index(warp) if (warp := self.snapshot.warp) else None
+        return self._warps.index(warp) if (warp := self.snapshot.warp) and warp in self._warps else None
 
     def moved(self) -> None:
         if self.count():
-            warp = self.snapshot.warps[self.cursor]
+            warp = self._warps[self.cursor]
             self.steer("focus_hardware", warp.device, warp.sm, warp.slot)
 
     def clicked(self, column: int) -> None:
-        warp, offset = self.snapshot.warps[self.cursor], column - _STRIP_START
+        warp, offset = self._warps[self.cursor], column - _STRIP_START
         lane = offset - offset // 9
         self.steer("focus_hardware", warp.device, warp.sm, warp.slot, lane if lane in bits(warp.valid) else None)
 
@@ -52,6 +58,8 @@ class WarpsPane(Pane):
 
     def subtitle(self) -> Row:
         warps = self.snapshot.warps
+        if warps and len(self._warps) < len(warps):
+            return [(f"{len(self._warps)} of {len(warps)} on SM {warps[0].sm}: {self.look.filter.text}", "warning")]
         return [(f"{len(warps)} on SM {warps[0].sm}", "muted")] if warps else []
 
     def hint(self) -> Row:
@@ -60,4 +68,4 @@ class WarpsPane(Pane):
         return [piece for state, name in names.items() for piece in (glyphs.LANES[state], (f" {name}  ", "muted"))]
 
     def why_empty(self) -> str:
-        return self.why_no_gpu()
+        return "No warp of this SM passes the filter. F changes it." if self.snapshot.warps else self.why_no_gpu()

@@ -1,0 +1,42 @@
+"""Steps the warp in focus, line by line. The recorder sees each stop."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from cudaview.errors import CommandError
+from cudaview.model.snapshot import Phase
+from cudaview.model.stops import Reason
+from cudaview.session.session import Motion, Session
+
+LEAST_PATIENCE = 2.0  # seconds for a step. It grows with the slowest step that did finish.
+
+
+async def trace_warp(session: Session, most: int, progress: Callable[[int], None] = lambda steps: None) -> str:
+    """Why it ended. A step that does not finish is interrupted, so the program is always left stopped."""
+    start, patience = await session.settled(), LEAST_PATIENCE
+    if not (focus := start.focus) or start.doomed:
+        raise CommandError(
+            "A faulted program cannot be stepped." if focus else "Tracing needs the focus on a GPU thread."
+        )
+    for steps in range(1, most + 1):
+        began = time.monotonic()
+        await session.resume(Motion.STEP)
+        try:
+            await asyncio.wait_for(session.answered(), patience)
+        except asyncio.TimeoutError:
+            if session.tracker.state.phase is Phase.RUNNING:
+                await session.interrupt()
+        stop = await session.next_stop()
+        progress(steps)
+        if stop.reason is Reason.INTERRUPT:
+            await session.census()
+            return f"Step {steps} did not finish in {time.monotonic() - began:.0f} s, and was interrupted."
+        if stop.reason not in (Reason.STEP, Reason.BREAKPOINT):
+            return f"{stop}."
+        if not stop.focus or (stop.focus.block, stop.focus.warp) != (focus.block, focus.warp):
+            return f"Another thread has the focus after {steps} steps: the warp has ended, or a breakpoint was hit."
+        patience = max(patience, 10 * (time.monotonic() - began))
+    return f"It has taken all {most:,} steps."
