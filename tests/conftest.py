@@ -116,9 +116,9 @@ async def open_session():
     """Opens sessions that fetch every view but the instructions, and closes them afterwards."""
     opened = []
 
-    async def open_one(debugger, target, machine=None, **options):
+    async def open_one(debugger, target, machine=None, kind=Session, **options):
         debugger = Debugger((debugger,)) if isinstance(debugger, str) else debugger
-        session = Session(machine or LocalMachine(), debugger, target, **options)
+        session = kind(machine or LocalMachine(), debugger, target, **options)
         await session.show(set(View) - {View.INSTRUCTIONS})
         await session.start()
         opened.append(session)

@@ -1,12 +1,22 @@
 from __future__ import annotations
 
+import os
+import re
+import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 
 from cudaview.cli import output
+from cudaview.cli.main import BAD_INPUT
 from cudaview.errors import CudaviewError
 from cudaview.report.report import Report
+from cudaview.session.target import is_dump
+from cudaview.text import printable
+
+MOST_FILES = 5000
 
 
 def only_here(options: Namespace) -> None:

@@ -18,7 +18,8 @@ from cudaview.model.program import Place
 from cudaview.text import short_name
 
 _ROUTINE = re.compile(
-    r"SMs? [\d/, -]|Device \d|Stack trace|Calculating|ELF file layout|Current working|Writing (out|done)|Finalizing|\d{1,3}%|#\d|- "
+    r"SMs? [\d/, -]|Device \d|Stack trace|Calculating|ELF file layout|Current working|Writing (out"
+    r"|done)|Finalizing|\d{1,3}%|#\d|- "
 )
 SMALL_DUMP = "CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory,skip_nonrelocated_elf_images"
 

@@ -106,13 +106,18 @@ class Nvlog:
             yield Finding("backend-error", Severity.WARNING, f"The back end logged an error: {fatal[0][1]}", later)
         timeline = (self._timeline(seconds),)
         if total["functions"] >= _MANY_FUNCTIONS:
-            loads = f"{counted(total['functions'], 'function')} were loaded lazily, with {total['suspends']:,} suspends and {total['resumes']:,} resumes of the GPU."
+            loads = (
+                f"{counted(total['functions'], 'function')} were loaded lazily, with {total['suspends']:,} "
+                f"suspends and {total['resumes']:,} resumes of the GPU."
+            )
             yield Finding(
                 "lazy-loading",
                 Severity.WARNING,
-                f"cuda-gdb is slow because it stops the GPU for each of {counted(total['functions'], 'function')} as it loads",
+                "cuda-gdb is slow because it stops the GPU for each of "
+                f"{counted(total['functions'], 'function')} as it loads",
                 (evidence[0], loads, *evidence[1:]),
-                "Try CUDA_MODULE_LOADING=EAGER. Its cost is that every module loads at the start, which takes time and GPU memory.",
+                "Try CUDA_MODULE_LOADING=EAGER. Its cost is that every module loads at the start, "
+                "which takes time and GPU memory.",
                 ("Lazy loading is the likely cause, since most of the time passes among those loads.",),
                 timeline,
             )

@@ -129,7 +129,7 @@ class Sanitizer:
 
     def _finding(self, record: Record, words: dict[str, str], origin: Origin) -> Finding:
         stack = [record.place or Place(), *(at for at in record.callers if at != record.place and at.line)]
-        own, severity, evidence, inferred = stack[own_frame(stack)], Severity.ERROR, [], []
+        own, severity, evidence, inferred = stack[own_frame(stack)], Severity.ERROR, list[str](), list[str]()
         size = counted(number(words.get("size", "")), "byte")
         memory = f"{words['space']} memory" if words.get("space") else "memory"
         match record.kind:

@@ -16,29 +16,47 @@ _LEVEL = r"(?P<level>WARN(?:ING)?|Warning|ERROR|Error|INFO|Info): ?(?:\([^()]{0,
 HEADLINES = {
     "access": rf"Invalid (?:__(?P<space>\w+)__ )?(?P<verb>read|write|atomic|\w+) of size (?P<size>{NUMBER})",
     "uninitialized": rf"Uninitialized (?:__(?P<space>\w+)__ )?memory read of size (?P<size>{NUMBER})",
-    "api": r'Program hit (?:(?P<name>\w+) \()?error (?P<code>\d{1,6})\)?(?: due to "(?P<text>[^"]{0,300})")? on CUDA API call to (?P<call>\w+)',
+    "api": (
+        r'Program hit (?:(?P<name>\w+) \()?error (?P<code>\d{1,6})\)?(?: due to "(?P<text>[^"]{0,300})")? '
+        r"on CUDA API call to (?P<call>\w+)"
+    ),
     "leak": rf"Leaked (?P<size>{NUMBER}) bytes? at (?P<address>{HEX})",
     "unused": rf"Unused (?:__\w+__ )?memory in allocation (?P<address>{HEX})",
     "race": rf"{_LEVEL}Race reported between (?P<verb>Read|Write) access at (?P<place>.*)",
-    "hazard": rf"{_LEVEL}(?:Potential )?(?P<hazard>RAW|WAR|WAW) hazard detected at __\w+__ (?P<address>{HEX}) in block \((?P<block>{TRIPLE})\)",
+    "hazard": (
+        rf"{_LEVEL}(?:Potential )?(?P<hazard>RAW|WAR|WAW) hazard detected at __\w+__ (?P<address>{HEX}) "
+        rf"in block \((?P<block>{TRIPLE})\)"
+    ),
     "barrier": r"Barrier error detected\. (?P<reason>Divergent thread\(s\) in \w+|Invalid arguments|[^.]{0,100})",
     "host copy": rf"Host API memory access error at host access to (?P<address>{HEX}) of size (?P<size>{NUMBER})",
     "uvm": r"(?P<reason>Fatal UVM [CG]PU fault[a-z ]{0,100})",
-    "hardware": r"(?P<reason>Illegal [iI]nstruction|Misaligned Shared or Local Address|Out-of-range Shared or Local Address|Invalid PC"
-    r"|Warp [a-zA-Z -]{3,40}|(?:Hardware |User )?[sS]tack [oO]verflow|Malloc/Free (?:error|warning) encountered ?: [\w ]{0,40}|Deadlock detected)",
-    "total": rf"(?P<tool>ERROR|LEAK|RACECHECK) SUMMARY: (?P<size>{NUMBER})(?P<unprinted> errors? (?:was|were) not printed)?",
-    "status": r"(?P<reason>(?:Error: |Internal Sanitizer Error|Target application|The application may have hit).{0,200})",
-    "aside": r"COMPUTE-SANITIZER|CUDA-MEMCHECK|Tracking kernels launched|Default timeout can be|No CUDA-MEMCHECK results|This tool is deprecated",
+    "hardware": r"(?P<reason>Illegal [iI]nstruction|Misaligned Shared or Local Address|Out-of-range "
+    r"Shared or Local Address|Invalid PC"
+    r"|Warp [a-zA-Z -]{3,40}|(?:Hardware |User )?[sS]tack [oO]verflow|Malloc/Free (?:error|warning) "
+    r"encountered ?: [\w ]{0,40}|Deadlock detected)",
+    "total": (
+        rf"(?P<tool>ERROR|LEAK|RACECHECK) SUMMARY: (?P<size>{NUMBER})(?P<unprinted> "
+        r"errors? (?:was|were) not printed)?"
+    ),
+    "status": (
+        r"(?P<reason>(?:Error: |Internal Sanitizer Error|Target application|The " r"application may have hit).{0,200})"
+    ),
+    "aside": (
+        r"COMPUTE-SANITIZER|CUDA-MEMCHECK|Tracking kernels launched|Default timeout can be|No "
+        r"CUDA-MEMCHECK results|This tool is deprecated"
+    ),
 }
 _HEADLINES = [(kind, re.compile(pattern)) for kind, pattern in HEADLINES.items()]
 # Pastes lose their indentation, so a detail is known by its words too.
 DETAIL = re.compile(
-    r"(?:at|by thread|and|in|Address|Access (?:at|to)|Saved host|Host Frame|Device Frame|Read Thread|Write Thread|Current Value"
+    r"(?:at|by thread|and|in|Address|Access (?:at|to)|Saved host|Host Frame|Device Frame|Read "
+    r"Thread|Write Thread|Current Value"
     r"|Not written|Uninitialized access|during)\b|[\d.]{1,7}% of"
 )
 _THREAD = re.compile(rf"by thread \(({TRIPLE})\) in block \(({TRIPLE})\)")
 _ADDRESS = re.compile(
-    rf"(?:Address|Access at|Access to|Uninitialized access at|during \w+ access to address) ({HEX})(?: is ((?:out of bounds|misaligned|not \w+(?:/writable)?)))?"
+    rf"(?:Address|Access at|Access to|Uninitialized access at|during \w+ access to address) ({HEX})(?: "
+    r"is ((?:out of bounds|misaligned|not \w+(?:/writable)?)))?"
 )
 _NEAREST = re.compile(
     rf"and is (?:({NUMBER}) bytes? (before|after)|inside) the nearest allocation at ({HEX}) of size ({NUMBER})"

@@ -16,16 +16,26 @@ from cudaview.model.findings import Exhibit, Finding, Severity
 from cudaview.model.program import Place
 from cudaview.text import counted, short_name
 
-CUES = ("cuda-gdb", "CUDA Exception", "received signal", "with signal", "ocus to CUDA", "ocus set to", "internal-error")
+CUES: tuple[str, ...] = (
+    "cuda-gdb",
+    "CUDA Exception",
+    "received signal",
+    "with signal",
+    "ocus to CUDA",
+    "ocus set to",
+    "internal-error",
+)
 CUES += ("Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR")
 _KEPT, _AFTER_A_CUE, _EVENT = 2 << 20, 1 << 15, 1 << 14  # characters
 _STOP = re.compile(
-    r"CUDA Exception: (?P<exception>(?:Warp|Lane|Device|Cluster) [\w -]{3,50}?)(?= The | Thread | Program | \[| #| \(| 0x|$)"
+    r"CUDA Exception: (?P<exception>(?:Warp|Lane|Device|Cluster) [\w -]{3,50}?)(?= The | "
+    r"Thread | Program | \[| #| \(| 0x|$)"
     r"|(?P<assertion>Assertion failed\.)(?= The exception| Thread| \[)"
     r"|(?:received|terminated with) signal (?P<signal>SIG[A-Z]{2,6}|CUDA_EXCEPTION_\d+), (?P<meaning>[\w /-]{3,60})\."
 )
 _FOCUS = re.compile(
-    rf"ocus (?:set )?to CUDA kernel \d+, grid \d+, (?:cluster \({TRIPLE}\), )?block \(({TRIPLE})\), thread \(({TRIPLE})\), "
+    rf"ocus (?:set )?to CUDA kernel \d+, grid \d+, (?:cluster \({TRIPLE}\), )?block "
+    rf"\(({TRIPLE})\), thread \(({TRIPLE})\), "
     r"device (\d{1,4}), sm (\d{1,4}), warp (\d{1,4})"
 )
 _AT = re.compile(r"\) at ([^ :]{1,500}):(\d{1,9})")

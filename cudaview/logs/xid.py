@@ -12,7 +12,8 @@ from cudaview.logs.tally import Tallies
 from cudaview.model.findings import Finding, Severity
 
 _LINE = re.compile(
-    r"\((?:PCI:)?([0-9a-fA-F:.]{5,16})[^)]{0,40}\): (\d{1,4}),? ?(?:pid=(\d{1,9})?[^,]{0,12}, )?(?:name=([^,]{0,40}), )?"
+    r"\((?:PCI:)?([0-9a-fA-F:.]{5,16})[^)]{0,40}\): (\d{1,4}),? "
+    r"?(?:pid=(\d{1,9})?[^,]{0,12}, )?(?:name=([^,]{0,40}), )?"
 )
 _GAP = 10  # seconds of quiet that end an incident
 _KINDS = {

@@ -31,7 +31,10 @@ def _spot(place: Place | None) -> Spot:
 def step_of(snapshot: Snapshot) -> Step:
     in_library = snapshot.frame_index == 0 and not snapshot.error_place and snapshot.frames
     here = snapshot.frames[own_frame(snapshot.frames)] if in_library else snapshot.place
-    step, focus = Step(str(snapshot.stop), _spot(here or (snapshot.stop and snapshot.stop.place))), snapshot.focus
+    step, focus = (
+        Step(str(snapshot.stop), _spot(here or (snapshot.stop.place if snapshot.stop else None))),
+        snapshot.focus,
+    )
     if not focus or not (warp := snapshot.warp):
         return step
     numbers: dict[Spot, int] = {}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import random
 import struct
 import sys
 from pathlib import Path
 
-from tests.rig.cubin import Cubin
-from tests.rig.dumpfile import Block, Dump, Lane, Warp
+from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.dumpfile import ROW_SIZES, Block, Dump, Grid, Lane, Warp, extent
 from tests.rig.toolchain import DEMOS, KERNELS
 
 TABLE, INDICES, OUT = 0x7F39_0000_0000, 0x7F39_0100_0000, 0x7F39_0200_0000
@@ -147,6 +148,50 @@ def ragged(seed: int, **options) -> tuple[Dump, dict]:
     first = dump.blocks[truth["block"]].warps[truth["warp_in_block"]]
     dump.blocks[3].warps[5] = Warp({n: lane for n, lane in first.lanes.items() if n >= 4}, error_pc=first.error_pc)
     return dump, truth
+
+
+def standing(cubin: Cubin, kernel: str, pcs: dict[int, list], threads: int = 64, **options) -> Dump:
+    """One block. For each warp, each lane's PC or Lane, or None if it has exited. The first lane is active."""
+    warps = {}
+    for position, listed in pcs.items():
+        lanes = {n: at if isinstance(at, Lane) else Lane(at) for n, at in enumerate(listed) if at}
+        first = next(iter(lanes.values())).pc
+        warps[position] = Warp(lanes, sum(1 << n for n, lane in lanes.items() if lane.pc == first))
+    return Dump(cubin, kernel, 1, threads, [Block(0, 0, warps)], **options)
+
+
+def anything(rng: random.Random) -> Dump:
+    """Several devices, contexts, grids and modules, with ragged warps in scattered slots, in any order of sections."""
+    grids = []
+    for n, name in enumerate(rng.sample(["gather", "reduce", "ballot"], rng.randint(1, 3))):
+        cubin = Cubin.compile(DEMOS / f"{name}.cu", base=CODE_BASE + (n << 24))
+        sizes = (rng.choice([40, (3, 4, 5)]), rng.choice([96, 70, (8, 4, 3), (5, 5, 3)]))
+        grids.append(Grid(cubin, name, *sizes, context=rng.randrange(2) * bool(n)))
+    devices, blocks, slots, faulted = rng.randint(1, 3), [], {}, rng.random() < 0.3
+    for number, grid in enumerate(grids):
+        entry, device = grid.cubin.entry(grid.kernel), rng.randrange(devices)
+        pcs = [pc for pc, at in grid.cubin.code.items() if grid.cubin.functions[at.function] == entry and at.line][:-24]
+        for index in rng.sample(range(40), rng.randint(1, 4)):
+            sm, warps = rng.choice([0, 5, 63, 64, 107]), {}
+            free = slots.setdefault((device, sm), rng.sample(range(64), 64))
+            for position in range(3):
+                exist = range(min(32, math.prod(extent(grid.block)) - 32 * position))
+                alive, two = sorted(rng.sample(exist, rng.randint(1, len(exist)))), rng.sample(pcs, 2)
+                lanes = {n: Lane(rng.choice(two)) for n in alive}
+                first = lanes[rng.choice(alive)].pc
+                warps[position] = warp = Warp(
+                    lanes, sum(1 << n for n in alive if lanes[n].pc == first), slot=free.pop()
+                )
+                if not faulted:
+                    faulted, warp.error_pc = True, first - 16
+                    for lane in lanes.values():
+                        lane.exception = 14
+            blocks.append(Block(sm, index, warps, device=device, grid=number))
+    first = grids[0]
+    options = {"driver": rng.choice(list(ROW_SIZES)), "compact": rng.random() < 0.5, "shuffle": rng}
+    return Dump(
+        first.cubin, first.kernel, first.grid, first.block, blocks, devices=devices, more_grids=grids[1:], **options
+    )
 
 
 SCENARIOS = {
