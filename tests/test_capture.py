@@ -117,7 +117,7 @@ def test_snap_asks_before_it_ends_a_job(hung):
     status, _, said = cudaview("/", "snap", hung.pid, stdin=subprocess.DEVNULL)
     assert (status, hung.poll()) == (2, None) and "add --yes" in said
     with Terminal("snap", hung.pid) as terminal:
-        terminal.see(f"ends process {hung.pid}").send("y\r").see("holds no exception", r"32 +waiting +spin.cu:9")
+        terminal.see(f"ends process {hung.pid}").send("y\r").see("holds no exception", r"32 +waiting +spin.cu:8")
     assert hung.wait() == -signal.SIGABRT
 
 

@@ -289,10 +289,14 @@ def test_the_screen_surveys_a_fault():
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("divergent-barrier", "128 of 256 threads"), ("mask-mismatch", "names 32 lanes")]
+    ("name", "verdict", "later"),
+    [
+        ("divergent-barrier", "16 of 256 threads", "128 of 256 threads"),
+        ("mask-mismatch", "names 32 lanes", "6,912 times"),
+    ],
 )
-def test_both_hangs_play_in_the_demo(name, verdict):
+def test_both_hangs_play_in_the_demo(name, verdict, later):
     with Terminal("demo", name) as terminal:
         terminal.see("int main").send("Lr").see("Kernel launched").send("A").see("Press H", verdict)
         terminal.send("H").see("h/l step", verdict).send("g").see("step 1 of").send("q").see("Devices")
-        terminal.send("c").see("▶ Running").send(CTRL_C).see("Interrupted")
+        terminal.send("c").see("▶ Running").send(CTRL_C).see("Interrupted", later)

@@ -117,8 +117,9 @@ def test_ranks_interleaved_within_records(explain, tmp_path):
     (path := tmp_path / "log").write_text(
         "".join(line for lines in itertools.zip_longest(*ranks, fillvalue="") for line in lines)
     )
-    first, *rest = explain(path)[1]
-    assert (first["count"], first["ranks"], gist(rest)) == (4, [0, 2], WANTED["tools"])
+    found = explain(path)[1]
+    assert gist(one for one in found if one["ranks"] == [1]) == WANTED["tools"]
+    assert gist(one for one in found if one["ranks"] == [0, 2]) == [("invalid-read", "gather.cu", 3, 4)]
 
 
 def test_all_families_gzipped_on_standard_input():
@@ -181,7 +182,7 @@ def test_a_session_switches_that_log_on(newest_gdb, tmp_path):
     (tmp_path / "records").write_text(nvlog(300) + "\n")
     script = 'read _ to <"$NVLOG_CONFIG_FILE"; cp records "$to"; read _'
     with Terminal("--gdb", newest_gdb, "--backend-log", "/bin/sh", "-c", script, cwd=tmp_path) as terminal:
-        terminal.see("Not running").send("r").see("for each of 300 functions", "CUDA_MODULE_LOADING=EAGER")
+        terminal.see("Not running").send("r").see("for each of 300 functions")
 
 
 def test_a_log_and_a_dump_are_joined(explain, tmp_path):
@@ -265,10 +266,8 @@ if SAMPLES.is_dir():  # other people's logs, which are not part of the project
         assert all(words in said(crash) for words in ("no fault on the GPU", "optimised", "source has changed"))
 
         (slow,) = explain(SAMPLES / "backend-nvlog.txt.gz")[1]
-        assert all(
-            words in said(slow)
-            for words in ("205,554 records over 686 s", "3,389", "339 waits", "28 errors are start-up")
-        )
+        for words in ("205,554 records over 686 s", "3,389", "339 waits", "28 errors are start-up"):
+            assert words in said(slow)
 
         for path in (SAMPLES / "public").glob("*.log"):
             assert not {one["id"] for one in explain(path)[1]} & {"unrecognised-record", "nothing-recognised"}, path

@@ -52,8 +52,10 @@ def shape(snapshot):
 async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_path, seed):
     need("nvcc")
     rng = random.Random(seed)
-    target = Dump(str(written(scenarios.anything(rng), tmp_path)))
-    theirs, ours = await open_session(newest_gdb, target), await open_session(None, target, kind=DumpSession)
+    state = scenarios.anything(rng)
+    ours = await open_session(None, Dump(str(written(state, tmp_path))), kind=DumpSession)
+    state.compact = False  # cuda-gdb 13.2 refuses a dump in which an idle SM has no row
+    theirs = await open_session(newest_gdb, Dump(str(written(state, tmp_path, "full.core"))))
     assert str(ours.snapshot.stop).startswith("Warp") == bool(theirs.snapshot.fault)
     for sm in rng.sample(theirs.snapshot.sms, min(3, len(theirs.snapshot.sms))):
         for session in (theirs, ours):

@@ -15,7 +15,8 @@ from cudaview.machine.tools import bundled_tools
 
 SMALL_CUBIN = 1 << 17  # up to here, the whole of one costs no more than a function
 PATIENCE = 300  # seconds
-_LINE = re.compile(r"(?m)^(?:\.text\.(\S+):|\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]*);)")
+_LINE = re.compile(r"(?m)^(?:\.text\.(\S+):|(\S+):$|[ \t]*/\*([0-9a-f]{4,})\*/\s+([^;\n]*);)")
+_LABEL = re.compile(r"`\((\.L\w+)\)")
 _workers = ThreadPoolExecutor(os.cpu_count() or 2)
 
 
@@ -47,17 +48,29 @@ def _run(cubin: Cubin, only: list[Function]) -> Disassembly:
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(cubin.image)
             file.flush()
-            # Without -ndf, a branch's target would be a label.
             argv = [program, "-c", "-ndf", *chosen, file.name]
             done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE)
     except (subprocess.TimeoutExpired, OSError) as error:
         return Disassembly({}, f"nvdisasm could not be run: {error}")
+    complaint = done.stderr.decode(errors="replace").strip()[-300:] or "nvdisasm crashed."
+    return Disassembly(_functions(done.stdout.decode(errors="replace")), complaint if done.returncode else "")
+
+
+def _functions(listing: str) -> dict[str, list[tuple[int, str]]]:
+    """A branch's label becomes a number, as it is in cuda-gdb."""
     functions: dict[str, list[tuple[int, str]]] = {}
     rows: list[tuple[int, str]] = []
-    for name, offset, text in _LINE.findall(done.stdout.decode(errors="replace")):
+    targets, unplaced = dict[str, str](), list[str]()
+    for name, label, offset, text in _LINE.findall(listing):
         if name:
             rows = functions[name] = []
+        elif label:
+            unplaced.append(label)
         else:
             rows.append((int(offset, 16), " ".join(text.split())))
-    complaint = done.stderr.decode(errors="replace").strip()[-300:] or "nvdisasm crashed."
-    return Disassembly(functions, complaint if done.returncode else "")
+            targets.update(dict.fromkeys(unplaced, hex(rows[-1][0])))
+            unplaced.clear()
+    return {
+        name: [(at, _LABEL.sub(lambda label: targets.get(label[1], label[0]), text)) for at, text in rows]
+        for name, rows in functions.items()
+    }

@@ -74,9 +74,16 @@ def explain(machine: Machine, path: str, source_map: Sequence[tuple[str, str]] =
     return Report(worst_first([*findings, *damage]), by_place)
 
 
+def _ranks(paths: Sequence[str]) -> tuple[int, ...]:
+    """A dump holds no rank, so only its name can tell."""
+    named = (re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path)) for path in paths)
+    return tuple(sorted({int(rank[1]) for rank in named if rank}))
+
+
 def explain_all(machine: Machine, paths: Sequence[str], source_map: Sequence[tuple[str, str]] = ()) -> Report:
     if len(paths) == 1:
-        return explain(machine, paths[0], source_map)
+        report = explain(machine, paths[0], source_map)
+        return Report([replace(one, ranks=_ranks(paths)) for one in report.findings], report.groups)
     # The earliest comes first. The time in a dump's name is when its process started, so the file's own is used.
     paths = sorted(paths, key=os.path.getmtime)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 2)) as pool:
@@ -87,13 +94,9 @@ def explain_all(machine: Machine, paths: Sequence[str], source_map: Sequence[tup
             alike[one.id, one.kernel, one.place.file, one.place.line or one.summary].append((path, one))
     merged = []
     for same in alike.values():
-        ranks = {
-            int(rank[1]) for path, _ in same if (rank := re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path)))
-        }
         inputs = tuple(dict.fromkeys(path for path, _ in same))
-        merged.append(
-            replace(same[0][1], count=sum(one.count for _, one in same), inputs=inputs, ranks=tuple(sorted(ranks)))
-        )
+        count = sum(one.count for _, one in same)
+        merged.append(replace(same[0][1], count=count, inputs=inputs, ranks=_ranks(inputs)))
     ordered = worst_first(
         sorted(merged, key=lambda one: (one.id.startswith("dump-"), bool(_COLLECTIVE.search(one.kernel))))
     )

@@ -99,7 +99,8 @@ class Nvlog:
         if noise:
             early = all(time <= settled + max(5, seconds / 10) for time, _ in self._errors[: len(noise)])
             evidence.append(
-                f"Its {counted(len(noise), 'error')} are {'start-up ' * early}noise: the work went on after them."
+                f"Its {counted(len(noise), 'error')} {'is' if len(noise) == 1 else 'are'} "
+                f"{'start-up ' * early}noise: the work went on."
             )
         if fatal := self._errors[len(noise) :]:
             later = (f"{counted(len(fatal) - 1, 'later error')} may only be its teardown.",) * (len(fatal) > 1)

@@ -56,10 +56,10 @@ class Sanitizer:
             self._close(origin)
             if text[:1].isalpha() and (known := headline(text)):
                 self._seen, self._open[origin] = True, Record(known[0], known[1].groupdict(), text)
-            elif text[:1].isalpha():
+            elif text[:1].isalpha() and raw[:2] != "  ":  # or else a blank record, a lost newline, and other text
                 self._open[origin] = Record("", {}, text)
 
-    def _close(self, origin: Origin) -> None:
+    def _close(self, origin: Origin, at_end: bool = False) -> None:
         if not (record := self._open.pop(origin, None)) or record.kind == "aside":
             return
         words = {key: value or "" for key, value in record.words.items()}
@@ -70,7 +70,7 @@ class Sanitizer:
         elif record.kind == "total":
             self._totals[origin, words["tool"]] = self._totals.get((origin, words["tool"]), 0) + number(words["size"])
         elif record.kind:
-            self._report(record, words, origin)
+            self._report(record, words, origin, at_end)
         elif "orphan" not in words:
             self._tallies.not_understood("the sanitizer", record.text + _at(record.place), origin)
         elif record.details > 0:
@@ -100,7 +100,7 @@ class Sanitizer:
         if not handled:
             self._failed_call.setdefault(origin, f"{call} had failed with {what}")
 
-    def _report(self, record: Record, words: dict[str, str], origin: Origin) -> None:
+    def _report(self, record: Record, words: dict[str, str], origin: Origin, at_end: bool) -> None:
         if record.kind == "race":
             record.sides.insert(0, (words["verb"].lower(), place(words["place"])))
         if record.kind in ("race", "hazard"):
@@ -120,7 +120,7 @@ class Sanitizer:
         )
         where = frozenset(at for _, at in record.sides) or record.place or (record.host if kind == "leak" else None)
         key: object = (head, where, record.reason, tuple(record.callers))
-        if sized and record.address is None:  # the log ends inside it
+        if sized and (at_end or record.address is None) and key not in self._tallies:  # it may be cut short
             key = next((old for old in self._tallies if old[0] == head and where in (None, old[1])), key)  # type: ignore[index]
         tally = self._tallies.get(key) or self._tallies.of(key, self._finding(record, words, origin))
         tally.add(origin, record.block, record.thread, record.address)
@@ -204,7 +204,7 @@ class Sanitizer:
 
     def findings(self) -> Iterator[Finding]:
         for origin in list(self._open):
-            self._close(origin)
+            self._close(origin, at_end=True)
         found = list(self._tallies.findings())
         # A program that fails returns an error, and the sanitizer says so.
         if any(one.severity is Severity.ERROR for one in found):

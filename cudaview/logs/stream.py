@@ -26,9 +26,11 @@ _PROCESS = (
 )
 _NOISE = (
     r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,10}(?:Z|[+-]\d\d:?\d\d)?\]?|\[\d\d:\d\d:\d\d(?:\.\d{1,9})?\]"
-    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]{8} \[[\w.]{1,60}:\d+\]|[>|│-](?= )|>|\d{1,7}:"
+    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]{8} \[[\w.]{1,60}:\d+\]|[>|│-](?= )|>"
+    r"|\[ {0,9}\d{1,9}\.\d{1,9}\]"
 )
 _PREFIX = re.compile(rf"(?:[ \t]{{0,40}}(?:{_PROCESS}|{_NOISE})){{0,8}}")
+_LINE_NUMBER = re.compile(r"(?m)^\d{1,9}[:-](?!\d\d[:-])")
 _TAIL = re.compile(rf"(?:[ \t]{{1,9}}(?:{_PROCESS}|{_NOISE})){{1,8}}[ \t]{{0,9}}$")
 _WHO = re.compile(rf"(?:^|(?<=[\s>:\]]))(?<![\d:]:)(?:{_PROCESS})")
 
@@ -60,8 +62,15 @@ def split_tail(text: str) -> tuple[str, str]:
     return (text[: tail.start()], tail[0]) if tail else (text, "")
 
 
+def _without_line_numbers(block: str) -> str:
+    """Those of `grep -n`. Slurm's ranks look the same, but a space always follows them."""
+    numbers = [_LINE_NUMBER.match(line) for line in block.split("\n", 50)[:50] if line.strip("-")]
+    unspaced = all(numbers) and any(found.string[found.end() :][:1].strip() for found in numbers if found)
+    return _LINE_NUMBER.sub("", block) if unspaced else block
+
+
 def pieces(block: str) -> Iterator[Piece]:
-    for line in block.split("\n"):
+    for line in _without_line_numbers(block).split("\n"):
         anchor = ANCHOR.search(line)
         lead = line[: anchor.start()] if anchor else line
         prefix = lead and _PREFIX.match(lead)[0]  # type: ignore[index]

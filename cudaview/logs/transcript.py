@@ -127,7 +127,7 @@ class Transcript:
                 and event.start() - events[n - 1].end() < 5000
             )
         ]
-        for event, following in zip(events, [*events[1:], None], strict=True):
+        for event, following in zip(events, [*events[1:], None], strict=False):
             after = text[event.end() : min(event.end() + _EVENT, following.start() if following else len(text))]
             name = event["exception"] or ("Warp Assert" if event["assertion"] else event["meaning"])
             if event["signal"] and not event["signal"].startswith("CUDA") and not _FOCUS.search(after[:300]):

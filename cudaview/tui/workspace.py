@@ -131,6 +131,9 @@ class Workspace(Widget):
         self.source.ask("views_changed")
 
     def on_resize(self) -> None:
+        self._place()
+        if self.panes["findings"].unseen:  # they may have come before there was a layout
+            self.offer("findings")
         self.redraw()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

@@ -23,6 +23,8 @@ _STATISTICS_UP_TO = 1 << 20  # elements
 
 
 class Surveying(Base):
+    """A job is started by a coroutine, so that it waits for the keys that were typed before it."""
+
     # Values in many threads
 
     def ask_block_watch(self) -> None:
@@ -32,10 +34,10 @@ class Surveying(Base):
     def ask_find(self) -> None:
         self.app.ask(Question("threads where> ", self._then("find_threads"), "a condition, such as index >= 1024"))
 
-    def block_watch(self, expression: str) -> None:
+    async def block_watch(self, expression: str) -> None:
         self.start_job(self._collect(expression.strip(), finding=False))
 
-    def find_threads(self, condition: str) -> None:
+    async def find_threads(self, condition: str) -> None:
         self.start_job(self._collect(condition.strip(), finding=True))
 
     async def _collect(self, expression: str, finding: bool) -> None:
@@ -73,7 +75,7 @@ class Surveying(Base):
         self.app.look.filter = Filter(text)
         self.app.redraw()
 
-    def verdict(self) -> None:
+    async def verdict(self) -> None:
         self.start_job(self._verdict())
 
     async def _verdict(self) -> None:
@@ -140,7 +142,7 @@ class Surveying(Base):
 
     # Time
 
-    def trace_warp(self) -> None:
+    async def trace_warp(self) -> None:
         async def trace() -> None:
             ending = await trace_warp(
                 self.session, 1000, lambda steps: self.app.tell(f"Traced {steps} steps. Esc stops.")

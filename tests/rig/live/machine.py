@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from tests.rig.cubin import Cubin
 
 SMS, WARPS, WORD = 4, 64, 0xFFFFFFFF
-SHARED_WINDOW, SHARED_SIZE, PARAMS = 0x7F3B_0000_0000, 1024, 0x160
+SHARED_WINDOW, LOCAL_WINDOW, SHARED_SIZE, PARAMS = 0x7F3B_0000_0000, 0x7F3C_0000_0000, 1024, 0x160
 ILLEGAL_INSTRUCTION, ILLEGAL_ADDRESS = 4, 14
 
 
@@ -111,7 +111,9 @@ class Machine:
     def launch(self, module: Cubin, entry: int, blocks: int, threads: int, params: bytes) -> None:
         self.module, self.constants = module, bytearray(PARAMS) + params
         self.entry, self.shape = entry, (blocks, threads)
-        struct.pack_into("<6IQ8xI", self.constants, 0, threads, 1, 1, blocks, 1, 1, SHARED_WINDOW, 0xFFFDC0)
+        struct.pack_into(
+            "<6I2QI", self.constants, 0, threads, 1, 1, blocks, 1, 1, SHARED_WINDOW, LOCAL_WINDOW, 0xFFFDC0
+        )
         self.code = {pc: decode(at.text) for pc, at in module.code.items()}
         per_block = -(-threads // 32)
         for b in range(blocks):
@@ -168,6 +170,10 @@ class Machine:
         elif name == "LDC":
             texts = [args[1], args[1][:-1] + "+0x4]"][: 1 + (op == "LDC.64")]
             regs.update({f"R{int(args[0][1:]) + i}": self.value(lane, t) for i, t in enumerate(texts)})
+        elif op == "LD.E" and 0 <= values(1)[0] - LOCAL_WINDOW <= WORD:
+            regs[args[0]] = lane.local[values(1)[0] - LOCAL_WINDOW]
+        elif op == "ST.E" and 0 <= values(0)[0] - LOCAL_WINDOW <= WORD:
+            lane.local[values(0)[0] - LOCAL_WINDOW] = values(1)[0]
         elif op in ("LD.E", "LD.E.STRONG.SYS"):
             regs[args[0]] = int.from_bytes(self.view(values(1)[0], 4, warp), "little")
         elif op == "ST.E":
