@@ -71,8 +71,8 @@ def test_where_cuda_gdb_is_looked_for(tmp_path, monkeypatch):
 
 
 def test_only_the_tui_imports_textual():
-    importers = {path.parent.name for path in (ROOT / "cudaview").rglob("*.py") if "from textual" in path.read_text()}
-    assert importers <= {"tui", "panes"}
+    importers = [path for path in (ROOT / "cudaview").rglob("*.py") if "from textual" in path.read_text()]
+    assert {path.relative_to(ROOT / "cudaview").parts[0] for path in importers} == {"tui"}
     script = "import sys, cudaview.cli.main as m\ntry: m.main(['--help'])\nfinally: print(sorted(sys.modules))"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "usage: cudaview" in loaded

@@ -177,6 +177,12 @@ def test_the_back_ends_log():
     assert [one.id for one in findings_in([nvlog(20)])] == ["backend-log"]
 
 
+def test_no_record_is_lost_between_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK", 1 << 15)
+    (path := tmp_path / "log").write_text(nvlog(2000).replace("Waiting for it.", "[0]"))
+    assert findings_in(stream.blocks(str(path)))[0].evidence[0].startswith("8,001 records")
+
+
 def test_a_session_switches_that_log_on(newest_gdb, tmp_path):
     """The mock driver has no such log, so the program writes one where the config says."""
     (tmp_path / "records").write_text(nvlog(300) + "\n")

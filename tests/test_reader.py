@@ -54,7 +54,8 @@ async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_
     rng = random.Random(seed)
     state = scenarios.anything(rng)
     ours = await open_session(None, Dump(str(written(state, tmp_path))), kind=DumpSession)
-    state.compact = False  # cuda-gdb 13.2 refuses a dump in which an idle SM has no row
+    # cuda-gdb 13.2 refuses a dump in which an idle SM has no row, and crashes on an old driver's innocent device.
+    state.compact, state.driver = False, max(state.driver, 555 * (state.devices > 1))
     theirs = await open_session(newest_gdb, Dump(str(written(state, tmp_path, "full.core"))))
     assert str(ours.snapshot.stop).startswith("Warp") == bool(theirs.snapshot.fault)
     for sm in rng.sample(theirs.snapshot.sms, min(3, len(theirs.snapshot.sms))):

@@ -109,7 +109,7 @@ def blocks(path: str, progress: Callable[[int], None] = lambda done: None) -> It
 def _between_records(text: str) -> int:
     starts = re.compile(rf"{ANCHOR.pattern}|\d\d:\d\d:\d\d[:.]\d{{3}}\||(?<=` failed\.)")
     last = max((start.start() for start in starts.finditer(text, len(text) - LONGEST_PIECE)), default=len(text))
-    return len(split_tail(text[:last])[0])
+    return last if text[last : last + 1].isdigit() else len(split_tail(text[:last])[0])  # NVLOG has no prefix
 
 
 def number(text: str) -> int:

@@ -170,11 +170,15 @@ class CudaviewApp(ThemedApp):
         if name in ACTIONS and (reason := ACTIONS[name].why_not(self.session.tracker.state)):
             raise CudaviewError(reason)
 
+    async def _checked(self, method: Callable[..., Awaitable[None]], args: tuple[Any, ...]) -> None:
+        self._check(method.__name__)
+        await method(*args)
+
     async def _work(self) -> None:
         panes = self.workspace.panes.values()
         while self._waiting:
             method, args = self._waiting.popleft()
-            await self.reported(method(*args))
+            await self.reported(self._checked(method, args))
             if not self._waiting and any(pane.steering for pane in panes):
                 await self.session.tracker.until(lambda snapshot: True)
         self._working = False

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.geometry import Region
 from textual.widget import Widget
 
+from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.output import Output
 from cudaview.session.session import View
@@ -132,7 +133,9 @@ class Workspace(Widget):
 
     def on_resize(self) -> None:
         self._place()
-        if self.panes["findings"].unseen:  # they may have come before there was a layout
+        if self.panes["findings"].unseen and errors(
+            self.snapshot.findings
+        ):  # they may have come before there was a layout
             self.offer("findings")
         self.redraw()
 

@@ -18,8 +18,8 @@ from scripts.benches.measure import (
 from tests.conftest import cuda_program, dump, host_program
 from tests.terminal import DOWN, RIGHT, Terminal
 
-PANES = ("Warp Illegal Address", "xxxxxxxx", r"108 of 108", r"▸0 fetch", r"index +\d", "◂ fault")
-MARKS = ("WWWWWWWW", "busy ✖ 1")
+GPU = ("Warp Illegal Address", "xxxxxxxx", r"108 of 108", r"▸0 fetch", "◂ fault")
+PANES = (*GPU, r"index +\d", "WWWWWWWW", "busy ✖ 1", "past the end")
 
 
 async def round_trip() -> float:
@@ -46,15 +46,15 @@ def opening(path: str) -> None:
             terminal.see(*patterns)
             return time.perf_counter() - began
 
-    theirs, panes, marks = medians(bare, lambda: ours(PANES), lambda: ours(PANES + MARKS))
+    theirs, gpu, whole = medians(bare, lambda: ours(GPU), lambda: ours(PANES))
     report("bare cuda-gdb opens fault-full", theirs, "s")
-    report("first screen with every pane filled", panes / theirs, "times", 1.25)
-    report("the same with barriers and all faults marked", marks / theirs, "times", 1.25)
+    report("the GPU's panes and the source come sooner by", theirs / gpu, "times", 3, at_least=True)
+    report("the complete screen, with variables, takes", whole / theirs, "times", 1.25)
 
 
 def keys(path: str) -> None:
     with Terminal("--gdb", GDB, path) as terminal:
-        terminal.see(*PANES, *MARKS)
+        terminal.see(*PANES)
         moves = []
         for pane, key in (("2", RIGHT), ("3", DOWN), ("4", DOWN), ("5", DOWN)):
             after_key(terminal, pane)

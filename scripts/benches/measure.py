@@ -11,7 +11,10 @@ from pathlib import Path
 
 import pexpect
 
+from cudaview.machine.local import LocalMachine
 from cudaview.machine.tools import bundled_tools
+from cudaview.session.debugger import Debugger
+from cudaview.session.session import Session, View
 from tests.conftest import GDBS
 
 GDB = GDBS[0]
@@ -40,6 +43,35 @@ def seconds(*argv: object) -> float:
     began = time.perf_counter()
     subprocess.run([str(word) for word in argv], env=ENV, capture_output=True)
     return time.perf_counter() - began
+
+
+def cost(*argv: object) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the largest process. A fresh parent keeps ours out of that figure."""
+    script = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    elapsed, megabytes = subprocess.check_output([sys.executable, "-c", script, *map(str, argv)], env=ENV).split()
+    return float(elapsed), float(megabytes)
+
+
+async def timed(work) -> float:
+    began = time.perf_counter()
+    await work
+    return time.perf_counter() - began
+
+
+@contextlib.asynccontextmanager
+async def session_on(target, machine=None):
+    """With the views that the wide screen shows."""
+    with contextlib.closing(machine or LocalMachine()) as machine:
+        session = Session(machine, Debugger((GDB,)), target)
+        await session.show(set(View) - {View.INSTRUCTIONS, View.REGISTERS, View.THREADS})
+        await session.start()
+        await session.loaded()
+        yield session
+        await session.close()
 
 
 def peak_megabytes(pid: int) -> float:

@@ -167,7 +167,8 @@ def anything(rng: random.Random) -> Dump:
         cubin = Cubin.compile(DEMOS / f"{name}.cu", base=CODE_BASE + (n << 24))
         sizes = (rng.choice([40, (3, 4, 5)]), rng.choice([96, 70, (8, 4, 3), (5, 5, 3)]))
         grids.append(Grid(cubin, name, *sizes, context=rng.randrange(2) * bool(n)))
-    devices, blocks, slots, faulted = rng.randint(1, 3), [], {}, rng.random() < 0.3
+    devices, blocks, slots, driver = rng.randint(1, 3), [], {}, rng.choice(list(ROW_SIZES))
+    faulted = driver >= 555 and rng.random() < 0.4  # cuda-gdb 13.2 crashes on an older driver's dump with no fault
     for number, grid in enumerate(grids):
         entry, device = grid.cubin.entry(grid.kernel), rng.randrange(devices)
         pcs = [pc for pc, at in grid.cubin.code.items() if grid.cubin.functions[at.function] == entry and at.line][:-24]
@@ -188,7 +189,7 @@ def anything(rng: random.Random) -> Dump:
                         lane.exception = 14
             blocks.append(Block(sm, index, warps, device=device, grid=number))
     first = grids[0]
-    options = {"driver": rng.choice(list(ROW_SIZES)), "compact": rng.random() < 0.5, "shuffle": rng}
+    options = {"driver": driver, "compact": rng.random() < 0.5, "shuffle": rng}
     return Dump(
         first.cubin, first.kernel, first.grid, first.block, blocks, devices=devices, more_grids=grids[1:], **options
     )

@@ -1,0 +1,79 @@
+import asyncio
+import statistics
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+from cudaview.analysis.groups import grouped
+from cudaview.dump.census import census
+from cudaview.dump.gpu import GpuDump
+from cudaview.dump.sections import Sections
+from cudaview.session.target import Dump
+from scripts.benches.measure import after_key, bare_gdb, medians, percentile_95, report, session_on, timed
+from tests.conftest import dump
+from tests.rig.toolchain import ROOT
+from tests.terminal import Terminal
+
+STEPS = 10_000
+
+
+def piped(ask, commands: list[str]) -> float:
+    return ask("\n".join([*commands[:-1], f"7{commands[-1]}"]), "7^")
+
+
+async def beside_bare_cuda_gdb(path: str) -> None:
+    """The commands that cudaview sends are noted, and piped to a second cuda-gdb."""
+    sent = []
+
+    async def both(work) -> tuple[float, float]:
+        sent.clear()
+        ours = await timed(work)
+        return ours, piped(ask, [*sent])
+
+    with bare_gdb() as ask:
+        ask(f"-target-select cudacore {path}")
+        async with session_on(Dump(path)) as session:
+            send = session.mi.send
+            session.mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
+            piped(ask, ["-cuda-info-warps device any sm any warp any", "-data-disassemble -a $pc -- 4"])
+            rounds = [await both(session.lane_values("index")) for _ in range(21)]
+            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            report("a watch over 32 lanes, piped to bare cuda-gdb", 1000 * theirs, "ms")
+            report("in cudaview", ours / theirs, "times", 1.5)
+            ours, theirs = await both(session.census())
+            report("cuda-gdb's replies for a census of fault-full", theirs, "s")
+            report("grouping it over MI", ours / theirs, "times", 1.5)
+
+
+def from_the_reader(path: str) -> float:
+    began = time.perf_counter()
+    assert sum(group.threads for group in grouped(census(GpuDump(Sections.mapped(path))))) == 221_184
+    return time.perf_counter() - began
+
+
+def replay(path: Path) -> None:
+    header, *records = (ROOT / "tests/traces/version-1.trace").read_text().splitlines(keepends=True)
+    steps = [record for record in records if '"type":"step"' in record]
+    path.write_text("".join([header, *records, *islice(cycle(steps), STEPS - len(steps))]))
+
+    def opening() -> float:
+        began = time.perf_counter()
+        with Terminal("replay", path) as terminal:
+            terminal.see("step 1 of")
+            return time.perf_counter() - began
+
+    report(f"a trace of {STEPS:,} steps is on screen after", medians(opening)[0], "s", 1)
+    with Terminal("replay", path) as terminal:
+        terminal.see("step 1 of")
+        after_key(terminal, "G")
+        repaints = [after_key(terminal, "h", quiet=0.1)[1] for _ in range(40)]
+    report("a step of it repaints, 95th percentile", percentile_95(repaints), "ms", 50)
+
+
+def main() -> None:
+    path, _ = dump("fault-full")
+    asyncio.run(beside_bare_cuda_gdb(path))
+    report("grouping fault-full from the reader, nvdisasm aside", medians(lambda: from_the_reader(path))[0], "s", 0.3)
+    with tempfile.TemporaryDirectory() as folder:
+        replay(Path(folder, "trace"))

@@ -1,0 +1,59 @@
+import asyncio
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from cudaview.machine.link import Link
+from cudaview.machine.remote import RemoteMachine
+from cudaview.session.session import Motion
+from cudaview.session.target import Program
+from scripts.benches.measure import CUDAVIEW, ENV, GDB, medians, report, seconds, session_on, timed
+from tests.conftest import cuda_program
+from tests.rig.sshd import Server
+
+ROUND_TRIP, STEPS = 0.05, 200
+
+
+async def step_and_watch() -> list[float]:
+    async def step() -> None:
+        await session.move(Motion.INSTRUCTION)
+        await session.settled()
+
+    async with session_on(Program(cuda_program("gather"), ["2"]), RemoteMachine(Link("far"))) as session:
+        await session.add_breakpoint("gather.cu:9")
+        await session.move(Motion.RUN)
+        await session.settled()
+        rounds = [(await timed(step()), await timed(session.lane_values("threadIdx.x"))) for _ in range(21)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def through_ssh(folder: Path, delay: float) -> list[float]:
+    with mock.patch.dict(os.environ, PATH=Server(folder, GDB, delay).path):
+        return asyncio.run(step_and_watch())
+
+
+def recipe(folder: Path) -> None:
+    program, path = cuda_program("gather"), folder / "recipe.yaml"
+    turn = {"gdb: stepi": "stepi", "print: threadIdx.x": "print threadIdx.x", "backtrace": "bt", "print: n": "print n"}
+    chosen = (list(turn) * STEPS)[: STEPS - 2]
+    steps = "".join(f"  - {step}\n" for step in ("break: gather.cu:9", "run", *chosen))
+    path.write_text(f"target: {{program: {program}, args: ['1']}}\nsteps:\n{steps}")
+    commands = ["set breakpoint pending on", "break gather.cu:9", "run", *map(turn.get, chosen)]
+    batch = [GDB, "-nx", "-batch", *(word for one in commands for word in ("-ex", one)), "--args", program, "1"]
+    ours = [*CUDAVIEW, "run", "--gdb", GDB, path]
+    subprocess.run(ours, env=ENV, check=True, capture_output=True)
+    theirs, taken = medians(lambda: seconds(*batch), lambda: seconds(*ours))
+    report(f"{STEPS} commands in cuda-gdb -batch", theirs, "s")
+    report("the same as a recipe", taken, "s", round(1.2 * theirs + 0.3, 2))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        near, far = through_ssh(Path(folder, "near"), 0), through_ssh(Path(folder, "far"), ROUND_TRIP / 2)
+        for what, limit, quick, slow in zip(("a step and every pane", "32 lanes"), (3, 2), near, far, strict=True):
+            report(f"{what}, through ssh with no delay", 1000 * quick, "ms")
+            report(f"{what}: round trips of 50 ms that it adds", (slow - quick) / ROUND_TRIP, "trips", limit)
+        recipe(Path(folder))
