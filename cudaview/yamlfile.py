@@ -18,6 +18,7 @@ from cudaview.errors import CudaviewError
 LARGEST_FILE = 1 << 20
 DEEPEST = 32
 MOST_VALUES = 100_000  # once aliases are expanded
+_TOO_DEEP = f"nested more than {DEEPEST} deep, which is the limit"
 
 Trail = tuple[str | int, ...]
 
@@ -37,10 +38,11 @@ class Document:
                 content = file.read(LARGEST_FILE + 1)
             if len(content) > LARGEST_FILE:
                 raise CudaviewError(f"{path}: larger than {LARGEST_FILE >> 20} MB, which is the limit")
-            self._check_depth(content)
             root = yaml.compose(content, yaml.SafeLoader)
         except OSError as error:
             raise CudaviewError(f"{path}: {error.strerror}") from error
+        except RecursionError as error:
+            raise self.error((), _TOO_DEEP) from error
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
@@ -57,18 +59,12 @@ class Document:
     def error(self, trail: Sequence[str | int], message: str) -> CudaviewError:
         return CudaviewError(f"{self.path}:{self.line(trail)}: {message}")
 
-    def _check_depth(self, content: bytes) -> None:
-        """Before composing, which recurses."""
-        depth = 0
-        for event in yaml.parse(content, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
-                raise self.error((), f"nested more than {DEEPEST} deep, which is the limit")
-
     def _plain(self, node: yaml.Node, trail: Trail, marked: yaml.Node) -> Any:
         self._lines[trail] = marked.start_mark.line + 1
-        if len(self._lines) > MOST_VALUES or len(trail) > DEEPEST:
-            raise self.error(trail, f"aliases expand past the limits of {MOST_VALUES:,} values and {DEEPEST} levels")
+        if len(trail) > DEEPEST:
+            raise self.error(trail, _TOO_DEEP)
+        if len(self._lines) > MOST_VALUES:
+            raise self.error(trail, f"aliases expand past the limit of {MOST_VALUES:,} values")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
             raise self.error(trail, f"YAML takes `{node.tag}` for a tag. Put quotes round a value that starts with `!`")
         if isinstance(node, yaml.SequenceNode):

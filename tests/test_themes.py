@@ -48,7 +48,7 @@ def test_a_users_theme_fills_its_gaps_from_a_built_in_one(tmp_path, saved):
         ("colors: {}\nextend: dark\n", ":2: unknown key `extend`. Did you mean `extends`?"),
         ("colors: {}\nextends: night\n", ":2: no built-in theme"),
         ("colors: {}\nversion: 2\n", "Upgrade cudaview"),
-        ("colors: &a {text: *a}\n", "aliases expand past"),
+        ("colors: &a {text: *a}\n", "nested more than 32"),
         ("[" * 5000, "nested more than 32"),
     ],
 )

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from cudaview.cli import screen
+from cudaview.cli import terminal
 from cudaview.cli.logs import of_log, source_of
 from cudaview.errors import CudaviewError
 from cudaview.model.findings import Finding
@@ -26,7 +26,7 @@ def browse(options: Namespace, debug: Callable[[list[str], tuple[str, str]], int
         raise CudaviewError(
             f"{path} is neither a Linux program nor a GPU dump, and nothing in it was recognised as a CUDA log"
         )
-    appearance = screen.look(options)
+    appearance = terminal.look(options)
     from cudaview.tui.browser import Browser
     from cudaview.tui.viewer import view
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from cudaview.cli import screen
+from cudaview.cli import screen, terminal
 from cudaview.cli.demo import demo_session
 from cudaview.cli.opening import Foreseen, machine_for, session_for
 from cudaview.errors import CudaviewError
@@ -55,7 +55,7 @@ def _validated(options: Namespace) -> Recipe:
     if options.junit and (Path(options.junit).is_dir() or not os.access(Path(options.junit).parent, os.W_OK)):
         raise CudaviewError(f"--junit {options.junit}: that file cannot be written")
     if not options.check and any(step.verb == "interactive" for step in recipe.all_steps()):
-        screen.require_terminal()
+        terminal.require_terminal()
     return recipe
 
 

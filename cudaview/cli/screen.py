@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
 import signal
-import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
-from cudaview.errors import CudaviewError
+from cudaview.cli.terminal import look
 from cudaview.guard.milog import MiLog
 from cudaview.session.session import Session, View
-
-if TYPE_CHECKING:
-    from cudaview.tui.theme import Theme
 
 
 @contextlib.asynccontextmanager
@@ -49,20 +43,6 @@ def run(session: Session, options: Namespace, guidance: str = "", breakpoint: tu
             return await show(session, options, guidance)
 
     return asyncio.run(whole())
-
-
-def look(options: Namespace) -> tuple[Theme, bool]:
-    """The theme, and whether to draw in ASCII."""
-    from cudaview.tui import theme
-
-    colors = theme.load(options.theme, plain=bool(os.environ.get("NO_COLOR")))
-    require_terminal()
-    return colors, options.ascii or "utf" not in sys.stdout.encoding.lower()
-
-
-def require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        raise CudaviewError("the screen needs a terminal. Ask for one: ssh -t, docker run -it, or srun --pty")
 
 
 async def show(session: Session, options: Namespace, guidance: str = "") -> int:

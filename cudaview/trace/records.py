@@ -25,7 +25,7 @@ class Spot(Struct, frozen=True, omit_defaults=True):
     function: str = ""
 
 
-class Strip(Struct, omit_defaults=True):
+class Strip(Struct, omit_defaults=True, gc=False):
     slot: int
     states: str  # a letter for each lane
     spots: list[tuple[int, int]]  # a mask of lanes, and the place of the step's that they are at

@@ -29,14 +29,13 @@ async def beside_bare_cuda_gdb(path: str) -> None:
     async def both(work) -> tuple[float, float]:
         sent.clear()
         ours = await timed(work)
-        return ours, piped(ask, [*sent])
+        return ours, min(piped(ask, sent) for _ in range(2))  # so that its caches are warm too
 
     with bare_gdb() as ask:
         ask(f"-target-select cudacore {path}")
         async with session_on(Dump(path)) as session:
             send = session.mi.send
             session.mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
-            piped(ask, ["-cuda-info-warps device any sm any warp any", "-data-disassemble -a $pc -- 4"])
             rounds = [await both(session.lane_values("index")) for _ in range(21)]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             report("a watch over 32 lanes, piped to bare cuda-gdb", 1000 * theirs, "ms")

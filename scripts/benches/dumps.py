@@ -29,7 +29,9 @@ def scaling(folder: Path) -> None:
     large.write(folder / "large")
     many.write(folder / "many")
     paths = (dump("fault")[0], folder / "large", folder / "many", dump("fault-tenth")[0], dump("fault-full")[0])
-    small, with_memory, with_modules, tenth, full = medians(*(lambda path=path: explain(path) for path in paths))
+    small, with_memory, with_modules, tenth, full = medians(
+        *(lambda path=path: explain(path) for path in paths), runs=11
+    )
     report("explain on a dump of 1,024 threads", small, "s")
     report("with 74 GB of global memory", with_memory / small, "times", 1.1)
     report("with 300 more modules", with_modules / small, "times", 1.2)

@@ -26,7 +26,8 @@ async def step_and_watch() -> list[float]:
         await session.add_breakpoint("gather.cu:9")
         await session.move(Motion.RUN)
         await session.settled()
-        rounds = [(await timed(step()), await timed(session.lane_values("threadIdx.x"))) for _ in range(21)]
+        works = (lambda: session.evaluate("1"), step, lambda: session.lane_values("threadIdx.x"))
+        rounds = [[await timed(work()) for work in works] for _ in range(31)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
@@ -37,7 +38,12 @@ def through_ssh(folder: Path, delay: float) -> list[float]:
 
 def recipe(folder: Path) -> None:
     program, path = cuda_program("gather"), folder / "recipe.yaml"
-    turn = {"gdb: stepi": "stepi", "print: threadIdx.x": "print threadIdx.x", "backtrace": "bt", "print: n": "print n"}
+    turn = {
+        "gdb: stepi": "stepi",
+        "print: threadIdx.x": "print threadIdx.x",
+        "backtrace": "bt",
+        "print: $pc": "print $pc",
+    }
     chosen = (list(turn) * STEPS)[: STEPS - 2]
     steps = "".join(f"  - {step}\n" for step in ("break: gather.cu:9", "run", *chosen))
     path.write_text(f"target: {{program: {program}, args: ['1']}}\nsteps:\n{steps}")
@@ -53,7 +59,11 @@ def recipe(folder: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         near, far = through_ssh(Path(folder, "near"), 0), through_ssh(Path(folder, "far"), ROUND_TRIP / 2)
-        for what, limit, quick, slow in zip(("a step and every pane", "32 lanes"), (3, 2), near, far, strict=True):
+        trip, *added = (slow - quick for quick, slow in zip(near, far, strict=True))
+        report("the delay adds to one round trip", 1000 * trip, "ms")
+        for what, limit, quick, more in zip(
+            ("a step and every pane", "32 lanes"), (3, 2), near[1:], added, strict=True
+        ):
             report(f"{what}, through ssh with no delay", 1000 * quick, "ms")
-            report(f"{what}: round trips of 50 ms that it adds", (slow - quick) / ROUND_TRIP, "trips", limit)
+            report(f"{what}: round trips", round(more / trip), "trips", limit)
         recipe(Path(folder))
