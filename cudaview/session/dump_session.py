@@ -66,19 +66,20 @@ class DumpSession(Session):
         )
         return Stop(Reason.EXCEPTION, halt, focus, fault=fault)
 
-    async def _load(self, restoring: Snapshot | None) -> None:
-        self._ready.clear()
-        self.reader.absent, self.reader.followed = DumpReader.LOADING, None
-        opening = asyncio.ensure_future(asyncio.gather(code.banner(self.mi), self._open(self.target)))
-        opening.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.sleep(0)
+    async def _show_tables(self, restoring: Snapshot | None) -> None:
         self.tracker.forget_restoring()
         self.tracker.stopped(self._stop())
         if restoring and restoring.focus:
             self.tracker.update(focus=restoring.focus, frame_index=restoring.frame_index)
-        counting = asyncio.ensure_future(self.census())
+
+    async def _load(self, restoring: Snapshot | None) -> None:
+        self._ready.clear()
+        self.reader.absent, self.reader.followed = DumpReader.LOADING, None
+        # cuda-gdb is the slowest part, so it gets its work before anything else runs.
+        shown = asyncio.ensure_future(self._show_tables(restoring))
         try:
-            self._name_debugger((await opening)[0])
+            await self._open(self.target)
+            self._name_debugger(await code.banner(self.mi))
             if not self.tracker.state.failure:
                 self.reader.absent, self._unrestored = "", None
         except DebuggerGone:
@@ -86,7 +87,8 @@ class DumpSession(Session):
         except CommandError as error:
             self._fail(known("target-not-loaded", str(error)))
         self._ready.set()
-        await counting
+        await shown
+        await self.census()
         self.loading = False
         self.tracker.update()
 

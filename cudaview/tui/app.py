@@ -88,6 +88,7 @@ class CudaviewApp(ThemedApp):
             self.run_worker(self._count(snapshot), group="census", exclusive=True)
 
     async def _count(self, snapshot: Snapshot) -> None:
+        await self.screen.wait_for_refresh()  # counting would hold up the first picture of this stop
         if snapshot.stop and snapshot.stop.reason is Reason.STEP:
             await asyncio.sleep(_PAUSE)  # another step may follow
         with contextlib.suppress(CudaviewError):  # it has moved on

@@ -9,8 +9,9 @@ from cudaview.analysis.groups import grouped
 from cudaview.dump.census import census
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
+from cudaview.session.session import View
 from cudaview.session.target import Dump
-from scripts.benches.measure import after_key, bare_gdb, medians, percentile_95, report, session_on, timed
+from scripts.benches.measure import RUNS, after_key, bare_gdb, medians, percentile_95, report, session_on, timed
 from tests.conftest import dump
 from tests.rig.toolchain import ROOT
 from tests.terminal import Terminal
@@ -22,27 +23,26 @@ def piped(ask, commands: list[str]) -> float:
     return ask("\n".join([*commands[:-1], f"7{commands[-1]}"]), "7^")
 
 
-async def beside_bare_cuda_gdb(path: str) -> None:
-    """The commands that cudaview sends are noted, and piped to a second cuda-gdb."""
+async def beside_bare_cuda_gdb(path: str) -> list[float]:
+    """The commands that cudaview sends are noted, and piped to a second cuda-gdb. Neither has read a table before."""
     sent = []
 
     async def both(work) -> tuple[float, float]:
         sent.clear()
-        ours = await timed(work)
-        return ours, min(piped(ask, sent) for _ in range(2))  # so that its caches are warm too
+        return await timed(work), piped(ask, sent)
 
     with bare_gdb() as ask:
         ask(f"-target-select cudacore {path}")
-        async with session_on(Dump(path)) as session:
+        async with session_on(Dump(path), views=()) as session:
             send = session.mi.send
             session.mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
-            rounds = [await both(session.lane_values("index")) for _ in range(21)]
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            report("a watch over 32 lanes, piped to bare cuda-gdb", 1000 * theirs, "ms")
-            report("in cudaview", ours / theirs, "times", 1.5)
-            ours, theirs = await both(session.census())
-            report("cuda-gdb's replies for a census of fault-full", theirs, "s")
-            report("grouping it over MI", ours / theirs, "times", 1.5)
+            first = await both(session.census())
+            session.tracker.moves += 1  # as after a step
+            again = await both(session.census())
+            await session.show({View.GPU})
+            await session.settled()
+            watches = [await both(session.lane_values("index")) for _ in range(21)]
+    return [*map(statistics.median, zip(*watches, strict=True)), *first, *again]
 
 
 def from_the_reader(path: str) -> float:
@@ -72,7 +72,12 @@ def replay(path: Path) -> None:
 
 def main() -> None:
     path, _ = dump("fault-full")
-    asyncio.run(beside_bare_cuda_gdb(path))
+    rounds = [asyncio.run(beside_bare_cuda_gdb(path)) for _ in range(RUNS)]
+    figures = map(statistics.median, zip(*rounds, strict=True))
+    for what in ("a watch over 32 lanes", "grouping fault-full over MI", "grouping it a second time"):
+        ours, theirs = next(figures), next(figures)
+        report(f"{what}: cuda-gdb's replies", 1000 * theirs, "ms")
+        report(f"{what}: cudaview", ours / theirs, "times", 1.5)
     report("grouping fault-full from the reader, nvdisasm aside", medians(lambda: from_the_reader(path))[0], "s", 0.3)
     with tempfile.TemporaryDirectory() as folder:
         replay(Path(folder, "trace"))

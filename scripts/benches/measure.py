@@ -63,11 +63,11 @@ async def timed(work) -> float:
 
 
 @contextlib.asynccontextmanager
-async def session_on(target, machine=None):
-    """With the views that the wide screen shows."""
+async def session_on(target, machine=None, views=(View.GPU, View.SOURCE, View.VARIABLES)):
+    """Unless told otherwise, with the views that the wide screen shows."""
     with contextlib.closing(machine or LocalMachine()) as machine:
         session = Session(machine, Debugger((GDB,)), target)
-        await session.show(set(View) - {View.INSTRUCTIONS, View.REGISTERS, View.THREADS})
+        await session.show(views)
         await session.start()
         await session.loaded()
         yield session
