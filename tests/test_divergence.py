@@ -163,6 +163,20 @@ async def test_a_hung_dump_gets_the_same_verdict_from_cuda_gdb(gdb, open_session
     assert session.snapshot.findings[0].summary == verdicts(census(GpuDump(Sections.mapped(path))))[0].summary
 
 
+async def test_a_live_fault_is_traced_to_its_lane(demo):
+    session = await demo("gather")
+    await session.move(Motion.RUN)
+    await session.settled()
+    await session.census()
+    finding = session.snapshot.findings[0]
+    assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
+    assert "rests only on its address standing apart" in finding.evidence[1]
+    assert await session.evaluate("threadIdx.x") == "96"
+    for _ in range(2):
+        assert (await session.focus_fault()).thread == Dim3(101)
+        await session.settled()
+
+
 async def test_values_in_a_block_and_finding_threads(demo):
     session = await stopped_at(demo, "gather.cu:11")
     focus = await session.focus_thread(Dim3(1), Dim3(7))

@@ -220,7 +220,9 @@ def test_the_screen_without_cuda_gdb(tmp_path):
         terminal.see(
             "Warp Illegal Address at gather.cu:3", "Lane 16 reads 4 bytes", "WWWWWWWW", "Variables need cuda-gdb"
         )
-        terminal.send("gblock 2 thread 7\r").see(r"block \(2,0,0\) thread \(7,0,0\)", "▶15").send("e").see("◂ fault")
+        terminal.send("gblock 2 thread 7\r").see(r"block \(2,0,0\) thread \(7,0,0\)", "▶15").send("e").see(
+            "warp 1 lane 16"
+        )
         terminal.send("windex\r").see("That needs cuda-gdb")
 
 

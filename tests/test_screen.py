@@ -32,7 +32,7 @@ def test_the_demo_leads_to_the_guilty_lane(size):
         )
         terminal.send("windex\r]]]]]").see(r"▸ 5 \(101,0,0\) .*536870912")
         terminal.send("gblock 800 thread 7\r").see(r"block \(800,0,0\) thread \(7,0,0\)", r"▶15")
-        terminal.send("e").see("SM 1 warp 3 lane 0", "◂ fault")
+        terminal.see("e goes there: Lane 5 reads").send("e").see("SM 1 warp 3 lane 5", "◂ fault")
 
 
 @pytest.mark.parametrize(

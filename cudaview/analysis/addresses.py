@@ -30,6 +30,7 @@ class Memory:
     shared_size: int | None = None
     shared_window: int = 0
     local_window: int = 0
+    why_no_buffers: str = "Global memory was not captured"
 
     def holding(self, address: int, size: int = 1) -> Buffer | None:
         buffers = self.buffers or ()
@@ -52,6 +53,12 @@ class Blame:
     caveats: tuple[str, ...] = ()
 
 
+def registers_needed(text: str, exception: int) -> set[str]:
+    """Those of an instruction's address, and its guard."""
+    access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
+    return access.registers | {sass.decoded(text).guard.lstrip("!")} - {"", "PT"} if access else set()
+
+
 def blame(
     flow: Flow, error_pc: int, halt_pc: int, exception: int, registers: Mapping[int, Mapping[str, int]], memory: Memory
 ) -> Blame:
@@ -60,9 +67,8 @@ def blame(
     access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
     if not access or exception not in (*_MISALIGNED, *_OUT_OF_RANGE, *_ILLEGAL):
         return Blame()
-    guard = sass.decoded(text).guard
-    predicate = {guard.lstrip("!")} - {"", "PT"}
-    needed, since = access.registers | predicate, flow.between(error_pc, halt_pc)
+    guard, needed, since = sass.decoded(text).guard, registers_needed(text, exception), flow.between(error_pc, halt_pc)
+    predicate = needed - access.registers
     if since is None or any(flow.name(pc) == "CALL" for pc in since):
         return Blame(
             caveats=("No lane is blamed: the warp ran on into other code, which may have overwritten the address.",)
@@ -128,9 +134,7 @@ def _judged(
         return "", [], ["No lane is blamed: every address lies in memory that the dump holds."]
 
     unknown = (
-        "Global memory was not captured"
-        if far
-        else f"The bounds of {next(iter(spaces.values()), 'that')} memory are not known"
+        memory.why_no_buffers if far else f"The bounds of {next(iter(spaces.values()), 'that')} memory are not known"
     )
     if lanes := outliers(addresses, 1 << 14 if far else 256):
         distance = min(abs(addresses[lanes[0]] - address) for lane, address in addresses.items() if lane not in lanes)

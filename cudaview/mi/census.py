@@ -17,7 +17,7 @@ from cudaview.mi import code, gpu, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload
 from cudaview.model.census import Census, Cohort
-from cudaview.model.gpu import Kernel, LaneState, Warp
+from cudaview.model.gpu import Kernel, LaneState, Warp, bits
 from cudaview.model.program import Instruction, Place
 from cudaview.model.snapshot import Snapshot
 
@@ -91,6 +91,20 @@ class Surveyor:
         )
         masks = {new: named[old] for old, new in zip(cohorts, marked, strict=True) if old in named} if named else {}
         return Census(marked, kernels, places, functions, masks, sampled)
+
+    async def registers(self, seat: tuple[int, int, int], names: set[str]) -> tuple[Warp, dict[int, dict[str, int]]]:
+        """A warp, and those registers that can be read in each of its active lanes."""
+        async with self._roaming():
+            warp = next(one for one in await gpu.warps_with_lanes(self._mi, *seat[:2]) if one.slot == seat[2])
+            lanes = [Cohort(*warp[:5], None, 1 << lane, LaneState.FAULTED, warp.pc) for lane in bits(warp.active)]
+            asked = (self._asked_of_each(lanes, f"-data-evaluate-expression ${name}") for name in sorted(names))
+            answers = dict(zip(sorted(names), await asyncio.gather(*asked), strict=True))
+        values: dict[int, dict[str, int]] = {one.lane: {} for one in lanes}
+        for name, of_each in answers.items():
+            for one, answer in zip(lanes, of_each, strict=True):
+                if (number := number_in(answer.get("value", ""))) is not None:
+                    values[one.lane][name] = int(number) & 0xFFFFFFFF
+        return warp, values
 
     async def _everyone(self, any_faulted: bool) -> tuple[list[Cohort], dict[int, Kernel]]:
         mi = self._mi

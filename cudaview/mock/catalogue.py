@@ -19,7 +19,7 @@ class Demo(NamedTuple):
 
 
 DEMOS = {
-    "illegal-address": Demo("gather", "Press r to run. At the fault, press w and type index: one lane stands out."),
+    "illegal-address": Demo("gather", "Press r to run, and e for the lane at fault. Then press w, and type index."),
     "divergent-barrier": Demo(
         "reduce", "Press r, then Ctrl-C for a verdict. Or L, r and A trace a warp; H replays it."
     ),

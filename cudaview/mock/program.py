@@ -93,6 +93,9 @@ class Program:
             if isinstance(mask := lane_mask(self.recording.code[self.frames(thread)[0].pc].text), str):
                 scope[f"${mask}"] = 0xFFFFFFFF  # as in ballot.cu
             faulted = self.grid.is_faulted(thread // 32)
+            if faulted:  # the operands of its load
+                address = variables.loaded_from(thread)
+                scope |= {"$R4": address & 0xFFFFFFFF, "$R5": address >> 32}
             scope["$errorpc"] = Pointer(self.frames(thread)[0].pc - 16) if faulted else "<unavailable>"
         return scope
 

@@ -91,6 +91,11 @@ def in_main(kernel: str, blocks: int, has_run: Callable[[str], bool]) -> list[Va
     return [Var("grid", "dim3", grid), Var("n", "int", blocks * THREADS * has_run("int n =")), *buffers]
 
 
+def loaded_from(thread: int) -> int:
+    """By `fetch`."""
+    return _BUFFERS[0] + 4 * _index(thread)
+
+
 def returned(thread: int) -> float:
     """By `fetch`, the one function that returns."""
     return _index(thread) / 2

@@ -78,6 +78,17 @@ class Snapshot:
         return self.stop.fault if self.stop else None
 
     @property
+    def suspect(self) -> tuple[int, int, int, int] | None:
+        """The seat of the first lane that evidence blames for the fault."""
+        at, first = (
+            self.fault and self.fault.focus,
+            next((one for one in self.findings if one.address is not None), None),
+        )
+        if at and first and first.lanes and (first.device, first.sm, first.warp) == (at.device, at.sm, at.warp):
+            return at.device, at.sm, at.warp, first.lanes[0]
+        return None
+
+    @property
     def lane_values(self) -> Mapping[int, Variable]:
         """Of the newest watch."""
         return next(reversed([*self.lane_watches.values()]), {})

@@ -60,7 +60,7 @@ class Player:
             if interrupting and interrupting.is_set():
                 break
             await self.session.resume(Motion.CONTINUE)
-        if stop.reason is Reason.INTERRUPT and stop.focus:
+        if stop.reason in (Reason.INTERRUPT, Reason.EXCEPTION) and stop.focus:
             await self.session.census()
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
         await self._log_values(result, () if stop.ended else tuple(self._watches))

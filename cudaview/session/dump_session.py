@@ -49,7 +49,7 @@ class DumpSession(Session):
         # A process that ends at once stands for no debugger, so that every command is refused in the usual way.
         super().__init__(machine, debugger or Debugger(("true",)), target, source_map, findings)
         self._has_debugger, self._ready = debugger is not None, asyncio.Event()
-        self.tracker.fault_finding = lambda snapshot: None  # the census brings a fuller one
+        self.tracker.fault_finding = lambda snapshot, suspect: None  # the census brings a fuller one
 
     def _new_reader(self, sources: Sources) -> DumpReader:
         return DumpReader(sources, self.dump)

@@ -22,6 +22,7 @@ from cudaview.model.stops import Reason
 from cudaview.session import console
 from cudaview.session.connection import Connection
 from cudaview.session.reader import View
+from cudaview.session.suspect import suspect
 
 _LEAST_SAMPLE = 0.2  # seconds of running, below which a wait is no spin
 
@@ -157,11 +158,13 @@ class Inspector(Connection):
                     raise CommandError("The program has moved.")
                 yield state
 
-        census = await Surveyor(self.mi, turn).take(bool(self.tracker.state.fault))
+        surveyor, fault = Surveyor(self.mi, turn), self.tracker.state.fault
+        census = await surveyor.take(bool(fault))
+        to_blame = await suspect(surveyor, census, fault)
         async with turn() as state:
             # Where the exception's warp has gone, its absence would look like an early exit.
             judged = () if state.fault and not state.fault.focus else verdicts(census)
-            self.tracker.counted(grouped(census), (*judged, *self._spins(census, state)))
+            self.tracker.counted(grouped(census), (*judged, *self._spins(census, state)), to_blame)
         return census
 
     def _spins(self, census: Census, state: Snapshot) -> tuple[Finding, ...]:

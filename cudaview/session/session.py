@@ -172,13 +172,18 @@ class Session(Inspector):
         return focus
 
     async def focus_fault(self) -> Focus:
-        """Go to the faulting warp, or from one faulted warp to the next."""
+        """Go to the lane that is to blame, or else the faulting warp, and from there to the next faulted warp."""
         snapshot = self.snapshot
         faulted = [(sm.device, sm.index, slot) for sm in snapshot.sms for slot in bits(sm.faulted)]
         now, first = snapshot.focus, snapshot.fault and snapshot.fault.focus
-        if now and (now.device, now.sm, now.warp) in faulted and snapshot.frame_index == 0:
-            following = faulted.index((now.device, now.sm, now.warp)) + 1
-            return await self.focus_hardware(*faulted[following % len(faulted)])
+        here, suspect = now and (now.device, now.sm, now.warp, now.lane), snapshot.suspect
+        if suspect and here != suspect and not (here and here[:3] in faulted and here[:3] != suspect[:3]):
+            return await self.focus_hardware(*suspect)
+        if here and here[:3] in faulted and snapshot.frame_index == 0:
+            following = faulted[(faulted.index(here[:3]) + 1) % len(faulted)]
+            return await self.focus_hardware(*(suspect if suspect and suspect[:3] == following else following))
+        if suspect:
+            return await self.focus_hardware(*suspect)
         if not first:
             raise CommandError("The faulting thread is not known." if snapshot.fault else "Nothing has faulted.")
         return await self.focus_hardware(first.device, first.sm, first.warp, first.lane)

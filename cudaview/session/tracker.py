@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from cudaview.analysis.fault import fault_finding
+from cudaview.analysis.fault import Suspect, fault_finding
 from cudaview.errors import CommandError
 from cudaview.mi import code, events, gpu
 from cudaview.model.census import Group
@@ -35,7 +35,8 @@ class Tracker:
         self.last_stopped = initial  # its focus and frame are those to come back to after a restart
         self._to_restore: Snapshot | None = None
         self.moves = 0  # counts each resume and stop, after which a census is void
-        self.fault_finding: Callable[[Snapshot], Finding | None] = fault_finding
+        self.fault_finding: Callable[[Snapshot, Suspect | None], Finding | None] = fault_finding
+        self._suspect: Suspect | None = None
         self.running_time = self._moved_at = 0.0  # in seconds
         self._fault: Finding | None = None
         self._verdicts: tuple[Finding, ...] = ()
@@ -67,13 +68,15 @@ class Tracker:
                 self.set_breakpoint(number, changed)
 
     def _moved(self) -> None:
-        self.moves, self._fault, self._verdicts = self.moves + 1, None, ()
+        self.moves, self._fault, self._suspect, self._verdicts = self.moves + 1, None, None, ()
         self.running_time += (time.monotonic() - self._moved_at) * (self.state.phase is Phase.RUNNING)
         self._moved_at = time.monotonic()
         self.state = replace(self.state, groups=None)
 
-    def counted(self, groups: tuple[Group, ...], verdicts: tuple[Finding, ...]) -> None:
-        self.state, self._verdicts = replace(self.state, groups=groups), verdicts
+    def counted(self, groups: tuple[Group, ...], verdicts: tuple[Finding, ...], suspect: Suspect | None = None) -> None:
+        self.state, self._verdicts, self._suspect = replace(self.state, groups=groups), verdicts, suspect
+        if suspect:
+            self._fault = self.fault_finding(self.snapshot, suspect)
         self._announce(self.snapshot)
 
     def stopped(self, stop: Stop) -> None:
@@ -171,7 +174,7 @@ class Tracker:
         def publish(snapshot: Snapshot) -> None:
             if revision == self._revision:
                 self.state = replace(self.state, frame_index=snapshot.frame_index)
-                self._fault = self.fault_finding(snapshot)
+                self._fault = self.fault_finding(snapshot, self._suspect)
                 self._publish(snapshot)
 
         async with self.turn:

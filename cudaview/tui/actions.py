@@ -45,7 +45,7 @@ SECTIONS = {
         Action("toggle_launch", "L", "Break on every kernel launch, or stop doing so", live=True),
     ),
     "Focus": (
-        Action("fault", "e", "Go to the fault; again for the next faulted warp", "fault", stopped=True),
+        Action("fault", "e", "Go to the fault and its lane; again for the next warp", "fault", stopped=True),
         Action("ask_thread", "g", "Go to a block and thread, or an SM, warp and lane", "go to", stopped=True),
         Action("toggle_host", "h", "Switch between host and device", stopped=True),
         Action("next_lane", "]", "Next lane", stopped=True),

@@ -116,9 +116,18 @@ class CudaviewApp(ThemedApp):
         self._message = [(" ".join(text.split()), roles)]
         self.show_hint()
 
+    def _to_the_suspect(self) -> str:
+        """A small screen has no room for the findings beside the source."""
+        snapshot = self.workspace.snapshot
+        at, suspect = snapshot.focus, snapshot.suspect
+        if not suspect or (at and (at.device, at.sm, at.warp, at.lane) == suspect):
+            return ""
+        return f"e goes there: {next(one for one in snapshot.findings if one.address is not None).evidence[0]}"
+
     def show_hint(self) -> None:
         active = self.workspace.active
-        guidance: Row = [(self._guidance, "accent")] if self._guidance and active == "source" else []
+        advice = self._to_the_suspect() or self._guidance
+        guidance: Row = [(advice, "accent")] if advice and active == "source" else []
         self.notice.display = bool(self._message) or not self.prompt.question
         self.notice.say(self._message or guidance or self.workspace.panes[active].hint())
 

@@ -6,7 +6,7 @@ from cudaview.model.arrays import Array, Extremes
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.tui.pane import Look, Pane, Row
 
-_SHADES = " ░▒▓█"
+_SHADES = "·░▒▓█"
 _CELL = 12
 
 
@@ -91,6 +91,7 @@ class MemoryPane(Pane):
     def action_activate(self) -> None:
         self._heat, self.top, self._first_column = not self._heat, 0, 0
         self.scroll_rows(0)
+        self.ask("cursor_moved")  # the hint changes
 
     def action_sideways(self, direction: int) -> None:
         step = direction * max(1, self._visible_columns() // 2)
