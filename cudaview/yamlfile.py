@@ -29,6 +29,18 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known)}."
 
 
+def _cause(problem: str, content: bytes) -> str:
+    if "'\\t'" in problem:
+        return "indent with spaces, not tabs"
+    if content.lstrip().startswith(b"```"):
+        return "remove the ``` lines round it"
+    if b"\xc2\xa0" in content:
+        return f"{problem}. It holds no-break spaces, as text from a web page does: replace them with plain ones"
+    if re.search("alias|alphabetic or numeric|cannot start any token|mapping values", problem):
+        return f"{problem}. Put quotes round a value that starts with * & @ % or `, or that holds `: `"
+    return problem
+
+
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,9 +57,7 @@ class Document:
             raise self.error((), _TOO_DEEP) from error
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
-            if re.search("alias|alphabetic or numeric|cannot start any token|mapping values", str(problem)):
-                problem = f"{problem}. Put quotes round a value that starts with * & @ % or `, or that holds `: `"
+            problem = _cause(str(error.problem), content)
             raise CudaviewError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}") from error
         except yaml.YAMLError as error:
             raise CudaviewError(f"{path}: not UTF-8 text. Save it as UTF-8") from error

@@ -56,6 +56,7 @@ FORMS = {
     "one line": (lambda text: text.replace("\n", " "), None),
     "one line with ranks": (lambda text: prefixed("[rank3]: ")(text).replace("\n", " "), 3),
     "web page": (lambda text: f"Advertisement\nSign Up\n{prefixed('- ')(re.sub(' +', ' ', text))}Add Comment\n", None),
+    "no-break spaces": (lambda text: text.replace(" ", "\u00a0"), None),
     "separators": (lambda text: re.sub(r"(?<=\d),(?=\d{3}\b)", ".", text), None),
 }
 
@@ -174,7 +175,15 @@ def test_the_back_ends_log():
     (slow,) = findings_in([nvlog(300)])
     assert (slow.id, slow.evidence[0]) == ("lazy-loading", "1,201 records over 29 s.")
     assert "29 waits of about 1.0 s" in slow.evidence[2] and "start-up noise" in slow.evidence[3]
-    assert [one.id for one in findings_in([nvlog(20)])] == ["backend-log"]
+    long_after = "00:20:00:000|inf|50| 7|dbg | - Waiting for it."
+    for text in (nvlog(20), nvlog(300) + long_after):
+        assert [one.id for one in findings_in([text])] == ["backend-log"]
+
+
+def test_asking_for_the_last_error_is_no_new_failure():
+    hit = "========= Program hit error 11 on CUDA API call to {}\n".format
+    (copy,) = findings_in([hit("cudaMemcpy") + hit("cudaGetLastError")])
+    assert copy.evidence == ("cudaGetLastError reported it again, 1 time.",)
 
 
 def test_no_record_is_lost_between_blocks(tmp_path, monkeypatch):

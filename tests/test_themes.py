@@ -49,6 +49,8 @@ def test_a_users_theme_fills_its_gaps_from_a_built_in_one(tmp_path, saved):
         ("colors: {}\nextends: night\n", ":2: no built-in theme"),
         ("colors: {}\nversion: 2\n", "Upgrade cudaview"),
         ("colors: &a {text: *a}\n", "nested more than 32"),
+        ("```yaml\ncolors: {}\n```\n", "remove the ``` lines"),
+        ("name:\u00a0mine\ncolors: {}\n", "no-break spaces"),
         ("[" * 5000, "nested more than 32"),
     ],
 )

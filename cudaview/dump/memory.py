@@ -95,7 +95,7 @@ def memory_seen_by(dump: GpuDump, warp: int, passed: list[Argument]) -> Memory:
     shared = dump.child(Kind.SHARED, dump.blocks, block)
     shared_size = max(int(dump.warp_table["shared_size"][warp]), int(sections.headers["size"][shared]) if shared else 0)
     contexts, kernel = sections.table(Kind.CONTEXT), dump.homes[block][0]
-    ours = np.flatnonzero(contexts["id"] == dump.grids["context"][kernel]) if kernel >= 0 else ()
+    ours = np.flatnonzero(contexts["id"] == dump.grids["context"][kernel]) if kernel >= 0 else np.empty(0, int)
     windows = [int(contexts[name][ours[0]]) if len(ours) else 0 for name in ("shared_window", "local_window")]
     pointers = {n: int.from_bytes(one.data, "little") for n, one in enumerate(passed) if len(one.data) == 8}
     return Memory(buffers if captured else None, pointers, shared_size or None, windows[0], windows[1])

@@ -18,7 +18,8 @@ _MARKS = {
     " ResumeContex": "resumes",
     " COMPLETE OnM": "modules",
 }
-_LONG_WAIT, _MANY_FUNCTIONS, _COLUMNS = 0.5, 100, 60
+_LONG_WAIT, _SLOW = 0.5, 5  # seconds
+_MANY_FUNCTIONS, _COLUMNS = 100, 60
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -106,7 +107,8 @@ class Nvlog:
             later = (f"{counted(len(fatal) - 1, 'later error')} may only be its teardown.",) * (len(fatal) > 1)
             yield Finding("backend-error", Severity.WARNING, f"The back end logged an error: {fatal[0][1]}", later)
         timeline = (self._timeline(seconds),)
-        if total["functions"] >= _MANY_FUNCTIONS:
+        loading = max(self._counts["functions"], default=settled) - settled
+        if total["functions"] >= _MANY_FUNCTIONS and loading > max(_SLOW, seconds / 2):
             loads = (
                 f"{counted(total['functions'], 'function')} were loaded lazily, with {total['suspends']:,} "
                 f"suspends and {total['resumes']:,} resumes of the GPU."
@@ -114,12 +116,11 @@ class Nvlog:
             yield Finding(
                 "lazy-loading",
                 Severity.WARNING,
-                "cuda-gdb is slow because it stops the GPU for each of "
-                f"{counted(total['functions'], 'function')} as it loads",
+                f"cuda-gdb stops the GPU for each of {counted(total['functions'], 'function')} as it loads",
                 (evidence[0], loads, *evidence[1:]),
                 "Try CUDA_MODULE_LOADING=EAGER. Its cost is that every module loads at the start, "
                 "which takes time and GPU memory.",
-                ("Lazy loading is the likely cause, since most of the time passes among those loads.",),
+                ("Lazy loading is the likely cause of the slowness, since most of the time passes among those loads.",),
                 timeline,
             )
         else:

@@ -18,6 +18,7 @@ from cudaview.text import counted, short_name, size_in_words
 
 _MOST_PROCESSES = 4096
 _NO_LINES = "Rebuild with nvcc -lineinfo to get the line."
+_EARLIER = "It reports an earlier failure, often of a launch. Check the launch or the call before it."
 _FIXES = {
     "race": "Put __syncthreads(), or within a warp __syncwarp(), between the two.",
     "barrier": "Let every thread that the barrier waits for reach it.",
@@ -35,6 +36,7 @@ class Sanitizer:
         self._open: dict[Origin, Record] = {}
         self._fault: dict[Origin, Tally] = {}  # the latest that killed a kernel of each process
         self._failed_call: dict[Origin, str] = {}
+        self._failure_with: dict[tuple[Origin, int], Tally] = {}  # the latest call that failed, by its error
         self._folded: Counter[int] = Counter()
         self._totals: dict[tuple[Origin, str], int] = {}
         self._unprinted = self._leaked = 0
@@ -86,17 +88,24 @@ class Sanitizer:
                 f"{counted(self._folded[id(fault)], 'later call')} failed with {what}, which only follows from this."
             )
             return
+        if call.endswith("LastError") and (failed := self._failure_with.get((origin, code))):
+            self._folded[id(failed)] += 1
+            failed.notes["folded"] = f"{call} reported it again, {counted(self._folded[id(failed)], 'time')}."
+            return
         handled = api_errors.is_usually_handled(name)
         finding = Finding(
             "api-error",
             Severity.NOTE if handled else Severity.ERROR,
             f"{call} failed with {what}{_at(record.host)}",
             tuple(filter(None, [words["text"] and f"It means: {words['text']}."])),
-            "" if handled else f"Check what {call} returns, and the arguments that it is given.",
+            "" if handled else _EARLIER if call.endswith("LastError") else f"Check the arguments of {call}.",
             ("Libraries such as MPI and NCCL probe for this error, and handle it.",) * handled,
             place=record.host or Place(),
         )
-        self._tallies.of(("api", call, code), finding).add(origin)
+        tally = self._tallies.of(("api", call, code), finding)
+        tally.add(origin)
+        if not call.endswith("LastError") and len(self._failure_with) < _MOST_PROCESSES:
+            self._failure_with[origin, code] = tally
         if not handled:
             self._failed_call.setdefault(origin, f"{call} had failed with {what}")
 

@@ -98,12 +98,16 @@ def blocks(path: str, progress: Callable[[int], None] = lambda done: None) -> It
                 while more := text.read(BLOCK >> 4):
                     if len(rest := rest + more) >= BLOCK:
                         cut = rest.rfind("\n") + 1 or _between_records(rest)
-                        yield _COLOR.sub("", rest[:cut])
+                        yield _plain(rest[:cut])
                         rest = rest[cut:]
                         progress(raw.tell() if raw.seekable() else 0)
-            yield _COLOR.sub("", rest)
+            yield _plain(rest)
     except (OSError, zlib.error) as error:
         raise CudaviewError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _plain(text: str) -> str:
+    return _COLOR.sub("", text).replace("\u00a0", " ")  # web pages keep their spacing with these
 
 
 def _between_records(text: str) -> int:
