@@ -231,7 +231,7 @@ async def test_arrays(demo, tmp_path):
     assert [path.name for path in tmp_path.glob("*npy*")] == ["a.npy"]
 
 
-async def test_local_memory(gdb, open_session):
+async def test_local_and_constant_memory(gdb, open_session):
     need("nvcc", "g++")
     session = await open_session(gdb, Program(str(toolchain.cuda_program(toolchain.KERNELS / "spaces.cu"))))
     await session.add_breakpoint("spaces.cu:8")
@@ -239,6 +239,8 @@ async def test_local_memory(gdb, open_session):
     await session.focus_hardware(lane=5)
     own = await session.locate_array(Array("own"))
     assert (own.space, (await arrays.values(session, own, 0, 4)).tolist()) == ("local", [5, 6, 7, 8])
+    weights = await session.locate_array(Array("weights"))
+    assert (weights.space, (await arrays.values(session, weights, 0, 4)).tolist()) == ("constant", [3, 1, 4, 1])
 
 
 def test_extremes_leave_out_what_is_not_finite():

@@ -28,6 +28,7 @@ class Cubin:
     def __init__(self, plain: bytes, base: int = CODE_BASE) -> None:
         self.plain = plain
         self.functions: dict[str, int] = {}
+        self.constants: dict[int, bytearray] = {}  # __constant__ variables, which lie in global memory
         self.relocated = self._relocate(base)
         self.labels = dict(self.functions)
 
@@ -43,6 +44,9 @@ class Cubin:
                 address[i] = self.functions[section.name[6:]] = base
                 struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, base)
                 base += (section["sh_size"] + 0xFF) & ~0xFF
+            elif section.name == ".nv.constant3":
+                address[i] = base + (1 << 23)
+                self.constants[address[i]] = bytearray(section.data())
         table, values = elf.get_section_by_name(".symtab"), []
         for i, symbol in enumerate(table.iter_symbols()):
             values.append(symbol["st_value"] + address.get(symbol["st_shndx"], 0))
@@ -52,7 +56,7 @@ class Cubin:
                 continue
             target = elf.get_section(section["sh_info"])
             for rel in section.iter_relocations():
-                if rel["r_info_type"] == 2:  # R_CUDA_64
+                if rel["r_info_type"] in (2, 4):  # R_CUDA_64 and R_CUDA_G64
                     at = target["sh_offset"] + rel["r_offset"]
                     addend = rel["r_addend"] if rel.is_RELA() else struct.unpack_from("<Q", image, at)[0]
                     struct.pack_into("<Q", image, at, values[rel["r_info_sym"]] + addend)

@@ -302,6 +302,10 @@ class Backend(Driver):
     def uniform_predicates(self, dev, sm, slot, count):
         return pack(f"<{count}I", *(i == 7 for i in range(count)))
 
+    @request(12, "IQI")
+    def read_constant(self, dev, address, size):
+        return self.read_global(address, size)
+
     @request(13, "3IQI")
     def read_param(self, dev, sm, slot, address, size):
         return self.gpu.constants[address : address + size].ljust(size, b"\0")

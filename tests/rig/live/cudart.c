@@ -77,3 +77,5 @@ int cudaMemset(handle to, int value, size_t size)
     free(bytes);
     return status;
 }
+
+void __cudaRegisterVar() {}

@@ -169,6 +169,7 @@ class Driver:
     def cu_load(self, _a, _b, _c, image):
         self.modules.append(module := Cubin(image[image.index(b"\x7fELF") :], CODE_BASE + (len(self.modules) << 24)))
         number = len(self.modules)
+        self.gpu.memory |= module.constants
         yield from self.announce(LOADED, pack("<I4QI", 0, CONTEXT, number, len(module.relocated), number, 0))
         return pack("<Q", number)
 

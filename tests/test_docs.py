@@ -1,0 +1,43 @@
+"""The docs match the code."""
+
+import re
+import runpy
+
+import pytest
+
+from cudaview.cli import arguments
+from cudaview.recipes.loading import Recipe
+from cudaview.tui import theme
+from tests.rig.toolchain import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_generated_parts_are_fresh():
+    for path, text in runpy.run_path(str(ROOT / "scripts/make-docs"))["pages"]().items():
+        assert path.read_text() == text, "run scripts/make-docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_paths_lead_somewhere(page):
+    text = page.read_text()
+    links = [page.parent / link for link in re.findall(r"\]\(([^)#:]+)[)#]", text)]
+    paths = [ROOT / path for path in re.findall(r"`((?:cudaview|tests|scripts|examples|themes)/[\w./-]*)`", text)]
+    assert [path for path in links + paths if not path.exists()] == []
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+
+
+def test_every_command_and_flag_is_listed_as_stable():
+    promised = (ROOT / "docs/compatibility.md").read_text()
+    flags = {
+        flag for make in arguments._SUBCOMMANDS.values() for flag in re.findall(r"--[a-z-]+", make().format_help())
+    }
+    assert [word for word in (*arguments._SUBCOMMANDS, *flags) if f"`{word}" not in promised] == []
+
+
+def test_the_yaml_in_the_docs_loads(tmp_path):
+    samples = [text for page in PAGES for text in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())]
+    assert len(samples) >= 3
+    for text in samples:
+        (path := tmp_path / "sample.yaml").write_text(text)
+        assert theme.load(str(path)).colors if "colors:" in text else Recipe(path).steps
