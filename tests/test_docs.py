@@ -2,12 +2,17 @@
 
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 from cudaview.cli import arguments
 from cudaview.recipes.loading import Recipe
 from cudaview.tui import theme
+from tests.conftest import need
+from tests.rig import toolchain
 from tests.rig.toolchain import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,3 +46,22 @@ def test_the_yaml_in_the_docs_loads(tmp_path):
     for text in samples:
         (path := tmp_path / "sample.yaml").write_text(text)
         assert theme.load(str(path)).colors if "colors:" in text else Recipe(path).steps
+
+
+def test_the_worked_bug(newest_gdb, tmp_path):
+    need("nvcc", "g++")
+    page, source = (ROOT / "docs/tutorial.md").read_text(), (ROOT / "examples/out_of_bounds.cu").read_text()
+    (tmp_path / "indices.yaml").write_text(re.search(r"(?s)```yaml\n(.*?)```", page)[1])
+
+    def cudaview(text, *argv):
+        (tmp_path / "out_of_bounds.cu").write_text(text)
+        shutil.copy(toolchain.cuda_program(tmp_path / "out_of_bounds.cu"), tmp_path)
+        argv = [sys.executable, "-m", "cudaview", "--gdb", newest_gdb, *argv]
+        return subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+
+    shown = re.search(r"(?s)--memory ./out_of_bounds\n(.*?)```", page)[1].split("  ...\n")
+    said = cudaview(source, "catch", "--memory", "./out_of_bounds").stdout
+    assert all(part in said for part in shown)
+    assert "lane 5" in cudaview(source, "run", "indices.yaml").stdout
+    assert "i == 37" in source.splitlines()[13]
+    assert cudaview(source.replace("i == 37 ? 1 << 29 : i", "i"), "run", "indices.yaml").returncode == 0
