@@ -59,7 +59,9 @@ class Terminal:
         return "\n".join(self.screen.display)
 
     def read(self, timeout=PATIENCE):
-        data = self.child.read_nonblocking(1 << 16, timeout)
+        self.feed(self.child.read_nonblocking(1 << 16, timeout))
+
+    def feed(self, data):
         self.raw += data
         self._stream.feed(data)
 
@@ -82,9 +84,13 @@ class Terminal:
                 raise AssertionError(f"{type(error).__name__} before {wanted}:\n{self.text}") from None
         return self
 
+    def shows(self, *patterns):
+        text = self.text
+        return all(re.search(pattern, text) for pattern in patterns)
+
     def see(self, *patterns):
         """Waits until every pattern is on the screen at once."""
-        return self.until(lambda: all(re.search(pattern, self.text) for pattern in patterns), patterns)
+        return self.until(lambda: self.shows(*patterns), patterns)
 
     def click(self, pattern, offset=0):
         self.see(pattern)

@@ -56,10 +56,16 @@ def test_fast_tables_equal_pygdbmi(rows):
     assert parse(table(rows)).payload["InfoCudaSmsTable"]["body"] == theirs
 
 
+@pytest.mark.parametrize("value", ["", "{0} <1> %s", "é\t", "a=[b]", "}"])
+def test_a_known_shape_equals_pygdbmi(value):
+    line = f'^done,a="{value}",stack=[frame={{n="{value}",args=[]}},frame={{n="2",args=[{{n="x"}}]}}],a="again"'
+    assert parse(line).payload == parse_response(line)["payload"]
+
+
 def test_no_damage_hangs_or_crashes_the_parser():
     rng, parsed = random.Random(1), 0
     for _ in range(4000):
-        text = list(rng.choice([STOP, table(3)]))
+        text = list(rng.choice([STOP, STOP.replace("\\", ""), table(3)]))
         for _ in range(rng.randrange(1, 4)):
             at = rng.randrange(len(text))
             text[at : at + rng.randrange(12)] = rng.choices('[]{},="\\ a', k=rng.randrange(3))

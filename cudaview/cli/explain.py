@@ -28,7 +28,6 @@ def only_here(options: Namespace) -> None:
 
 def main(options: Namespace) -> int:
     only_here(options)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy starts sooner without them
     report = explained(options.paths, options)
     status = output.show(report, options)
     return BAD_INPUT if report.findings and all(one.id == "nothing-recognised" for one in report.findings) else status

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import io
@@ -17,6 +18,7 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # imports and dumps make many objects and little garbage
+    atexit.register(gc.freeze)  # nor is there any need to collect at the end
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="replace")  # a log may hold text that this terminal cannot show
     try:

@@ -49,7 +49,9 @@ def session_for(machine: Machine, target: Target, options: Namespace) -> Session
         findings = [
             replace(one, severity=Severity.WARNING) if one in errors(plan.findings) else one for one in plan.findings
         ]
-        return DumpSession(machine, None if blocking else plan.debugger, plan.target, options.source_map, findings)
+        return DumpSession(
+            machine, None if blocking else plan.debugger, plan.target, options.source_map, findings, plan.sections
+        )
     if blocking or not plan.debugger:
         raise Foreseen(plan.findings)
     from cudaview.session.session import Session

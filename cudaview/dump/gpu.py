@@ -200,11 +200,14 @@ class GpuDump:
         rows, active = self.lanes_of(row), int(self.warp_table["active"][row])
         name = exception_name(self.trap_of[row].code) if row in self.trap_of else ""
 
+        columns = (self.lanes[name][list(rows.values())].tolist() for name in ("pc", "x", "y", "z"))
+        alive = {number: (Dim3(x, y, z), pc) for number, pc, x, y, z in zip(rows, *columns, strict=True)}
+
         def lane(number: int) -> Lane:
-            if number not in rows:
+            if number not in alive:
                 return Lane(LaneState.EXITED)
             state = LaneState.FAULTED if name else LaneState.ACTIVE if active >> number & 1 else LaneState.DIVERGENT
-            return Lane(state, self.thread(rows[number]), int(self.lanes["pc"][rows[number]]), name)
+            return Lane(state, *alive[number], name)
 
         valid = sum(1 << number for number in rows)
         first = rows[bits(active & valid or valid)[0]]

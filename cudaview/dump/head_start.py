@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import struct
 from collections.abc import Iterator
 
@@ -18,6 +19,7 @@ _MOST_SECTIONS = 1 << 22
 
 
 def begin(path: str) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy starts sooner without them
     with (
         contextlib.suppress(OSError, ValueError, TypeError, OverflowError, struct.error, StopIteration),
         open(path, "rb") as file,

@@ -42,6 +42,7 @@ class Sections:
         count = self.present if self.present <= most and self.header_size == 64 else 0
         self.headers = np.frombuffer(read(self.table_at, 64 * count) if count else b"", _HEADER)
         self.kinds = np.ascontiguousarray(self.headers["kind"])
+        self.sizes = np.ascontiguousarray(self.headers["size"])
         self._of: dict[Kind, Numbers] = {}
         self._tables: dict[Kind, Table] = {}
 
@@ -55,14 +56,18 @@ class Sections:
     @cached_property
     def whole(self) -> NDArray[np.bool_]:
         """Which sections lie inside the file."""
-        offset, size = np.minimum(self.headers["offset"], self.size + 1), self.headers["size"]
-        inside: NDArray[np.bool_] = (size == 0) | (offset + np.minimum(size, self.size + 1) <= self.size)
+        offset, size = self.headers["offset"], self.sizes
+        inside: NDArray[np.bool_] = (size == 0) | ((size <= self.size) & (offset <= self.size - size))
         return inside
 
     def of(self, kind: Kind) -> Numbers:
         if kind not in self._of:
             self._of[kind] = np.flatnonzero(self.kinds == kind)
         return self._of[kind]
+
+    def filled(self, kind: Kind) -> Numbers:
+        """Most lanes have an empty table of calls."""
+        return np.asarray(self.of(kind)[self.sizes[self.of(kind)] > 0])
 
     def data(self, index: int, start: int = 0, most: int | None = None) -> bytes | memoryview:
         """As much of a section as the file holds."""
@@ -84,14 +89,14 @@ class Sections:
 
     def unsound(self, kind: Kind) -> Numbers:
         """Tables whose rows are too small, too large or too many."""
-        found, layout = self.of(kind), LAYOUTS[kind]
-        size, row = self.headers["size"][found], self.headers["row_size"][found]
+        found, layout = self.filled(kind), LAYOUTS[kind]
+        size, row = self.sizes[found], self.headers["row_size"][found]
         wrong = (row < layout.smallest_row) | (row > 4096) | (size // np.maximum(row, 1) > layout.most_rows)
-        return np.asarray(found[wrong & (size > 0)])
+        return np.asarray(found[wrong])
 
     def table(self, kind: Kind) -> Table:
         if kind not in self._tables:
-            self._tables[kind] = Table(self, kind, self.of(kind))
+            self._tables[kind] = Table(self, kind, self.filled(kind))
         return self._tables[kind]
 
 
@@ -100,10 +105,10 @@ class Table:
 
     def __init__(self, sections: Sections, kind: Kind, indices: Numbers) -> None:
         self._fields = LAYOUTS[kind].fields
-        indices = indices[(sections.headers["size"][indices] > 0) & sections.whole[indices]]
+        indices = indices[(sections.sizes[indices] > 0) & sections.whole[indices]]
         indices = indices[~np.isin(indices, sections.unsound(kind))] if len(indices) else indices
         # Tables that overlap could add up to any size.
-        self.indices = indices[np.cumsum(sections.headers["size"][indices]) <= sections.size]
+        self.indices = indices[np.cumsum(sections.sizes[indices]) <= sections.size]
         self._headers = sections.headers[self.indices]
         offsets, sizes, widths = (self._headers[name].astype(np.int64) for name in ("offset", "size", "row_size"))
         self._bytes = b"".join([*map(sections.read, offsets.tolist(), sizes.tolist()), bytes(128)])
@@ -123,8 +128,10 @@ class Table:
         if name not in self._columns:
             offset, width = self._fields[name]
             at_any_byte = np.ndarray(len(self._bytes) - width + 1, f"<u{width}", self._bytes, strides=(1,))
-            values = at_any_byte[self._starts + offset].astype(np.int64) & np.iinfo(np.int64).max
-            self._columns[name] = np.where(self._widths >= offset + width, values, 0)
+            values = at_any_byte[offset:][self._starts].astype(np.int64)
+            values &= np.iinfo(np.int64).max
+            values[self._widths < offset + width] = 0
+            self._columns[name] = values
         return self._columns[name]
 
     def section(self, row: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.guard import debuggers, programs, system, variables
 from cudaview.guard.catalogue import known
@@ -16,6 +16,9 @@ from cudaview.model.findings import Finding, errors, worst_first
 from cudaview.session.debugger import Debugger, installed
 from cudaview.session.target import Attach, Dump, Program, Target
 
+if TYPE_CHECKING:
+    from cudaview.dump.sections import Sections
+
 BRIEF, THOROUGH = 0.2, 20.0  # seconds for a tool whose answer is only advice
 
 
@@ -23,6 +26,7 @@ class Plan(NamedTuple):
     debugger: Debugger | None
     target: Target | None  # a gzipped dump is replaced by its unpacked copy
     findings: tuple[Finding, ...]
+    sections: Sections | None = None  # of a dump, so that they need not be read again
 
 
 def check(
@@ -39,10 +43,11 @@ def check(
     elif isinstance(target, Program):
         env |= target.env
     own_env, findings = _tmpdir(machine, target, env.get("TMPDIR") or "/tmp")
+    sections = None
     with ThreadPoolExecutor(10) as pool:
         first = pool.submit(debuggers.try_out, machine, paths[0], own_env) if paths else None
         if isinstance(target, Dump):
-            target, needs, more = _dump(machine, target)
+            target, needs, more, sections = _dump(machine, target)
         else:
             probe = Debugger(tuple(paths[:1]), env=own_env) if paths and not source_map else None
             needs, more = _live(machine, target, env, patience, probe, pool)
@@ -52,7 +57,7 @@ def check(
         )
         if first:
             debugger, about_it = debuggers.choose(machine, first.result(), paths[1:], needs, isinstance(target, Dump))
-    return Plan(debugger, target, worst_first([*more, *about_it, *findings]))
+    return Plan(debugger, target, worst_first([*more, *about_it, *findings]), sections)
 
 
 def _tmpdir(machine: Machine, target: Target | None, folder: str) -> tuple[dict[str, str], list[Finding]]:
@@ -65,12 +70,12 @@ def _tmpdir(machine: Machine, target: Target | None, folder: str) -> tuple[dict[
     return {"TMPDIR": machine.scratch()}, [known("tmpdir-unusable", problem, outcome)]
 
 
-def _dump(machine: Machine, dump: Dump) -> tuple[Dump, Needs, list[Finding]]:
+def _dump(machine: Machine, dump: Dump) -> tuple[Dump, Needs, list[Finding], Sections | None]:
     from cudaview.guard import dumps  # NumPy is slow to import
 
     path, findings, sections = dumps.examine(machine, dump.path)
     needs = dumps.needs(sections, bool(machine.name)) if sections and not errors(findings) else Needs()
-    return replace(dump, unpacked=path if path != dump.path else ""), needs, findings
+    return replace(dump, unpacked=path if path != dump.path else ""), needs, findings, sections
 
 
 def _live(

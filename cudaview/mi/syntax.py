@@ -5,7 +5,9 @@ pygdbmi's parser loops forever on a cut-off list and on `script={"a"}`, so it is
 
 from __future__ import annotations
 
+import json
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pygdbmi.gdbmiparser import parse_response
@@ -17,6 +19,7 @@ _HEAD = re.compile(r"(\d{0,18})([\^*=])([a-z][\w-]*)(?=,|$)", re.ASCII)
 _STREAM = re.compile(rf"[~&@]{_STRING}")
 _TOKEN = re.compile(rf"(?P<string>{_STRING})|(?P<name>[\w-]+=)|[][{{}},]", re.DOTALL)
 _TABLE = re.compile(r',(\w+Table)=\{nr_rows="\d+",nr_cols="\d+",hdr=\[[^\]]*\],body=\[\w+=\{')
+_LONGEST_SHAPE = 1 << 14
 _DEEPEST = 60  # pygdbmi recurses
 
 
@@ -56,8 +59,7 @@ def parse(line: str) -> Record:
     try:
         if head:
             body = line[head.end() :]
-            payload = _flat_table(body) or parse_response("^done" + _checked(body, token))["payload"]
-            return Record(head[2], head[3], payload or {}, token)
+            return Record(head[2], head[3], _flat_table(body) or _by_shape(body) or _parsed(body, token), token)
         if _STREAM.fullmatch(line):
             return Record(line[0], parse_response(line)["payload"])
     except Malformed:
@@ -66,6 +68,29 @@ def parse(line: str) -> Record:
         if head:
             raise Malformed(token) from error
     return Record("", line + "\n")
+
+
+def _parsed(body: str, token: int | None) -> Payload:
+    return parse_response("^done" + _checked(body, token))["payload"] or {}
+
+
+def _by_shape(body: str) -> Payload | None:
+    """Most replies differ from an earlier one only in their strings, so pygdbmi reads each shape once."""
+    pieces = body.split('"') if len(body) < _LONGEST_SHAPE and "\\" not in body else ()
+    if len(pieces) % 2 and (template := _template(tuple(pieces[::2]))):
+        return dict(json.loads(template.format(*pieces[1::2]), strict=False))
+    return None
+
+
+@lru_cache(512)
+def _template(between: tuple[str, ...]) -> str:
+    """JSON with a field for each string. Empty if that is no reply."""
+    numbered = "".join(f'{text}"<{n}>"' for n, text in enumerate(between[:-1])) + between[-1]
+    try:
+        shape = json.dumps(_parsed(numbered, None))
+    except Malformed:
+        return ""
+    return shape.translate({ord("{"): "{{", ord("}"): "}}", ord("<"): "{", ord(">"): "}"})
 
 
 def _checked(body: str, token: int | None) -> str:

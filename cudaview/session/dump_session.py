@@ -43,9 +43,10 @@ class DumpSession(Session):
         target: Dump,
         source_map: Sequence[tuple[str, str]] = (),
         findings: Sequence[Finding] = (),
+        sections: Sections | None = None,
     ) -> None:
         """With no debugger, a finding should say why."""
-        self.dump = GpuDump(Sections.mapped(target.unpacked or target.path), source_map)
+        self.dump = GpuDump(sections or Sections.mapped(target.unpacked or target.path), source_map)
         # A process that ends at once stands for no debugger, so that every command is refused in the usual way.
         super().__init__(machine, debugger or Debugger(("true",)), target, source_map, findings)
         self._has_debugger, self._ready = debugger is not None, asyncio.Event()

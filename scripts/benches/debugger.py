@@ -7,6 +7,7 @@ from cudaview.mi.controller import Controller
 from scripts.benches.measure import (
     CUDAVIEW,
     GDB,
+    RUNS,
     after_key,
     bare_gdb,
     medians,
@@ -14,6 +15,7 @@ from scripts.benches.measure import (
     percentile_95,
     report,
     seconds,
+    seconds_until,
 )
 from tests.conftest import cuda_program, dump, host_program
 from tests.terminal import DOWN, RIGHT, Terminal
@@ -40,13 +42,8 @@ def opening(path: str) -> None:
             ask(f"-target-select cudacore {path}")
             return time.perf_counter() - began
 
-    def ours(patterns: tuple[str, ...]) -> float:
-        began = time.perf_counter()
-        with Terminal("--gdb", GDB, path) as terminal:
-            terminal.see(*patterns)
-            return time.perf_counter() - began
-
-    theirs, gpu, whole = medians(bare, lambda: ours(GPU), lambda: ours(PANES))
+    rounds = [(bare(), *seconds_until(("--gdb", GDB, path), GPU, PANES, least=8)) for _ in range(RUNS)]
+    theirs, gpu, whole = map(statistics.median, zip(*rounds, strict=True))
     report("bare cuda-gdb opens fault-full", theirs, "s")
     report("the GPU's panes and the source come sooner by", theirs / gpu, "times", 3, at_least=True)
     report("the complete screen, with variables, takes", whole / theirs, "times", 1.25)

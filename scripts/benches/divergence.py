@@ -11,7 +11,17 @@ from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.session.session import View
 from cudaview.session.target import Dump
-from scripts.benches.measure import RUNS, after_key, bare_gdb, medians, percentile_95, report, session_on, timed
+from scripts.benches.measure import (
+    RUNS,
+    after_key,
+    bare_gdb,
+    medians,
+    percentile_95,
+    report,
+    seconds_until,
+    session_on,
+    timed,
+)
 from tests.conftest import dump
 from tests.rig.toolchain import ROOT
 from tests.terminal import Terminal
@@ -57,10 +67,7 @@ def replay(path: Path) -> None:
     path.write_text("".join([header, *records, *islice(cycle(steps), STEPS - len(steps))]))
 
     def opening() -> float:
-        began = time.perf_counter()
-        with Terminal("replay", path) as terminal:
-            terminal.see("step 1 of")
-            return time.perf_counter() - began
+        return seconds_until(("replay", path), ("step 1 of",), least=3)[0]
 
     report(f"a trace of {STEPS:,} steps is on screen after", medians(opening)[0], "s", 1)
     with Terminal("replay", path) as terminal:

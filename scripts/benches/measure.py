@@ -16,6 +16,7 @@ from cudaview.machine.tools import bundled_tools
 from cudaview.session.debugger import Debugger
 from cudaview.session.session import Session, View
 from tests.conftest import GDBS
+from tests.terminal import Terminal
 
 GDB = GDBS[0]
 CUDAVIEW = (sys.executable, "-m", "cudaview")
@@ -93,6 +94,22 @@ def bare_gdb(*args: str):
 
         yield ask
         process.communicate("-gdb-exit\n")
+
+
+def seconds_until(args, *screens: tuple[str, ...], least: float = 0) -> list[float]:
+    """From the start until each set of patterns shows. The bytes are timed as they come, and emulated afterwards."""
+    began, chunks, times = time.perf_counter(), [], []
+    with Terminal(*args) as terminal:
+        with contextlib.suppress(pexpect.TIMEOUT):
+            while True:
+                data = terminal.child.read_nonblocking(1 << 16, max(1, began + least - time.perf_counter()))
+                chunks.append((time.perf_counter() - began, data))
+        for at, data in chunks:
+            terminal.feed(data)
+            while len(times) < len(screens) and terminal.shows(*screens[len(times)]):
+                times.append(at)
+    assert len(times) == len(screens), terminal.text
+    return times
 
 
 def after_key(terminal, keys: str, quiet: float = 0.3) -> tuple[float, float]:

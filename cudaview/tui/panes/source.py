@@ -67,6 +67,7 @@ class SourcePane(Pane):
 
             return highlighted(file.path, file.lines)
 
+        await self.screen.wait_for_refresh()  # plain text first
         self._rows_of_file = await asyncio.to_thread(work)
         self._colored = {**dict(list(self._colored.items())[-15:]), file: self._rows_of_file}
         self.refresh()
