@@ -33,36 +33,36 @@ class RemoteMachine(Machine):
 
     def _connect(self) -> None:
         self._closed = closed = threading.Event()
-        self._shell = Shell(self.link.first_shell(), lambda why: self._lose(why, closed))
+        shell = Shell(self.link.first_shell(), lambda why: self._lose(why, closed))
         try:
-            self._shell.ask(":")  # takes whatever a login script prints
-            self._settle_in()
+            shell.ask(":")  # takes whatever a login script prints
+            self._settle_in(shell)
         except BaseException as error:
             closed.set()
-            self._shell.close(0)
+            shell.close(0)
             self.link.close()
             if isinstance(error, LinkLost):
                 hint = " The prefix must pass its input on, as `docker exec -i` does." * bool(self.link.via)
                 raise CudaviewError(f"cannot reach {self.name}: {error}{hint}") from error
             raise
-        self.lost = ""
+        self._shell, self.lost = shell, ""  # until now, other threads met the old one, which refuses
         self._keeper = threading.Thread(target=self._keep_alive, args=[closed], daemon=True)
         self._keeper.start()
 
-    def _settle_in(self) -> None:
+    def _settle_in(self, shell: Shell) -> None:
         functions = Path(__file__).with_name("far.sh").read_text()
-        _, said = self._shell.ask(f"eval {quote(functions)}; printf '%s\\0' \"$PWD\"; cat /proc/self/environ")
+        _, said = shell.ask(f"eval {quote(functions)}; printf '%s\\0' \"$PWD\"; cat /proc/self/environ")
         self._home, *variables = os.fsdecode(said).split("\0")
         self.environ = environ = dict(entry.split("=", 1) for entry in variables if "=" in entry)
         old = f"end_all {quote(self._scratch)}; " if self._scratch else ""  # may still hold an attached process
         parents = join(self.scratch_parents())
         make = f'for p in {parents}; do d=$(mktemp -d "$p/cudaview-XXXXXX" 2>/dev/null) && break; done'
-        status, said = self._shell.ask(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
+        status, said = shell.ask(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
         if status or not said:
             raise CudaviewError(f"no temporary folder can be written on {self.name}. Set TMPDIR there")
         self._scratch = os.fsdecode(said)
         ask_login = """limited 10 "${SHELL:-sh}" -lc 'echo; env | grep ^PATH='"""
-        _, said = self._shell.ask(f"command -v cuda-gdb >/dev/null || {ask_login}")
+        _, said = shell.ask(f"command -v cuda-gdb >/dev/null || {ask_login}")
         if login := re.search(r"(?m)^PATH=(.*)$", os.fsdecode(said)):
             environ["PATH"] = f"{environ.get('PATH', '')}:{login[1]}".strip(":")
 
