@@ -231,7 +231,7 @@ def test_a_setting_that_the_recipe_lacks(play):
 def test_the_screen_saves_a_recipe_that_hands_back_to_the_screen(tmp_path):
     with Terminal("demo", cwd=tmp_path) as terminal:
         terminal.see("int main").send("B11\rr").see("Breakpoint 1").send("gblock 1 thread 100\r]n").see("gather.cu:12")
-        terminal.send("windex\r").see("watch").send(":print i\r").see("= 357").escape().send("S\r").see("Saved 7 steps")
+        terminal.send("windex\r").send(":print i\r").see(r"\$1 = 357").escape().send("S\r").see("Saved 7 steps")
     with open(recipe := tmp_path / "session.yaml", "a") as file:
         file.write("- interactive\n- expect: {line: 13}\n")
     with Terminal("run", recipe) as terminal:

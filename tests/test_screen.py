@@ -123,6 +123,30 @@ def test_every_size_and_theme_draws():
         terminal.send("3z").see(r"18 WWWWWWWW")
 
 
+@pytest.mark.parametrize("suspended", [True, False])
+def test_being_continued(suspended):
+    """A hang-up comes with a SIGCONT, whether or not the process was stopped."""
+    with Terminal("demo") as terminal:
+        terminal.see("int main")
+        if suspended:
+            terminal.child.kill(signal.SIGTSTP)
+            terminal.until(lambda: b"\x1b[?1049l" in terminal.raw)
+            os.waitid(os.P_PID, terminal.child.pid, os.WSTOPPED)
+            terminal.screen.reset()
+        terminal.child.kill(signal.SIGCONT)
+        terminal.see("int main").send("r").see("Warp Illegal Address")
+        assert terminal.quit() == 0 and terminal.raw.count(b"\x1b[?1049h") == 1 + suspended
+
+
+def test_a_closed_terminal_ends_everything(newest_gdb):
+    terminal = Terminal("--gdb", newest_gdb, cuda_program("reduce"), "1")
+    terminal.see("int main").send("r").see("reducing 256 values", "Running")
+    started = [os.pidfd_open(pid) for pid in (terminal.child.pid, *terminal.descendants())]
+    terminal.child.ptyproc.fileobj.close()
+    assert all(select.select([pidfd], [], [], 60)[0] for pidfd in started)
+    terminal.child.close()
+
+
 @pytest.mark.parametrize("ending", ["quit", "SIGTERM", "SIGHUP", "SIGINT", "SIGKILL"])
 def test_nothing_is_left_behind(newest_gdb, ending):
     with Terminal("--gdb", newest_gdb, cuda_program("reduce"), "1") as terminal:

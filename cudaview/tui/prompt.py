@@ -67,7 +67,8 @@ class Prompt(Horizontal):
             self._look.ask("prompt_closed")
 
     def on_input_blurred(self) -> None:
-        if self.app.app_focus and not self.input.has_focus:
+        # The event, and has_focus with it, may be older than the question that is open now.
+        if self.app.app_focus and self.screen.focused is not self.input:
             self.action_close()
 
     async def take_key(self, event: events.Key) -> None:

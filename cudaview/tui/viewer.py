@@ -9,6 +9,7 @@ from typing import Any
 
 from textual.app import App
 from textual.binding import Binding
+from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
@@ -18,12 +19,30 @@ from cudaview.tui.glyphs import AsciiFilter
 from cudaview.tui.pane import Look
 
 
+class _Driver(LinuxDriver):
+    """Textual starts a second keyboard thread on any SIGCONT, such as a hang-up's, and then cannot exit."""
+
+    _suspended = False
+
+    def suspend_application_mode(self) -> None:
+        super().suspend_application_mode()
+        self._suspended = True
+
+    def resume_application_mode(self) -> None:
+        if self._suspended:
+            super().resume_application_mode()
+            self._suspended = False
+
+
 class ThemedApp(App[Any]):
     def __init__(self, theme: themes.Theme, ascii_only: bool, ask: Callable[..., None] = lambda *args: None) -> None:
         self._own_filters: list[LineFilter] = [*[AsciiFilter()] * ascii_only, *[NoColor()] * theme.plain]
-        super().__init__()
+        super().__init__(driver_class=_Driver)
         self.look = Look(theme, ask)
         self._use_theme(theme)
+
+    def on_ready(self) -> None:
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())  # `fg` finds a blank screen
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._own_filters]

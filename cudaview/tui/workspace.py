@@ -140,6 +140,6 @@ class Workspace(Widget):
         self.redraw()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if event.widget.has_focus and event.widget.id in self.panes:
+        if event.widget is self.screen.focused and event.widget.id in self.panes:
             self.active = event.widget.id
             self.source.ask("cursor_moved")
