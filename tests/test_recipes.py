@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from xml.etree import ElementTree
 
 import jsonschema
@@ -237,6 +238,21 @@ def test_the_screen_saves_a_recipe_that_hands_back_to_the_screen(tmp_path):
     with Terminal("run", recipe) as terminal:
         terminal.see(r"thread \(101,0,0\) SM 1", r"index +536870912 +watch").send("n").see("gather.cu:13")
         assert terminal.send(CTRL_Q).wait_for_exit() == 0
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+@pytest.mark.parametrize("when", ["before", "on", "after"])
+def test_a_signal_ends_a_recipe_around_its_screen(tmp_path, name, when):
+    steps = ["break: main", "run", *["interactive"] * (when != "before"), "continue", "interactive"]
+    (recipe := tmp_path / "hang.yaml").write_text(
+        "version: 1\ntarget: {demo: divergent-barrier}\nsteps:\n" + "".join(f"- {step}\n" for step in steps)
+    )
+    with Terminal("run", recipe) as terminal:
+        terminal.see("break" if when == "before" else "int main")
+        if when == "after":
+            terminal.send(CTRL_Q).see("interactive")
+        terminal.child.kill(getattr(signal, name))
+        assert terminal.wait_for_exit() == 1 and b"ended by a signal" in terminal.raw
 
 
 def test_a_saved_interrupt(tmp_path):

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -90,11 +89,21 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
         if not options.json:
             plain.write_lines(result.lines(recipe.path.name), sys.stdout)
 
+    def cancel_on_signals() -> None:
+        for number in screen.ENDING_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, cancel)
+
+    async def show_screen() -> None:
+        status = await screen.show(session, options)
+        cancel_on_signals()  # the screen had taken them over
+        if status - 128 in screen.ENDING_SIGNALS:
+            raise asyncio.CancelledError
+
     task = asyncio.current_task()
     assert task
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    runner = Runner(recipe, session, report, lambda: screen.show(session, options))
+    cancel = task.cancel
+    cancel_on_signals()
+    runner = Runner(recipe, session, report, show_screen)
     if options.record:
         await session.show({View.GPU, View.SOURCE})
     async with screen.started(
@@ -106,6 +115,7 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
                 await session.terminal.catch_up()
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
+            report(runner.results[-1])
     return _finish(recipe, options, runner.results, runner.findings, session.output.lines, runner.passed)
 
 

@@ -12,6 +12,8 @@ from cudaview.cli.terminal import look
 from cudaview.guard.milog import MiLog
 from cudaview.session.session import Session, View
 
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
 
 @contextlib.asynccontextmanager
 async def started(session: Session, options: Namespace, with_timeline: object = True) -> AsyncIterator[None]:
@@ -50,7 +52,7 @@ async def show(session: Session, options: Namespace, guidance: str = "") -> int:
     from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
 
     app = CudaviewApp(session, *appearance, guidance, getattr(options, "timeline", None))
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     listeners = list(session.tracker.listeners)
     await app.run_async()
