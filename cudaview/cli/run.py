@@ -94,7 +94,7 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
             asyncio.get_running_loop().add_signal_handler(number, cancel)
 
     async def show_screen() -> None:
-        status = await screen.show(session, options)
+        status = await screen.show(session, options, timeline)
         cancel_on_signals()  # the screen had taken them over
         if status - 128 in screen.ENDING_SIGNALS:
             raise asyncio.CancelledError
@@ -106,9 +106,8 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
     runner = Runner(recipe, session, report, show_screen)
     if options.record:
         await session.show({View.GPU, View.SOURCE})
-    async with screen.started(
-        session, options, options.record or any(one.verb == "interactive" for one in recipe.all_steps())
-    ):
+    with_timeline = bool(options.record) or any(one.verb == "interactive" for one in recipe.all_steps())
+    async with screen.started(session, options, with_timeline) as timeline:
         try:
             await runner.run()
             if session.terminal and not session.machine.lost:

@@ -7,23 +7,28 @@ import contextlib
 import signal
 from argparse import Namespace
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from cudaview.cli.terminal import look
 from cudaview.guard.milog import MiLog
 from cudaview.session.session import Session, View
 
+if TYPE_CHECKING:
+    from cudaview.trace.timeline import Timeline
+
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 @contextlib.asynccontextmanager
-async def started(session: Session, options: Namespace, with_timeline: object = True) -> AsyncIterator[None]:
+async def started(session: Session, options: Namespace, with_timeline: bool = True) -> AsyncIterator[Timeline | None]:
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(contextlib.closing(MiLog()))
         session.transcript, session.log_path = log.write, log.path
+        timeline = None
         if with_timeline:
             from cudaview.trace.recorder import Recorder
 
-            options.timeline = stack.enter_context(contextlib.closing(Recorder(session, options.record))).timeline
+            timeline = stack.enter_context(contextlib.closing(Recorder(session, options.record))).timeline
         if options.backend_log:
             from cudaview.session import backend_log
 
@@ -31,7 +36,7 @@ async def started(session: Session, options: Namespace, with_timeline: object = 
             stack.callback(watching.cancel)
         await session.start()
         try:
-            yield
+            yield timeline
         finally:
             await session.close()
 
@@ -39,19 +44,19 @@ async def started(session: Session, options: Namespace, with_timeline: object = 
 def run(session: Session, options: Namespace, guidance: str = "", breakpoint: tuple[str, str] | None = None) -> int:
     async def whole() -> int:
         await session.show({View.GPU, View.SOURCE, View.VARIABLES})
-        async with started(session, options):
+        async with started(session, options) as timeline:
             if breakpoint:
                 await session.add_breakpoint(*breakpoint)
-            return await show(session, options, guidance)
+            return await show(session, options, timeline, guidance)
 
     return asyncio.run(whole())
 
 
-async def show(session: Session, options: Namespace, guidance: str = "") -> int:
+async def show(session: Session, options: Namespace, timeline: Timeline | None, guidance: str = "") -> int:
     appearance = look(options)
     from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
 
-    app = CudaviewApp(session, *appearance, guidance, getattr(options, "timeline", None))
+    app = CudaviewApp(session, *appearance, guidance, timeline)
     for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     listeners = list(session.tracker.listeners)
