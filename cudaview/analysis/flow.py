@@ -7,9 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from cudaview.analysis import sass
-from cudaview.model.program import Instruction
-
-WIDTH = 16  # bytes in an instruction
+from cudaview.model.program import SASS_BYTES, Instruction
 
 
 class Flow:
@@ -23,7 +21,7 @@ class Flow:
 
     def _after(self, pc: int) -> list[int] | None:
         guard, name, modifiers, operands = sass.decoded(self.text[pc])
-        onward = [pc + WIDTH] if pc + WIDTH in self.text else []
+        onward = [pc + SASS_BYTES] if pc + SASS_BYTES in self.text else []
         if name in ("BRX", "JMX", "BRXU", "JMXU"):
             return None
         if name in ("EXIT", "RET"):
@@ -84,5 +82,5 @@ class Flow:
     def barrier_at(self, pc: int) -> int | None:
         """The block-wide barrier that a thread stands at. __syncthreads() can begin with a WARPSYNC."""
         if sass.lane_mask(self.text.get(pc, "")) == 0xFFFFFFFF:
-            pc += WIDTH * (1 + (self.name(pc + WIDTH) == "NOP"))
+            pc += SASS_BYTES * (1 + (self.name(pc + SASS_BYTES) == "NOP"))
         return pc if self.is_barrier(pc) else None

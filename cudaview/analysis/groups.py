@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from cudaview.analysis.frames import own_frame
-from cudaview.model.census import Census, Cohort, Group
+from cudaview.model.census import Census, Cohort, Group, threads_in
 from cudaview.model.gpu import Dim3, Kernel, LaneState, bits
 from cudaview.model.program import Place
 from cudaview.text import counted, numbered
@@ -34,7 +34,7 @@ def grouped(census: Census) -> tuple[Group, ...]:
     groups = []
     for (kernel_id, state, (place, *callers), unread), cohorts in by_line.items():
         kernel = census.kernels.get(kernel_id)
-        threads, name = sum(cohort.mask.bit_count() for cohort in cohorts), kernel.name if kernel else ""
+        threads, name = threads_in(cohorts), kernel.name if kernel else ""
         sampled = " (callers from a sample)" * any(cohort.pc in census.sampled for cohort in cohorts[:1])
         groups.append(
             Group(

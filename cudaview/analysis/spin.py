@@ -8,7 +8,7 @@ from cudaview.analysis import sass
 from cudaview.analysis.flow import Flow
 from cudaview.analysis.groups import own_place, who
 from cudaview.analysis.verdicts import Code
-from cudaview.model.census import Census, Cohort
+from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import LaneState
 from cudaview.text import counted
@@ -68,7 +68,7 @@ def spins(before: Census, now: Census, seconds: float) -> tuple[Finding, ...]:
     findings = []
     for (kernel_id, _), cohorts in stuck.items():
         kernel, place = now.kernels.get(kernel_id), own_place(now, cohorts[0])
-        threads = counted(sum(cohort.mask.bit_count() for cohort in cohorts), "thread")
+        threads = counted(threads_in(cohorts), "thread")
         evidence = (
             f"In this loop in two samples, {seconds:.1f} s of running apart: {who(cohorts, kernel)}.",
             "The loop only reads memory. No block has finished, and no other thread is at work.",

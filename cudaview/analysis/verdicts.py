@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from cudaview.analysis.flow import Flow
 from cudaview.analysis.groups import own_place, spanned
-from cudaview.model.census import Census, Cohort
+from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.findings import Exhibit, Finding, Severity, worst_first
 from cudaview.model.gpu import Kernel, LaneState, bits
-from cudaview.model.program import Place
+from cudaview.model.program import SASS_BYTES, Place
 from cudaview.text import counted, numbered
 
 ONE_MOMENT = "One snapshot does not prove a hang."
@@ -73,9 +73,9 @@ class Code:
         """Every way to it leads through the place where the other waits, which has therefore just been released."""
         key = ("passed", cohort.pc, cohort.returns, waiter.pc, waiter.returns)
         if key not in self._answers:
-            ours, theirs = ([one.pc, *(pc - 16 for pc in one.returns or ())][::-1] for one in (cohort, waiter))
+            ours, theirs = ([one.pc, *(pc - SASS_BYTES for pc in one.returns or ())][::-1] for one in (cohort, waiter))
             here, there = next(((a, b) for a, b in zip(ours, theirs, strict=False) if a != b), (ours[-1], theirs[-1]))
-            flow = self.flow(cohort.pc if here == cohort.pc else here + 16)
+            flow = self.flow(cohort.pc if here == cohort.pc else here + SASS_BYTES)
             around = flow.reached(flow.entry, lambda at: at == there)
             self._answers[key] = around is None or here not in around
         return self._answers[key]
@@ -119,10 +119,6 @@ def verdicts(census: Census) -> tuple[Finding, ...]:
     return worst_first(sorted(found, key=lambda finding: -finding.count))[:20]
 
 
-def _threads(cohorts: Sequence[Cohort]) -> int:
-    return sum(cohort.mask.bit_count() for cohort in cohorts)
-
-
 def _places(census: Census, cohorts: Sequence[Cohort]) -> tuple[str, ...]:
     return tuple(sorted({str(own_place(census, cohort)) for cohort in cohorts}))
 
@@ -134,7 +130,7 @@ def _barriers(census: Census, code: Code, kernel: Kernel, cohorts: list[Cohort])
             sites[barrier, cohort.returns].append(cohort)
     if not sites:
         return
-    (barrier, returns), waiting = max(sites.items(), key=lambda site: _threads(site[1]))
+    (barrier, returns), waiting = max(sites.items(), key=lambda site: threads_in(site[1]))
     others, warps = [one for one in cohorts if one not in waiting], {one.slot for one in waiting}
     leaving = [one for one in others if code.is_leaving(one) and not code.has_passed(one, waiting[0])]
 
@@ -145,14 +141,16 @@ def _barriers(census: Census, code: Code, kernel: Kernel, cohorts: list[Cohort])
         return not code.may_reach_any_barrier(cohort)
 
     astray = [one for one in others if one not in leaving and never_comes(one) and not code.has_passed(one, waiting[0])]
-    place, gone = own_place(census, waiting[0]), kernel.block.volume - _threads(cohorts) + _threads(leaving)
+    place, gone = own_place(census, waiting[0]), kernel.block.volume - threads_in(cohorts) + threads_in(leaving)
     if astray:
         yield (
-            _Case("divergent-barrier", kernel.id, place, _threads(waiting), _threads(astray), _places(census, astray)),
+            _Case(
+                "divergent-barrier", kernel.id, place, threads_in(waiting), threads_in(astray), _places(census, astray)
+            ),
             waiting[0],
         )
     elif gone > 0:
-        yield _Case("exited-before-barrier", kernel.id, place, _threads(waiting), gone, ()), waiting[0]
+        yield _Case("exited-before-barrier", kernel.id, place, threads_in(waiting), gone, ()), waiting[0]
 
 
 def _collectives(census: Census, code: Code, kernel: Kernel, cohorts: list[Cohort]) -> Iterator[tuple[_Case, Cohort]]:

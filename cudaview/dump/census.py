@@ -14,9 +14,10 @@ from cudaview.dump.gpu import GpuDump
 from cudaview.dump.layout import Kind
 from cudaview.model.census import Census, Cohort
 from cudaview.model.gpu import LaneState
-from cudaview.model.program import Place
+from cudaview.model.program import SASS_BYTES, Place
 
 _WAITS_FOR_BLOCK = 3  # CUDBGBarrierScope
+_LARGEST_BLOCK = 1024
 MOST_PCS = 100_000  # that are looked up; a full GPU of sound warps has far fewer
 
 
@@ -40,7 +41,7 @@ def _cohorts(dump: GpuDump) -> list[tuple[int, ...]]:
 
 def called_from(dump: GpuDump, return_pc: int) -> list[Place]:
     """A caller is on the line of its call, which is the instruction before."""
-    first, *inlined_at = dump.code.chain(return_pc - 16)
+    first, *inlined_at = dump.code.chain(return_pc - SASS_BYTES)
     return [replace(first, pc=return_pc), *inlined_at]
 
 
@@ -62,7 +63,7 @@ def _placed(dump: GpuDump, found: list[tuple[int, ...]]) -> Iterator[Cohort]:
             *dump.seat_of[warp],
             number,
             block,
-            base if 0 <= base < 1024 else None,
+            base if 0 <= base < _LARGEST_BLOCK else None,
             mask,
             state,
             pc,

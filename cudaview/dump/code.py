@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cudaview.dump import disassembly
 from cudaview.dump.cubin import Cubin, Function, demangled
-from cudaview.model.program import Instruction, Place
+from cudaview.model.program import SASS_BYTES, Instruction, Place, remapped
 
 
 class Code:
@@ -58,10 +58,7 @@ class Code:
         return self.chain(pc)[0]
 
     def _moved(self, path: str) -> str:
-        for old, new in self._source_map:
-            if path.startswith(old.rstrip("/") + "/"):
-                return os.path.join(new, path[len(old) :].lstrip("/"))
-        return os.path.normpath(path) if path else ""
+        return remapped(path, self._source_map) or (path and os.path.normpath(path))
 
     def listing(self, pc: int) -> tuple[Instruction, ...]:
         """The function that holds a PC, without its lines. It waits for nvdisasm."""
@@ -78,5 +75,5 @@ class Code:
 
     def text(self, pc: int) -> str:
         listed = self.listing(pc)
-        at = (pc - (listed[0].place.pc or 0)) // 16 if listed else -1
+        at = (pc - (listed[0].place.pc or 0)) // SASS_BYTES if listed else -1
         return listed[at].text if 0 <= at < len(listed) and listed[at].place.pc == pc else ""

@@ -15,7 +15,7 @@ from cudaview.dump.memory import arguments, memory_seen_by
 from cudaview.model.exceptions import exception_name, kind_named, slug
 from cudaview.model.findings import Exhibit, Finding, Severity
 from cudaview.model.gpu import Kernel, bits
-from cudaview.model.program import Place
+from cudaview.model.program import SASS_BYTES, Place
 from cudaview.report.excerpts import excerpt
 from cudaview.text import counted, short_name
 
@@ -74,7 +74,7 @@ def _finding(dump: GpuDump, traps: list[Trap], written_at: float | None) -> Find
     fix = "" if chain[0].line or pc is None else _REBUILD
     if own.line and not exhibits[0]:
         evidence.append(f"{own.file} is not here. To see the source, add --source-map OLD=NEW.")
-    summary = name + (f" {'at' if own.line else 'in'} {own}" if str(own) else "") * (trap.pc is not None)
+    summary = name + own.phrase * (trap.pc is not None)
     finding = Finding(
         slug(name),
         Severity.ERROR,
@@ -118,8 +118,8 @@ def _stack(stack: list[Place], own: Place) -> Exhibit | None:
 def _sass(dump: GpuDump, pc: int | None, halt: int | None, brief: bool) -> Exhibit | None:
     if pc is None or not dump.code.text(pc):
         return None
-    around = 16 * (0 if brief else 4)
-    shown = {at: text for at in range(pc - around, pc + around + 1, 16) if (text := dump.code.text(at))}
+    around = SASS_BYTES * (0 if brief else 4)
+    shown = {at: text for at in range(pc - around, pc + around + 1, SASS_BYTES) if (text := dump.code.text(at))}
     lines = (
         f"{'>' if at == pc else ' '} {at:#x}  {text}{'  < halted' * (at == halt != pc)}" for at, text in shown.items()
     )

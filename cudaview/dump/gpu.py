@@ -16,7 +16,6 @@ from cudaview.model.exceptions import exception_name
 from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, bits
 
 _STATUS = {1: "Pending", 2: "Active", 3: "Sleeping", 4: "Terminated"}
-_LARGEST_BLOCK = 1024
 
 
 class Trap(NamedTuple):
@@ -147,12 +146,6 @@ class GpuDump:
 
     def thread(self, lane_row: int) -> Dim3:
         return Dim3(*(int(self.lanes[axis][lane_row]) for axis in "xyz"))
-
-    def base(self, warp: int, lane_row: int) -> int | None:
-        """The position in its block of a warp's lane 0."""
-        kernel = self.kernel(self.homes[self.block_of_warp[warp]][0])
-        position = kernel.block.position(self.thread(lane_row)) - int(self.lanes["id"][lane_row]) if kernel else -1
-        return position if 0 <= position < _LARGEST_BLOCK else None
 
     @cached_property
     def traps(self) -> list[Trap]:

@@ -36,6 +36,7 @@ _IN_A_DUMP = _table(
 )
 _SETTINGS = _table({"mi-*async target-a*sync non-*stop inferior-*tty ann*otate": "cudaview depends on that setting"})
 _WATCHES = _table({"wa*tch rw*atch aw*atch": "cuda-gdb accepts it, but a GPU has no watchpoints. Press w, or h first"})
+_RESUMING = _table({"c fg cont*inue n*ext s step si stepi ni nexti fin*ish u unt*il adv*ance j*ump": ""})
 _WRAPPER = re.compile(r"\s*(?:w(?:ith)?\s.*?\s--|t(?:hread)?\s+ap\w*(?:\s+(?:all|[\d.-]+|-\w+))+|t[af]aas|faas)\s+")
 
 
@@ -69,5 +70,4 @@ def lists_threads(command: str) -> bool:
 
 
 def resumes(command: str) -> bool:
-    words = _table({"c fg cont*inue n*ext s step si stepi ni nexti fin*ish u unt*il adv*ance j*ump": ""})
-    return any(abbreviates(split(_inner(command))[0], full, shortest) for full, shortest, _ in words)
+    return any(abbreviates(split(_inner(command))[0], full, shortest) for full, shortest, _ in _RESUMING)

@@ -27,7 +27,7 @@ _FIXES = {
 
 
 def _at(where: Place | None) -> str:
-    return f" {'at' if where.line else 'in'} {where}" if where and str(where) else ""
+    return where.phrase if where else ""
 
 
 class Sanitizer:

@@ -39,7 +39,7 @@ HEADLINES = {
         r"errors? (?:was|were) not printed)?"
     ),
     "status": (
-        r"(?P<reason>(?:Error: |Internal Sanitizer Error|Target application|The " r"application may have hit).{0,200})"
+        r"(?P<reason>(?:Error: |Internal Sanitizer Error|Target application|The application may have hit).{0,200})"
     ),
     "aside": (
         r"COMPUTE-SANITIZER|CUDA-MEMCHECK|Tracking kernels launched|Default timeout can be|No "

@@ -154,14 +154,11 @@ def _host(signal: str, meaning: str, after: str, on_gpu: bool, stale: bool) -> F
     )
     evidence += ["Values are <optimized out>, so this is an optimised build."] * ("<optimized out>" in after)
     evidence += ["The source has changed since the build, so the line may be off."] * stale
-    crashed, where = (
-        signal not in ("SIGINT", "SIGTRAP", "SIGSTOP"),
-        f" {'at' if own.line else 'in'} {own}" * bool(str(own)),
-    )
+    crashed = signal not in ("SIGINT", "SIGTRAP", "SIGSTOP")
     return Finding(
         "host-crash" if crashed else "host-stop",
         Severity.ERROR if crashed else Severity.NOTE,
-        f"The host {'crashed' if crashed else 'stopped'} with {signal} ({meaning}){where}",
+        f"The host {'crashed' if crashed else 'stopped'} with {signal} ({meaning}){own.phrase}",
         tuple(evidence),
         "Rebuild with -O0 -g, and run it again: cudaview ./app" * crashed,
         exhibits=_chain(frames),
@@ -193,7 +190,7 @@ def _device(name: str, signal: str, before: str, after: str) -> Finding:
     return Finding(
         "device-stop" if stopped else slug(name),
         Severity.NOTE if signal == "SIGINT" else Severity.ERROR,
-        name + f" {'at' if place.line else 'in'} {place}" * bool(str(place)),
+        name + place.phrase,
         tuple(evidence),
         "To see every lane: cudaview ./app" if place.line else "Rebuild with nvcc -lineinfo to get the line.",
         exhibits=_chain(frames),

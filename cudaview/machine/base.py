@@ -110,6 +110,10 @@ class Machine(ABC):
         except OSError:
             return ""
 
+    def write(self, path: str, text: str) -> None:
+        """A small file."""
+        self.run(["sh", "-c", 'printf %s "$0" >"$1"', text, path])
+
     def stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
         return [self.stat(path) for path in paths]
 

@@ -40,7 +40,7 @@ class FarTerminal:
     async def open(cls, machine: RemoteMachine, on_output: Callable[[bytes], None]) -> FarTerminal:
         mark, link, script = os.urandom(8).hex(), machine.link, f"{machine.scratch()}/terminal.sh"
         holder = os.fsdecode(machine.call("hold_terminal", mark))
-        await asyncio.to_thread(machine.run, ["sh", "-c", 'printf %s "$0" >"$1"', holder, script])
+        await asyncio.to_thread(machine.write, script, holder)
         ways = [(link.on_a_terminal(script), b"")] if not link.via else []
         by_script = ["env", "SHELL=/bin/sh", "script", "-qfc", f"exec sh {quote(script)}", "/dev/null"]
         ways += [(link.shell(), machine.call("exec", *by_script)), (link.shell(), machine.call("hold_pipes", mark))]

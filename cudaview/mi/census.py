@@ -52,11 +52,7 @@ class Surveyor:
                 yield
             finally:
                 at = state.focus
-                self._mi.send(
-                    gpu.switch_command(at.device, at.sm, at.warp, at.lane)
-                    if at
-                    else f"-thread-select {state.thread or 1}"
-                )
+                self._mi.send(gpu.switch_command(*at.seat) if at else f"-thread-select {state.thread or 1}")
                 self._mi.send(f"-stack-select-frame {state.frame_index}")
 
     async def take(self, faulted: bool) -> Census:

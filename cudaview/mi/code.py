@@ -8,10 +8,9 @@ import re
 from cudaview.mi import replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload, quote
-from cudaview.model.program import HostThread, Instruction, Place
+from cudaview.model.program import SASS_BYTES, HostThread, Instruction, Place
 
 DEEPEST_STACK = 256
-SASS_BYTES = 16  # every instruction, from Volta on
 
 
 async def banner(mi: Controller) -> str:

@@ -123,7 +123,7 @@ async def registers(mi: Controller) -> tuple[Variable, ...]:
 async def lane_values(
     mi: Controller, expressions: Sequence[str], focus: Focus, level: int, lanes: Sequence[int]
 ) -> list[dict[int, Variable]]:
-    seats = {lane: (focus.device, focus.sm, focus.warp, lane) for lane in lanes}
+    seats = {lane: (*focus.warp_seat, lane) for lane in lanes}
     return await values_in(mi, expressions, focus, level, seats)
 
 
@@ -132,7 +132,7 @@ async def values_in(
 ) -> list[dict[int, Variable]]:
     """Expressions in many threads, in one round trip. The focus and the frame are put back."""
     # A switch to another lane selects frame 0 and names its function, so that frame needs no more commands.
-    own_seat, evaluations = (focus.device, focus.sm, focus.warp, focus.lane), [*map(_evaluation, expressions)]
+    own_seat, evaluations = focus.seat, [*map(_evaluation, expressions)]
     own_frame, asked = mi.send("-stack-info-frame"), []
     for seat in seats.values():
         switch = frame = mi.send(switch_command(*seat))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,6 +27,10 @@ class Cohort(NamedTuple):
     @property
     def lane(self) -> int:
         return (self.mask & -self.mask).bit_length() - 1
+
+
+def threads_in(cohorts: Iterable[Cohort]) -> int:
+    return sum(cohort.mask.bit_count() for cohort in cohorts)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,14 @@ class Focus:
     block: Dim3
     thread: Dim3
 
+    @property
+    def warp_seat(self) -> tuple[int, int, int]:
+        return self.device, self.sm, self.warp
+
+    @property
+    def seat(self) -> tuple[int, int, int, int]:
+        return *self.warp_seat, self.lane
+
 
 @dataclass(frozen=True)
 class Device:

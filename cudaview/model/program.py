@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import os.path
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
 
 from cudaview.text import short_name
+
+SASS_BYTES = 16  # every instruction, from Volta on
+
+
+def remapped(path: str, source_map: Sequence[tuple[str, str]]) -> str:
+    """Where --source-map says that a file is now. Empty if it does not say."""
+    for old, new in source_map:
+        if path.startswith(old.rstrip("/") + "/"):
+            return os.path.join(new, path[len(old) :].lstrip("/"))
+    return ""
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,11 @@ class Place:
 
     def __str__(self) -> str:
         return self.file_line or short_name(self.function) or ("" if self.pc is None else f"{self.pc:#x}")
+
+    @property
+    def phrase(self) -> str:
+        """To end a sentence with: ` at a.cu:3`, ` in kernel`, or nothing."""
+        return f" {'at' if self.file_line else 'in'} {self}" if str(self) else ""
 
     def is_in(self, path: str) -> bool:
         """`file` may be only the tail of a path, as users type it."""

@@ -84,8 +84,8 @@ class Snapshot:
             self.fault and self.fault.focus,
             next((one for one in self.findings if one.address is not None), None),
         )
-        if at and first and first.lanes and (first.device, first.sm, first.warp) == (at.device, at.sm, at.warp):
-            return at.device, at.sm, at.warp, first.lanes[0]
+        if at and first and first.lanes and (first.device, first.sm, first.warp) == at.warp_seat:
+            return *at.warp_seat, first.lanes[0]
         return None
 
     @property

@@ -54,11 +54,11 @@ class Stop:
         return self.reason in (Reason.EXIT, Reason.KILLED)
 
     def __str__(self) -> str:
-        where = f" {'at' if self.place.file_line else 'in'} {self.place}" if str(self.place) else ""
+        where = self.place.phrase
         match self.reason:
             case Reason.EXCEPTION if self.fault:
                 place = self.fault.place
-                return self.fault.name + (f" {'at' if place.file_line else 'in'} {place}" if str(place) else "")
+                return self.fault.name + place.phrase
             case Reason.EXIT:
                 return f"Exited with status {self.exit_code}"
             case Reason.KILLED:

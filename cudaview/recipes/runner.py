@@ -143,7 +143,7 @@ class Runner:
 
     async def _go_back(self, before: Snapshot) -> None:
         at = before.focus
-        await (self.session.focus_hardware(at.device, at.sm, at.warp, at.lane) if at else self.session.focus_host())
+        await (self.session.focus_hardware(*at.seat) if at else self.session.focus_host())
         await self.session.select_frame(before.frame_index)
 
     async def _turns(self, step: Step) -> AsyncIterator[Counters]:
@@ -162,7 +162,7 @@ class Runner:
         if subject == "warp":
             seats = [(warp.device, warp.sm, warp.slot, warp.first_lane) for warp in warps]
         elif focus:
-            (warp,) = (one for one in warps if one[:3] == (focus.device, focus.sm, focus.warp))
+            (warp,) = (one for one in warps if one[:3] == focus.warp_seat)
             seats = [(*warp[:3], lane) for lane in range(32) if warp.valid >> lane & 1]
         else:
             raise CommandError("The focus is on the host, which has no lanes.")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 
 from cudaview.model.findings import Exhibit
-from cudaview.model.program import Place
+from cudaview.model.program import Place, remapped
 
 _SOURCE = re.compile(
     r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|pyx|rs|jl|f|f90|cuf|mojo|ptx)$", re.IGNORECASE
@@ -44,9 +44,8 @@ def excerpt(place: Place, written_at: float | None = None, around: int = 2) -> E
 
 def located(place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[str]) -> Place:
     """A log often has only a file's name. It is looked for in some folders, and taken only if just one file has it."""
-    for old, new in source_map:
-        if place.file.startswith(old.rstrip("/") + "/"):
-            return replace(place, file=os.path.join(new, place.file[len(old) :].lstrip("/")))
+    if moved := remapped(place.file, source_map):
+        return replace(place, file=moved)
     if not place.line or os.path.isabs(place.file) or not _SOURCE.search(place.file):
         return place
     tail = "/" + re.sub(r"^(\.\.?/)+", "", place.file)

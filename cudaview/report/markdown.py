@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from cudaview.report.report import Report, group_lines, origin
+from cudaview.report.report import Report, group_lines, sentences, times
 from cudaview.text import printable
 
 
 def render(report: Report) -> str:
     parts = []
     for finding in report.findings:
-        times = f" ({finding.count:,} times)" * (finding.count > 1)
-        parts.append(f"### {finding.severity.value.title()}: {_text(finding.summary)}{times} (`{finding.id}`)")
-        points = [*finding.evidence, origin(finding), *(f"Inferred: {one}" for one in finding.inferred)]
-        parts.append("\n".join(f"- {_text(point)}" for point in points if point))
+        parts.append(f"### {finding.severity.value.title()}: {_text(finding.summary)}{times(finding)} (`{finding.id}`)")
+        parts.append("\n".join(f"- {_text(point)}" for point in sentences(finding)))
         parts += [_block(title, lines) for title, lines in finding.exhibits]
         parts.append(finding.fix and f"**Fix:** {_text(finding.fix)}")
     if not report.findings:

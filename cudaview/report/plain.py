@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from cudaview.model.findings import Severity
-from cudaview.report.report import Report, group_lines, origin
+from cudaview.report.report import Report, group_lines, sentences, times
 from cudaview.text import printable
 
 _COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1"}
@@ -33,13 +33,10 @@ def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
 
     for number, finding in enumerate(report.findings):
         yield from [("", "")] * bool(number)
-        times = f" ({finding.count:,} times)" * (finding.count > 1)
-        headline = f"{finding.severity.value}: {finding.summary}{times} [{finding.id}]"
+        headline = f"{finding.severity.value}: {finding.summary}{times(finding)} [{finding.id}]"
         yield from paragraph(headline, _COLORS[finding.severity], "")
-        for sentence in (*finding.evidence, origin(finding)):
+        for sentence in sentences(finding):
             yield from paragraph(sentence)
-        for sentence in finding.inferred:
-            yield from paragraph(f"Inferred: {sentence}")
         for title, lines in finding.exhibits:
             yield from [("", ""), (f"  {title}", "1"), *((f"    {line}", "") for line in lines)]
         if finding.fix:  # unwrapped, so that a command in it can be pasted

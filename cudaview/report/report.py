@@ -21,7 +21,17 @@ class Report:
         return int(bool(errors(self.findings)))
 
 
-def origin(finding: Finding) -> str:
+def times(finding: Finding) -> str:
+    return f" ({finding.count:,} times)" * (finding.count > 1)
+
+
+def sentences(finding: Finding) -> list[str]:
+    """What was seen, where, and what is inferred from it."""
+    said = (*finding.evidence, _origin(finding), *(f"Inferred: {one}" for one in finding.inferred))
+    return [sentence for sentence in said if sentence]
+
+
+def _origin(finding: Finding) -> str:
     ranks = numbered("rank", finding.ranks) if finding.ranks else ""
     files = ", ".join(finding.inputs[:3]) + f" and {len(finding.inputs) - 3} more" * (len(finding.inputs) > 3)
     return "From " + ", in ".join(filter(None, (ranks, files))) + "." if ranks or files else ""

@@ -23,7 +23,7 @@ def switched_on(session: Session) -> Coroutine[Any, Any, None]:
         machine.absolute(time.strftime("cudaview-backend-%Y%m%d-%H%M%S.log")),
         f"{machine.scratch()}/nvlog.config",
     )
-    machine.run(["sh", "-c", 'printf %s "$0" >"$1"', CONFIG.format(path=path), config])
+    machine.write(config, CONFIG.format(path=path))
     session.debugger = replace(session.debugger, env={**session.debugger.env, "NVLOG_CONFIG_FILE": config})
     return _follow(session, path)
 

@@ -31,11 +31,11 @@ class DumpReader(Reader):
         """The focus moves without cuda-gdb, which catches up only when it is asked something."""
         if (at := state.focus) and self.followed != (at, state.frame_index):
             self.followed = (at, state.frame_index)
-            self.mi.send(gpu.switch_command(at.device, at.sm, at.warp, at.lane))
+            self.mi.send(gpu.switch_command(*at.seat))
             await code.select_frame(self.mi, state.frame_index)
 
     def _row(self, focus: Focus) -> int:
-        return self.dump.seats[focus.device, focus.sm, focus.warp]
+        return self.dump.seats[focus.warp_seat]
 
     def frames(self, focus: Focus | None) -> tuple[Place, ...]:
         if not focus:

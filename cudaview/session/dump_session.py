@@ -124,7 +124,7 @@ class DumpSession(Session):
         await super()._catch_up()
         # cuda-gdb numbers its kernels in its own way.
         at, self.reader.followed = self.tracker.state.focus, None
-        row = self.dump.seats.get((at.device, at.sm, at.warp)) if at else None
+        row = self.dump.seats.get(at.warp_seat) if at else None
         self.tracker.update(focus=self.dump.focus(row, at.lane) if at and row is not None else None)
 
     async def focus_hardware(

@@ -176,7 +176,7 @@ class Session(Inspector):
         snapshot = self.snapshot
         faulted = [(sm.device, sm.index, slot) for sm in snapshot.sms for slot in bits(sm.faulted)]
         now, first = snapshot.focus, snapshot.fault and snapshot.fault.focus
-        here, suspect = now and (now.device, now.sm, now.warp, now.lane), snapshot.suspect
+        here, suspect = now and now.seat, snapshot.suspect
         if suspect and here != suspect and not (here and here[:3] in faulted and here[:3] != suspect[:3]):
             return await self.focus_hardware(*suspect)
         if here and here[:3] in faulted and snapshot.frame_index == 0:
@@ -186,7 +186,7 @@ class Session(Inspector):
             return await self.focus_hardware(*suspect)
         if not first:
             raise CommandError("The faulting thread is not known." if snapshot.fault else "Nothing has faulted.")
-        return await self.focus_hardware(first.device, first.sm, first.warp, first.lane)
+        return await self.focus_hardware(*first.seat)
 
     async def focus_host(self, thread: int | None = None) -> None:
         async with self._turn(stopped=True) as state:

@@ -16,7 +16,7 @@ _MEMORY = Memory(why_no_buffers="cuda-gdb lists no allocations")
 async def suspect(surveyor: Surveyor, census: Census, fault: Fault | None) -> Suspect | None:
     if not (fault and (at := fault.focus) and (pc := fault.place.pc) and (kind := kind_named(fault.name))):
         return None
-    seat = (at.device, at.sm, at.warp)
+    seat = at.warp_seat
     flows = (Flow(census.functions.get(one.pc, ())) for one in census.cohorts if one[:3] == seat)
     flow = next((one for one in flows if pc in one.text), None)
     if not (kind.exact and flow and (names := registers_needed(flow.text[pc], kind.code))):

@@ -120,7 +120,7 @@ class CudaviewApp(ThemedApp):
         """A small screen has no room for the findings beside the source."""
         snapshot = self.workspace.snapshot
         at, suspect = snapshot.focus, snapshot.suspect
-        if not suspect or (at and (at.device, at.sm, at.warp, at.lane) == suspect):
+        if not suspect or (at and at.seat == suspect):
             return ""
         return f"e goes there: {next(one for one in snapshot.findings if one.address is not None).evidence[0]}"
 

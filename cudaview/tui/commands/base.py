@@ -37,6 +37,14 @@ class Base:
     def _then(self, name: str) -> Callable[[str], None]:
         return lambda text: self.app.perform(name, text)
 
+    def _completing(self, command: str) -> Callable[[str], Awaitable[list[str]]]:
+        """Completes text as the argument of a cuda-gdb command."""
+
+        async def complete(text: str) -> list[str]:
+            return [match.removeprefix(f"{command} ") for match in await self.session.complete(f"{command} {text}")]
+
+        return complete
+
     async def _choose(self, title: str, text: str, **answers: str) -> str:
         return await self.app.push_screen_wait(Choice(self.app.look, title, text, answers))
 

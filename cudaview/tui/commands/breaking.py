@@ -26,11 +26,8 @@ class Breaking(Base):
             await self.session.add_breakpoint(location)
 
     def ask_breakpoint(self) -> None:
-        async def complete(text: str) -> list[str]:
-            return [match.removeprefix("break ") for match in await self.session.complete(f"break {text}")]
-
         example = "kernel, file.cu:12, or `if threadIdx.x == 5` for this line"
-        self.app.ask(Question("break> ", self._then("add_breakpoint"), example, complete=complete))
+        self.app.ask(Question("break> ", self._then("add_breakpoint"), example, complete=self._completing("break")))
 
     async def add_breakpoint(self, text: str) -> None:
         location, _, condition = (part.strip() for part in f" {text} ".partition(" if "))

@@ -13,11 +13,13 @@ class Looking(Base):
     _search = ""
 
     def ask_watch(self) -> None:
-        async def complete(text: str) -> list[str]:
-            return [match.removeprefix("print ") for match in await self.session.complete(f"print {text}")]
-
         self.app.ask(
-            Question("watch> ", self._then("watch"), "an expression, such as index or a[i]", complete=complete)
+            Question(
+                "watch> ",
+                self._then("watch"),
+                "an expression, such as index or a[i]",
+                complete=self._completing("print"),
+            )
         )
 
     async def watch(self, expression: str) -> None:

@@ -2,17 +2,16 @@ from __future__ import annotations
 
 from cudaview.model.findings import Finding
 from cudaview.model.snapshot import Snapshot
-from cudaview.report.report import origin
+from cudaview.report.report import sentences, times
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane, Row, wrapped
 
 
 def finding_rows(finding: Finding, width: int) -> list[Row]:
     glyph, roles = glyphs.SEVERITIES[finding.severity]
-    times = f" ({finding.count:,} times)" * (finding.count > 1)
-    first, *rest = wrapped(finding.summary + times, width - 4, "bold") or [[]]
+    first, *rest = wrapped(finding.summary + times(finding), width - 4, "bold") or [[]]
     rows: list[Row] = [[(f" {glyph} ", roles), *first], *([("   ", ""), *row] for row in rest)]
-    for sentence in (*finding.evidence, origin(finding), *(f"Inferred: {one}" for one in finding.inferred)):
+    for sentence in sentences(finding):
         rows += wrapped(sentence, width - 1, "", "   ")
     rows += wrapped(finding.fix, width - 1, "accent", "   ")
     for title, lines in finding.exhibits:

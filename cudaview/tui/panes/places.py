@@ -38,11 +38,7 @@ class PlacesPane(Pane):
         """To a warp of the group, or from one of its warps to the next."""
         if self._groups():
             cohorts, at = self._groups()[self.cursor].cohorts, self.snapshot.focus
-            here = (
-                n
-                for n, one in enumerate(cohorts)
-                if at and one[:3] == (at.device, at.sm, at.warp) and one.mask >> at.lane & 1
-            )
+            here = (n for n, one in enumerate(cohorts) if at and one[:3] == at.warp_seat and one.mask >> at.lane & 1)
             cohort = cohorts[(next(here, -1) + 1) % len(cohorts)]
             self.ask("focus_hardware", *cohort[:3], cohort.lane)
 
