@@ -1,5 +1,19 @@
+"""The errors that users see. Advice travels apart from the message, so that each face can word it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # --help must not wait for the model
+    from cudaview.model.claims import Advice
+
+
 class CudaviewError(Exception):
-    """A problem that the user can act on. The message says what failed, on what, and what to type."""
+    """A problem that the user can act on. The message says what failed, and on what."""
+
+    def __init__(self, message: str, advice: Advice | None = None) -> None:
+        super().__init__(message)
+        self.advice = advice
 
 
 class CommandError(CudaviewError):

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from cudaview.machine.debugger import Debugger, installed
 from cudaview.machine.link import Link
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.remote import RemoteMachine
 from cudaview.mock import catalogue
-from cudaview.session.debugger import Debugger, installed
+from cudaview.model.target import Program
 from cudaview.session.session import Session, View
-from cudaview.session.target import Program
 from tests.rig import scenarios, sshd, toolchain
 
 MOCK = Debugger(catalogue.COMMAND, "mocked cuda-gdb")

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cudaview.analysis import sass
-from cudaview.analysis.flow import Flow
 from cudaview.analysis.patterns import outliers
+from cudaview.binary import sass
+from cudaview.binary.flow import Flow
 from cudaview.text import counted, numbered, size_in_words
 
 _NULL_PAGE, _WINDOW = 1 << 16, 1 << 24

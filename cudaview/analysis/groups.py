@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from cudaview.analysis.frames import own_frame
 from cudaview.model.census import Census, Cohort, Group, threads_in
+from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Dim3, Kernel, LaneState, bits
 from cudaview.model.program import Place
 from cudaview.text import counted, numbered

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from cudaview.analysis import sass
+from cudaview.binary import sass
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
 

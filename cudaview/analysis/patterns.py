@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from cudaview.analysis.numbers import number_in
+from cudaview.model.numbers import number_in
 from cudaview.model.program import Variable
 from cudaview.text import counted
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from cudaview.analysis import sass
-from cudaview.analysis.flow import Flow
 from cudaview.analysis.groups import own_place, who
 from cudaview.analysis.verdicts import Code
+from cudaview.binary import sass
+from cudaview.binary.flow import Flow
 from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import LaneState

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from cudaview.analysis.flow import Flow
 from cudaview.analysis.groups import own_place, spanned
+from cudaview.binary.flow import Flow
 from cudaview.model.census import Census, Cohort, threads_in
-from cudaview.model.findings import Exhibit, Finding, Severity, worst_first
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity, worst_first
 from cudaview.model.gpu import Kernel, LaneState, bits
 from cudaview.model.program import SASS_BYTES, Place
 from cudaview.text import counted, numbered
@@ -235,7 +236,7 @@ def _of_mask(case: _Case, kernel: Kernel, where: list[Cohort]) -> Finding:
         ),
         evidence=(*unreachable, f"Seen in {counted(len(where), 'warp')}, the first in block {where[0].block}."),
         inferred=(_TOLERATED if exited else f"The result is undefined, and the warp may wait for ever. {ONE_MOMENT}",),
-        exhibits=(Exhibit("Lanes", tuple(rows)),),
+        exhibits=(QuotedLines("Lanes", tuple(rows)),),
         fix="Name only the lanes that take this branch: take the mask with __ballot_sync before it.",
         warp=where[0].slot,
         lanes=tuple(bits(case.absent)),

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from cudaview.catalogue import known
 from cudaview.guard import variables
-from cudaview.guard.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity
 from cudaview.text import dotted, size_in_words

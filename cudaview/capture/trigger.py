@@ -13,9 +13,9 @@ from pathlib import Path
 
 from cudaview.errors import CudaviewError
 from cudaview.guard import variables
+from cudaview.guard.targets import running
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import environment_of, rank_in
-from cudaview.session.target import running
 
 NUDGE_AFTER, PATIENCE = 10, 120  # seconds until a dump's file should appear
 

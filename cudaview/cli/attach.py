@@ -7,9 +7,9 @@ from contextlib import closing
 from cudaview.cli.debug import debug
 from cudaview.cli.opening import machine_for
 from cudaview.errors import CudaviewError
+from cudaview.guard.targets import running
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import using_cuda
-from cudaview.session.target import running
 from cudaview.text import printable
 
 

@@ -9,10 +9,11 @@ from cudaview.cli import output, screen
 from cudaview.cli.explain import kind_of
 from cudaview.cli.opening import Foreseen, machine_for, session_for
 from cudaview.errors import CudaviewError
+from cudaview.guard.targets import SOURCES, identify
 from cudaview.machine.base import Machine
 from cudaview.model.findings import errors
+from cudaview.model.target import Target
 from cudaview.report.report import Report
-from cudaview.session.target import SOURCES, Target, identify
 
 
 def main(options: Namespace) -> int:

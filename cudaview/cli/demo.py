@@ -7,11 +7,11 @@ from contextlib import closing
 from cudaview.cli import screen
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.mock.catalogue import COMMAND, DEMOS
-from cudaview.session.debugger import Debugger
+from cudaview.model.target import Program
 from cudaview.session.session import Session
-from cudaview.session.target import Program
 
 
 def demo_session(machine: Machine, name: str, args: Sequence[str] = ()) -> Session:

@@ -6,8 +6,9 @@ from contextlib import closing
 from cudaview.cli import output
 from cudaview.cli.opening import machine_for
 from cudaview.guard import preflight
+from cudaview.guard.targets import identify, running
+from cudaview.model.target import Target
 from cudaview.report.report import Report
-from cudaview.session.target import Target, identify, running
 
 
 def main(options: Namespace) -> int:

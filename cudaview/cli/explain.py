@@ -9,11 +9,11 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
+from cudaview.binary.kinds import is_dump
 from cudaview.cli import output
 from cudaview.cli.main import BAD_INPUT
 from cudaview.errors import CudaviewError
 from cudaview.report.report import Report
-from cudaview.session.target import is_dump
 from cudaview.text import printable
 
 MOST_FILES = 5000

@@ -52,7 +52,7 @@ def of_trace(path: str) -> list[Finding]:
     from cudaview.trace.timeline import Timeline
 
     timeline = Timeline.load(Path(path))
-    latest = {(one.id, one.summary): one for _, found in sorted(timeline.findings.items()) for one in found}
+    latest = {(one.key, one.what): one for _, found in sorted(timeline.findings.items()) for one in found}
     none = Finding(
         "no-verdict", Severity.NOTE, f"No verdict was recorded in this trace of {counted(len(timeline.steps), 'step')}"
     )

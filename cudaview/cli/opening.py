@@ -11,7 +11,7 @@ from cudaview.guard import preflight
 from cudaview.machine.base import Machine
 from cudaview.machine.local import LocalMachine
 from cudaview.model.findings import Finding, Severity, errors
-from cudaview.session.target import Dump, Target
+from cudaview.model.target import Dump, Target
 
 if TYPE_CHECKING:
     from cudaview.session.session import Session

@@ -12,15 +12,17 @@ from cudaview.cli import screen, terminal
 from cudaview.cli.demo import demo_session
 from cudaview.cli.opening import Foreseen, machine_for, session_for
 from cudaview.errors import CudaviewError
+from cudaview.guard.targets import identify, running
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, errors, worst_first
+from cudaview.model.target import Program
 from cudaview.recipes.loading import Recipe
 from cudaview.recipes.results import Result, junit
 from cudaview.recipes.runner import Runner
 from cudaview.report import keys, plain
 from cudaview.report.report import Report
+from cudaview.report.words import Face
 from cudaview.session.session import Session, View
-from cudaview.session.target import Program, identify, running
 from cudaview.text import counted, printable
 
 
@@ -110,7 +112,7 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
     async with screen.started(session, options, with_timeline) as timeline:
         try:
             await runner.run()
-            if session.terminal and not session.machine.lost:
+            if session.terminal and not session.link_lost:
                 await session.terminal.catch_up()
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
@@ -126,7 +128,7 @@ def _finish(
     output: Sequence[str],
     passed: bool,
 ) -> int:
-    report, bad = Report(worst_first(findings)), sum(result.status != "passed" for result in results)
+    report, bad = Report(worst_first(findings), face=Face.RECIPE), sum(result.status != "passed" for result in results)
     if not passed and not bad:
         results = [*results, Result("finding", "meet no unexpected error", 1, error=errors(findings)[-1].summary)]
     if options.json:

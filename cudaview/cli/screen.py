@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from cudaview.cli.terminal import look
-from cudaview.guard.milog import MiLog
+from cudaview.mi.transcript import MiLog
 from cudaview.session.session import Session, View
 
 if TYPE_CHECKING:

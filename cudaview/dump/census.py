@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cudaview.analysis import sass
-from cudaview.analysis.frames import own_line
 from cudaview.analysis.lanes import waiting_marked
+from cudaview.binary import sass
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.layout import Kind
 from cudaview.model.census import Census, Cohort
+from cudaview.model.frames import own_line
 from cudaview.model.gpu import LaneState
 from cudaview.model.program import SASS_BYTES, Place
 

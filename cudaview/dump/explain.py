@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from cudaview.analysis import groups
 from cudaview.analysis.verdicts import verdicts
+from cudaview.catalogue import known
 from cudaview.dump.census import census
 from cudaview.dump.faults import fault_findings
 from cudaview.dump.gpu import GpuDump
 from cudaview.guard import dumps
-from cudaview.guard.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.census import Census
 from cudaview.model.findings import Finding, Severity, errors, worst_first

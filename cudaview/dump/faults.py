@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaview.analysis.addresses import Blame, blame
-from cudaview.analysis.flow import Flow
-from cudaview.analysis.frames import own_frame
+from cudaview.binary.flow import Flow
 from cudaview.dump.census import called_from
 from cudaview.dump.gpu import GpuDump, Trap
 from cudaview.dump.memory import arguments, memory_seen_by
 from cudaview.model.exceptions import exception_name, kind_named, slug
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Kernel, bits
 from cudaview.model.program import SASS_BYTES, Place
 from cudaview.report.excerpts import excerpt
@@ -106,16 +107,16 @@ def _precision(dump: GpuDump, trap: Trap, exact: bool, halt: int | None, at: Pla
         yield f"The warp ran on and halted at {halted}, which is where cuda-gdb's backtrace starts."
 
 
-def _stack(stack: list[Place], own: Place) -> Exhibit | None:
+def _stack(stack: list[Place], own: Place) -> QuotedLines | None:
     def line(level: int, place: Place) -> str:
         relation = "in" if not level else "inlined at" if place.pc is None else "called from"
         where = f"{place.file}:{place.line}" if place.line else ""
         return f"{relation:<11} {where}  {short_name(place.function)}" + "  < your code" * (place is own and level > 0)
 
-    return Exhibit("Call chain", tuple(line(*pair) for pair in enumerate(stack[:64]))) if stack[1:] else None
+    return QuotedLines("Call chain", tuple(line(*pair) for pair in enumerate(stack[:64]))) if stack[1:] else None
 
 
-def _sass(dump: GpuDump, pc: int | None, halt: int | None, brief: bool) -> Exhibit | None:
+def _sass(dump: GpuDump, pc: int | None, halt: int | None, brief: bool) -> QuotedLines | None:
     if pc is None or not dump.code.text(pc):
         return None
     around = SASS_BYTES * (0 if brief else 4)
@@ -123,7 +124,7 @@ def _sass(dump: GpuDump, pc: int | None, halt: int | None, brief: bool) -> Exhib
     lines = (
         f"{'>' if at == pc else ' '} {at:#x}  {text}{'  < halted' * (at == halt != pc)}" for at, text in shown.items()
     )
-    return Exhibit("Instruction", tuple(lines))
+    return QuotedLines("Instruction", tuple(lines))
 
 
 def _with_lanes(dump: GpuDump, trap: Trap, finding: Finding, exact: bool) -> Finding:
@@ -142,11 +143,11 @@ def _with_lanes(dump: GpuDump, trap: Trap, finding: Finding, exact: bool) -> Fin
             for lane, address in found.addresses.items()
         ]
         exhibits.append(
-            Exhibit("Address of each lane", tuple("  ".join(cells[at : at + 4]) for at in range(0, len(cells), 4)))
+            QuotedLines("Address of each lane", tuple("  ".join(cells[at : at + 4]) for at in range(0, len(cells), 4)))
         )
     if passed:
         exhibits.append(
-            Exhibit(
+            QuotedLines(
                 "Arguments",
                 tuple(f"{n}  {short_name(one.type)}  {one.shown(memory)}" for n, one in enumerate(passed[:64])),
             )

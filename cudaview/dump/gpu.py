@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudaview.dump.code import Code
+from cudaview.binary.code import Code
 from cudaview.dump.layout import Kind
 from cudaview.dump.sections import Numbers, Sections, Table
 from cudaview.model.exceptions import exception_name

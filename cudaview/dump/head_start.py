@@ -11,8 +11,8 @@ import os
 import struct
 from collections.abc import Iterator
 
-from cudaview.dump import disassembly
-from cudaview.dump.cubin import Cubin
+from cudaview.binary import disassembly
+from cudaview.binary.cubin import Cubin
 from cudaview.dump.layout import LAYOUTS, Kind
 
 _MOST_SECTIONS = 1 << 22

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from cudaview.errors import CommandError
+from cudaview.mi.console import abbreviates, split
 from cudaview.model.snapshot import Snapshot
-from cudaview.session.console import abbreviates, split
 
 
 def _table(reasons: dict[str, str]) -> list[tuple[str, int, str]]:

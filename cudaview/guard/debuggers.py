@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.guard.catalogue import known
+from cudaview.catalogue import known
 from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.model.findings import Finding, Severity, worst_first
-from cudaview.session.debugger import Debugger, banner_version
 from cudaview.text import dotted
 
 _PROBE = ("-nx", "-batch", "-ex", "show version", "-ex", "print 6 * 7")

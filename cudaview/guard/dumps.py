@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cudaview.binary.kinds import GZIP, is_host_core
+from cudaview.catalogue import known
 from cudaview.dump.layout import LAYOUTS, Kind
 from cudaview.dump.sections import MOST_SECTIONS, Sections, Table
-from cudaview.guard.catalogue import known
 from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity, errors
-from cudaview.session.target import GZIP, is_host_core
 from cudaview.text import counted, size_in_words
 
 # Over a link, only so much of a dump is fetched.

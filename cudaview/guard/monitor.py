@@ -7,8 +7,8 @@ import signal
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
-from cudaview.guard import catalogue
-from cudaview.guard.catalogue import LONGEST_MESSAGE, known
+from cudaview import catalogue
+from cudaview.catalogue import LONGEST_MESSAGE, known
 from cudaview.model.findings import Finding
 from cudaview.model.program import Breakpoint, BreakpointState
 

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from cudaview.catalogue import known
 from cudaview.guard import debuggers, programs, system, variables
-from cudaview.guard.catalogue import known
 from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger, installed
 from cudaview.machine.processes import environment_of
 from cudaview.model.findings import Finding, errors, worst_first
-from cudaview.session.debugger import Debugger, installed
-from cudaview.session.target import Attach, Dump, Program, Target
+from cudaview.model.target import Attach, Dump, Program, Target
 
 if TYPE_CHECKING:
     from cudaview.dump.sections import Sections

@@ -8,10 +8,10 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cudaview.guard.catalogue import known
+from cudaview.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding
-from cudaview.session.target import Program
+from cudaview.model.target import Program
 
 _FATBIN_MAGIC, _ELF_ENTRY, _DEBUG, _COMPRESSED = 0xBA55ED50, 2, 0x2, 0xA000
 _LOOKED_AT = 4 << 20  # bytes of GPU code; the user's own objects are linked before the libraries'

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from cudaview.guard.catalogue import known
+from cudaview.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity
 

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from cudaview.guard.catalogue import known
+from cudaview.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding
 from cudaview.text import dotted

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cudaview.dump.cubin import demangled
-from cudaview.guard.catalogue import known
+from cudaview.binary.cubin import demangled
+from cudaview.catalogue import known
 from cudaview.logs.stream import NUMBER, Origin, Piece, number
 from cudaview.logs.tally import Tallies
 from cudaview.model.exceptions import exception_name, kind_named, slug

@@ -6,7 +6,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
 from cudaview.text import counted
 
 # The layout is whatever its config says, so only the time, the severity and the dash before the text are relied on.
@@ -70,7 +71,7 @@ class Nvlog:
         wait[0], wait[1] = wait[0] + 1, wait[1] + time - since
         self._counts["waits"][self._second] += 1
 
-    def _timeline(self, seconds: float) -> Exhibit:
+    def _timeline(self, seconds: float) -> QuotedLines:
         rows, first = [], int(self._start)
         for name in ("modules", "functions", "waits"):
             columns = [0] * max(1, min(_COLUMNS, int(seconds) + 1))
@@ -79,7 +80,7 @@ class Nvlog:
             rows.append(
                 f"{name:<10}|{''.join(_BARS[-(-8 * n // max(*columns, 1))] for n in columns)}| {sum(columns):,}"
             )
-        return Exhibit(f"From 0 to {seconds:,.0f} s", tuple(rows))
+        return QuotedLines(f"From 0 to {seconds:,.0f} s", tuple(rows))
 
     def findings(self) -> Iterator[Finding]:
         if not self.records:

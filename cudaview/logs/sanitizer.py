@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.frames import is_library, own_frame
 from cudaview.logs import api_errors
 from cudaview.logs.sanitizer_records import DETAIL, Record, headline, place
 from cudaview.logs.stream import LONGEST_PIECE, Origin, Piece, number
 from cudaview.logs.tally import Tallies, Tally, dim3
 from cudaview.model.exceptions import slug
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import is_library, own_frame
 from cudaview.model.program import Place
 from cudaview.text import counted, short_name, size_in_words
 
@@ -203,7 +204,7 @@ class Sanitizer:
             if own.function and not own.line
             else _FIXES.get("race" if record.kind == "hazard" else record.kind, ""),
             tuple(inferred),
-            (Exhibit("Call chain", frames),) * (len(stack) > 1),
+            (QuotedLines("Call chain", frames),) * (len(stack) > 1),
             kernel=stack[-1].function,
             place=stack[0] if stack[0].line else own,
             address=record.address,

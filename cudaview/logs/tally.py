@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from cudaview.analysis.groups import spanned
 from cudaview.logs.stream import Origin
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3
 from cudaview.text import size_in_words
 
@@ -65,9 +66,9 @@ class Tallies(dict[Hashable, Tally]):
         summary = f"A record of {tool} was not understood"
         tally = self.of(("unknown", tool, severity), Finding("unrecognised-record", severity, summary))
         tally.add(origin)
-        shown = tally.first.exhibits[0].lines if tally.first.exhibits else ()
+        shown = next((one.lines for one in tally.first.exhibits if isinstance(one, QuotedLines)), ())
         if len(shown) < 10 and text[:200] not in shown:
-            tally.first = replace(tally.first, exhibits=(Exhibit("As it stands", (*shown, text[:200])),))
+            tally.first = replace(tally.first, exhibits=(QuotedLines("As it stands", (*shown, text[:200])),))
 
     def findings(self) -> Iterator[Finding]:
         return (tally.finding() for tally in self.values())

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.frames import own_frame
-from cudaview.guard import catalogue
+from cudaview import catalogue
 from cudaview.logs.stream import Origin, Piece
 from cudaview.logs.tally import TRIPLE, Tallies, dim3
 from cudaview.model.exceptions import kind_named, slug
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import own_frame
 from cudaview.model.program import Place
 from cudaview.text import counted, short_name
 
@@ -141,9 +142,9 @@ class Transcript:
             )
 
 
-def _chain(frames: list[Place]) -> tuple[Exhibit, ...]:
+def _chain(frames: list[Place]) -> tuple[QuotedLines, ...]:
     lines = tuple(f"#{n}  {at.file_line}  {short_name(at.function)}" for n, at in enumerate(frames[:32]))
-    return (Exhibit("Backtrace", lines),) * (len(frames) > 1)
+    return (QuotedLines("Backtrace", lines),) * (len(frames) > 1)
 
 
 def _host(signal: str, meaning: str, after: str, on_gpu: bool, stale: bool) -> Finding:

@@ -11,9 +11,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from cudaview.binary.tools import bundled_tools
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
-from cudaview.machine.tools import bundled_tools
 
 
 class LocalMachine(Machine):

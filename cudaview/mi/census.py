@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 
-from cudaview.analysis import sass
-from cudaview.analysis.frames import own_line
 from cudaview.analysis.lanes import waiting_marked
-from cudaview.analysis.numbers import number_in
+from cudaview.binary import sass
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.mi import code, gpu, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload
 from cudaview.model.census import Census, Cohort
+from cudaview.model.frames import own_line
 from cudaview.model.gpu import Kernel, LaneState, Warp, bits
+from cudaview.model.numbers import number_in
 from cudaview.model.program import Instruction, Place
 from cudaview.model.snapshot import Snapshot
 

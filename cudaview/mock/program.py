@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cudaview.analysis.sass import lane_mask
+from cudaview.binary.sass import lane_mask
 from cudaview.mock import variables
 from cudaview.mock.gpu import MOST_BLOCKS, Grid, Recording
 from cudaview.mock.values import Pointer, Refused, evaluate

@@ -1,12 +1,17 @@
+"""A finding: one conclusion, as data."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, TypeVar
 
+from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
 from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
+
+F = TypeVar("F", bound=Fact)
 
 
 class Severity(Enum):
@@ -20,30 +25,27 @@ class Severity(Enum):
         return list(Severity).index(self)
 
 
-class Exhibit(NamedTuple):
-    """Lines that are shown as they are: source, SASS or a table."""
-
-    title: str
-    lines: tuple[str, ...]
-
-
 @dataclass(frozen=True)
 class Finding:
     """One conclusion, with what it rests on and what to do about it. Whatever is not known is left empty."""
 
     id: str
     severity: Severity
-    summary: str
-    evidence: tuple[str, ...] = ()  # what was seen
-    fix: str = ""
-    inferred: tuple[str, ...] = ()  # what is concluded from that, and could be wrong
+    what: Any  # the headline. TRANSITIONAL: a Fact, once no source gives a sentence
+    evidence: tuple[str, ...] = ()  # TRANSITIONAL: use claims
+    fix: str = ""  # TRANSITIONAL: use advice
+    inferred: tuple[str, ...] = ()  # TRANSITIONAL: use claims
     exhibits: tuple[Exhibit, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    advice: tuple[Advice, ...] = ()
+    sure: Sure = Sure.SEEN  # of the headline
+    subject: str = ""  # tells apart the findings that share an id, a kernel and a line
     count: int = 1
-
     kernel: str = ""
     place: Place = Place()  # noqa: RUF009 - frozen
     inlined_at: tuple[Place, ...] = ()  # from the innermost caller outwards
     address: int | None = None
+    process: int = 0
     device: int | None = None
     sm: int | None = None
     warp: int | None = None
@@ -52,6 +54,22 @@ class Finding:
     lanes: tuple[int, ...] = ()  # only those that evidence blames
     ranks: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()  # the dumps or logs that it comes from
+
+    @property
+    def summary(self) -> str:
+        """TRANSITIONAL: use report.worded."""
+        return self.what if isinstance(self.what, str) else ""
+
+    @property
+    def key(self) -> str:
+        """The same for the same failure, in any run, rank or source. It holds no address and no folder."""
+        lines = "<".join(place.file_line for place in (self.place, *self.inlined_at) if place.file_line)
+        return "|".join((self.id, self.kernel, lines, self.subject)).rstrip("|")
+
+    def fact(self, kind: type[F]) -> F | None:
+        """The first fact of a kind, in the headline or the claims."""
+        facts = (self.what, *(claim.fact for claim in self.claims))
+        return next((fact for fact in facts if isinstance(fact, kind)), None)
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

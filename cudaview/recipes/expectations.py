@@ -6,10 +6,10 @@ import math
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from cudaview.analysis.numbers import elements_in, number_in
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.model.exceptions import slug
 from cudaview.model.findings import Finding
+from cudaview.model.numbers import elements_in, number_in
 from cudaview.model.program import Place
 from cudaview.recipes.values import NO, YES
 from cudaview.recipes.verbs import Expect

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from cudaview.errors import CommandError
+from cudaview.mi import console
 from cudaview.model.arrays import Array, Extremes, element_named
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Focus
@@ -17,7 +18,6 @@ from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
 from cudaview.report.keys import known, of_place
 from cudaview.report.report import group_lines
-from cudaview.session import console
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
 from cudaview.trace.follow import trace_warp
@@ -38,13 +38,13 @@ class Player:
     @property
     def findings(self) -> list[Finding]:
         """About the latest stop."""
-        return self.session.tracker.conclusions
+        return self.session.conclusions
 
     # Running
 
     @property
     def onward(self) -> Motion:
-        return Motion.RUN if self.session.tracker.state.phase is Phase.IDLE else Motion.CONTINUE
+        return Motion.RUN if self.session.latest.phase is Phase.IDLE else Motion.CONTINUE
 
     async def move(self, result: Result, motion: Motion, location: str = "") -> Stop:
         await self.session.resume(motion, location)
@@ -104,7 +104,7 @@ class Player:
             due.set()
             with contextlib.suppress(CommandError):
                 while True:  # the second time stops a program that blocks SIGINT
-                    if self.session.tracker.state.phase is Phase.RUNNING:
+                    if self.session.latest.phase is Phase.RUNNING:
                         await self.session.interrupt()
                     await asyncio.sleep(2)
 
@@ -129,7 +129,7 @@ class Player:
         await self.session.set_break_on_launch(keys.on != 0)
 
     async def do_delete(self, result: Result, keys: verbs.At) -> None:
-        there = [one for one in self.session.tracker.state.breakpoints if keys.at in ("all", one.request)]
+        there = [one for one in self.session.latest.breakpoints if keys.at in ("all", one.request)]
         if not there and keys.at != "all":
             raise CommandError(f"There is no breakpoint at {keys.at}. Write it as it was set.")
         for one in there:
@@ -148,9 +148,9 @@ class Player:
             await session.focus_hardware(keys.device, keys.sm, keys.warp, keys.lane)
         if keys.frame is not None:
             await session.select_frame(keys.frame)
-            if session.tracker.state.frame_index != keys.frame:
+            if session.latest.frame_index != keys.frame:
                 raise CommandError(f"There is no frame {keys.frame}.")
-        result.log.append(_who(session.tracker.state.focus))
+        result.log.append(_who(session.latest.focus))
 
     # Looking
 
@@ -160,7 +160,7 @@ class Player:
             try:
                 values[expression] = await self.session.evaluate(expression)
             except CommandError as error:
-                if strict or self.session.tracker.state.failure:
+                if strict or self.session.latest.failure:
                     raise
                 values[expression] = f"<{error}>"
             result.log.append(f"{expression} = {values[expression]}")
@@ -186,8 +186,8 @@ class Player:
     async def do_watch(self, result: Result, keys: verbs.Expressions) -> None:
         for expression in keys.expr:
             await self.session.watch(expression)
-        self._watches = self.session.reader.watches
-        if self.session.tracker.state.phase is Phase.STOPPED:
+        self._watches = self.session.watches
+        if self.session.latest.phase is Phase.STOPPED:
             result.value = await self._log_values(result, keys.expr)
 
     async def do_backtrace(self, result: Result, keys: verbs.Bare) -> None:
@@ -238,9 +238,9 @@ class Player:
         for line in keys.text.strip().splitlines():
             lines.append(line)
             if console.is_complete(lines):
-                stop = self.session.tracker.state.stop
+                stop = self.session.latest.stop
                 result.log += (await self.session.execute(lines[0], lines[1:])).splitlines()
-                state, lines = self.session.tracker.state, []
+                state, lines = self.session.latest, []
                 if state.phase is Phase.RUNNING or (state.stop and state.stop is not stop):
                     await self._arrive(result)
         if lines:

@@ -15,6 +15,7 @@ from cudaview.recipes import verbs
 from cudaview.recipes.loading import Recipe, Step
 from cudaview.recipes.player import Player
 from cudaview.recipes.results import Result
+from cudaview.report.words import Face, error_text, summary
 from cudaview.session.session import Session
 from cudaview.text import counted
 
@@ -61,7 +62,7 @@ class Runner:
     async def _opened(self, result: Result) -> None:
         snapshot = await self.session.loaded()
         if snapshot.failure:
-            raise CommandError(f"{snapshot.failure.summary}.")
+            raise CommandError(f"{summary(snapshot.failure)}.")
         self.findings += self.player.findings  # a dump's fault is no news
 
     async def _steps(self, steps: Sequence[Step], counters: Counters, depth: int) -> None:
@@ -93,7 +94,7 @@ class Runner:
             assert limit
             result.error = f"{limit[1]} timed out after {limit[2]:g} s."
         except CudaviewError as error:
-            result.error = str(error).replace(" with r.", " with `run`.").replace(" Restart it with R.", "")
+            result.error = error_text(error, Face.RECIPE)
         result.seconds = time.monotonic() - began
         new = [one for one in self.player.findings if one not in self.findings]
         self.findings += new
@@ -108,7 +109,7 @@ class Runner:
         self._report(result)
 
     async def _on_exception(self) -> None:
-        stop = self.session.tracker.state.stop
+        stop = self.session.latest.stop
         if stop and stop.reason in (Reason.EXCEPTION, Reason.SIGNAL) and stop is not self._handled:
             self._handled = stop
             await self._steps(self.recipe.on_exception, {}, 1)
@@ -118,7 +119,7 @@ class Runner:
         limit = keys.times if isinstance(keys, verbs.Repeat) else keys.limit
         own = [(time.monotonic() + step.timeout, "The loop", step.timeout)] if step.timeout else []
         self._deadlines += own
-        before = self.session.tracker.state
+        before = self.session.latest
         for number in itertools.count() if limit is None else range(limit):
             result = Result(step.verb, f"{step.title}: turn {number + 1}", step.line, depth)
             turn: list[Counters] = []
@@ -137,7 +138,7 @@ class Runner:
                 break
             await self._steps(step.body, counters | {"i": str(number)} | turn[0], depth + 1)
         del self._deadlines[len(self._deadlines) - len(own) :]
-        if self.session.tracker.state.stop is before.stop and getattr(keys, "of", "") in ("warp", "lane"):
+        if self.session.latest.stop is before.stop and getattr(keys, "of", "") in ("warp", "lane"):
             back = Result(step.verb, "go back to the focus", step.line, depth)
             await self._attempt(back, lambda result: self._go_back(before), None, silent=True)
 
@@ -153,12 +154,12 @@ class Runner:
             yield {}
         if subject == "hit":
             for hit in itertools.count(1):
-                if hit > 1 or not (stop := session.tracker.state.stop) or stop.reason is not Reason.BREAKPOINT:
+                if hit > 1 or not (stop := session.latest.stop) or stop.reason is not Reason.BREAKPOINT:
                     stop = await self.player.move(self._current, self.player.onward)
                 if stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
                     return
                 yield {"hit": str(hit)}
-        warps, focus = await session.warps(), session.tracker.state.focus
+        warps, focus = await session.warps(), session.latest.focus
         if subject == "warp":
             seats = [(warp.device, warp.sm, warp.slot, warp.first_lane) for warp in warps]
         elif focus:

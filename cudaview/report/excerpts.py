@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
-from cudaview.model.findings import Exhibit
+from cudaview.model.facts.common import SourceLines
 from cudaview.model.program import Place, remapped
 
 _SOURCE = re.compile(
@@ -29,17 +29,13 @@ def source_lines(path: str) -> list[str]:
         return []
 
 
-def excerpt(place: Place, written_at: float | None = None, around: int = 2) -> Exhibit | None:
+def excerpt(place: Place, written_at: float | None = None, around: int = 2) -> SourceLines | None:
     lines = source_lines(place.file)
     if not place.line or place.line > len(lines):
         return None
-    numbers = range(max(1, place.line - around), min(len(lines), place.line + around) + 1)
-    shown = (
-        f"{'>' if n == place.line else ' '} {n:>{len(str(numbers[-1]))}}  {lines[n - 1][:200]}".rstrip()
-        for n in numbers
-    )
+    first = max(1, place.line - around)
     stale = written_at is not None and os.path.getmtime(place.file) > written_at
-    return Exhibit(place.file + " (changed since, so the line may be off)" * stale, tuple(shown))
+    return SourceLines(place, first, tuple(lines[first - 1 : place.line + around]), stale)
 
 
 def located(place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[str]) -> Place:

@@ -6,17 +6,20 @@ import json
 from typing import Any
 
 from cudaview.model.census import Group
-from cudaview.model.findings import Exhibit, Finding, Severity
+from cudaview.model.claims import Claim, Sure, likely, seen
+from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
+from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
 from cudaview.report.report import Report
+from cudaview.report.words import Face, worded
 
 SCHEMA = 1
 Keys = dict[str, Any]
 
 
 def render(report: Report, **more: object) -> str:
-    findings, groups = [*map(of_finding, report.findings)], [*map(_of_group, report.groups)]
+    findings, groups = [of_finding(one, report.face) for one in report.findings], [*map(_of_group, report.groups)]
     return json.dumps({"schema": SCHEMA, **more, "findings": findings, "groups": groups}, indent=2)
 
 
@@ -37,36 +40,64 @@ def to_place(keys: Keys) -> Place:
     return Place(pc, str(keys.get("function", "")), str(keys.get("file", "")), line)
 
 
-def of_finding(finding: Finding) -> Keys:
-    same = ("summary", "fix", "count", "kernel", "device", "sm", "warp", "block", "thread", "lanes")
+def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
+    words = worded(finding, face)
     return known(
         id=finding.id,
+        key=finding.key,
         severity=finding.severity.value,
-        **{key: getattr(finding, key) for key in same},
+        summary=words.summary,
+        sure=finding.sure.value,
+        fix=words.fix,
+        count=finding.count,
+        kernel=finding.kernel,
+        device=finding.device,
+        sm=finding.sm,
+        warp=finding.warp,
+        block=finding.block,
+        thread=finding.thread,
+        lanes=finding.lanes,
         **of_place(finding.place),
         inlined_at=[of_place(caller) for caller in finding.inlined_at],
         pc=_hex(finding.place.pc),
         address=_hex(finding.address),
-        **{key: getattr(finding, key) for key in ("ranks", "inputs", "evidence", "inferred")},
-        exhibits=[exhibit._asdict() for exhibit in finding.exhibits],
+        ranks=finding.ranks,
+        inputs=finding.inputs,
+        evidence=words.evidence,
+        inferred=words.inferred,
+        claims=[{"sure": claim.sure.value, "text": claim.text} for claim in words.claims],
+        exhibits=[exhibit._asdict() for exhibit in words.exhibits],
     )
 
 
+def _stored_claims(keys: Keys) -> list[Claim]:
+    if "claims" in keys:
+        return [Claim(Quoted(str(claim["text"])), Sure(claim["sure"])) for claim in keys["claims"]]
+    # The first traces tell only evidence from inference.
+    evidence = [seen(Quoted(str(text))) for text in keys.get("evidence", ())]
+    return evidence + [likely(Quoted(str(text))) for text in keys.get("inferred", ())]
+
+
 def to_finding(keys: Keys) -> Finding:
-    """Raises ValueError, TypeError or KeyError if they are no finding."""
-    fields: Keys = {key: str(keys[key]) for key in ("fix", "kernel") if key in keys}
-    fields |= {key: int(keys[key]) for key in ("count", "device", "sm", "warp") if key in keys}
+    """A stored finding, in the words that it had then. Raises ValueError, TypeError or KeyError if it is none."""
+    fields: Keys = {key: int(keys[key]) for key in ("count", "device", "sm", "warp") if key in keys}
     fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
     fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks")}
-    fields |= {key: tuple(map(str, keys.get(key, ()))) for key in ("inputs", "evidence", "inferred")}
+    exhibits = (QuotedLines(str(one["title"]), tuple(map(str, one["lines"]))) for one in keys.get("exhibits", ()))
     return Finding(
         str(keys["id"]),
         Severity(keys["severity"]),
-        str(keys["summary"]),
+        Quoted(str(keys["summary"])),
+        claims=tuple(_stored_claims(keys)),
+        advice=(QuotedAdvice(str(keys["fix"])),) if "fix" in keys else (),
+        exhibits=tuple(exhibits),
+        sure=Sure(keys.get("sure", "seen")),
+        subject="".join(str(keys.get("key", "")).split("|", 3)[3:]),
+        kernel=str(keys.get("kernel", "")),
         place=to_place(keys),
         inlined_at=tuple(to_place(dict(one)) for one in keys.get("inlined_at", ())),
         address=int(keys["address"], 16) if "address" in keys else None,
-        exhibits=tuple(Exhibit(str(one["title"]), tuple(map(str, one["lines"]))) for one in keys.get("exhibits", ())),
+        inputs=tuple(map(str, keys.get("inputs", ()))),
         **fields,
     )
 

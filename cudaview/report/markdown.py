@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from cudaview.report.report import Report, group_lines, sentences, times
+from cudaview.report.report import Report, group_lines
+from cudaview.report.words import worded
 from cudaview.text import printable
 
 
 def render(report: Report) -> str:
     parts = []
     for finding in report.findings:
-        parts.append(f"### {finding.severity.value.title()}: {_text(finding.summary)}{times(finding)} (`{finding.id}`)")
-        parts.append("\n".join(f"- {_text(point)}" for point in sentences(finding)))
-        parts += [_block(title, lines) for title, lines in finding.exhibits]
-        parts.append(finding.fix and f"**Fix:** {_text(finding.fix)}")
+        words = worded(finding, report.face)
+        parts.append(f"### {finding.severity.value.title()}: {_text(words.headline)} (`{finding.id}`)")
+        parts.append("\n".join(f"- {_text(point)}" for point in words.body))
+        parts += [_block(title, lines) for title, lines in words.exhibits]
+        if words.fix:
+            parts.append(f"**Fix:** {_text(words.fix)}")
     if not report.findings:
         parts.append(_text(report.all_clear))
     if report.groups:

@@ -9,10 +9,13 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from cudaview.model.findings import Severity
-from cudaview.report.report import Report, group_lines, sentences, times
+from cudaview.report.report import Report, group_lines
+from cudaview.report.words import worded
 from cudaview.text import printable
 
 _COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1"}
+_BOLD, _GREEN = "1", "32"
+_BLANK = ("", "")
 
 
 def write(report: Report, out: TextIO) -> None:
@@ -32,16 +35,21 @@ def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
         yield from ((line, color) for line in (wrapper.wrap(text) if width else [indent + text]) if text)
 
     for number, finding in enumerate(report.findings):
-        yield from [("", "")] * bool(number)
-        headline = f"{finding.severity.value}: {finding.summary}{times(finding)} [{finding.id}]"
-        yield from paragraph(headline, _COLORS[finding.severity], "")
-        for sentence in sentences(finding):
+        words = worded(finding, report.face)
+        if number:
+            yield _BLANK
+        yield from paragraph(
+            f"{finding.severity.value}: {words.headline} [{finding.id}]", _COLORS[finding.severity], ""
+        )
+        for sentence in words.body:
             yield from paragraph(sentence)
-        for title, lines in finding.exhibits:
-            yield from [("", ""), (f"  {title}", "1"), *((f"    {line}", "") for line in lines)]
-        if finding.fix:  # unwrapped, so that a command in it can be pasted
-            yield from [("", "")] * bool(finding.exhibits) + [(f"  Fix: {finding.fix}", "32")]
+        for title, lines in words.exhibits:
+            yield from [_BLANK, (f"  {title}", _BOLD), *((f"    {line}", "") for line in lines)]
+        if words.fix and words.exhibits:
+            yield _BLANK
+        if words.fix:  # unwrapped, so that a command in it can be pasted
+            yield f"  Fix: {words.fix}", _GREEN
     if not report.findings and report.all_clear:
         yield report.all_clear, ""
     if report.groups:
-        yield from [("", ""), ("Threads by place", "1"), *((line, "") for line in group_lines(report.groups))]
+        yield from [_BLANK, ("Threads by place", _BOLD), *((line, "") for line in group_lines(report.groups))]

@@ -1,3 +1,5 @@
+"""What a command has found, ready to be printed in any form."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,7 +7,8 @@ from dataclasses import dataclass
 
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding, errors
-from cudaview.text import numbered, short_name
+from cudaview.report.words import Face
+from cudaview.text import short_name
 
 MOST_GROUPS = 20  # in text; JSON has them all
 
@@ -15,26 +18,11 @@ class Report:
     findings: Sequence[Finding]  # the likeliest cause first
     groups: Sequence[Group] = ()
     all_clear: str = ""  # said when there is no finding
+    face: Face = Face.REPORT
 
     @property
     def status(self) -> int:
         return int(bool(errors(self.findings)))
-
-
-def times(finding: Finding) -> str:
-    return f" ({finding.count:,} times)" * (finding.count > 1)
-
-
-def sentences(finding: Finding) -> list[str]:
-    """What was seen, where, and what is inferred from it."""
-    said = (*finding.evidence, _origin(finding), *(f"Inferred: {one}" for one in finding.inferred))
-    return [sentence for sentence in said if sentence]
-
-
-def _origin(finding: Finding) -> str:
-    ranks = numbered("rank", finding.ranks) if finding.ranks else ""
-    files = ", ".join(finding.inputs[:3]) + f" and {len(finding.inputs) - 3} more" * (len(finding.inputs) > 3)
-    return "From " + ", in ".join(filter(None, (ranks, files))) + "." if ranks or files else ""
 
 
 def group_lines(groups: Sequence[Group]) -> list[str]:

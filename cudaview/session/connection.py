@@ -9,22 +9,22 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from cudaview.catalogue import known
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
-from cudaview.guard.catalogue import known
 from cudaview.guard.monitor import Monitor, crashed
 from cudaview.machine.base import Machine, Terminal
+from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.mi import breakpoints, code, control, events
 from cudaview.mi.controller import EXIT_GRACE, Controller, query_key
 from cudaview.model.findings import Finding
 from cudaview.model.program import BreakpointState
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason, Stop
-from cudaview.session.debugger import Debugger, banner_version
+from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.session.journal import Journal
 from cudaview.session.output import Output
 from cudaview.session.reader import Reader
 from cudaview.session.sources import Sources
-from cudaview.session.target import Attach, Dump, Program, Target
 from cudaview.session.tracker import Tracker
 from cudaview.text import dotted
 

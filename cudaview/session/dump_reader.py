@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from cudaview.analysis.frames import own_frame, own_line
 from cudaview.dump.census import called_from
 from cudaview.dump.gpu import GpuDump
 from cudaview.mi import code, gpu
+from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Focus, Sm
 from cudaview.model.program import Instruction, Place, Variable
 from cudaview.model.snapshot import Snapshot

@@ -7,29 +7,29 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Sequence
 
-from cudaview.analysis.frames import own_line
 from cudaview.analysis.groups import grouped
+from cudaview.catalogue import known
 from cudaview.dump.census import census
 from cudaview.dump.explain import conclusions
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.errors import CommandError, DebuggerGone
-from cudaview.guard.catalogue import known
 from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger
 from cudaview.mi import code
 from cudaview.model.census import Census
 from cudaview.model.exceptions import exception_name
 from cudaview.model.findings import Finding
+from cudaview.model.frames import own_line
 from cudaview.model.gpu import Dim3, Focus, Warp
 from cudaview.model.program import Place
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Fault, Reason, Stop
-from cudaview.session.debugger import Debugger
+from cudaview.model.target import Dump
 from cudaview.session.dump_reader import DumpReader
-from cudaview.session.inspector import why_not
+from cudaview.session.refusals import require
 from cudaview.session.session import Session, chosen
 from cudaview.session.sources import Sources
-from cudaview.session.target import Dump
 
 
 class DumpSession(Session):
@@ -111,8 +111,7 @@ class DumpSession(Session):
 
     @contextlib.asynccontextmanager
     async def _turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
-        if reason := why_not(self.tracker.state, live=live):
-            raise CommandError(reason)
+        require(self.tracker.state, live=live)
         await self._ready.wait()
         if self.reader.absent:
             raise CommandError("That needs cuda-gdb. Findings says why there is none.")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable
+from pathlib import Path
 
 from cudaview.analysis.groups import grouped
 from cudaview.analysis.spin import spins
 from cudaview.analysis.verdicts import verdicts
 from cudaview.errors import CommandError
-from cudaview.mi import code, data, gpu, memory
+from cudaview.mi import code, console, data, gpu, memory
 from cudaview.mi.census import Surveyor
 from cudaview.model.arrays import Array
 from cudaview.model.census import Census
@@ -19,25 +20,12 @@ from cudaview.model.gpu import Warp, bits
 from cudaview.model.program import Place, SourceFile, Variable
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
-from cudaview.session import console
 from cudaview.session.connection import Connection
 from cudaview.session.reader import View
+from cudaview.session.refusals import refusal, require
 from cudaview.session.suspect import suspect
 
 _LEAST_SAMPLE = 0.2  # seconds of running, below which a wait is no spin
-
-
-def why_not(snapshot: Snapshot, stopped: bool = False, live: bool = False) -> str:
-    """Why a command that needs a stopped thread or a live program cannot run now. Empty if it can."""
-    if snapshot.phase is Phase.FAILED:
-        return "cuda-gdb has failed. Restart it with R."
-    if live and snapshot.is_dump:
-        return "A dump cannot run. It holds one moment of the program."
-    if stopped and snapshot.phase is Phase.RUNNING:
-        return "The program is running. Interrupt it with Ctrl-C."
-    if stopped and snapshot.phase is Phase.IDLE:
-        return "The program is not running. Start it with r."
-    return ""
 
 
 class Inspector(Connection):
@@ -50,8 +38,56 @@ class Inspector(Connection):
     def snapshot(self) -> Snapshot:
         return self.tracker.snapshot
 
-    def listen(self, listener: Callable[[Snapshot], None]) -> None:
+    @property
+    def latest(self) -> Snapshot:
+        """The phase, stop, focus and breakpoints as they are now. It lacks the parts that have to be fetched."""
+        return self.tracker.state
+
+    @property
+    def up_to_date(self) -> bool:
+        """Whether `snapshot` shows the latest stop and focus."""
+        return self.tracker.up_to_date
+
+    @property
+    def moves(self) -> int:
+        """Grows with each resume and each stop."""
+        return self.tracker.moves
+
+    @property
+    def conclusions(self) -> list[Finding]:
+        """The findings that are about this stop."""
+        return self.tracker.conclusions
+
+    @property
+    def watches(self) -> list[str]:
+        return self.reader.watches
+
+    @property
+    def busy(self) -> bool:
+        return self.mi.busy
+
+    @property
+    def link_lost(self) -> bool:
+        return bool(self.machine.lost)
+
+    def note(self, finding: Finding) -> None:
+        self.tracker.note(finding)
+
+    def raise_bug(self) -> None:
+        self.tracker.raise_bug()
+
+    def listen(self, listener: Callable[[Snapshot], None]) -> Callable[[], None]:
+        """Calls the listener with each new snapshot, until the function that it returns is called."""
         self.tracker.listeners.append(listener)
+        return lambda: self.tracker.listeners.remove(listener)
+
+    async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
+        return await self.tracker.until(condition)
+
+    def save_recipe(self, path: Path) -> int:
+        """Saves what has been done so far, and gives the number of steps."""
+        self.journal.save(path, self.machine, self.target)
+        return len(self.journal.steps)
 
     async def settled(self) -> Snapshot:
         """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
@@ -68,10 +104,9 @@ class Inspector(Connection):
     @contextlib.asynccontextmanager
     async def _turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
         if self.tracker.state.phase is Phase.FAILED:  # the turn may be held by a command that will never end
-            raise CommandError(why_not(self.tracker.state))
+            require(self.tracker.state)
         async with self.tracker.turn:
-            if reason := why_not(self.tracker.state, stopped, live):
-                raise CommandError(reason)
+            require(self.tracker.state, stopped, live)
             yield self.tracker.state
 
     async def evaluate(self, expression: str) -> str:
@@ -142,8 +177,7 @@ class Inspector(Connection):
 
     async def census(self) -> Census:
         """Counts the threads of this stop, once, and adds their groups and the verdicts to the snapshot."""
-        if reason := why_not(self.tracker.state, stopped=True):
-            raise CommandError(reason)
+        require(self.tracker.state, stopped=True)
         if not self._census or self._census[0] != self.tracker.moves:
             task = asyncio.create_task(self._count(self.tracker.moves))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())  # those who wait will hear of it
@@ -181,7 +215,7 @@ class Inspector(Connection):
         console.refuse_assignment(expression)
         moves, start = self.tracker.moves, self.tracker.state
         if not (focus := start.focus):
-            raise CommandError(why_not(start, stopped=True) or "The focus is on the host, which has no lanes.")
+            raise refusal(start, stopped=True) or CommandError("The focus is on the host, which has no lanes.")
         warps = [
             one
             for one in await self.warps()

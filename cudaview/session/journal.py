@@ -9,7 +9,7 @@ from typing import Any
 
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
-from cudaview.session.target import Attach, Dump, Target
+from cudaview.model.target import Attach, Dump, Target
 
 
 class Journal:

@@ -9,14 +9,14 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from cudaview.analysis import sass
-from cudaview.analysis.frames import own_frame
 from cudaview.analysis.lanes import refined
-from cudaview.analysis.numbers import number_in
+from cudaview.binary import sass
 from cudaview.errors import CommandError
 from cudaview.mi import code, data, gpu
 from cudaview.mi.controller import Controller
+from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Sm, Warp, bits
+from cudaview.model.numbers import number_in
 from cudaview.model.program import Instruction, Place, Variable
 from cudaview.model.snapshot import Snapshot
 from cudaview.session.changes import Changes

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.guard import commands
-from cudaview.mi import breakpoints, code, control, gpu
+from cudaview.mi import breakpoints, code, console, control, gpu
 from cudaview.mi.control import Motion
 from cudaview.model.gpu import Dim3, Focus, bits
 from cudaview.model.program import Breakpoint, BreakpointState
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Stop
-from cudaview.session import console
-from cudaview.session.inspector import Inspector, why_not
+from cudaview.model.target import Attach
+from cudaview.session.inspector import Inspector
 from cudaview.session.reader import View
-from cudaview.session.target import Attach
+from cudaview.session.refusals import require
 
-__all__ = ["Motion", "Session", "View", "why_not"]
+__all__ = ["Motion", "Session", "View"]
 
 _STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
 
@@ -42,7 +42,7 @@ class Session(Inspector):
         """Returns once the program is on its way."""
         async with self._turn(stopped=motion is not Motion.RUN, live=True) as state:
             if state.phase is Phase.RUNNING:
-                raise CommandError(why_not(state, stopped=True))
+                require(state, stopped=True)
             self.tracker.stepping, self.interrupts = motion in _STEPS, 0
             if motion is Motion.RUN and isinstance(self.target, Attach):
                 raise CommandError("cudaview did not start this process, so it cannot start it again.")

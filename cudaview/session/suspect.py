@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudaview.analysis.addresses import Memory, blame, registers_needed
 from cudaview.analysis.fault import Suspect
-from cudaview.analysis.flow import Flow
+from cudaview.binary.flow import Flow
 from cudaview.mi.census import Surveyor
 from cudaview.model.census import Census
 from cudaview.model.exceptions import kind_named

@@ -27,7 +27,7 @@ async def trace_warp(session: Session, most: int, progress: Callable[[int], None
         try:
             await asyncio.wait_for(session.answered(), patience)
         except asyncio.TimeoutError:
-            if session.tracker.state.phase is Phase.RUNNING:
+            if session.latest.phase is Phase.RUNNING:
                 await session.interrupt()
         stop = await session.next_stop()
         progress(steps)

@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from cudaview.analysis.frames import own_frame
 from cudaview.errors import CudaviewError
 from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Warp
 from cudaview.model.program import Place
 from cudaview.model.snapshot import Phase, Snapshot
@@ -78,23 +78,23 @@ class Recorder:
                 self._file.write(msgspec.json.encode(record) + b"\n")
             except (OSError, UnicodeError) as error:
                 self.close()
-                self._session.tracker.note(
+                self._session.note(
                     Finding("recording-stopped", Severity.WARNING, f"The recording has stopped: {error}")
                 )
 
     def _on_snapshot(self, snapshot: Snapshot) -> None:
-        tracker, focus = self._session.tracker, snapshot.focus
-        if not (snapshot.complete and snapshot.stop and tracker.up_to_date) or snapshot.phase is Phase.FAILED:
+        session, focus = self._session, snapshot.focus
+        if not (snapshot.complete and snapshot.stop and session.up_to_date) or snapshot.phase is Phase.FAILED:
             return
         # A new watch, or a look at another block, is worth a step of its own.
-        if self._seen != (seen := (tracker.moves, focus and focus.block, tuple(snapshot.lane_watches))):
+        if self._seen != (seen := (session.moves, focus and focus.block, tuple(snapshot.lane_watches))):
             self._seen = seen
             self._keep_source(snapshot, step := step_of(snapshot))
             self._write(step)
-        if (conclusions := tracker.conclusions) and self._judged[:2] != (tracker.moves, conclusions):
+        if (conclusions := session.conclusions) and self._judged[:2] != (session.moves, conclusions):
             # More can be concluded about a stop later. That replaces what its step had.
-            at = self._judged[2] if self._judged[0] == tracker.moves else len(self.timeline.steps) - 1
-            self._judged = (tracker.moves, conclusions, at)
+            at = self._judged[2] if self._judged[0] == session.moves else len(self.timeline.steps) - 1
+            self._judged = (session.moves, conclusions, at)
             self._write(Verdicts(at, msgspec.to_builtins([*map(of_finding, conclusions)])))
 
     def _keep_source(self, snapshot: Snapshot, step: Step) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from cudaview.errors import CommandError
 from cudaview.model.snapshot import Snapshot
-from cudaview.session.session import why_not
+from cudaview.session.refusals import refusal
 
 
 class Action(NamedTuple):
@@ -17,8 +18,8 @@ class Action(NamedTuple):
     live: bool = False  # needs a program, not a dump
     local: bool = False  # needs no debugger
 
-    def why_not(self, snapshot: Snapshot) -> str:
-        return "" if self.local else why_not(snapshot, self.stopped, self.live)
+    def refusal(self, snapshot: Snapshot) -> CommandError | None:
+        return None if self.local else refusal(snapshot, self.stopped, self.live)
 
     @property
     def key_label(self) -> str:

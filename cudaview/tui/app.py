@@ -19,6 +19,7 @@ from textual.timer import Timer
 from cudaview.errors import CudaviewError
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
+from cudaview.report.words import Face, error_text, worded
 from cudaview.session.session import Session
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import theme as themes
@@ -83,7 +84,7 @@ class CudaviewApp(ThemedApp):
         for widget in (self.header, self.footer, self.workspace):
             widget.show(snapshot)
         self.show_hint()
-        if snapshot.complete and snapshot.sms and self._counted != (moves := self.session.tracker.moves):
+        if snapshot.complete and snapshot.sms and self._counted != (moves := self.session.moves):
             self._counted = moves
             self.run_worker(self._count(snapshot), group="census", exclusive=True)
 
@@ -98,7 +99,7 @@ class CudaviewApp(ThemedApp):
         self._show(self.workspace.snapshot)
 
     def _tick(self) -> None:
-        self.session.tracker.raise_bug()
+        self.session.raise_bug()
         workspace = self.workspace
         busy = workspace.snapshot.phase in (Phase.LOADING, Phase.RUNNING)
         if self.header.seconds != (seconds := int(time.monotonic() - self._busy_since) * busy):
@@ -122,7 +123,7 @@ class CudaviewApp(ThemedApp):
         at, suspect = snapshot.focus, snapshot.suspect
         if not suspect or (at and at.seat == suspect):
             return ""
-        return f"e goes there: {next(one for one in snapshot.findings if one.address is not None).evidence[0]}"
+        return f"e goes there: {worded(next(one for one in snapshot.findings if one.address is not None)).body[0]}"
 
     def show_hint(self) -> None:
         active = self.workspace.active
@@ -167,7 +168,7 @@ class CudaviewApp(ThemedApp):
                 self._check(name)
                 method(*args)
             except CudaviewError as error:
-                self.tell(str(error), "warning")
+                self.tell(error_text(error, Face.SCREEN), "warning")
             return
         if name.startswith("focus_") and self._waiting and self._waiting[-1][0].__name__.startswith("focus_"):
             self._waiting.pop()
@@ -177,8 +178,8 @@ class CudaviewApp(ThemedApp):
             self.run_worker(self._work())
 
     def _check(self, name: str) -> None:
-        if name in ACTIONS and (reason := ACTIONS[name].why_not(self.session.tracker.state)):
-            raise CudaviewError(reason)
+        if name in ACTIONS and (refused := ACTIONS[name].refusal(self.session.latest)):
+            raise refused
 
     async def _checked(self, method: Callable[..., Awaitable[None]], args: tuple[Any, ...]) -> None:
         self._check(method.__name__)
@@ -190,7 +191,7 @@ class CudaviewApp(ThemedApp):
             method, args = self._waiting.popleft()
             await self.reported(self._checked(method, args))
             if not self._waiting and any(pane.steering for pane in panes):
-                await self.session.tracker.until(lambda snapshot: True)
+                await self.session.until(lambda snapshot: True)
         self._working = False
         for pane in panes:
             if pane.steering:  # its cursor now goes to wherever the focus really is
@@ -201,7 +202,7 @@ class CudaviewApp(ThemedApp):
         try:
             await work
         except CudaviewError as error:
-            self.tell(str(error), "warning")
+            self.tell(error_text(error, Face.SCREEN), "warning")
 
     def forget_typed_ahead(self) -> None:
         self._waiting.clear()

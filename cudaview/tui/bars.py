@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
+from cudaview.report.words import summary
 from cudaview.tui import glyphs
 from cudaview.tui.actions import ACTIONS, Action
 from cudaview.tui.pane import Look, Row, length
@@ -40,7 +41,7 @@ class Header(Bar):
         snapshot, stop = self.snapshot, self.snapshot.stop
         elapsed = (f"  {self.seconds} s" * bool(self.seconds), "muted")
         if snapshot.phase is Phase.FAILED and snapshot.failure:
-            return [(f" {glyphs.FAULT} {snapshot.failure.summary}", "faulted")]
+            return [(f" {glyphs.FAULT} {summary(snapshot.failure)}", "faulted")]
         if snapshot.phase is Phase.LOADING:
             return [(" … Loading", "bold"), elapsed]
         if snapshot.phase is Phase.RUNNING:
@@ -99,7 +100,7 @@ class Footer(Bar):
         }
         if snapshot.doomed:
             idle |= dict.fromkeys(("resume", "next", "step", "finish"), True) | {"run": False}
-        return [one for one in ACTIONS.values() if one.footer and not one.why_not(snapshot) and not idle.get(one.name)]
+        return [one for one in ACTIONS.values() if one.footer and not one.refusal(snapshot) and not idle.get(one.name)]
 
     def render_line(self, y: int) -> Strip:
         offered = self._offered()

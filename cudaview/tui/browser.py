@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from rich.cells import set_cell_size
 
+from cudaview.model.facts.common import SourceLines
 from cudaview.model.findings import Finding
 from cudaview.model.program import Place
 from cudaview.report.excerpts import source_lines
+from cudaview.report.words import summary
 from cudaview.text import counted, printable
 from cudaview.tui import glyphs
 from cudaview.tui.highlight import highlighted
@@ -74,10 +76,10 @@ class Browser(Sheet):
             glyph, roles = glyphs.SEVERITIES[one.severity]
             chosen = number == self._at
             rows.append(
-                [(glyphs.FOCUS if chosen else " ", "accent"), (f"{glyph} ", roles), (one.summary, "bold" * chosen)]
+                [(glyphs.FOCUS if chosen else " ", "accent"), (f"{glyph} ", roles), (summary(one), "bold" * chosen)]
             )
         finding = self._findings[self._at]
-        others = tuple(one for one in finding.exhibits if one.title != self._locate(finding.place).file)
+        others = tuple(one for one in finding.exhibits if not isinstance(one, SourceLines))
         details = finding_rows(replace(finding, exhibits=others), width)
         self._skipped = min(self._skipped, max(0, len(details) - height + listed + 1))
         return ([*rows, [("─" * width, "border")], *details[self._skipped :]] + [[]] * height)[:height]

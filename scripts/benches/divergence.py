@@ -9,8 +9,8 @@ from cudaview.analysis.groups import grouped
 from cudaview.dump.census import census
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
+from cudaview.model.target import Dump
 from cudaview.session.session import View
-from cudaview.session.target import Dump
 from scripts.benches.measure import (
     RUNS,
     after_key,
@@ -47,7 +47,7 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
             send = session.mi.send
             session.mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
             first = await both(session.census())
-            session.tracker.moves += 1  # as after a step
+            session.moves += 1  # as after a step
             again = await both(session.census())
             await session.show({View.GPU})
             await session.settled()

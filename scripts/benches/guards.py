@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cudaview.guard import preflight
 from cudaview.machine.local import LocalMachine
-from cudaview.session.target import Dump, Program
+from cudaview.model.target import Dump, Program
 from scripts.benches.measure import CUDAVIEW, ENV, GDB, medians, report
 from tests.conftest import GDBS, cuda_program, dump, version_of
 from tests.rig.damage import corrupted, damaged

@@ -4,10 +4,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.test_logs import SAMPLES, nvlog, text_of
+
 from cudaview.logs import stream
 from cudaview.logs.explain import findings_in
 from scripts.benches.measure import CUDAVIEW, cost, medians, report, seconds
-from tests.test_logs import SAMPLES, nvlog, text_of
 
 RECORD = re.compile(r"(\d\d):(\d\d):(\d\d):(\d{3})\|(\w{3})\|")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pexpect
 
+from cudaview.binary.tools import bundled_tools
+from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
-from cudaview.machine.tools import bundled_tools
-from cudaview.session.debugger import Debugger
 from cudaview.session.session import Session, View
 from tests.conftest import GDBS
 from tests.terminal import Terminal

@@ -8,8 +8,8 @@ from unittest import mock
 
 from cudaview.machine.link import Link
 from cudaview.machine.remote import RemoteMachine
+from cudaview.model.target import Program
 from cudaview.session.session import Motion
-from cudaview.session.target import Program
 from scripts.benches.measure import CUDAVIEW, ENV, GDB, medians, report, seconds, session_on, timed
 from tests.conftest import cuda_program
 from tests.rig.sshd import Server

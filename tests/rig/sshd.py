@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from cudaview.machine.tools import bundled_tools
+from cudaview.binary.tools import bundled_tools
 from tests.rig.toolchain import run
 
 SSHD = "/usr/sbin/sshd"

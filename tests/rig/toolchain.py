@@ -13,11 +13,12 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from cudaview.machine.tools import bundled_tools
+from cudaview.binary.tools import bundled_tools
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMOS = ROOT / "cudaview/mock/demos"
 KERNELS = ROOT / "tests/programs"
+DATA = ROOT / "tests/data"
 LIVE = ROOT / "tests/rig/live"
 CACHE = ROOT / "build/rig"
 

@@ -13,7 +13,7 @@ class Breaking(Base):
         path, _, line = location.rpartition(":")
         return [
             one
-            for one in self.session.tracker.state.breakpoints
+            for one in self.session.latest.breakpoints
             if (str(one.place.line) == line and one.place.is_in(path))
             or any(f"*{at.pc:#x}" == location for at in one.locations)
         ]
@@ -47,6 +47,6 @@ class Breaking(Base):
         await self.session.enable_breakpoint(number, on)
 
     async def toggle_launch(self) -> None:
-        on = not self.session.tracker.state.break_on_launch
+        on = not self.session.latest.break_on_launch
         await self.session.set_break_on_launch(on)
         self.app.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")

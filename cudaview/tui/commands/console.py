@@ -2,7 +2,8 @@ from __future__ import annotations
 
 from cudaview.errors import CommandError
 from cudaview.guard import commands
-from cudaview.session import console
+from cudaview.mi import console
+from cudaview.report.words import Face, error_text
 from cudaview.tui.commands.running import Running
 from cudaview.tui.panes.logs import PROMPT
 from cudaview.tui.prompt import Question
@@ -33,7 +34,7 @@ class Console(Running):
             await self.session.execute(command, body)
         except CommandError as error:
             if self.session.console.lines[-1:] != str(error).splitlines()[-1:]:  # cuda-gdb may have said it
-                self.session.console.write(f"{error}\n")
+                self.session.console.write(f"{error_text(error, Face.SCREEN)}\n")
 
     def show_completions(self, matches: list[str]) -> None:
         if len(matches) > 1:

@@ -47,7 +47,7 @@ class Focusing(Base):
             raise CommandError(f"Write {_GO_TO}.")
 
     async def toggle_host(self) -> None:
-        await (self.session.focus_host() if self.session.tracker.state.focus else self.session.focus_hardware())
+        await (self.session.focus_host() if self.session.latest.focus else self.session.focus_hardware())
 
     async def _neighbour(self, direction: int, of_lane: bool) -> None:
         snapshot = await self.session.answered()

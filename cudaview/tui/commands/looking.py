@@ -37,9 +37,8 @@ class Looking(Base):
         self.app.ask(Question("save a recipe as> ", self._then("save_recipe"), text="session.yaml"))
 
     async def save_recipe(self, path: str) -> None:
-        session = self.session
-        session.journal.save(Path(path.strip()).expanduser(), session.machine, session.target)
-        self.app.tell(f"Saved {len(session.journal.steps)} steps. To play them: cudaview run {shlex.quote(path)}")
+        steps = self.session.save_recipe(Path(path.strip()).expanduser())
+        self.app.tell(f"Saved {steps} steps. To play them: cudaview run {shlex.quote(path)}")
 
     def toggle_sass(self) -> None:
         self.workspace.source.sass = not self.workspace.source.sass

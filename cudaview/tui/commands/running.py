@@ -6,8 +6,8 @@ import time
 
 from cudaview.errors import CudaviewError
 from cudaview.model.snapshot import Phase
+from cudaview.model.target import Attach, Program
 from cudaview.session.session import Motion
-from cudaview.session.target import Attach, Program
 from cudaview.tui.commands.base import Base
 from cudaview.tui.prompt import Question
 
@@ -38,13 +38,13 @@ class Running(Base):
         session = self.session
         if self._restarting:
             return
-        if session.tracker.state.phase in (Phase.STOPPED, Phase.RUNNING) and isinstance(session.target, Program):
+        if session.latest.phase in (Phase.STOPPED, Phase.RUNNING) and isinstance(session.target, Program):
             text = "A new cuda-gdb keeps your breakpoints and watches, but this run of the program ends."
             if not await self._choose("Restart cuda-gdb", text, y="restart"):
                 return
         self._restarting = True
         try:
-            if session.machine.lost:
+            if session.link_lost:
                 with self.app.suspend():  # ssh may ask for a password
                     failure = self._reconnect()
                 if failure:
@@ -72,7 +72,7 @@ class Running(Base):
         self.app.tell(f"Saved {await self.session.save_dump(path.strip() or _dump_name())}, without global memory.")
 
     async def _may_resume(self) -> bool:
-        if not self.session.tracker.state.doomed:
+        if not self.session.latest.doomed:
             return True
         text = "A program cannot go on after this exception. cuda-gdb will kill it, and the GPU's state will be lost."
         answer = await self._choose("Kill the program?", text, d="save a dump, and stay here", y="kill it")
@@ -114,9 +114,9 @@ class Running(Base):
         self.app.forget_typed_ahead()
         if self.job:
             self.cancel_job()
-            if self.session.tracker.state.phase is not Phase.RUNNING:
+            if self.session.latest.phase is not Phase.RUNNING:
                 return
-        if self.session.tracker.state.phase is Phase.RUNNING or self.session.mi.busy:
+        if self.session.latest.phase is Phase.RUNNING or self.session.busy:
             self.app.run_worker(self.app.reported(self.session.interrupt()))
             if self.session.interrupts > 1:
                 self.app.tell("It has not stopped yet. If it never does, R restarts cuda-gdb.", "warning")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from cudaview.analysis.filters import EXAMPLE as FILTERS
 from cudaview.analysis.filters import Filter
-from cudaview.analysis.numbers import number_in
 from cudaview.errors import CommandError
 from cudaview.model.arrays import EXAMPLE, Array, Extremes
 from cudaview.model.gpu import Dim3
+from cudaview.model.numbers import number_in
 from cudaview.model.snapshot import Phase
+from cudaview.report.words import summary
 from cudaview.text import counted
 from cudaview.trace.follow import trace_warp
 from cudaview.tui.commands.base import Base
@@ -28,7 +29,7 @@ class Surveying(Base):
     # Values in many threads
 
     def ask_block_watch(self) -> None:
-        newest = "".join(self.session.reader.watches[-1:])
+        newest = "".join(self.session.watches[-1:])
         self.app.ask(Question("in the whole block> ", self._then("block_watch"), "an expression", newest))
 
     def ask_find(self) -> None:
@@ -43,7 +44,7 @@ class Surveying(Base):
     async def _collect(self, expression: str, finding: bool) -> None:
         await self.session.settled()
         pane, done, unknown = self.workspace.values, 0, 0
-        pane.begin(expression, finding, self.session.tracker.state.stop)
+        pane.begin(expression, finding, self.session.latest.stop)
         self.workspace.choose("values")
         async for warp, values, total in self.session.thread_values(
             f"!!({expression})" if finding else expression, finding
@@ -81,9 +82,9 @@ class Surveying(Base):
     async def _verdict(self) -> None:
         self.app.tell("Counting the threads…")
         await self.session.census()
-        if found := self.session.tracker.conclusions:
+        if found := self.session.conclusions:
             self.workspace.choose("findings")
-            self.app.tell(found[0].summary)
+            self.app.tell(summary(found[0]))
             return
         self.workspace.choose("places")
         again = "" if self.session.snapshot.is_dump else " To look for a spin, continue and interrupt twice."
@@ -107,7 +108,7 @@ class Surveying(Base):
 
         pane = self.workspace.memory
         array, pages = pane.array, pane.pages
-        if not array or self.session.tracker.state.phase is not Phase.STOPPED:
+        if not array or self.session.latest.phase is not Phase.STOPPED:
             return
         try:
             for page in pane.missing_pages():

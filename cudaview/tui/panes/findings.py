@@ -2,19 +2,20 @@ from __future__ import annotations
 
 from cudaview.model.findings import Finding
 from cudaview.model.snapshot import Snapshot
-from cudaview.report.report import sentences, times
+from cudaview.report.words import Face, worded
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane, Row, wrapped
 
 
 def finding_rows(finding: Finding, width: int) -> list[Row]:
     glyph, roles = glyphs.SEVERITIES[finding.severity]
-    first, *rest = wrapped(finding.summary + times(finding), width - 4, "bold") or [[]]
+    words = worded(finding, Face.SCREEN)
+    first, *rest = wrapped(words.headline, width - 4, "bold") or [[]]
     rows: list[Row] = [[(f" {glyph} ", roles), *first], *([("   ", ""), *row] for row in rest)]
-    for sentence in sentences(finding):
+    for sentence in words.body:
         rows += wrapped(sentence, width - 1, "", "   ")
-    rows += wrapped(finding.fix, width - 1, "accent", "   ")
-    for title, lines in finding.exhibits:
+    rows += wrapped(words.fix, width - 1, "accent", "   ")
+    for title, lines in words.exhibits:
         rows += [[(f"   {title}", "muted bold")], *([(f"     {line}", "muted")] for line in lines)]
     return rows
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from pathlib import PurePosixPath
 
-from cudaview.analysis.frames import is_library
+from cudaview.model.frames import is_library
 from cudaview.model.program import Place
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Look, Pane, Row, length

@@ -1,0 +1,1 @@
+"""Compiled GPU code: ELF files, cubins, line tables, SASS and names."""

@@ -1,0 +1,86 @@
+"""Where a thread can go from an instruction, within its function."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from cudaview.binary import sass
+from cudaview.model.program import SASS_BYTES, Instruction
+
+
+class Flow:
+    def __init__(self, listing: Sequence[Instruction]) -> None:
+        self.text = {one.place.pc: one.text for one in listing if one.place.pc is not None}
+        self.entry = min(self.text, default=0)
+        self._reached: dict[int, frozenset[int] | None] = {}
+
+    def name(self, pc: int) -> str:
+        return sass.decoded(self.text.get(pc, "")).name
+
+    def _after(self, pc: int) -> list[int] | None:
+        guard, name, modifiers, operands = sass.decoded(self.text[pc])
+        onward = [pc + SASS_BYTES] if pc + SASS_BYTES in self.text else []
+        if name in ("BRX", "JMX", "BRXU", "JMXU"):
+            return None
+        if name in ("EXIT", "RET"):
+            return onward if guard or any(re.fullmatch(r"!?U?P\d", one) for one in operands) else []
+        if name in ("BRA", "JMP") or (name == "WARPSYNC" and len(operands) > 1):
+            # A target is an offset into the function, or in a relocated image an address.
+            goal = int(operands[-1], 16) if operands and re.fullmatch("0x[0-9a-f]+", operands[-1]) else -1
+            if (goal := goal if goal in self.text or goal < 0 else self.entry + goal) not in self.text:
+                return None
+            return [goal] + onward * bool(guard or len(operands) > 1 or set(modifiers) - {"U"})
+        return onward
+
+    def reached(self, start: int, stops: Callable[[int], bool] | None = None) -> frozenset[int] | None:
+        """Every instruction that can come next, `start` too. None if a jump's target is not known."""
+        if stops is None and start in self._reached:
+            return self._reached[start]
+        found, waiting = {start}, [start]
+        while waiting and start in self.text:
+            pc = waiting.pop()
+            if (following := [] if stops and stops(pc) else self._after(pc)) is None:
+                break
+            waiting += set(following) - found
+            found.update(following)
+        else:
+            if start in self.text:
+                return frozenset(found) if stops else self._reached.setdefault(start, frozenset(found))
+        return None
+
+    def _leading_to(self, end: int, among: frozenset[int]) -> set[int]:
+        before = defaultdict(list)
+        for pc in among:
+            for following in self._after(pc) or ():
+                before[following].append(pc)
+        found: set[int] = set()
+        waiting = [end]
+        while waiting:
+            new = set(before[waiting.pop()]) - found
+            found |= new
+            waiting += new
+        return found
+
+    def between(self, start: int, end: int) -> set[int] | None:
+        """What may have run after `start`, before a thread first came to `end`. None if that cannot be told."""
+        if start == end:
+            return set()
+        reached = self.reached(start, lambda pc: pc == end)
+        if not reached or end not in reached:
+            return None
+        return self._leading_to(end, reached - {end}) - {start}
+
+    def loop(self, pc: int) -> frozenset[int]:
+        """The instructions on any way from `pc` back to itself."""
+        return frozenset(self._leading_to(pc, self.reached(pc) or frozenset()))
+
+    def is_barrier(self, pc: int) -> bool:
+        return sass.is_block_barrier(self.text.get(pc, ""))
+
+    def barrier_at(self, pc: int) -> int | None:
+        """The block-wide barrier that a thread stands at. __syncthreads() can begin with a WARPSYNC."""
+        if sass.lane_mask(self.text.get(pc, "")) == 0xFFFFFFFF:
+            pc += SASS_BYTES * (1 + (self.name(pc + SASS_BYTES) == "NOP"))
+        return pc if self.is_barrier(pc) else None

@@ -1,0 +1,1 @@
+"""The facts of a stopped program, as cuda-gdb gives them."""

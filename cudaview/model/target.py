@@ -1,0 +1,31 @@
+"""What is to be debugged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Program:
+    path: str
+    args: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = ""
+
+
+@dataclass(frozen=True)
+class Dump:
+    path: str
+    host_core: str = ""
+    program: str = ""  # gives the host core its symbols
+    unpacked: str = ""  # a copy to open in its place
+
+
+@dataclass(frozen=True)
+class Attach:
+    pid: int
+    path: str = ""  # its program, if that can be read
+
+
+Target = Program | Dump | Attach

@@ -1,0 +1,75 @@
+"""A finding or an error in words. Text, Markdown, JSON and the screen all start from here."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cudaview.errors import CudaviewError
+from cudaview.model.claims import Sure
+from cudaview.model.findings import Finding
+from cudaview.report.wording import Block, Face, block, instruction, sentence
+from cudaview.text import numbered
+
+__all__ = ["Face", "Words", "error_text", "summary", "worded"]
+
+_NAMED_INPUTS = 3
+
+
+class Sentence(NamedTuple):
+    text: str
+    sure: Sure
+
+
+class Words(NamedTuple):
+    summary: str
+    times: int
+    claims: tuple[Sentence, ...]
+    origin: str  # the ranks and the files that it comes from
+    exhibits: tuple[Block, ...]
+    fix: str
+
+    @property
+    def headline(self) -> str:
+        return f"{self.summary} ({self.times:,} times)" if self.times > 1 else self.summary
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        return tuple(claim.text for claim in self.claims if claim.sure is not Sure.LIKELY)
+
+    @property
+    def inferred(self) -> tuple[str, ...]:
+        return tuple(claim.text for claim in self.claims if claim.sure is Sure.LIKELY)
+
+    @property
+    def body(self) -> list[str]:
+        """The sentences under the headline. One that could be wrong is marked."""
+        said = [f"Inferred: {text}" if sure is Sure.LIKELY else text for text, sure in self.claims]
+        return [*said, self.origin] if self.origin else said
+
+
+def summary(finding: Finding) -> str:
+    return finding.summary or sentence(finding.what)
+
+
+def worded(finding: Finding, face: Face = Face.REPORT) -> Words:
+    claims = [Sentence(text, Sure.SEEN) for text in finding.evidence]  # TRANSITIONAL
+    claims += [Sentence(sentence(claim.fact), claim.sure) for claim in finding.claims]
+    claims += [Sentence(text, Sure.LIKELY) for text in finding.inferred]  # TRANSITIONAL
+    fix = " ".join(filter(None, (finding.fix, *(instruction(advice, face) for advice in finding.advice))))
+    exhibits = tuple(map(block, finding.exhibits))
+    return Words(summary(finding), finding.count, tuple(claims), _origin(finding), exhibits, fix)
+
+
+def error_text(error: CudaviewError, face: Face) -> str:
+    advice = instruction(error.advice, face) if error.advice else ""
+    return f"{error} {advice}".rstrip()
+
+
+def _origin(finding: Finding) -> str:
+    sources = []
+    if finding.ranks:
+        sources.append(numbered("rank", finding.ranks))
+    if finding.inputs:
+        files, more = ", ".join(finding.inputs[:_NAMED_INPUTS]), len(finding.inputs) - _NAMED_INPUTS
+        sources.append(f"{files} and {more} more" if more > 0 else files)
+    return f"From {', in '.join(sources)}." if sources else ""

@@ -1,0 +1,321 @@
+"""Values in every lane, threads by place, memory, verdicts and traces."""
+
+import asyncio
+import json
+import math
+import struct
+
+import numpy as np
+import pytest
+
+from cudaview.analysis.groups import grouped
+from cudaview.analysis.patterns import pattern
+from cudaview.analysis.spin import only_polls
+from cudaview.analysis.verdicts import verdicts
+from cudaview.binary.code import Code
+from cudaview.binary.flow import Flow
+from cudaview.cli.main import main
+from cudaview.dump.census import census
+from cudaview.dump.gpu import GpuDump
+from cudaview.dump.sections import Sections
+from cudaview.errors import CommandError, CudaviewError
+from cudaview.model.arrays import Array, Extremes
+from cudaview.model.gpu import Dim3
+from cudaview.model.program import Variable
+from cudaview.model.target import Dump, Program
+from cudaview.session import arrays
+from cudaview.session.session import Motion
+from cudaview.trace import follow
+from cudaview.trace.recorder import Recorder
+from cudaview.trace.timeline import Timeline
+from tests.conftest import dump, need
+from tests.rig import scenarios, toolchain
+from tests.rig.cubin import Cubin
+from tests.rig.live.coredump import captured
+from tests.rig.live.machine import Machine
+from tests.session.test_contract import stopped_at
+from tests.terminal import CTRL_C, DOWN, ENTER, Terminal
+
+BUFFER, VERSION_1 = 0x7F39_0000_0000, toolchain.DATA / "traces" / "version-1.trace"
+
+
+def judged(state, folder):
+    state.write(folder / "gpu.core")
+    threads = census(GpuDump(Sections.mapped(str(folder / "gpu.core"))))
+    assert sum(group.threads for group in grouped(threads)) == sum(
+        len(w.lanes) for b in state.blocks for w in b.warps.values()
+    )
+    return verdicts(threads)
+
+
+def moments(source, kernel, n, first):
+    """The GPU's states as it runs, with one warp always as far ahead of the other as it can be."""
+    need("nvcc")
+    cubin, gpu = Cubin.compile(source), Machine()
+    gpu.memory[BUFFER] = bytearray(4096)
+    gpu.launch(cubin, cubin.entry(kernel), 1, 64, struct.pack("<Qi", BUFFER, n))
+    while ready := [warp for warp in gpu.warps.values() if warp.ready]:
+        gpu.step(ready[first])
+        assert not gpu.faulted, cubin.code[ready[first].error_pc]
+        if any(
+            lane.wait.startswith(("BAR", "WARP")) or "SYNC" in cubin.code[lane.pc].text
+            for w in gpu.warps.values()
+            for lane in w.lanes.values()
+        ):
+            yield captured(gpu)
+
+
+@pytest.mark.parametrize("first", [0, -1])
+@pytest.mark.parametrize("kernel", ["slow_half", "tree", "late_voters", "half_mask", "two_phases"])
+def test_no_moment_of_a_healthy_kernel_gets_a_verdict(tmp_path, kernel, first):
+    states = list(moments(toolchain.KERNELS / "healthy.cu", kernel, 2, first))
+    assert len(states) > 10
+    assert [found for state in states[:: 1 + len(states) // 150] for found in judged(state, tmp_path)] == []
+
+
+@pytest.mark.parametrize(
+    ("kernel", "id"), [("early_return", "exited-before-barrier"), ("early_vote", "exited-before-collective")]
+)
+def test_lanes_that_exit_early_get_only_a_warning(tmp_path, kernel, id):
+    found = [
+        one for state in moments(toolchain.KERNELS / "healthy.cu", kernel, 20, -1) for one in judged(state, tmp_path)
+    ]
+    assert {(one.id, one.severity.value) for one in found} == {(id, "warning")}
+
+
+@pytest.mark.parametrize("flags", [("-G",), ("-O3", "-lineinfo")], ids=["G", "O3"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
+def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
+    need("nvcc")
+    broken, healthy = (
+        Cubin.compile(path, arch, flags) for path in (toolchain.DEMOS / "reduce.cu", toolchain.KERNELS / "healthy.cu")
+    )
+
+    def halves(cubin, kernel, line):
+        lanes = [cubin.pc(kernel, r"BAR\.SYNC"), cubin.pc(kernel, r"LDG?\.E", line)] * 16
+        return scenarios.standing(cubin, kernel, {0: lanes, 1: lanes})
+
+    def polls(cubin, kernel, line):
+        flow = Flow(Code(iter([cubin.relocated])).listing(cubin.entry(kernel)))
+        loads = [pc for pc in flow.text if cubin.code[pc].line == line and flow.name(pc) in ("LD", "LDG")]
+        return any(only_polls(flow, flow.loop(pc)) for pc in loads)
+
+    said = [one.summary for one in judged(halves(broken, "reduce", 10), tmp_path)]
+    if (arch, flags[0]) == ("sm_100", "-O3"):  # its barrier has a guard, so a thread that stands there need not wait
+        assert said == []
+        return
+    assert said == ["32 of 64 threads of block (0,0,0) wait at reduce.cu:7; the other 32 are at reduce.cu:10"]
+    assert (
+        judged(halves(healthy, "slow_half", 5), tmp_path)
+        == judged(halves(healthy, "named_barriers", 56), tmp_path)
+        == ()
+    )
+    assert [polls(broken, "reduce", 10), polls(healthy, "slow_half", 5), polls(healthy, "chase", 61)] == [
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("scenario", ["fault", "fault-exited"])
+def test_waiting_for_a_warp_that_faulted_is_no_verdict(scenario):
+    assert verdicts(census(GpuDump(Sections.mapped(dump(scenario)[0])))) == ()
+
+
+async def sampled(session, id):
+    """Interrupts until the kernel has got as far as that finding."""
+    while id not in [one.id for one in session.snapshot.findings]:
+        await session.resume(Motion.CONTINUE)
+        await asyncio.sleep(0.25)  # lets the warps move; the loop does not rely on it
+        await session.interrupt()
+        await session.next_stop()
+        await session.census()
+    return next(one for one in session.snapshot.findings if one.id == id)
+
+
+async def test_a_divergent_barrier_and_its_spin(demo):
+    session = await stopped_at(demo, "reduce.cu:7", "reduce")
+    assert (await sampled(session, "spin")).place.line == 10
+    barrier = session.snapshot.findings[0]
+    assert (barrier.summary, barrier.count) == (
+        "128 of 256 threads of block (0,0,0) wait at reduce.cu:7; the other 128 are at reduce.cu:10",
+        2,
+    )
+    assert sorted((one.threads, one.place.line, one.who) for one in session.snapshot.groups) == [
+        (256, 7, "blocks 0-1: threads 0-254 by 2"),
+        (256, 10, "blocks 0-1: threads 1-255 by 2"),
+    ]
+
+
+async def test_a_mask_that_names_absent_lanes(demo):
+    session = await stopped_at(demo, "ballot.cu:7", "ballot")
+    await session.focus_hardware(lane=3)
+    finding = await sampled(session, "mask-mismatch")
+    assert (finding.lanes, finding.place.file_line) == (tuple(range(16, 32)), "ballot.cu:7")
+    assert await session.evaluate("threadIdx.x") == str(session.snapshot.focus.thread.x)
+
+
+async def test_a_hung_dump_gets_the_same_verdict_from_cuda_gdb(gdb, open_session):
+    path = dump("hang")[0]
+    session = await open_session(gdb, Dump(path))
+    await session.census()
+    assert session.snapshot.findings[0].summary == verdicts(census(GpuDump(Sections.mapped(path))))[0].summary
+
+
+async def test_a_live_fault_is_traced_to_its_lane(demo):
+    session = await demo("gather")
+    await session.move(Motion.RUN)
+    await session.settled()
+    await session.census()
+    finding = session.snapshot.findings[0]
+    assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
+    assert "rests only on its address standing apart" in finding.evidence[1]
+    assert await session.evaluate("threadIdx.x") == "96"
+    for _ in range(2):
+        assert (await session.focus_fault()).thread == Dim3(101)
+        await session.settled()
+
+
+async def test_values_in_a_block_and_finding_threads(demo):
+    session = await stopped_at(demo, "gather.cu:11")
+    focus = await session.focus_thread(Dim3(1), Dim3(7))
+    in_block = [one.value async for _, values, _ in session.thread_values("i") for one in values.values()]
+    assert in_block == [str(i) for i in range(256, 512)]
+    holds = session.thread_values("!!(index > 1024)", whole_kernel=True)
+    assert [
+        (warp.block, lane) async for warp, values, _ in holds for lane in values if values[lane].value == "true"
+    ] == [(Dim3(1), 5)]
+    assert (session.latest.focus, await session.evaluate("i")) == (focus, "263")
+
+
+async def test_lanes_in_another_function_have_no_value(demo):
+    session = await stopped_at(demo, "ballot.cu:7", "ballot")
+    await sampled(session, "mask-mismatch")
+    await session.focus_hardware(lane=20)
+    await session.settled()
+    values = await session.lane_values("lane")
+    assert (values[3].value, values[3].error, values[31].value) == ("in another function", True, "31")
+
+
+@pytest.mark.parametrize(
+    ("values", "words", "marks"),
+    [
+        (["7"] * 32, "uniform 7", {}),
+        ([hex(0x7F0000000000 + 4 * n) for n in range(32)], "stride +4", {}),
+        (["0", "1"] * 16, "2 values", {}),
+        ([*map(str, range(31)), "536870912"], "stride +1, 1 outlier", {31: "outlier"}),
+        (["nan(0x400000)", "-inf", *["0.5"] * 30], "uniform 0.5, 1 NaN, 1 Inf", {0: "NaN", 1: "Inf"}),
+        ([str(n * n) for n in range(32)], "0 to 961", {}),
+        (["<optimized out>"] * 32, "no values", {}),
+    ],
+)
+def test_patterns(values, words, marks):
+    assert pattern({lane: Variable("x", text) for lane, text in enumerate(values)})[:2] == (words, marks)
+
+
+async def test_arrays(demo, tmp_path):
+    session = await stopped_at(demo, "gather.cu:16", blocks=1)
+    tile, halves = [await session.locate_array(Array.parse(text)) for text in ("tile 16x16", "table half 4")]
+    assert (tile.space, tile.element, (await arrays.values(session, tile, 1, 2)).tolist()) == (
+        "shared",
+        "float",
+        [3.5, 7],
+    )
+    assert (await arrays.values(session, halves, 0, 9)).tobytes() == struct.pack("<2f", 0, 0.5)
+    assert (await arrays.values(session, await session.locate_array(Array.parse("table bfloat16 4")), 3, 1))[0] == 0.5
+    await arrays.save(session, await session.locate_array(Array.parse("indices 2x128")), tmp_path / "a.npy")
+    assert (np.load(tmp_path / "a.npy") == (7 * np.arange(256) % 1024).reshape(2, 128)).all()
+    with pytest.raises(CommandError):
+        await arrays.save(session, await session.locate_array(Array.parse("table 99999")), tmp_path / "b.npy")
+    assert [path.name for path in tmp_path.glob("*npy*")] == ["a.npy"]
+
+
+async def test_local_and_constant_memory(gdb, open_session):
+    need("nvcc", "g++")
+    session = await open_session(gdb, Program(str(toolchain.cuda_program(toolchain.KERNELS / "spaces.cu"))))
+    await session.add_breakpoint("spaces.cu:8")
+    await session.move(Motion.RUN)
+    await session.focus_hardware(lane=5)
+    own = await session.locate_array(Array("own"))
+    assert (own.space, (await arrays.values(session, own, 0, 4)).tolist()) == ("local", [5, 6, 7, 8])
+    weights = await session.locate_array(Array("weights"))
+    assert (weights.space, (await arrays.values(session, weights, 0, 4)).tolist()) == ("constant", [3, 1, 4, 1])
+
+
+def test_extremes_leave_out_what_is_not_finite():
+    arrays.include(extremes := Extremes(), np.array([1, math.nan, -math.inf, -2], "f2"))
+    assert str(extremes) == "min -2, max 1, 1 NaN, 1 Inf"
+
+
+@pytest.mark.parametrize(("kernel", "line", "id"), [("reduce", 4, "divergent-barrier"), ("ballot", 3, "mask-mismatch")])
+async def test_tracing_a_warp_into_a_hang(demo, tmp_path, kernel, line, id):
+    session = await stopped_at(demo, f"{kernel}.cu:{line}", kernel, blocks=1)
+    recorder = Recorder(session, str(tmp_path / "t"))
+    await session.watch("threadIdx.x")
+    assert "did not finish" in await follow.trace_warp(session, 50)
+    timeline = Timeline.load(tmp_path / "t")  # while it is still open, as after a kill
+    recorder.close()
+    last = timeline.steps[-1]
+    assert (last.here.line, last.mask, timeline.findings[len(timeline.steps) - 1][0].id) == (7, 0xFFFFFFFF, id)
+    assert timeline.steps[0].watches["threadIdx.x"][9] == "9" and "sync" in timeline.sources[last.here.file][7]
+
+
+def test_a_trace_of_version_1_replays(tmp_path, capsys):
+    (cut := tmp_path / "cut").write_bytes(VERSION_1.read_bytes() + b'{"type":"step","wh')
+    with Terminal("replay", cut, size=(80, 24), env={"PATH": ""}) as terminal:
+        terminal.see("step 1 of", "1 record of this trace could not be read", "verdict at step").send("l").see(
+            "step 2 of"
+        )
+        terminal.send("d").see("lanes 16-31 at ballot.cu:8").send("v").see(
+            r"mask +(■{8} ){4}",
+            r"active +(■{8} ){2}(·{8} ){2}",
+            "names 32 lanes",
+            "__ballot_sync",
+            "of 256 threads wait",
+        )
+        terminal.send("n").see("warp 2 of 8").send("g").see("step 1 of")
+        assert terminal.send("q").wait_for_exit() == 0
+    assert main(["explain", str(VERSION_1), "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["findings"][0]["lanes"] == list(range(16, 32))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "not a trace"), ('{"format":"cudaview-trace","version":2}', "Upgrade")]
+)
+def test_what_is_no_trace(tmp_path, text, message):
+    (tmp_path / "t").write_text(text)
+    with pytest.raises(CudaviewError, match=message):
+        Timeline.load(tmp_path / "t")
+
+
+def test_recording_never_replaces_another_file(tmp_path, capsys):
+    (tmp_path / "app").write_text("precious")
+    assert main(["demo", "--record", str(tmp_path / "app")]) == 2
+    assert (tmp_path / "app").read_text() == "precious" and "is not a trace" in capsys.readouterr().err
+
+
+def test_the_screen_surveys_a_fault():
+    with Terminal("demo") as terminal:
+        terminal.see("int main").send("r").see(r"32 ✖▶ 3", r"221,152 +15").send("windex\r").see(
+            "536870912 ◂ outlier", "1 outlier"
+        )
+        terminal.click("Places").see(r"32 x faulted +gather.cu:3 < gather.cu:13 ◂ rare").send(DOWN + ENTER).see("▶15")
+        terminal.send("Ffaulted\r").see("1 of 108: faulted").send("F\x15\re").see("108 of 108", "SM 1 warp 3")
+        terminal.send("<=index > 1024\r").see(r"holds in 1", r"thread \(101,0,0\) *\n").escape().see("Cancelled")
+        terminal.send(ENTER).see("warp 3 lane 5").send("gblock 1 thread 0\rW\x15i\r")
+        terminal.see(r"i: stride \+1, no value in 32", "256 threads")
+        terminal.send("mtable 32x32\r").see("min 0, max 511.5, 0 NaN", r"1 +16 +16.5").send(ENTER).see("░░░░")
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "later"),
+    [
+        ("divergent-barrier", "16 of 256 threads", "128 of 256 threads"),
+        ("mask-mismatch", "names 32 lanes", r"\d\d+ times"),
+    ],
+)
+def test_both_hangs_play_in_the_demo(name, verdict, later):
+    with Terminal("demo", name) as terminal:
+        terminal.see("int main").send("Lr").see("Kernel launched").send("A").see("Press H", verdict)
+        terminal.send("H").see("h/l step", verdict).send("g").see("step 1 of").send("q").see("Devices")
+        terminal.send("c").see("▶ Running").send(CTRL_C).see("Interrupted", later)

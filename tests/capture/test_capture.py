@@ -1,0 +1,125 @@
+"""catch and snap, against the mock driver, which follows NVIDIA's manual on dumps."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from cudaview.capture.settings import dump_environment
+from cudaview.guard import variables
+from cudaview.machine.local import LocalMachine
+from tests.conftest import cuda_program, dump, need
+from tests.rig import toolchain
+from tests.terminal import Terminal
+
+CUDAVIEW = (sys.executable, "-m", "cudaview")
+
+
+def cudaview(folder, *argv, **options):
+    done = subprocess.run(
+        [*CUDAVIEW, argv[0], "--json", *map(str, argv[1:])], cwd=folder, capture_output=True, text=True, **options
+    )
+    return done.returncode, json.loads(done.stdout)["findings"] if done.stdout else [], done.stderr
+
+
+def test_a_crash_is_explained_with_its_rank(tmp_path):
+    job = f"RANK=0 {cuda_program('gather')} 1 & RANK=1 {cuda_program('gather')} 2; status=$?; wait; exit $status"
+    status, (finding,), output = cudaview(tmp_path, "catch", "sh", "-c", job)
+    assert (status, finding["line"], finding["thread"], finding["ranks"]) == (128 + signal.SIGABRT, 3, [101, 0, 0], [1])
+    assert "status 0" in output and "coredump: All done" in output
+    assert sorted(path.suffix for path in tmp_path.glob("cudaview-dumps/*/*")) == [".log", ".rank1"]
+
+
+def test_a_healthy_job_is_left_as_it_is(tmp_path):
+    done = subprocess.run(
+        [*CUDAVIEW, "catch", "sh", "-c", "cat; echo --json >&2"], cwd=tmp_path, input=b"\xff", capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr, list(tmp_path.glob("cudaview*"))) == (
+        0,
+        b"\xff",
+        b"--json\n",
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "why"),
+    [
+        ("kill -SEGV $$", 139, "crash on the host"),
+        ("kill -KILL $$", 137, "from outside"),
+        ("echo 'CUDA out of memory' >&2; exit 3", 3, "ran out of GPU memory"),
+        ("echo 'CUDA error: an illegal memory access was encountered' >&2; exit 1", 1, "may not pass variables on"),
+    ],
+)
+def test_why_there_is_no_dump(tmp_path, script, status, why):
+    got, findings, _ = cudaview(tmp_path, "catch", "sh", "-c", script)
+    assert (got, findings[-1]["id"]) == (status, "no-dump") and why in findings[-1]["evidence"][0]
+
+
+def test_signals_are_passed_on(tmp_path):
+    job = ["sh", "-c", "trap 'exit 7' TERM; echo ready >&2; while :; do sleep 0.05; done"]
+    with subprocess.Popen(
+        [*CUDAVIEW, "catch", *job], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stderr.readline()
+        process.terminate()
+        assert process.wait() == 7
+
+
+def test_it_waits_for_a_worker_that_outlives_its_launcher(tmp_path):
+    os.mkfifo(go := tmp_path / "go")
+    worker = (
+        f'exec 3>"${{CUDA_COREDUMP_FILE%/*}}/core.n.1"; head -c 999 $0 >&3; (read _ <{go}; '
+        "tail -c +1000 $0 >&3) & exit 1"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [*CUDAVIEW, "catch", "--json", "sh", "-c", worker, dump("fault")[0]], cwd=tmp_path, **pipes
+    ) as process:
+        assert "waiting until" in process.stderr.readline()
+        go.write_text("\n")
+        assert [one["id"] for one in json.load(process.stdout)["findings"]] == ["warp-illegal-address"]
+
+
+@pytest.mark.parametrize("cuda", [(), (12, 2), (12, 4), (12, 8), (13, 0)])
+@pytest.mark.parametrize("memory", [False, True])
+def test_the_variables_suit_the_driver(tmp_path, cuda, memory):
+    env = dump_environment({variables.LIGHTWEIGHT: "1", variables.FLAGS: "log_only"}, str(tmp_path), cuda, memory)
+    assert list(variables.findings(LocalMachine(), env, cuda, launching=False)) == []
+    assert ("skip_global_memory" in env.get(variables.FLAGS, "") or variables.LIGHTWEIGHT in env) is not memory
+
+
+def test_under_the_sanitizer(tmp_path):
+    (tool := tmp_path / "compute-sanitizer").write_text(
+        f'#!/bin/sh\ncp {toolchain.DATA}/logs/memcheck.log "$8"; exit 1\n'
+    )
+    tool.chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert cudaview(tmp_path, "catch", "--sanitizer", "memcheck", "true", env=env)[1][0]["id"] == "invalid-read"
+
+
+@pytest.fixture
+def hung(tmp_path):
+    need("nvcc", "g++")
+    env = os.environ | {variables.TRIGGERED: "1", variables.PIPE: "pipe.%t", variables.FILE: "my core.%t.%p"}
+    program = toolchain.cuda_program(toolchain.ROOT / "examples/spin.cu")
+    with subprocess.Popen([program], cwd=tmp_path, env=env, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+        process.kill()
+
+
+def test_snap_asks_before_it_ends_a_job(hung):
+    status, _, said = cudaview("/", "snap", hung.pid, stdin=subprocess.DEVNULL)
+    assert (status, hung.poll()) == (2, None) and "add --yes" in said
+    with Terminal("snap", hung.pid) as terminal:
+        terminal.see(f"ends process {hung.pid}").send("y\r").see("holds no exception", r"32 +waiting +spin.cu:8")
+    assert hung.wait() == -signal.SIGABRT
+
+
+def test_snap_of_a_process_that_cannot_dump():
+    status, _, said = cudaview("/", "snap", os.getpid())
+    assert status == 2 and "cudaview catch" in said

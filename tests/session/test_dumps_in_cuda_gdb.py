@@ -1,0 +1,95 @@
+"""GPU dumps under real cuda-gdb."""
+
+import shutil
+from collections import Counter
+
+import pytest
+
+from cudaview.errors import CommandError
+from cudaview.model.gpu import Dim3, LaneState
+from cudaview.model.target import Dump
+from cudaview.session.session import Motion
+from tests.conftest import cuda_program, dump
+from tests.rig import toolchain
+
+
+def faulted(snapshot):
+    return {(sm.device, sm.index): sm.faulted for sm in snapshot.sms if sm.faulted}
+
+
+def states(warp):
+    return Counter(lane.state for lane in warp.lanes)
+
+
+async def test_fault(gdb, open_session):
+    path, truth = dump("fault")
+    session = await open_session(gdb, Dump(path))
+    snapshot = session.snapshot
+    assert (str(snapshot.stop), hex(snapshot.error_place.pc)) == (
+        "Warp Illegal Address at gather.cu:3",
+        truth["error_pc"],
+    )
+    assert faulted(snapshot) == {(0, truth["sm"]): 1 << truth["warp_in_block"]}
+    assert (states(snapshot.warps[0]), snapshot.threads) == ({LaneState.WAITING: 32}, ())
+    assert (await session.lane_values("index"))[truth["outlier_lane"]].value == str(truth["index"])
+    for refused in (session.move(Motion.RUN), session.add_breakpoint("gather"), session.focus_host()):
+        with pytest.raises(CommandError, match="dump"):
+            await refused
+
+
+async def test_eight_devices(gdb, open_session):
+    path, truth = dump("fault-8gpu")
+    snapshot = (await open_session(gdb, Dump(path))).snapshot
+    assert (len(snapshot.devices), {sm.device for sm in snapshot.sms}) == (8, {truth["device"]})
+    assert faulted(snapshot) == {(truth["device"], truth["sm"]): 1 << truth["warp_in_block"]}
+
+
+async def test_exited_lanes_short_blocks_and_a_second_fault(gdb, open_session):
+    session = await open_session(gdb, Dump(dump("ragged")[0]))
+    assert faulted(session.snapshot) == {(0, 1): 1 << 1, (0, 3): 1 << 5}
+    assert states(session.snapshot.warps[7]) == {LaneState.WAITING: 16, LaneState.UNUSED: 16}
+    assert (await session.focus_fault()).lane == 4
+    warp = (await session.settled()).warp
+    assert (states(warp), warp.lanes[0].thread) == ({LaneState.EXITED: 4, LaneState.FAULTED: 28}, Dim3(160))
+    with pytest.raises(CommandError, match="lane 0"):  # cuda-gdb would go to another warp's
+        await session.focus_hardware(lane=0)
+    assert set(await session.lane_values("index")) == set(range(4, 32))
+    assert (await session.focus_fault()).sm == 1
+
+
+async def test_optimised_code_has_the_fault_and_the_frame_on_different_lines(gdb, open_session):
+    path, truth = dump("optimised")
+    snapshot = (await open_session(gdb, Dump(path))).snapshot
+    assert (snapshot.place.line, snapshot.frame.line) == (truth["caller_line"], truth["halt_line"])
+    assert "halted at inlined.cu:15" in " ".join(snapshot.findings[0].evidence)
+
+
+async def test_without_lines_there_is_sass(gdb, open_session):
+    snapshot = (await open_session(gdb, Dump(dump("no-lines")[0]))).snapshot
+    assert next(one.text for one in snapshot.instructions if one.place.pc == snapshot.place.pc).startswith("LDG")
+    assert "-lineinfo" in snapshot.findings[0].fix
+
+
+async def test_an_assert_is_a_fault_though_cuda_gdb_gives_it_no_name(gdb, open_session):
+    assert str((await open_session(gdb, Dump(dump("assert")[0]))).snapshot.stop) == "Warp Assert at gather.cu:3"
+
+
+async def test_a_hang_is_no_fault(gdb, open_session):
+    snapshot = (await open_session(gdb, Dump(dump("hang")[0]))).snapshot
+    assert (snapshot.fault, states(snapshot.warp)) == (None, {LaneState.WAITING: 16, LaneState.ACTIVE: 16})
+
+
+async def test_with_a_host_core_in_a_folder_with_spaces(gdb, open_session, tmp_path):
+    program, folder = cuda_program("gather"), tmp_path / "my dumps"
+    toolchain.run(
+        gdb, "-nx", "-batch", "-ex", "break gather.cu:27", "-ex", "run 2", "-ex", f"gcore {tmp_path}/host", program
+    )
+    folder.mkdir()
+    target = Dump(str(shutil.copy(dump("fault")[0], folder)), str(shutil.copy(tmp_path / "host", folder)), program)
+    session = await open_session(gdb, target)
+    on_device = await session.evaluate("index")
+    assert session.snapshot.frame.function == "fetch"
+    await session.focus_host()
+    assert ((await session.settled()).frame.function, await session.evaluate("n")) == ("main", "512")
+    await session.focus_hardware()
+    assert await session.evaluate("index") == on_device
