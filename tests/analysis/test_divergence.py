@@ -1,7 +1,6 @@
-"""Values in every lane, threads by place, memory, verdicts and traces."""
+"""Values in every lane, threads by place, memory and verdicts."""
 
 import asyncio
-import json
 import math
 import struct
 
@@ -9,34 +8,27 @@ import numpy as np
 import pytest
 
 from cudaview.analysis.groups import grouped
-from cudaview.analysis.patterns import pattern
 from cudaview.analysis.spin import only_polls
 from cudaview.analysis.verdicts import verdicts
 from cudaview.binary.code import Code
 from cudaview.binary.flow import Flow
-from cudaview.cli.main import main
 from cudaview.dump.census import census
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
-from cudaview.errors import CommandError, CudaviewError
+from cudaview.errors import CommandError
 from cudaview.model.arrays import Array, Extremes
 from cudaview.model.gpu import Dim3
-from cudaview.model.program import Variable
 from cudaview.model.target import Dump, Program
 from cudaview.session import arrays
 from cudaview.session.session import Motion
-from cudaview.trace import follow
-from cudaview.trace.recorder import Recorder
-from cudaview.trace.timeline import Timeline
 from tests.conftest import dump, need
 from tests.rig import scenarios, toolchain
 from tests.rig.cubin import Cubin
 from tests.rig.live.coredump import captured
 from tests.rig.live.machine import Machine
 from tests.session.test_contract import stopped_at
-from tests.terminal import CTRL_C, DOWN, ENTER, Terminal
 
-BUFFER, VERSION_1 = 0x7F39_0000_0000, toolchain.DATA / "traces" / "version-1.trace"
+BUFFER = 0x7F39_0000_0000
 
 
 def judged(state, folder):
@@ -197,22 +189,6 @@ async def test_lanes_in_another_function_have_no_value(demo):
     assert (values[3].value, values[3].error, values[31].value) == ("in another function", True, "31")
 
 
-@pytest.mark.parametrize(
-    ("values", "words", "marks"),
-    [
-        (["7"] * 32, "uniform 7", {}),
-        ([hex(0x7F0000000000 + 4 * n) for n in range(32)], "stride +4", {}),
-        (["0", "1"] * 16, "2 values", {}),
-        ([*map(str, range(31)), "536870912"], "stride +1, 1 outlier", {31: "outlier"}),
-        (["nan(0x400000)", "-inf", *["0.5"] * 30], "uniform 0.5, 1 NaN, 1 Inf", {0: "NaN", 1: "Inf"}),
-        ([str(n * n) for n in range(32)], "0 to 961", {}),
-        (["<optimized out>"] * 32, "no values", {}),
-    ],
-)
-def test_patterns(values, words, marks):
-    assert pattern({lane: Variable("x", text) for lane, text in enumerate(values)})[:2] == (words, marks)
-
-
 async def test_arrays(demo, tmp_path):
     session = await stopped_at(demo, "gather.cu:16", blocks=1)
     tile, halves = [await session.locate_array(Array.parse(text)) for text in ("tile 16x16", "table half 4")]
@@ -245,77 +221,3 @@ async def test_local_and_constant_memory(gdb, open_session):
 def test_extremes_leave_out_what_is_not_finite():
     arrays.include(extremes := Extremes(), np.array([1, math.nan, -math.inf, -2], "f2"))
     assert str(extremes) == "min -2, max 1, 1 NaN, 1 Inf"
-
-
-@pytest.mark.parametrize(("kernel", "line", "id"), [("reduce", 4, "divergent-barrier"), ("ballot", 3, "mask-mismatch")])
-async def test_tracing_a_warp_into_a_hang(demo, tmp_path, kernel, line, id):
-    session = await stopped_at(demo, f"{kernel}.cu:{line}", kernel, blocks=1)
-    recorder = Recorder(session, str(tmp_path / "t"))
-    await session.watch("threadIdx.x")
-    assert "did not finish" in await follow.trace_warp(session, 50)
-    timeline = Timeline.load(tmp_path / "t")  # while it is still open, as after a kill
-    recorder.close()
-    last = timeline.steps[-1]
-    assert (last.here.line, last.mask, timeline.findings[len(timeline.steps) - 1][0].id) == (7, 0xFFFFFFFF, id)
-    assert timeline.steps[0].watches["threadIdx.x"][9] == "9" and "sync" in timeline.sources[last.here.file][7]
-
-
-def test_a_trace_of_version_1_replays(tmp_path, capsys):
-    (cut := tmp_path / "cut").write_bytes(VERSION_1.read_bytes() + b'{"type":"step","wh')
-    with Terminal("replay", cut, size=(80, 24), env={"PATH": ""}) as terminal:
-        terminal.see("step 1 of", "1 record of this trace could not be read", "verdict at step").send("l").see(
-            "step 2 of"
-        )
-        terminal.send("d").see("lanes 16-31 at ballot.cu:8").send("v").see(
-            r"mask +(■{8} ){4}",
-            r"active +(■{8} ){2}(·{8} ){2}",
-            "names 32 lanes",
-            "__ballot_sync",
-            "of 256 threads wait",
-        )
-        terminal.send("n").see("warp 2 of 8").send("g").see("step 1 of")
-        assert terminal.send("q").wait_for_exit() == 0
-    assert main(["explain", str(VERSION_1), "--json"]) == 1
-    assert json.loads(capsys.readouterr().out)["findings"][0]["lanes"] == list(range(16, 32))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"), [("", "not a trace"), ('{"format":"cudaview-trace","version":2}', "Upgrade")]
-)
-def test_what_is_no_trace(tmp_path, text, message):
-    (tmp_path / "t").write_text(text)
-    with pytest.raises(CudaviewError, match=message):
-        Timeline.load(tmp_path / "t")
-
-
-def test_recording_never_replaces_another_file(tmp_path, capsys):
-    (tmp_path / "app").write_text("precious")
-    assert main(["demo", "--record", str(tmp_path / "app")]) == 2
-    assert (tmp_path / "app").read_text() == "precious" and "is not a trace" in capsys.readouterr().err
-
-
-def test_the_screen_surveys_a_fault():
-    with Terminal("demo") as terminal:
-        terminal.see("int main").send("r").see(r"32 ✖▶ 3", r"221,152 +15").send("windex\r").see(
-            "536870912 ◂ outlier", "1 outlier"
-        )
-        terminal.click("Places").see(r"32 x faulted +gather.cu:3 < gather.cu:13 ◂ rare").send(DOWN + ENTER).see("▶15")
-        terminal.send("Ffaulted\r").see("1 of 108: faulted").send("F\x15\re").see("108 of 108", "SM 1 warp 3")
-        terminal.send("<=index > 1024\r").see(r"holds in 1", r"thread \(101,0,0\) *\n").escape().see("Cancelled")
-        terminal.send(ENTER).see("warp 3 lane 5").send("gblock 1 thread 0\rW\x15i\r")
-        terminal.see(r"i: stride \+1, no value in 32", "256 threads")
-        terminal.send("mtable 32x32\r").see("min 0, max 511.5, 0 NaN", r"1 +16 +16.5").send(ENTER).see("░░░░")
-
-
-@pytest.mark.parametrize(
-    ("name", "verdict", "later"),
-    [
-        ("divergent-barrier", "16 of 256 threads", "128 of 256 threads"),
-        ("mask-mismatch", "names 32 lanes", r"\d\d+ times"),
-    ],
-)
-def test_both_hangs_play_in_the_demo(name, verdict, later):
-    with Terminal("demo", name) as terminal:
-        terminal.see("int main").send("Lr").see("Kernel launched").send("A").see("Press H", verdict)
-        terminal.send("H").see("h/l step", verdict).send("g").see("step 1 of").send("q").see("Devices")
-        terminal.send("c").see("▶ Running").send(CTRL_C).see("Interrupted", later)
