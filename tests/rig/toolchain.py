@@ -55,12 +55,16 @@ def compile_cubin(source: Path, arch: str = "sm_80", flags: tuple[str, ...] = ("
     )
 
 
+def tool(name: str) -> str:
+    """The nvdisasm or cuobjdump that was installed with cudaview."""
+    return shutil.which(name, path=os.pathsep.join([*bundled_tools(), os.environ["PATH"]]))
+
+
 def disassemble(cubin: bytes) -> str:
     def build(out: Path) -> None:
-        nvdisasm = shutil.which("nvdisasm", path=os.pathsep.join([*bundled_tools(), os.environ["PATH"]]))
         with tempfile.NamedTemporaryFile() as file:
             Path(file.name).write_bytes(cubin)
-            out.write_bytes(subprocess.check_output([nvdisasm, "-g", "-c", file.name]))
+            out.write_bytes(subprocess.check_output([tool("nvdisasm"), "-g", "-c", file.name]))
 
     return cached("listing", [cubin], build).read_text()
 
