@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cudaview import catalogue
 from cudaview.model.findings import Finding, worst_first
 
 _ACCESSES = ("invalid-read", "invalid-write", "invalid-atomic")
@@ -14,7 +15,7 @@ def _same_event(ours: Finding, theirs: Finding) -> bool:
     same_line = bool(ours.place.line) and ours.place.file_line == theirs.place.file_line
     if ours.id == theirs.id:
         same_pc = ours.place.pc is not None and ours.place.pc == theirs.place.pc
-        return same_pc or same_line or ours.summary == theirs.summary or ours.id == "dump-truncated"
+        return same_pc or same_line or ours.what == theirs.what or ours.id == "dump-truncated"
     if (ours.id, theirs.id) == ("warp-assert", "device-assert"):
         return theirs.place.file_line in ours.summary
     return same_line and ours.id.endswith("-address") and theirs.id in _ACCESSES
@@ -38,7 +39,7 @@ def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Fin
         if at >= len(of_dumps):
             found[at] = replace(ours, count=ours.count + theirs.count, ranks=ranks, inputs=inputs)
             continue
-        agrees = f"The log agrees: {theirs.summary}."
+        agrees = f"The log agrees: {theirs.summary or catalogue.entries()[theirs.id].summary}."
         evidence = (
             *ours.evidence,
             *[agrees] * (agrees not in ours.evidence),

@@ -8,23 +8,46 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from cudaview.model.claims import Advice, Claim, seen
+from cudaview.model.facts import remedies
+from cudaview.model.facts.common import KnownCause, KnownFailure, KnownFix, Quoted, QuotedAdvice, RestartDebugger
 from cudaview.model.findings import Finding, Severity
 
 LONGEST_MESSAGE = 2000
 
+# What an entry's `action` may be. The screen words each as a key, and a recipe as a verb.
+ACTIONS: dict[str, Advice] = {
+    "restart": RestartDebugger(),
+    "reconnect": remedies.Reconnect(),
+    "save-dump": remedies.SaveDumpAtException(),
+    "run-until": remedies.RunUntilLine(),
+    "correct-condition": remedies.CorrectCondition(),
+    "break-on-launch": remedies.BreakOnLaunch(),
+}
+
+# For each stream of text, the `source` of the entries that it may speak for. A program can print anything.
+_TRUSTED = {"log": ("log", "console", "program"), "console": ("console",), "program": ("program",)}
+
 
 class Entry(NamedTuple):
+    """One known failure, as failures.yaml gives it."""
+
     id: str
     section: str
     severity: str
     summary: str
-    fix: str
     tested: str  # `real`: against cuda-gdb failing that way; `simulated`: on made-up files and messages
     cause: str = ""
+    action: str = ""  # what to do first in a session: a key of ACTIONS
+    fix: str = ""  # advice that holds on every face, so it names no key and no pane
     before: bool = False  # a check foresees it
     pattern: str = ""  # matches a line of its message
     source: str = "log"  # where that line is trusted: cuda-gdb's `log` and errors, also its `console`, or the `program`
     fatal: bool = False  # the session cannot be trusted afterwards
+
+    @property
+    def advice(self) -> tuple[Advice, ...]:
+        return (ACTIONS[self.action], KnownFix(self.id)) if self.action else (KnownFix(self.id),)
 
 
 @cache
@@ -36,25 +59,37 @@ def entries() -> dict[str, Entry]:
     return {id: Entry(id, title, **fields) for title, section in sections.items() for id, fields in section.items()}
 
 
-def known(id: str, *evidence: str, fix: str = "", severity: Severity | None = None) -> Finding:
+def known(
+    id: str,
+    *claims: Claim | str,  # TRANSITIONAL: only claims, once no caller gives a sentence
+    advice: Advice | None = None,
+    severity: Severity | None = None,
+    fix: str = "",  # TRANSITIONAL: use advice
+) -> Finding:
+    """Makes the finding of an entry. `advice` and `severity` take the place of the entry's own."""
     entry = entries()[id]
+    stated = [seen(Quoted(claim)) if isinstance(claim, str) else claim for claim in claims if claim]  # TRANSITIONAL
+    if fix:  # TRANSITIONAL
+        advice = QuotedAdvice(fix)
+    if entry.cause:
+        stated.append(seen(KnownCause(id)))
     return Finding(
         id,
         severity or Severity(entry.severity),
-        entry.summary,
-        tuple(filter(None, (*evidence, entry.cause))),
-        fix or entry.fix,
+        what=KnownFailure(id),
+        claims=tuple(stated),
+        advice=entry.advice if advice is None else (advice,),
     )
 
 
 @cache
 def _patterns(source: str) -> list[tuple[Entry, re.Pattern[str]]]:
-    trusted = {"log": ("log", "console", "program"), "console": ("console",), "program": ("program",)}[source]
-    return [(one, re.compile(one.pattern)) for one in entries().values() if one.pattern and one.source in trusted]
+    trusted = [entry for entry in entries().values() if entry.pattern and entry.source in _TRUSTED[source]]
+    return [(entry, re.compile(entry.pattern)) for entry in trusted]
 
 
 def recognise(line: str, source: str = "log") -> Entry | None:
-    """The first entry that matches, so general entries come last in the file."""
+    """Finds the first entry that matches a line, so general entries come last in the file."""
     return next((entry for entry, pattern in _patterns(source) if pattern.search(line, 0, LONGEST_MESSAGE)), None)
 
 
@@ -63,7 +98,8 @@ def mentions_any(text: str, source: str) -> bool:
 
 
 def all_in(text: str, source: str) -> Iterator[tuple[Entry, re.Match[str]]]:
-    """Each entry that some text matches anywhere, even where its newlines were lost."""
+    """Finds each entry that some text matches anywhere, even where its newlines were lost."""
     for entry, pattern in _patterns(source):
-        if match := re.search(re.sub(r"(^|\|)\^", r"\1(?<!\\S)", pattern.pattern), text):
+        after_any_space = re.sub(r"(^|\|)\^", r"\1(?<!\\S)", pattern.pattern)  # in place of the start of a line
+        if match := re.search(after_any_space, text):
             yield entry, match

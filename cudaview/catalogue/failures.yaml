@@ -219,20 +219,21 @@ The program:
   program-cannot-start:
     severity: error
     summary: The program ended before it reached main
-    cause: Output has the reason. Status 127 usually means a missing library.
+    cause: Its output has the reason. Status 127 usually means a missing library.
     fix: "ldd PROGRAM | grep 'not found'"
     pattern: 'During startup program (exited|terminated)'
     tested: real
   breakpoint-never-resolved:
     severity: warning
     summary: The program ended, and a breakpoint never found its code
-    fix: Check the name, and that the kernel is launched. L stops at every launch.
+    action: break-on-launch
+    fix: Check the name, and that the kernel is launched.
     tested: real
   breakpoint-condition:
     severity: warning
     summary: A breakpoint's condition cannot be evaluated
     cause: It is checked only when the kernel loads, and may name only what is in scope there.
-    fix: Correct it with B, on the same line.
+    action: correct-condition
     pattern: 'Error in testing (CUDA )?(breakpoint )?condition'
     tested: real
   launch-out-of-resources:
@@ -247,13 +248,14 @@ The program:
     severity: note
     summary: A CUDA call returned an error
     cause: Libraries probe and handle errors, so this need not be the bug.
-    fix: "To stop at each, type in the console: set cuda api_failures stop"
+    fix: "To stop at each, give cuda-gdb this command: set cuda api_failures stop"
     pattern: 'Cuda (\w+ )?API error detected: \w+ returned'
     tested: simulated
   stepping-divergent-lanes:
     severity: note
     summary: The lane in focus is not active, so a step runs the other lanes until it is
-    fix: "Press u to run to a line, or type in the console: set cuda step_divergent_lanes off"
+    action: run-until
+    fix: "To step the active lanes instead, give cuda-gdb this command: set cuda step_divergent_lanes off"
     pattern: 'Stepping divergent CUDA threads'
     tested: simulated
   peers-time-out:
@@ -315,7 +317,8 @@ The machine:
   attach-failed:
     severity: error
     summary: cuda-gdb could not finish attaching
-    fix: "Press R to try again, or launch the program under cudaview. For a hang, start it with: cudaview catch COMMAND"
+    action: restart
+    fix: "If it happens again, launch the program under cudaview. For a hang, start it with: cudaview catch COMMAND"
     pattern: 'Failed to attach in time'
     fatal: true
     tested: real
@@ -368,7 +371,8 @@ Dump variables:
   coredump-under-debugger:
     severity: note
     summary: The driver writes no dump while a debugger is attached
-    fix: At the exception, press D to save one.
+    action: save-dump
+    fix: "For a dump with no debugger: cudaview catch COMMAND"
     before: true
     tested: simulated
   coredump-path:
@@ -395,7 +399,8 @@ Failures in a session:
     severity: error
     summary: cuda-gdb crashed while it unwound a stack
     cause: 13.2 does so on `info threads` in a dump, and 12.2 on GPU code that is newer than itself.
-    fix: Press R to restart. The Threads pane lists host threads safely.
+    action: restart
+    fix: Avoid `info threads`. cudaview lists the host's threads without it.
     pattern: '^Recursive internal problem|internal-error: cuda_frame_prev_pc'
     fatal: true
     tested: real
@@ -403,7 +408,8 @@ Failures in a session:
     severity: error
     summary: cuda-gdb crashed as it closed a dump
     cause: Before 13, detach, run and a second target do that.
-    fix: Press R to restart. Open each dump in a cudaview of its own.
+    action: restart
+    fix: Open each dump in a cudaview of its own.
     pattern: 'internal-error: remove_objfile'
     fatal: true
     tested: real
@@ -419,33 +425,37 @@ Failures in a session:
     severity: error
     summary: cuda-gdb crashed while it read a variable
     cause: The debug information probably names a register that cuda-gdb does not know.
-    fix: Press R to restart. Variables are then read one by one, and one that crashes it is skipped from then on.
+    action: restart
+    fix: Leave that variable out. After a restart, cudaview reads variables one by one, and skips any that crashes cuda-gdb.
     pattern: 'regcache\.c:\d+: internal-error'
     fatal: true
     tested: simulated
   backend-died:
     severity: error
     summary: The driver's debugger back end has failed
-    fix: "Press R to restart. If it fails again, take a dump with no debugger: cudaview catch COMMAND"
+    action: restart
+    fix: "If it happens again, take a dump with no debugger: cudaview catch COMMAND"
     pattern: 'crash from the CUDA backend|cannot be further debugged|=CUDBG_ERROR_COMMUNICATION_FAILURE|driver has hit an internal error|backend has encountered an error'
     fatal: true
     tested: real
   backend-error:
     severity: warning
-    summary: The driver's debugger back end reported an internal error, so the GPU panes may be wrong
-    fix: "Check a dump with cudaview doctor DUMP. On WSL, see the entry `wsl`. Otherwise press R to restart."
+    summary: The driver's debugger back end reported an internal error, so what it says of the GPU may be wrong
+    action: restart
+    fix: "On WSL, see the entry `wsl`. If it happens on a dump, check that: cudaview doctor DUMP"
     pattern: '(=|fatal: )CUDBG_ERROR_INTERNAL'
     tested: real
   run-never-stopped:
     severity: error
     summary: cuda-gdb has lost control of the program, and will report no stop
-    fix: Press R to restart. If it happens again, try the cuda-gdb that matches the driver.
+    action: restart
+    fix: If it happens again, try the cuda-gdb that matches the driver.
     tested: real
   link-lost:
     severity: error
     summary: The link to the other machine is lost
     cause: cuda-gdb ends there by itself. A program that it attached to keeps running.
-    fix: Press R to reconnect.
+    action: reconnect
     tested: real
   target-not-loaded:
     severity: error
@@ -455,19 +465,21 @@ Failures in a session:
   debugger-internal-error:
     severity: error
     summary: cuda-gdb hit an internal error
-    fix: &restart Press R to restart, with your breakpoints, watches and focus. A newer cuda-gdb may not have this bug.
+    action: restart
+    fix: &newer A newer cuda-gdb may not have this bug.
     pattern: '^\S+:\d+: internal-error: '
     fatal: true
     tested: real
   debugger-crashed:
     severity: error
     summary: cuda-gdb crashed
-    fix: *restart
+    action: restart
+    fix: *newer
     pattern: '^Fatal signal: |^A fatal error internal to GDB|^cuda-gdb has received a SIG'
     fatal: true
     tested: real
   debugger-ended:
     severity: error
     summary: cuda-gdb has ended
-    fix: Press R to restart, with your breakpoints, watches and focus.
+    action: restart
     tested: real

@@ -14,6 +14,7 @@ from cudaview.machine.base import Machine
 from cudaview.model.findings import errors
 from cudaview.model.target import Target
 from cudaview.report.report import Report
+from cudaview.report.words import worded
 
 
 def main(options: Namespace) -> int:
@@ -46,7 +47,7 @@ def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tupl
         session = session_for(machine, target, options)
     except Foreseen as foreseen:
         if (first := errors(foreseen.findings)[0]).id == "debugger-missing":
-            raise CudaviewError(f"no cuda-gdb found. {first.fix}. Or try `cudaview demo`") from None
+            raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
         status = output.show(Report(foreseen.findings), options, None if options.json else sys.stderr)
         print("\ncudaview: stopped before cuda-gdb could fail. To try anyway, add --force.", file=sys.stderr)
         return status

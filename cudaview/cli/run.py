@@ -21,7 +21,7 @@ from cudaview.recipes.results import Result, junit
 from cudaview.recipes.runner import Runner
 from cudaview.report import keys, plain
 from cudaview.report.report import Report
-from cudaview.report.words import Face
+from cudaview.report.words import Face, worded
 from cudaview.session.session import Session, View
 from cudaview.text import counted, printable
 
@@ -41,7 +41,7 @@ def main(options: Namespace) -> int:
         try:
             session = _session(machine, recipe, options)
         except Foreseen as foreseen:
-            stopped = Result("target", "check the target", 1, error=errors(foreseen.findings)[0].summary)
+            stopped = Result("target", "check the target", 1, error=worded(errors(foreseen.findings)[0]).summary)
             return _finish(recipe, options, [stopped], foreseen.findings, [], False)
         return asyncio.run(_play(recipe, session, options))
 
@@ -130,7 +130,10 @@ def _finish(
 ) -> int:
     report, bad = Report(worst_first(findings), face=Face.RECIPE), sum(result.status != "passed" for result in results)
     if not passed and not bad:
-        results = [*results, Result("finding", "meet no unexpected error", 1, error=errors(findings)[-1].summary)]
+        results = [
+            *results,
+            Result("finding", "meet no unexpected error", 1, error=worded(errors(findings)[-1]).summary),
+        ]
     if options.json:
         steps = [result.keys() for result in results]
         print(keys.render(report, recipe=recipe.name, passed=passed, steps=steps, output=list(output)))

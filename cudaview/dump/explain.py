@@ -91,7 +91,7 @@ def explain_all(machine: Machine, paths: Sequence[str], source_map: Sequence[tup
     alike = defaultdict(list)
     for path, report in zip(paths, reports, strict=True):
         for one in report.findings:
-            alike[one.id, one.kernel, one.place.file, one.place.line or one.summary].append((path, one))
+            alike[one.id, one.kernel, one.place.file, one.place.line or one.what].append((path, one))
     merged = []
     for same in alike.values():
         inputs = tuple(dict.fromkeys(path for path, _ in same))

@@ -13,6 +13,7 @@ from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.model.findings import Finding, Severity, worst_first
+from cudaview.report.words import summary
 from cudaview.text import dotted
 
 _PROBE = ("-nx", "-batch", "-ex", "show version", "-ex", "print 6 * 7")
@@ -88,7 +89,7 @@ def choose(
     if best is not first:
         why = objections(first, needs, is_dump)[0]
         using = f"It is {best.debugger.argv[0]}, release {dotted(best.version)}."
-        findings.append(known("debugger-chosen", using, f"With {first.debugger.argv[0]}: {why.summary}."))
+        findings.append(known("debugger-chosen", using, f"With {first.debugger.argv[0]}: {summary(why)}."))
     folders = [posixpath.dirname(best.debugger.argv[0]), *machine.tool_folders]
     if missing := [tool for tool in ("cuobjdump", "nvdisasm") if not machine.which(tool, folders)]:
         findings.append(known("disassembler-missing", f"Not on PATH or beside cuda-gdb: {', '.join(missing)}."))

@@ -11,6 +11,7 @@ from cudaview import catalogue
 from cudaview.catalogue import LONGEST_MESSAGE, known
 from cudaview.model.findings import Finding
 from cudaview.model.program import Breakpoint, BreakpointState
+from cudaview.report.words import summary, worded
 
 _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
 
@@ -69,9 +70,12 @@ class Monitor:
         if not self._loaded_cuda and self._forked:
             cause = known("kernels-in-child-process")
         if cause:
-            why, fix = f"{cause.summary}.", cause.fix
+            why, fix = f"{summary(cause)}.", worded(cause).fix
         elif not self._loaded_cuda:
-            why, fix = "The program never loaded the CUDA driver, libcuda.so.", "Look in Output for its first error."
+            why, fix = (
+                "The program never loaded the CUDA driver, libcuda.so.",
+                "Look for its first error.",
+            )
         elif conditions := [one.condition for one in missed if one.condition]:
             why, fix = f"Its kernel never loaded, or `{conditions[0]}` is not valid there.", "Try it with no condition."
         else:

@@ -91,7 +91,7 @@ class Coredump:
                 )
                 inferred = ("Either the process was killed there, or only this log was cut.",)
                 finding = Finding(
-                    cut.id, Severity.WARNING, "The dump was probably cut short", cut.evidence, fix, inferred
+                    cut.id, Severity.WARNING, "The dump was probably cut short", (), fix, inferred, claims=cut.claims
                 )
                 self._tallies.of("cut", finding).add(origin)
             elif run.paths:

@@ -12,6 +12,7 @@ from cudaview.logs.nvlog import Nvlog
 from cudaview.logs.sanitizer import Sanitizer
 from cudaview.logs.stream import Origin, Piece
 from cudaview.logs.xid import Xid
+from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Finding, Severity, errors, worst_first
 
 NOTHING = "nothing-recognised"
@@ -63,7 +64,8 @@ def _related(found: list[Finding], opened: Sequence[str], written: Sequence[str]
         raised = [one for one in raised if one not in sticky]
     cuts = [one for one in found if one.id == "dump-truncated"]
     if len(cuts) == 2:  # the driver's log, and cuda-gdb's crash
-        crash = f"cuda-gdb then crashed as it does on a dump that is cut: {cuts[1].evidence[0]}"
+        said = cuts[1].fact(Quoted)
+        crash = f"cuda-gdb then crashed as it does on a dump that is cut: {said.text if said else cuts[1].evidence[0]}"
         found = [one for one in found if one not in cuts]
         found.append(
             replace(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cudaview import catalogue
 from cudaview.logs.stream import Origin, Piece
@@ -96,8 +95,7 @@ class Transcript:
             if entry.id not in self._known:
                 start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 60)
                 said = text[start : match.end() + 100].partition("\n")[0].strip()
-                fix = re.sub(r"Press R to restart[^.]*\. ?", "", entry.fix)
-                self._known.of(entry.id, replace(catalogue.known(entry.id, said), fix=fix))
+                self._known.of(entry.id, catalogue.known(entry.id, said))
             self._known[entry.id].ranks |= set() if origin.rank is None else {origin.rank}
 
     def findings(self) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
 from cudaview.report.keys import known, of_place
 from cudaview.report.report import group_lines
+from cudaview.report.words import summary
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
 from cudaview.trace.follow import trace_warp
@@ -213,7 +214,7 @@ class Player:
 
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
         await self.session.census()
-        result.log += [*group_lines(self.session.snapshot.groups or ()), *(one.summary for one in self.findings)]
+        result.log += [*group_lines(self.session.snapshot.groups or ()), *map(summary, self.findings)]
         result.value = [one.id for one in self.findings]
 
     async def do_trace_warp(self, result: Result, keys: verbs.Times) -> None:

@@ -16,6 +16,8 @@ from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.mi import breakpoints, code, control, events
 from cudaview.mi.controller import EXIT_GRACE, Controller, query_key
+from cudaview.model.claims import seen
+from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Finding
 from cudaview.model.program import BreakpointState
 from cudaview.model.snapshot import Phase, Snapshot
@@ -189,7 +191,7 @@ class Connection:
         more += [f"For a bug report, the MI traffic is in {self.log_path}"] if self.log_path else []
         if guilty_command and self.version:  # which is known once the target has loaded
             self._forbidden.add(query_key(guilty_command))
-        self._give_up(replace(finding, evidence=(*finding.evidence, *more)))
+        self._give_up(replace(finding, claims=(*finding.claims, *(seen(Quoted(text)) for text in more))))
 
     def _give_up(self, finding: Finding) -> None:
         self.tracker.fail(finding)

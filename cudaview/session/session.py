@@ -12,6 +12,7 @@ from cudaview.model.program import Breakpoint, BreakpointState
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Stop
 from cudaview.model.target import Attach
+from cudaview.report.words import summary
 from cudaview.session.inspector import Inspector
 from cudaview.session.reader import View
 from cudaview.session.refusals import require
@@ -63,7 +64,7 @@ class Session(Inspector):
     async def next_stop(self) -> Stop:
         snapshot = await self.settled()
         if snapshot.phase is Phase.FAILED or not snapshot.stop:
-            raise DebuggerGone(f"{snapshot.failure.summary}." if snapshot.failure else "The program did not stop.")
+            raise DebuggerGone(f"{summary(snapshot.failure)}." if snapshot.failure else "The program did not stop.")
         return snapshot.stop
 
     async def interrupt(self) -> None:

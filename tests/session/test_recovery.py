@@ -21,6 +21,7 @@ from cudaview.model.gpu import Dim3
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
 from cudaview.model.target import Dump, Program
+from cudaview.report.words import worded
 from cudaview.session.session import Motion, View
 from tests.conftest import bare, cuda_program, dump, host_program, release, version_of
 from tests.rig import toolchain
@@ -177,7 +178,7 @@ async def test_a_query_that_crashed_is_not_repeated(newest_gdb, open_session):
     session = await open_session(debugger, Program(cuda_program("gather"), ["2"]))
     for _ in range(2):
         await session.resume(Motion.RUN)
-        assert "It was carrying out" in " ".join((await failed(session)).evidence)
+        assert "It was carrying out" in " ".join(worded(await failed(session)).evidence)
         await session.restart()
     await session.move(Motion.RUN)
     assert {one.name: one.value for one in session.snapshot.variables} == {"table": "0x7f3900000000", "index": SKIPPED}
@@ -251,7 +252,7 @@ async def test_why_a_breakpoint_never_resolved(newest_gdb, open_session, case, w
     await session.add_breakpoint("gahter.cu:11" if case == "typo" else "gather.cu:11")
     assert (await session.move(Motion.RUN)).reason is Reason.EXIT
     (finding,) = [one for one in session.snapshot.findings if one.id == "breakpoint-never-resolved"]
-    assert why in finding.evidence[1]
+    assert why in worded(finding).evidence[1]
 
 
 async def test_saving_a_dump(gdb, open_session, tmp_path):
