@@ -33,6 +33,7 @@ PINS = ("triton==3.9.0", "nvidia-cutlass==4.2.0.0", "nvidia-nccl-cu13==2.32.7", 
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("CUDAVIEW_CI_TOOLS") or USER_CACHE / "cudaview-ci")
 PACKAGES = TOOLS / "libraries"
+OLDER_TOOLS = PACKAGES / "triton/backends/nvidia/bin"  # nvdisasm 13.1
 BUILDS = TOOLS / "builds"
 SOURCES = toolchain.KERNELS / "libraries"
 NCCL_RINGS = "libnccl.so.415.sm_90.cubin"  # 108 MB, with every ring kernel
