@@ -1,3 +1,5 @@
+"""`cudaview attach` debugs a process that is already running."""
+
 from __future__ import annotations
 
 import sys
@@ -7,6 +9,7 @@ from contextlib import closing
 from cudaview.cli.debug import debug
 from cudaview.cli.opening import machine_for
 from cudaview.errors import CudaviewError
+from cudaview.guard.suggestions import cudaview_on
 from cudaview.guard.targets import running
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import using_cuda
@@ -15,20 +18,27 @@ from cudaview.text import printable
 
 def main(options: Namespace) -> int:
     with closing(machine_for(options)) as machine:
-        return debug(machine, running(machine, _pick(machine) if options.pid is None else options.pid), options)
+        pid = _ask_for_pid(machine) if options.pid is None else options.pid
+        return debug(machine, running(machine, pid), options)
 
 
-def _pick(machine: Machine) -> int:
-    if not (found := using_cuda(machine)):
-        raise CudaviewError("no process that you may look at has loaded CUDA. Name one: cudaview attach PID")
+def _ask_for_pid(machine: Machine) -> int:
+    """Lists the processes that use CUDA, and lets the user choose one."""
+    by_hand = cudaview_on(machine, "attach", "PID")
+    processes = using_cuda(machine)
+    if not processes:
+        raise CudaviewError(f"no process that you may look at has loaded CUDA. Name one: {by_hand}")
+    answers = {str(process.pid): process.pid for process in processes}
     print("      PID  RANK  COMMAND")
-    for number, (pid, rank, command) in enumerate(found, 1):
-        print(f"{number:>2}) {pid:>5}  {'' if rank is None else rank:>4}  {printable(command)[:100]}")
-    choices = {str(one.pid): one.pid for one in found} | {str(n): one.pid for n, one in enumerate(found, 1)}
+    for number, process in enumerate(processes, 1):
+        answers[str(number)] = process.pid
+        rank = "" if process.rank is None else process.rank
+        print(f"{number:>2}) {process.pid:>5}  {rank:>4}  {printable(process.command)[:100]}")
     try:
         while sys.stdin.isatty():
-            if (answer := input("Attach to which? (a number or a PID; Enter for 1) ").strip() or "1") in choices:
-                return choices[answer]
+            answer = input("Attach to which? (a number or a PID; Enter for 1) ").strip() or "1"
+            if answer in answers:
+                return answers[answer]
     except EOFError:
         print()
-    raise CudaviewError("choose one: cudaview attach PID")
+    raise CudaviewError(f"choose one: {by_hand}")

@@ -144,7 +144,8 @@ class RemoteMachine(Machine):
                 return None
             return FileInfo(_KINDS[kind], int(size), float(time), "r" in rights, "x" in rights, "w" in rights)
 
-        return [info(*line.split()) for line in self._shell.ask(join(["describe", *paths]))[1].decode().splitlines()]
+        _, listing = self._shell.ask(join(["describe", *map(self._expand_tilde, paths)]))
+        return [info(*line.split()) for line in listing.decode().splitlines()]
 
     def read(self, path: str, size: int, offset: int = 0) -> bytes:
         file = quote(self.absolute(path))
@@ -166,7 +167,14 @@ class RemoteMachine(Machine):
         return int(free[1]) << 10 if free else None
 
     def absolute(self, path: str) -> str:
-        return posixpath.join(self._home, re.sub(r"^(\./)+", "", path))
+        return posixpath.join(self._home, re.sub(r"^(\./)+", "", self._expand_tilde(path)))
+
+    def _expand_tilde(self, path: str) -> str:
+        """Does what a far shell would do with `~` and `~/`. It never gets to, since every path reaches it quoted."""
+        if path != "~" and not path.startswith("~/"):
+            return path
+        home = self.environ.get("HOME") or self._home
+        return posixpath.join(home, path.removeprefix("~").lstrip("/"))
 
     def scratch(self) -> str:
         return self._scratch
