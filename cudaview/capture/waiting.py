@@ -1,3 +1,5 @@
+"""Waits for dumps that are still being written. A launcher can end before its workers have finished theirs."""
+
 from __future__ import annotations
 
 import os
@@ -14,15 +16,19 @@ STILL = 3.0  # seconds without growth, after which a writer on another node is t
 
 
 def until_whole(machine: Machine, paths: Sequence[str]) -> None:
-    """A launcher can end before its workers have finished their dumps."""
     for path in paths:
-        size, changed, told = -1, 0.0, False
-        while damage := errors(dumps.examine(machine, path).findings):
-            if size != (size := os.path.getsize(path)) or damage[0].id == "dump-being-written":
-                changed = time.monotonic()
-            elif time.monotonic() - changed > STILL:
-                break
-            if not told:
-                print(f"cudaview: waiting until {printable(path)} is whole", file=sys.stderr, flush=True)
-                told = True
-            time.sleep(0.25)
+        _wait_for(machine, path)
+
+
+def _wait_for(machine: Machine, path: str) -> None:
+    last_size, last_progress, has_told = -1, 0.0, False
+    while damage := errors(dumps.examine(machine, path).findings):
+        size = os.path.getsize(path)
+        if size != last_size or damage[0].id == "dump-being-written":
+            last_size, last_progress = size, time.monotonic()
+        elif time.monotonic() - last_progress > STILL:
+            return
+        if not has_told:
+            print(f"cudaview: waiting until {printable(path)} is whole", file=sys.stderr, flush=True)
+            has_told = True
+        time.sleep(0.25)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from cudaview.model.claims import Advice, Claim, seen
+from cudaview.model.claims import Advice, Claim, Sure, seen
 from cudaview.model.facts import remedies
 from cudaview.model.facts.common import KnownCause, KnownFailure, KnownFix, Quoted, QuotedAdvice, RestartDebugger
 from cudaview.model.findings import Finding, Severity
@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     severity: str
     summary: str
     tested: str  # `real`: against cuda-gdb failing that way; `simulated`: on made-up files and messages
+    sure: str = "seen"  # or `likely`, for a summary that could be wrong
     cause: str = ""
     action: str = ""  # what to do first in a session: a key of ACTIONS
     fix: str = ""  # advice that holds on every face, so it names no key and no pane
@@ -64,6 +65,7 @@ def known(
     *claims: Claim | str,  # TRANSITIONAL: only claims, once no caller gives a sentence
     advice: Advice | None = None,
     severity: Severity | None = None,
+    subject: str = "",
     fix: str = "",  # TRANSITIONAL: use advice
 ) -> Finding:
     """Makes the finding of an entry. `advice` and `severity` take the place of the entry's own."""
@@ -79,6 +81,8 @@ def known(
         what=KnownFailure(id),
         claims=tuple(stated),
         advice=entry.advice if advice is None else (advice,),
+        sure=Sure(entry.sure),
+        subject=subject,
     )
 
 

@@ -212,6 +212,7 @@ The program:
   kernels-in-child-process:
     severity: warning
     summary: The kernels probably run in a child process, which cuda-gdb does not follow
+    sure: likely
     fix: Debug one worker directly, or use `cudaview attach`, or `cudaview catch COMMAND`. For vLLM, set VLLM_ENABLE_V1_MULTIPROCESSING=0.
     before: true
     pattern: 'Unable to follow child process'
@@ -308,6 +309,7 @@ The machine:
   attach-incomplete:
     severity: warning
     summary: The GPU side of the process may not be attached
+    sure: likely
     cause: CUDA must have started in it, and cuda-gdb must see the same TMPDIR, files and process ids.
     fix: "If it is in a container, go in too: cudaview --via 'docker exec -i NAME' attach"
     before: true
@@ -340,6 +342,7 @@ The machine:
   platform-forbids-debugging:
     severity: warning
     summary: This platform may forbid GPU debugging
+    sure: likely
     fix: Ask an administrator for the debug group on Jetson, debugging on a vGPU, or devtools mode under confidential computing.
     before: true
     pattern: 'The CUDA driver initialization failed|\[CUDA Debugging is disabled\]'

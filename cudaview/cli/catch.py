@@ -1,3 +1,5 @@
+"""`cudaview catch` runs a job with dumps switched on, and explains its crash."""
+
 from __future__ import annotations
 
 import contextlib
@@ -26,7 +28,8 @@ _TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 
 def main(options: Namespace) -> int:
     only_here(options)
-    if not (argv := options.job[options.job[:1] == ["--"] :]):
+    argv = options.job[1:] if options.job[:1] == ["--"] else options.job
+    if not argv:
         raise CudaviewError("name the job: cudaview catch python train.py")
     if options.sanitizer and options.sanitizer not in _TOOLS:
         raise CudaviewError(f"--sanitizer takes one of: {', '.join(_TOOLS)}")
@@ -35,12 +38,7 @@ def main(options: Namespace) -> int:
         try:
             return _catch(machine, argv, folder, options)
         finally:
-            for pipe in folder.glob("pipe.*"):
-                pipe.unlink(missing_ok=True)
-            with contextlib.suppress(OSError):  # unless there is something in them
-                folder.rmdir()
-                if folder.parent.name == "cudaview-dumps":
-                    folder.parent.rmdir()
+            _tidy(folder)
 
 
 def _new_folder(parent: Path) -> Path:
@@ -53,6 +51,16 @@ def _new_folder(parent: Path) -> Path:
         raise CudaviewError(
             f"{parent} cannot be written: {error.strerror}. Name another folder: --dir FOLDER"
         ) from error
+
+
+def _tidy(folder: Path) -> None:
+    """Removes the dump pipes, and then the folders that we made, unless there is something in them."""
+    for pipe in folder.glob("pipe.*"):
+        pipe.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+        if folder.parent.name == "cudaview-dumps":
+            folder.parent.rmdir()
 
 
 def _sanitized(machine: Machine, argv: list[str], tool: str, folder: Path) -> list[str]:
@@ -71,20 +79,25 @@ def _catch(machine: Machine, argv: list[str], folder: Path, options: Namespace) 
         argv = _sanitized(machine, argv, options.sanitizer, folder)
     else:
         env = settings.dump_environment(env, str(folder), driver.cuda, options.memory)
-        doubts = [
+        warnings = [
             *settings.setup_findings(machine, str(folder), driver.cuda, options.memory),
             *system.mps_findings(machine, env),
         ]
-        plain.write(Report(doubts), sys.stderr)
-        if errors(doubts) and not options.force:
+        plain.write(Report(warnings), sys.stderr)
+        if errors(warnings) and not options.force:
             raise CudaviewError("the job was not started. To start it anyway, add --force")
-    ended = job.run(machine, argv, env, folder, options.json or options.markdown)
+    ended = job.run(machine, argv, env, folder, quiet_stdout=options.json or options.markdown)
+    return _explain_end(machine, ended, folder, driver, options)
 
-    dumps, logs = (sorted(map(str, folder.glob(pattern))) for pattern in ("core.*", "sanitizer.*"))
+
+def _explain_end(machine: Machine, ended: job.Ended, folder: Path, driver: system.Driver, options: Namespace) -> int:
+    """Reports on what the job left in its folder, and gives our exit status."""
+    dumps = sorted(map(str, folder.glob("core.*")))
+    logs = sorted(map(str, folder.glob("sanitizer.*")))
     if not (dumps or logs or ended.status):
         return output.show(Report([]), options)
     if dumps:
-        from cudaview.capture.waiting import until_whole
+        from cudaview.capture.waiting import until_whole  # NumPy is slow to import
 
         until_whole(machine, dumps)
         dumps = [_named_by_rank(Path(path), ended.ranks) for path in dumps]
@@ -102,8 +115,9 @@ def _catch(machine: Machine, argv: list[str], folder: Path, options: Namespace) 
 
 
 def _named_by_rank(dump: Path, ranks: dict[int, int]) -> str:
-    """The driver knows no ranks. With one in its name, a dump keeps it wherever it is copied."""
+    """Adds the rank to a dump's name, which keeps it wherever it is copied. The driver knows no ranks."""
     pid = job.pid_in(dump.name)
-    if pid not in ranks or not dump.name.startswith(f"core.{socket.gethostname().split('.')[0]}"):
+    this_host, _, _ = socket.gethostname().partition(".")
+    if pid not in ranks or not dump.name.startswith(f"core.{this_host}"):
         return str(dump)
     return str(dump.rename(dump.with_name(f"{dump.name}.rank{ranks[pid]}")))

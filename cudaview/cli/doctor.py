@@ -1,3 +1,5 @@
+"""`cudaview doctor` runs the checks that come before a session, and no more."""
+
 from __future__ import annotations
 
 from argparse import Namespace

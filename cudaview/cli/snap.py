@@ -1,9 +1,12 @@
+"""`cudaview snap` takes dumps of a hung job, and explains them."""
+
 from __future__ import annotations
 
 import sys
 from argparse import Namespace
 from contextlib import closing, suppress
 
+from cudaview.capture import absence
 from cudaview.capture.trigger import Trigger
 from cudaview.capture.waiting import until_whole
 from cudaview.cli import output
@@ -11,7 +14,7 @@ from cudaview.cli.explain import explained, only_here
 from cudaview.errors import CudaviewError
 from cudaview.guard import system
 from cudaview.machine.local import LocalMachine
-from cudaview.model.findings import Finding, Severity, worst_first
+from cudaview.model.findings import worst_first
 from cudaview.report.report import Report
 from cudaview.text import printable
 
@@ -20,26 +23,21 @@ def main(options: Namespace) -> int:
     only_here(options)
     with closing(LocalMachine()) as machine:
         triggers = [Trigger(machine, pid) for pid in dict.fromkeys(options.pids)]
-        harms = [f"ends process {one.pid}" for one in triggers if one.ends_the_job]
-        harms += ["faults every other client of MPS" for _ in system.mps_findings(machine, machine.environ)]
+        harms = [f"ends process {trigger.pid}" for trigger in triggers if trigger.ends_the_job]
+        if any(system.mps_findings(machine, machine.environ)):
+            harms.append("faults every other client of MPS")
         if harms and not (options.yes or options.force):
             _confirm(f"A dump {', and '.join(harms)}.")
         for trigger in triggers:  # all at once, since the first to end takes its peers with it
             trigger.pull()
-        paths = {trigger.pid: trigger.dump() for trigger in triggers}
-        until_whole(machine, dumps := list(filter(None, paths.values())))
-    for trigger in triggers:
-        if path := paths[trigger.pid]:
-            rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
-            print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)
+        written = {trigger: path for trigger in triggers if (path := trigger.wait_for_file())}
+        dumps = list(written.values())
+        until_whole(machine, dumps)
+    for trigger, path in written.items():
+        rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
+        print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)
     report = explained(dumps, options) if dumps else Report([])
-    silent = [
-        Finding(
-            "no-dump", Severity.ERROR, f"Process {pid} wrote no dump", fix=f"If it still runs: cudaview attach {pid}"
-        )
-        for pid, path in paths.items()
-        if not path
-    ]
+    silent = [absence.no_answer(trigger.pid) for trigger in triggers if trigger not in written]
     return output.show(Report(worst_first([*report.findings, *silent]), report.groups), options)
 
 

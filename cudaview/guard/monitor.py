@@ -6,79 +6,105 @@ import posixpath
 import signal
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from cudaview import catalogue
 from cudaview.catalogue import LONGEST_MESSAGE, known
+from cudaview.model.claims import derived, seen
+from cudaview.model.facts import programs as facts
+from cudaview.model.facts.common import Quoted
+from cudaview.model.facts.debuggers import DebuggerEnded
 from cudaview.model.findings import Finding
 from cudaview.model.program import Breakpoint, BreakpointState
-from cudaview.report.words import summary, worded
 
-_CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
+CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
+_LONGEST_QUOTE = 300
+_UNRESOLVED = "breakpoint-never-resolved"
+
+
+class Heard(NamedTuple):
+    finding: Finding
+    is_fatal: bool  # the session cannot be trusted afterwards
+
+
+def ending_signal(status: int) -> int:
+    """Gives the signal that ended a process, or 0. Python negates its number, and a shell adds 128 to it."""
+    number = -status if status < 0 else status - 128
+    return number if 0 < number < 32 else 0
 
 
 def crashed(status: int) -> bool:
-    """Rather than being killed. A shell on the way reports a signal as 128 more than its number."""
-    return -status in _CRASHES or status - 128 in _CRASHES
+    """Tells a process that crashed from one that was killed or that exited."""
+    return ending_signal(status) in CRASHES
 
 
 class Monitor:
-    """One for each run of the program."""
+    """Follows one run of the program."""
 
     def __init__(self) -> None:
-        self._partial: defaultdict[str, str] = defaultdict(str)
+        self._unfinished_line: defaultdict[str, str] = defaultdict(str)  # by source
         self._last_words: deque[str] = deque(maxlen=2)
-        self._resolved: set[int] = set()
-        self._loaded_cuda = self._forked = False
+        self._resolved: set[int] = set()  # the numbers of breakpoints that have found their code
+        self._loaded_cuda = False
+        self._forked = False
 
-    def hear(self, text: str, source: str) -> Iterator[tuple[Finding, bool]]:
-        """Each known failure in the text, and whether it is fatal."""
-        lines, _, partial = (self._partial[source] + text).rpartition("\n")
-        self._partial[source] = partial[-LONGEST_MESSAGE:]
+    def hear(self, text: str, source: str) -> Iterator[Heard]:
+        """Finds the known failures in more text from cuda-gdb's `log` or `console`, or from the `program`."""
+        lines, _, unfinished = (self._unfinished_line[source] + text).rpartition("\n")
+        self._unfinished_line[source] = unfinished[-LONGEST_MESSAGE:]
         if source == "program" and not catalogue.mentions_any(lines, source):  # quick, since it may be a flood
             return
         for line in filter(None, map(str.strip, lines.split("\n"))):
-            self._forked |= source == "console" and line.startswith("[Detaching after")
+            if source == "console" and line.startswith("[Detaching after"):
+                self._forked = True
             if source == "log":
-                self._last_words.append(line[:300])
+                self._last_words.append(line[:_LONGEST_QUOTE])
             if entry := catalogue.recognise(line, source):
-                yield known(entry.id, line[:300]), entry.fatal
+                yield Heard(known(entry.id, seen(Quoted(line[:_LONGEST_QUOTE]))), entry.fatal)
 
     def library_loaded(self, path: str) -> None:
-        self._loaded_cuda |= posixpath.basename(path).startswith("libcuda.so")
+        if posixpath.basename(path).startswith("libcuda.so"):
+            self._loaded_cuda = True
 
     def breakpoints_are(self, breakpoints: Iterable[Breakpoint]) -> None:
-        self._resolved |= {one.number for one in breakpoints if one.hits or one.state is BreakpointState.SET}
+        for breakpoint in breakpoints:
+            if breakpoint.hits or breakpoint.state is BreakpointState.SET:
+                self._resolved.add(breakpoint.number)
 
     def ended(self, status: int) -> Finding:
-        number = -status if status < 0 else status - 128
-        how = (
-            f"Signal {number} ended it: {signal.strsignal(number)}." if 0 < number < 32 else f"Its status was {status}."
-        )
-        memory = "The kernel does that when memory runs out." if number == signal.SIGKILL else ""
-        said = () if memory else self._last_words
-        return known("debugger-crashed" if crashed(status) else "debugger-ended", how, memory, *said)
+        """Explains the end of cuda-gdb itself."""
+        ended = DebuggerEnded(status, ending_signal(status))
+        claims = [seen(ended)]
+        if ended.signal != signal.SIGKILL:  # which gives it no chance to say anything
+            claims += [seen(Quoted(line)) for line in self._last_words]
+        return known("debugger-crashed" if crashed(status) else "debugger-ended", *claims)
 
     def unresolved(self, breakpoints: Iterable[Breakpoint], findings: Iterable[Finding]) -> Finding | None:
-        """Why breakpoints never found their code, once the program has ended."""
-        waiting = (BreakpointState.PENDING, BreakpointState.BAD_CONDITION)
-        missed = [one for one in breakpoints if one.state in waiting and one.number not in self._resolved]
+        """Explains why breakpoints never found their code, once the program has ended."""
+        missed = [breakpoint for breakpoint in breakpoints if self._never_resolved(breakpoint)]
         if not missed:
             return None
+        named = [facts.MissedBreakpoint(point.number, point.place.file_line or point.request) for point in missed]
+        which = seen(facts.BreakpointsMissed(tuple(named)))
+        if cause := self._cause_among(findings):
+            return replace(known(_UNRESOLVED, which, derived(facts.FollowsFrom(cause.id))), advice=cause.advice)
+        if not self._loaded_cuda:
+            return known(_UNRESOLVED, which, seen(facts.DriverNeverLoaded()), advice=facts.FindFirstError())
+        if condition := next((breakpoint.condition for breakpoint in missed if breakpoint.condition), ""):
+            return known(_UNRESOLVED, which, derived(facts.PlaceNeverLoaded(condition)), advice=facts.DropCondition())
+        return known(_UNRESOLVED, which, derived(facts.PlaceNeverLoaded()))
+
+    def _never_resolved(self, breakpoint: Breakpoint) -> bool:
+        is_waiting = breakpoint.state in (BreakpointState.PENDING, BreakpointState.BAD_CONDITION)
+        return is_waiting and breakpoint.number not in self._resolved
+
+    def _cause_among(self, findings: Iterable[Finding]) -> Finding | None:
+        """Picks the known failure that best explains why no kernel was seen."""
+        if self._forked and not self._loaded_cuda:
+            return known("kernels-in-child-process")
         by_id = {finding.id: finding for finding in findings}
-        order = ("backend-missing", "kernels-in-child-process", *["no-gpu"] * (not self._loaded_cuda))
-        cause = next((by_id[id] for id in (*order, "no-device-debug-info", "wsl") if id in by_id), None)
-        if not self._loaded_cuda and self._forked:
-            cause = known("kernels-in-child-process")
-        if cause:
-            why, fix = f"{summary(cause)}.", worded(cause).fix
-        elif not self._loaded_cuda:
-            why, fix = (
-                "The program never loaded the CUDA driver, libcuda.so.",
-                "Look for its first error.",
-            )
-        elif conditions := [one.condition for one in missed if one.condition]:
-            why, fix = f"Its kernel never loaded, or `{conditions[0]}` is not valid there.", "Try it with no condition."
-        else:
-            why, fix = "No module that was loaded has that place. A kernel loads only when it is first launched.", ""
-        named = ", ".join(f"{one.number} ({one.place.file_line or one.request})" for one in missed)
-        return known("breakpoint-never-resolved", f"Breakpoint {named}.", why, fix=fix)
+        if self._loaded_cuda:
+            by_id.pop("no-gpu", None)
+        likeliest_first = ("backend-missing", "kernels-in-child-process", "no-gpu", "no-device-debug-info", "wsl")
+        return next((by_id[id] for id in likeliest_first if id in by_id), None)

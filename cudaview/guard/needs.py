@@ -1,3 +1,5 @@
+"""What decides which cuda-gdb can be used."""
+
 from __future__ import annotations
 
 from typing import NamedTuple

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,9 @@ from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger, installed
 from cudaview.machine.processes import environment_of
+from cudaview.model.claims import derived, seen
+from cudaview.model.facts.debuggers import NotInUsualPlaces
+from cudaview.model.facts.system import TmpdirReplaced
 from cudaview.model.findings import Finding, errors, worst_first
 from cudaview.model.target import Attach, Dump, Program, Target
 
@@ -29,6 +32,16 @@ class Plan(NamedTuple):
     sections: Sections | None = None  # of a dump, so that they need not be read again
 
 
+class _Tmpdir(NamedTuple):
+    env: dict[str, str]  # what to add to cuda-gdb's environment
+    findings: list[Finding]
+
+
+class _Checked(NamedTuple):
+    needs: Needs
+    findings: list[Finding]
+
+
 def check(
     machine: Machine,
     target: Target | None,
@@ -36,38 +49,46 @@ def check(
     source_map: Sequence[tuple[str, str]] = (),
     thorough: bool = False,
 ) -> Plan:
+    """Checks a target, or with none, only the machine. `named` is the cuda-gdb that the user asked for."""
     patience = THOROUGH if thorough or isinstance(target, Attach) else BRIEF
-    paths, env = installed(machine, named), dict(machine.environ)
-    if isinstance(target, Attach):
-        env = environment_of(machine, target.pid) or env
-    elif isinstance(target, Program):
-        env |= target.env
-    own_env, findings = _tmpdir(machine, target, env.get("TMPDIR") or "/tmp")
+    paths = installed(machine, named)
+    env = _target_environment(machine, target)
+    tmpdir = _choose_tmpdir(machine, target, env.get("TMPDIR") or "/tmp")
     sections = None
     with ThreadPoolExecutor(10) as pool:
-        first = pool.submit(debuggers.try_out, machine, paths[0], own_env) if paths else None
+        first_trial = pool.submit(debuggers.try_out, machine, paths[0], tmpdir.env) if paths else None
         if isinstance(target, Dump):
             target, needs, more, sections = _dump(machine, target)
         else:
-            probe = Debugger(tuple(paths[:1]), env=own_env) if paths and not source_map else None
-            needs, more = _live(machine, target, env, patience, probe, pool)
-        debugger, about_it = (
-            None,
-            [known("debugger-missing", "Not on PATH, in CUDA_HOME or in a toolkit's usual folder.")],
-        )
-        if first:
-            debugger, about_it = debuggers.choose(machine, first.result(), paths[1:], needs, isinstance(target, Dump))
-    return Plan(debugger, target, worst_first([*more, *about_it, *findings]), sections)
+            # With a source map, the user knows that the source has moved.
+            probe = Debugger((paths[0],), env=tmpdir.env) if paths and not source_map else None
+            needs, more = _check_live(machine, target, env, patience, probe, pool)
+        if first_trial:
+            is_dump = isinstance(target, Dump)
+            debugger, about_debugger = debuggers.choose(machine, first_trial.result(), paths[1:], needs, is_dump)
+        else:
+            debugger, about_debugger = None, [known("debugger-missing", seen(NotInUsualPlaces()))]
+    return Plan(debugger, target, worst_first([*more, *about_debugger, *tmpdir.findings]), sections)
 
 
-def _tmpdir(machine: Machine, target: Target | None, folder: str) -> tuple[dict[str, str], list[Finding]]:
-    """The program and cuda-gdb meet in this folder, so both must have the same one."""
+def _target_environment(machine: Machine, target: Target | None) -> dict[str, str]:
+    if isinstance(target, Attach):
+        return environment_of(machine, target.pid) or dict(machine.environ)
+    if isinstance(target, Program):
+        return {**machine.environ, **target.env}
+    return dict(machine.environ)
+
+
+def _choose_tmpdir(machine: Machine, target: Target | None, targets_tmpdir: str) -> _Tmpdir:
+    """Gives cuda-gdb the program's temporary folder if that is usable, since the two meet there."""
     if isinstance(target, Dump):  # its cubins would stay behind when cuda-gdb is killed
-        return {"TMPDIR": machine.scratch()}, []
-    if not (problem := debuggers.tmpdir_problem(machine, folder)):
-        return {"TMPDIR": folder} if folder != (machine.environ.get("TMPDIR") or "/tmp") else {}, []
-    outcome = "Only host code can be debugged." if isinstance(target, Attach) else "cudaview uses another in its place."
-    return {"TMPDIR": machine.scratch()}, [known("tmpdir-unusable", problem, outcome)]
+        return _Tmpdir({"TMPDIR": machine.scratch()}, [])
+    if problem := system.tmpdir_problem(machine, targets_tmpdir):
+        replaced = TmpdirReplaced(attaching=isinstance(target, Attach))
+        return _Tmpdir({"TMPDIR": machine.scratch()}, [known("tmpdir-unusable", seen(problem), derived(replaced))])
+    if targets_tmpdir == (machine.environ.get("TMPDIR") or "/tmp"):
+        return _Tmpdir({}, [])
+    return _Tmpdir({"TMPDIR": targets_tmpdir}, [])
 
 
 def _dump(machine: Machine, dump: Dump) -> tuple[Dump, Needs, list[Finding], Sections | None]:
@@ -78,44 +99,49 @@ def _dump(machine: Machine, dump: Dump) -> tuple[Dump, Needs, list[Finding], Sec
     return replace(dump, unpacked=path if path != dump.path else ""), needs, findings, sections
 
 
-def _live(
+def _check_live(
     machine: Machine,
     target: Program | Attach | None,
     env: dict[str, str],
     patience: float,
     probe: Debugger | None,
     pool: ThreadPoolExecutor,
-) -> tuple[Needs, list[Finding]]:
-    pid, path = target.pid if isinstance(target, Attach) else None, target.path if target else ""
+) -> _Checked:
+    """Checks the machine, and a program or a process on it. `probe` is a debugger to ask where the source is."""
+    pid = target.pid if isinstance(target, Attach) else None
+    path = target.path if target else ""
     reading = pool.submit(programs.images, machine, path) if path else None
     driver = system.driver(machine)
-    gpus = pool.submit(system.gpu_findings, machine, env, patience) if driver.present else None
+    listing = pool.submit(system.visible_gpus, machine, env, patience) if driver.present else None
     built = reading.result() if reading else []
-    checks: list[Callable[[], Iterable[Finding]]] = [
-        lambda: system.ptrace_findings(machine, pid),
-        lambda: programs.build_findings(built),
-        lambda: programs.launcher_findings(target) if isinstance(target, Program) else (),
-        lambda: system.attach_findings(machine, pid) if pid else debuggers.shell_findings(machine),
-        lambda: system.backend_findings(machine, driver, env) if driver.present else [known("no-gpu")],
-        lambda: system.mps_findings(machine, env),
-        lambda: system.platform_findings(machine, path, bool(pid), patience),
-        lambda: system.restriction_findings(machine, patience) if driver.present and patience > BRIEF else (),
-        lambda: variables.findings(machine, env, driver.cuda, launching=target is not None),
-        lambda: _job_findings(env),
-    ]
+
+    # Each check is a generator, so it does nothing until the pool runs through it.
+    checks: list[Iterable[Finding]] = []
     if probe and path:
-        argv, probe_env = list(probe.argv), probe.environment(machine)
-        checks.insert(0, lambda: programs.source_findings(machine, path, built, argv, probe_env, patience))
-    findings = [finding for found in pool.map(lambda check: list(check()), checks) for finding in found]
-    displays, oldest = gpus.result() if gpus else ([], ())
-    abi = max((image.abi for image in built), default=0)
-    # Launching on a display GPU works from Pascal on.
-    findings += displays if pid or (oldest and oldest < (6, 0)) or target is None else []
-    return Needs(abi, driver_cuda=driver.cuda, oldest_gpu=oldest), findings
+        checks.append(programs.source_findings(machine, path, built, probe, patience))
+    checks += [system.ptrace_findings(machine, pid), programs.build_findings(built)]
+    if isinstance(target, Program):
+        checks.append(programs.launcher_findings(target))
+    checks += [
+        system.attach_findings(machine, pid) if pid else system.shell_findings(machine),
+        system.backend_findings(machine, driver, env) if driver.present else [known("no-gpu")],
+        system.mps_findings(machine, env),
+        system.platform_findings(machine, path, bool(pid), patience),
+    ]
+    if driver.present and patience > BRIEF:
+        checks.append(system.restriction_findings(machine, patience))
+    checks += [variables.findings(machine, env, driver.cuda, launching=target is not None), variables.job_findings(env)]
+    findings = [finding for found in pool.map(_run, checks) for finding in found]
+
+    gpus = listing.result() if listing else []
+    findings += system.display_findings(gpus, launching=isinstance(target, Program))
+    needs = Needs(
+        cubin_abi=max((image.abi for image in built), default=0),
+        driver_cuda=driver.cuda,
+        oldest_gpu=min((gpu.capability for gpu in gpus), default=()),
+    )
+    return _Checked(needs, findings)
 
 
-def _job_findings(env: dict[str, str]) -> Iterable[Finding]:
-    if (ranks := env.get("WORLD_SIZE", "")).isdecimal() and int(ranks) > 1:
-        yield known("peers-time-out", f"WORLD_SIZE is {ranks}.")
-    if env.get("CUDA_MODULE_LOADING") == "EAGER":
-        yield known("eager-loading")
+def _run(check: Iterable[Finding]) -> list[Finding]:
+    return list(check)

@@ -10,10 +10,16 @@ from typing import NamedTuple
 
 from cudaview.catalogue import known
 from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger
+from cudaview.model.claims import seen
+from cudaview.model.facts.programs import MapSource, NewerThanProgram, SourceGone, StartsWorkers
 from cudaview.model.findings import Finding
 from cudaview.model.target import Program
 
-_FATBIN_MAGIC, _ELF_ENTRY, _DEBUG, _COMPRESSED = 0xBA55ED50, 2, 0x2, 0xA000
+_FATBIN_MAGIC, _ELF_ENTRY = 0xBA55ED50, 2
+_DEBUG, _COMPRESSED = 0x2, 0xA000  # flags of an entry
+_SMALLEST_ENTRY = 64
+_MOST_SOURCES = 50
 _LOOKED_AT = 4 << 20  # bytes of GPU code; the user's own objects are linked before the libraries'
 _LAUNCHERS = {"torchrun", "mpirun", "mpiexec", "mpiexec.hydra", "orterun", "srun", "deepspeed", "accelerate", "vllm"}
 _LAUNCHER_MODULES = re.compile(r"torch\.distributed\.(run|launch)|vllm\.entrypoints\..*|sglang\.launch_server")
@@ -29,6 +35,7 @@ class Image(NamedTuple):
 
 
 def images(machine: Machine, path: str) -> list[Image]:
+    """Lists the GPU code at the start of a program."""
     try:
         return list(_images(_fatbin(machine, path)))
     except (struct.error, OSError, OverflowError, ValueError, IndexError):  # cuda-gdb will say what is wrong with it
@@ -46,52 +53,54 @@ def _fatbin(machine: Machine, path: str) -> bytes:
 
 
 def _images(fatbins: bytes) -> Iterator[Image]:
-    at = end = 0
-    while at + 64 <= len(fatbins):
-        if at >= end:
-            magic, header, size = struct.unpack_from("<I2xHQ", fatbins, at)
-            if magic != _FATBIN_MAGIC or not header:
+    """Walks through fat binaries that lie end to end. Each is a header, and then an entry for each image."""
+    at = fatbin_end = 0
+    while at + _SMALLEST_ENTRY <= len(fatbins):
+        if at >= fatbin_end:
+            magic, header_size, size = struct.unpack_from("<I2xHQ", fatbins, at)
+            if magic != _FATBIN_MAGIC or not header_size:
                 return
-            at, end = at + header, at + header + size
+            at += header_size
+            fatbin_end = at + size
             continue
-        kind, header, size, minor, name_at, name_size, flags = struct.unpack_from("<H2xIQ8xH6xIIQ", fatbins, at)
+        kind, header_size, size, abi, name_at, name_size, flags = struct.unpack_from("<H2xIQ8xH6xIIQ", fatbins, at)
         source = fatbins[at + name_at : at + name_at + name_size].decode(errors="replace")
-        body = fatbins[at + header : at + header + size]
+        body = fatbins[at + header_size : at + header_size + size]
+        is_cubin = kind == _ELF_ENTRY
+        is_readable = is_cubin and not flags & _COMPRESSED and len(body) == size
         # nvcc names the source only with -G or -lineinfo. That is all there is to see of a compressed image.
-        readable = kind == _ELF_ENTRY and not flags & _COMPRESSED and len(body) == size
-        has_lines = b".debug_line" in body if readable else bool(source)
-        yield Image(minor * (kind == _ELF_ENTRY), source, has_lines, bool(flags & _DEBUG))
-        at += max(header, 64) + size
+        has_lines = b".debug_line" in body if is_readable else bool(source)
+        yield Image(abi if is_cubin else 0, source, has_lines, has_variables=bool(flags & _DEBUG))
+        at += max(header_size, _SMALLEST_ENTRY) + size
 
 
-def build_findings(built: list[Image]) -> list[Finding]:
-    if not built or any(image.has_variables for image in built):
-        return []
-    return [known("lineinfo-only" if any(image.has_lines for image in built) else "no-device-debug-info")]
+def build_findings(built: list[Image]) -> Iterator[Finding]:
+    if built and not any(image.has_variables for image in built):
+        yield known("lineinfo-only" if any(image.has_lines for image in built) else "no-device-debug-info")
 
 
 def source_findings(
-    machine: Machine, program: str, built: list[Image], debugger: list[str], env: dict[str, str], patience: float
-) -> list[Finding]:
-    """`debugger` has any source map in its arguments. A program too large to load in time is passed over."""
-    ask = ("-nx", "-batch", "-ex", "set filename-display absolute", "-ex", "info line main", program)
-    paths = re.findall(r'Line \d+ of "(.*)"', machine.run([*debugger, *ask], env, patience).output)
-    kernels = [image.source for image in built if image.source.startswith("/") and not image.source.endswith(" ")]
-    paths = list(dict.fromkeys(paths + kernels))[:50]
+    machine: Machine, program: str, built: list[Image], debugger: Debugger, patience: float
+) -> Iterator[Finding]:
+    """Checks the source of `main` and of the kernels. A program too large to load in time has its `main` left out."""
+    question = ("-nx", "-batch", "-ex", "set filename-display absolute", "-ex", "info line main", program)
+    reply = machine.run([*debugger.argv, *question], debugger.environment(machine), patience)
+    of_main = re.findall(r'Line \d+ of "(.*)"', reply.output)
+    of_kernels = [image.source for image in built if image.source.startswith("/") and not image.source.endswith(" ")]
+    paths = list(dict.fromkeys(of_main + of_kernels))[:_MOST_SOURCES]
     program_info, *infos = machine.stat_all([program, *paths])
-    found = dict(zip(paths, infos, strict=True))
-    if stale := [
-        path for path, info in found.items() if info and program_info and info.modified > program_info.modified
-    ]:
-        return [known("source-stale", f"Newer than the program: {', '.join(stale[:3])}.")]
-    if paths and not any(infos):
-        fix = f"Say where it is now: --source-map {posixpath.dirname(paths[0]) or 'OLD'}=FOLDER"
-        return [known("source-missing", f"{paths[0]} does not exist.", fix=fix)]
-    return []
+    present = {path: info for path, info in zip(paths, infos, strict=True) if info}
+    newer = tuple(path for path, info in present.items() if program_info and info.modified > program_info.modified)
+    if newer:
+        yield known("source-stale", seen(NewerThanProgram(newer)))
+    elif paths and not present:
+        yield known("source-missing", seen(SourceGone(paths[0])), advice=MapSource(posixpath.dirname(paths[0])))
 
 
-def launcher_findings(program: Program) -> list[Finding]:
-    name = posixpath.basename(program.path)
-    words = [name, *map(posixpath.basename, program.args[:2] if name.startswith("python") else ())]
-    launcher = next((word for word in words if word in _LAUNCHERS or _LAUNCHER_MODULES.fullmatch(word)), "")
-    return [known("kernels-in-child-process", f"{launcher} starts its workers as other processes.")] if launcher else []
+def launcher_findings(program: Program) -> Iterator[Finding]:
+    names = [posixpath.basename(program.path)]
+    if names[0].startswith("python"):  # followed by a script, or by -m and a module
+        names += map(posixpath.basename, program.args[:2])
+    launchers = [name for name in names if name in _LAUNCHERS or _LAUNCHER_MODULES.fullmatch(name)]
+    if launchers:
+        yield known("kernels-in-child-process", seen(StartsWorkers(launchers[0])))

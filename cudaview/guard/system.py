@@ -1,14 +1,19 @@
-"""Checks of the machine: its driver, its platform, and the right to trace."""
+"""Checks of the machine: its driver, its platform, its shell and folders, and the right to trace."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cudaview.catalogue import known
+from cudaview.guard.suggestions import cudaview_on, on_machine
 from cudaview.machine.base import Machine
+from cudaview.model.claims import Advice, seen
+from cudaview.model.facts import system as facts
+from cudaview.model.facts.environment import VariableSet
+from cudaview.model.facts.system import FolderProblem, Obstacle, Purpose, RunCommand, UnusableFolder
 from cudaview.model.findings import Finding, Severity
 
 # Each driver branch with the CUDA release that it came with.
@@ -18,6 +23,7 @@ _BRANCHES |= {580: (13, 0), 590: (13, 1), 595: (13, 2)}
 _LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib")
 _CAP_SYS_PTRACE = 1 << 19
 _WSL_KEY = r"HKLM\SOFTWARE\NVIDIA Corporation\GPUDebugger"
+_LEAST_TEMPORARY_ROOM = 16 << 20
 
 
 class Driver(NamedTuple):
@@ -26,10 +32,27 @@ class Driver(NamedTuple):
 
     @property
     def cuda(self) -> tuple[int, ...]:
-        """Empty if the branch is not known, or is newer than any that is."""
+        """The CUDA release that it came with. It is empty for a branch that is not known, or is too new."""
         if self.branch > max(_BRANCHES):
             return ()
         return max((cuda for branch, cuda in _BRANCHES.items() if branch <= self.branch), default=())
+
+
+class Gpu(NamedTuple):
+    number: int
+    drives_display: bool
+    capability: tuple[int, ...]
+
+
+class _Credentials(NamedTuple):
+    user_id: str  # empty if the process cannot be read
+    tracer: int
+    may_trace_any: bool
+
+
+class _Library(NamedTuple):
+    path: str = ""  # empty if the loader would find none
+    release: str = ""  # empty if its name does not tell
 
 
 def driver(machine: Machine) -> Driver:
@@ -38,91 +61,145 @@ def driver(machine: Machine) -> Driver:
     return Driver(any(machine.stat_all(["/dev/nvidiactl", "/dev/dxg", "/etc/nv_tegra_release"])))
 
 
-def status_of(machine: Machine, process: int | str) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+):\s*(.*)$", machine.text(f"/proc/{process}/status")))
+def visible_gpus(machine: Machine, env: Mapping[str, str], patience: float) -> list[Gpu]:
+    """Asks nvidia-smi for the GPUs that a job may use. It can take seconds, and is then passed over."""
+    query = ["nvidia-smi", "--query-gpu=index,display_active,compute_cap", "--format=csv,noheader"]
+    rows = re.findall(r"(?m)^(\d+), (.*), (\d+)\.(\d+)$", machine.run(query, timeout=patience).output)
+    gpus = [Gpu(int(index), display == "Enabled", (int(major), int(minor))) for index, display, major, minor in rows]
+    visible = env.get("CUDA_VISIBLE_DEVICES", "")
+    if re.fullmatch(r"[\d,]+", visible):
+        return [gpu for gpu in gpus if str(gpu.number) in visible.split(",")]
+    return gpus
+
+
+def display_findings(gpus: Sequence[Gpu], launching: bool) -> Iterator[Finding]:
+    if not gpus or not all(gpu.drives_display for gpu in gpus):
+        return
+    if launching and all(gpu.capability >= (6, 0) for gpu in gpus):  # that works from Pascal on
+        return
+    yield known("display-gpu", seen(facts.ActiveDisplay(gpus[0].number)))
+
+
+def _credentials(machine: Machine, process: int | str) -> _Credentials:
+    status = dict(re.findall(r"(?m)^(\w+):\s*(\S*)", machine.text(f"/proc/{process}/status")))
+    may_trace_any = bool(int(status.get("CapEff", "0"), 16) & _CAP_SYS_PTRACE)
+    return _Credentials(status.get("Uid", ""), int(status.get("TracerPid", "0")), may_trace_any)
 
 
 def ptrace_findings(machine: Machine, pid: int | None) -> Iterator[Finding]:
-    scope, ours = machine.text("/proc/sys/kernel/yama/ptrace_scope").strip(), status_of(machine, "self")
-    capable = int(ours.get("CapEff", "0"), 16) & _CAP_SYS_PTRACE
-    theirs = status_of(machine, pid) if pid else ours
+    """Checks the right to trace a process, or with no `pid`, one that cuda-gdb launches."""
+    scope = machine.text("/proc/sys/kernel/yama/ptrace_scope").strip()
+    ours = _credentials(machine, "self")
     if scope == "3":
-        yield known("ptrace-denied", "kernel.yama.ptrace_scope is 3.", fix="Use dumps: cudaview catch COMMAND")
-    elif scope == "2" and not capable:
-        yield known("ptrace-denied", "kernel.yama.ptrace_scope is 2.", fix="As root: sysctl kernel.yama.ptrace_scope=1")
-    elif pid and (tracer := theirs.get("TracerPid", "0")) != "0":
-        yield known("ptrace-denied", f"Process {tracer} is tracing it already.", fix=f"End that one: ps -fp {tracer}")
-    elif not capable and (owner := theirs.get("Uid", "").split()[:1]) != ours.get("Uid", "").split()[:1]:
-        yield known("ptrace-denied", f"It belongs to user {''.join(owner)}.", fix=f"sudo cudaview attach {pid}")
-    elif pid and scope == "1" and not capable:  # the process may have allowed it, with prctl
-        why = "kernel.yama.ptrace_scope is 1, so it works only if the process has allowed it."
-        yield known("ptrace-denied", why, severity=Severity.WARNING)
+        use_dumps = RunCommand(Purpose.USE_DUMPS, "cudaview catch COMMAND")
+        yield known("ptrace-denied", seen(facts.PtraceScope(3)), advice=use_dumps)
+    elif scope == "2" and not ours.may_trace_any:
+        allow = RunCommand(Purpose.AS_ROOT, "sysctl kernel.yama.ptrace_scope=1")
+        yield known("ptrace-denied", seen(facts.PtraceScope(2)), advice=allow)
+    elif pid:
+        theirs = _credentials(machine, pid)
+        if theirs.tracer:
+            look = RunCommand(Purpose.END_TRACER, on_machine(machine, "ps", "-fp", str(theirs.tracer)))
+            yield known("ptrace-denied", seen(facts.TracedBy(theirs.tracer)), advice=look)
+        elif theirs.user_id != ours.user_id and not ours.may_trace_any:
+            as_owner = facts.AttachAsOwner(pid, is_remote=bool(machine.name))
+            yield known("ptrace-denied", seen(facts.OwnedBy(theirs.user_id)), advice=as_owner)
+        elif scope == "1" and not ours.may_trace_any:  # the process may have allowed it, with prctl
+            yield known("ptrace-denied", seen(facts.PtraceScope(1)), severity=Severity.WARNING)
+
+
+def _obstructed(id: str, obstacle: Obstacle, advice: Advice | None = None, severity: Severity | None = None) -> Finding:
+    return known(id, seen(facts.Obstructed(obstacle)), advice=advice, severity=severity, subject=obstacle.name.lower())
 
 
 def attach_findings(machine: Machine, pid: int) -> Iterator[Finding]:
-    maps = machine.run(["grep", "-q", "libcuda", f"/proc/{pid}/maps"])
-    ours, theirs = (set(machine.links(f"/proc/{process}/ns/[mp][ni][td]").values()) for process in ("self", pid))
-    if maps.status == 1:
-        yield known("attach-incomplete", "It has not loaded libcuda.", fix="List those that have: cudaview attach")
-    elif ours and theirs and ours != theirs:
-        yield known("attach-incomplete", "It is in another mount or PID namespace.")
+    if machine.run(["grep", "-q", "libcuda", f"/proc/{pid}/maps"]).status == 1:
+        listing = RunCommand(Purpose.LIST_CUDA_PROCESSES, cudaview_on(machine, "attach"))
+        yield _obstructed("attach-incomplete", Obstacle.NO_LIBCUDA, listing)
+        return
+    ours, theirs = _namespaces(machine, "self"), _namespaces(machine, pid)
+    if ours and theirs and ours != theirs:
+        yield _obstructed("attach-incomplete", Obstacle.OTHER_NAMESPACE)
 
 
-def backend_findings(machine: Machine, found: Driver, env: Mapping[str, str]) -> Iterator[Finding]:
-    if 0 < found.branch < 520:  # the back end was still part of libcuda
+def _namespaces(machine: Machine, process: int | str) -> set[str]:
+    mnt_and_pid = "[mp][ni][td]"  # one pattern is one round trip
+    return set(machine.links(f"/proc/{process}/ns/{mnt_and_pid}").values())
+
+
+def backend_findings(machine: Machine, loaded: Driver, env: Mapping[str, str]) -> Iterator[Finding]:
+    """Checks that the loader would find the driver's debugger library, and of the same release as libcuda."""
+    if 0 < loaded.branch < 520:  # the back end was still part of libcuda
         return
     cached = re.findall(r"=> (\S+)/libcuda(?:debugger)?\.so\.1", machine.run(["/sbin/ldconfig", "-p"]).output)
     folders = [*filter(None, env.get("LD_LIBRARY_PATH", "").split(":")), *cached, *_LIBRARY_FOLDERS]
+    cuda, backend = _library(machine, "libcuda", folders), _library(machine, "libcudadebugger", folders)
+    if cuda.path and not backend.path:
+        yield known("backend-missing", seen(facts.BackendAbsent(posixpath.dirname(cuda.path))))
+    elif cuda.release and backend.release and cuda.release != backend.release:
+        mismatch = facts.BackendMismatch(cuda.path, cuda.release, backend.path, backend.release)
+        yield known("backend-missing", seen(mismatch))
 
-    def in_use(name: str) -> tuple[str, str]:
-        paths = [f"{folder}/{name}.so.1" for folder in folders]
-        path = next((path for path, info in zip(paths, machine.stat_all(paths), strict=True) if info), "")
-        release = re.search(r"\.so\.(\d{3}[\d.]+)$", machine.links(path).get(path, "")) if path else None
-        return path, release[1] if release else ""
 
-    (cuda, cuda_release), (backend, backend_release) = in_use("libcuda"), in_use("libcudadebugger")
-    if cuda and not backend:
-        yield known("backend-missing", f"It is not in {posixpath.dirname(cuda)} or on the loader's path.")
-    elif cuda_release and backend_release and cuda_release != backend_release:
-        yield known("backend-missing", f"{cuda} is {cuda_release}, but {backend} is {backend_release}.")
+def _library(machine: Machine, name: str, folders: Sequence[str]) -> _Library:
+    paths = [f"{folder}/{name}.so.1" for folder in folders]
+    for path, info in zip(paths, machine.stat_all(paths), strict=True):
+        if info:
+            release = re.search(r"\.so\.(\d{3}[\d.]+)$", machine.links(path).get(path, ""))
+            return _Library(path, release[1] if release else "")
+    return _Library()
 
 
 def mps_findings(machine: Machine, env: Mapping[str, str]) -> Iterator[Finding]:
     control = f"{env.get('CUDA_MPS_PIPE_DIRECTORY') or '/tmp/nvidia-mps'}/control"
     if machine.stat(control):
-        yield known("mps", f"{control} exists.")
+        yield known("mps", seen(facts.MpsControlPipe(control)))
 
 
 def platform_findings(machine: Machine, program: str, attaching: bool, patience: float) -> Iterator[Finding]:
     if "microsoft" in machine.text("/proc/version").lower():
         key = machine.run(["reg.exe", "query", _WSL_KEY, "/v", "EnableInterface"], timeout=patience)
         if key.status in (0, 1) and not re.search(r"0x0*1\b", key.output):
-            yield known("wsl", "EnableInterface is not 1 in the Windows registry, so no kernel breakpoint will be hit.")
+            yield _obstructed("wsl", Obstacle.WSL_INTERFACE_OFF)
         if attaching:
-            yield known("wsl", "Attaching is not supported from 13.1 on.", fix="Launch it instead: cudaview ./app")
+            launch = RunCommand(Purpose.LAUNCH_INSTEAD, cudaview_on(machine, "./app"))
+            yield _obstructed("wsl", Obstacle.WSL_ATTACH, launch)
         if re.match(r"/mnt/[a-z]/", program):
-            yield known("wsl", "No dump is written for a program on NTFS.", fix="Copy it to ~.", severity=Severity.NOTE)
-    if machine.stat("/etc/nv_tegra_release") and not {"debug", "root"} & set(machine.run(["id", "-Gn"]).output.split()):
-        fix = "sudo usermod -aG debug $USER"
-        yield known("platform-forbids-debugging", "On Jetson, it needs the debug group.", fix=fix)
-
-
-def gpu_findings(machine: Machine, env: Mapping[str, str], patience: float) -> tuple[list[Finding], tuple[int, ...]]:
-    """Also the lowest compute capability. nvidia-smi can take seconds, and is then passed over."""
-    query = ["nvidia-smi", "--query-gpu=index,display_active,compute_cap", "--format=csv,noheader"]
-    gpus = re.findall(r"(?m)^(\d+), (.*), (\d+)\.(\d+)$", machine.run(query, timeout=patience).output)
-    if re.fullmatch(r"[\d,]+", visible := env.get("CUDA_VISIBLE_DEVICES", "")):
-        gpus = [gpu for gpu in gpus if gpu[0] in visible.split(",")]
-    findings = []
-    if gpus and all(display == "Enabled" for _, display, _, _ in gpus):
-        findings.append(known("display-gpu", f"GPU {gpus[0][0]} has an active display."))
-    return findings, min(((int(major), int(minor)) for _, _, major, minor in gpus), default=())
+            yield _obstructed("wsl", Obstacle.WSL_NTFS, facts.CopyProgramHome(), Severity.NOTE)
+    if machine.stat("/etc/nv_tegra_release"):
+        groups = machine.run(["id", "-Gn"]).output.split()
+        if "debug" not in groups and "root" not in groups:
+            yield _obstructed("platform-forbids-debugging", Obstacle.JETSON_GROUP, facts.JoinDebugGroup())
 
 
 def restriction_findings(machine: Machine, patience: float) -> Iterator[Finding]:
-    """Too slow for a launch."""
+    """Looks for a vGPU and for confidential computing. That is too slow to do before every launch."""
     if re.search(r"Virtualization Mode\s*: VGPU", machine.run(["nvidia-smi", "-q"], timeout=patience).output):
-        yield known("platform-forbids-debugging", "This is a vGPU, on which debugging is off unless it was enabled.")
+        yield _obstructed("platform-forbids-debugging", Obstacle.VGPU)
     modes = machine.run(["nvidia-smi", "conf-compute", "-q"], timeout=patience).output
     if re.search(r"CC State\s*: ON", modes) and not re.search(r"DevTools Mode\s*: ON", modes):
-        yield known("platform-forbids-debugging", "Confidential computing is on, outside devtools mode.")
+        yield _obstructed("platform-forbids-debugging", Obstacle.CONFIDENTIAL_COMPUTING)
+
+
+def shell_findings(machine: Machine) -> Iterator[Finding]:
+    shell = machine.environ.get("SHELL", "")
+    if shell and (posixpath.basename(shell) in ("nologin", "false") or not machine.stat(shell)):
+        yield known("login-shell", seen(VariableSet("SHELL", shell)))
+
+
+def tmpdir_problem(machine: Machine, tmpdir: str) -> UnusableFolder | None:
+    """Finds what would keep cuda-gdb from making its files in a temporary folder."""
+    own_folder = f"{tmpdir}/cuda-dbg"
+    outer, inner = machine.stat_all([tmpdir, own_folder])
+    if not outer or outer.kind != "folder":
+        return UnusableFolder(tmpdir, FolderProblem.NOT_A_FOLDER)
+    if inner and not (inner.kind == "folder" and inner.writable):
+        return UnusableFolder(own_folder, FolderProblem.NOT_WRITABLE)
+    if not inner and not outer.writable:
+        return UnusableFolder(tmpdir, FolderProblem.NOT_WRITABLE)
+    if len(tmpdir.split()) > 1:
+        return UnusableFolder(tmpdir, FolderProblem.SPACE_IN_NAME)
+    free = machine.free_space(tmpdir)
+    if free is not None and free < _LEAST_TEMPORARY_ROOM:
+        return UnusableFolder(tmpdir, FolderProblem.FULL)
+    return None

@@ -1,32 +1,44 @@
-"""Checks of the variables that ask for dumps. It is the driver that reads them, not the toolkit."""
+"""Checks of a job's environment variables. Those that ask for dumps are read by the driver, not the toolkit."""
 
 from __future__ import annotations
 
 import difflib
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from cudaview.catalogue import known
 from cudaview.machine.base import Machine
+from cudaview.model.claims import Advice, seen
+from cudaview.model.facts import environment as facts
+from cudaview.model.facts.environment import BadVariable, SetVariable, VariableProblem, VariableSet
+from cudaview.model.facts.system import FolderProblem, UnusableFolder
 from cudaview.model.findings import Finding
-from cudaview.text import dotted
 
 ON_EXCEPTION = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION"
 TRIGGERED = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP"
 LIGHTWEIGHT = "CUDA_ENABLE_LIGHTWEIGHT_COREDUMP"
 CPU_TOO = "CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION"
-FILE, PIPE = "CUDA_COREDUMP_FILE", "CUDA_COREDUMP_PIPE"
-FLAGS, PROGRESS = "CUDA_COREDUMP_GENERATION_FLAGS", "CUDA_COREDUMP_SHOW_PROGRESS"
+FILE = "CUDA_COREDUMP_FILE"
+PIPE = "CUDA_COREDUMP_PIPE"
+FLAGS = "CUDA_COREDUMP_GENERATION_FLAGS"
+PROGRESS = "CUDA_COREDUMP_SHOW_PROGRESS"
+WAITS = "CUDA_DEVICE_WAITS_ON_EXCEPTION"
 _SWITCHES = (ON_EXCEPTION, TRIGGERED, LIGHTWEIGHT, CPU_TOO, PROGRESS)
 _NAMES = (*_SWITCHES, FILE, PIPE, FLAGS)
 
+# Each dump flag, with the CUDA release whose driver first knew it.
 FIRST_WITH_FLAG = {
-    **dict.fromkeys(("skip_nonrelocated_elf_images", "skip_abort"), (12, 3)),
-    **dict.fromkeys(("skip_global_memory", "skip_shared_memory", "skip_local_memory"), (12, 3)),
+    "skip_nonrelocated_elf_images": (12, 3),
+    "skip_abort": (12, 3),
+    "skip_global_memory": (12, 3),
+    "skip_shared_memory": (12, 3),
+    "skip_local_memory": (12, 3),
     "skip_constbank_memory": (12, 6),
     "gzip_compress": (13, 1),
-    **dict.fromkeys(("faulted_contexts_only", "log_only", "no_errbar_at_exit"), (13, 3)),
+    "faulted_contexts_only": (13, 3),
+    "log_only": (13, 3),
+    "no_errbar_at_exit": (13, 3),
 }
 
 
@@ -35,52 +47,92 @@ def flags_in(env: Mapping[str, str]) -> list[str]:
 
 
 def findings(machine: Machine, env: Mapping[str, str], cuda: tuple[int, ...], launching: bool) -> Iterator[Finding]:
-    """`cuda` is the driver's release, if that is known."""
-    yield from _misspelt(env, cuda)
+    """Checks the dump variables. `cuda` is the driver's release, if that is known."""
+    yield from _unknown_names(env, cuda)
+    yield from _unknown_flags(env, cuda)
     enabled = [name for name in (ON_EXCEPTION, TRIGGERED) if env.get(name) == "1"]
-    for name in _SWITCHES:
-        if env.get(name, "0") not in ("0", "1", ""):
-            yield known("coredump-variables-conflict", f"{name} is `{env[name]}`, not 1.", fix=f"export {name}=1")
-    for name, switch in ((FILE, ON_EXCEPTION), (FLAGS, ON_EXCEPTION), (PIPE, TRIGGERED)):
-        if env.get(name) and not (env.get(switch) or (name != PIPE and enabled)):
-            yield known("coredump-variables-conflict", f"{name} is set, but {switch} is not.", fix=f"export {switch}=1")
-            break
-    if ON_EXCEPTION in enabled and env.get(waits := "CUDA_DEVICE_WAITS_ON_EXCEPTION") == "1":
-        yield known("coredump-variables-conflict", f"{waits} makes it wait for a debugger.", fix=f"unset {waits}")
+    yield from _conflicts(env, enabled)
     if enabled and launching:
-        yield known("coredump-under-debugger", f"{enabled[0]} is set.")
+        yield known("coredump-under-debugger", seen(VariableSet(enabled[0])))
     elif enabled:
-        yield from _doubtful(machine, env)
+        yield from _risky_flags(env)
+        yield from _risky_path(machine, env.get(FILE, ""))
 
 
-def _misspelt(env: Mapping[str, str], cuda: tuple[int, ...]) -> Iterator[Finding]:
+def job_findings(env: Mapping[str, str]) -> Iterator[Finding]:
+    """Checks the other variables that make a job hard to debug."""
+    ranks = env.get("WORLD_SIZE", "")
+    if ranks.isdecimal() and int(ranks) > 1:
+        yield known("peers-time-out", seen(VariableSet("WORLD_SIZE", ranks)))
+    if env.get("CUDA_MODULE_LOADING") == "EAGER":
+        yield known("eager-loading")
+
+
+def _closest(word: str, among: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, among, n=1, cutoff=0)[0]
+
+
+def _unknown_names(env: Mapping[str, str], cuda: tuple[int, ...]) -> Iterator[Finding]:
     for name in env:
         if name not in _NAMES and re.fullmatch(r"(?i)cuda_\w*core_?du?m?p\w*", name):
-            meant = difflib.get_close_matches(name.upper(), _NAMES, 1, 0)[0]
-            yield known("coredump-variable-unknown", f"{name} is set.", fix=f'export {meant}="${name}"')
+            rename = facts.RenameVariable(name, _closest(name.upper(), _NAMES))
+            yield known("coredump-variable-unknown", seen(VariableSet(name)), advice=rename, subject=name)
     if env.get(LIGHTWEIGHT) == "1" and cuda >= (13, 0):
-        fix = f"export {FLAGS}=skip_global_memory,skip_nonrelocated_elf_images"
-        yield known("coredump-variable-unknown", f"{LIGHTWEIGHT} was removed in 13.0.", fix=fix)
+        removed = BadVariable(LIGHTWEIGHT, VariableProblem.REMOVED, "13.0")
+        instead = SetVariable(FLAGS, "skip_global_memory,skip_nonrelocated_elf_images")
+        yield known("coredump-variable-unknown", seen(removed), advice=instead, subject=LIGHTWEIGHT)
+
+
+def _unknown_flags(env: Mapping[str, str], cuda: tuple[int, ...]) -> Iterator[Finding]:
     for flag in flags_in(env):
-        if flag not in FIRST_WITH_FLAG and not flag[0].isdigit():
-            meant = difflib.get_close_matches(flag, FIRST_WITH_FLAG, 1, 0)[0]
-            yield known("coredump-flag-unknown", f"{FLAGS} has `{flag}`.", fix=f"Did you mean {meant}?")
-        elif cuda and cuda < FIRST_WITH_FLAG.get(flag, ()):
-            newer = f"{flag} needs a driver for CUDA {dotted(FIRST_WITH_FLAG[flag])}, and this is for {dotted(cuda)}."
-            yield known("coredump-flag-unknown", newer)
+        if flag in FIRST_WITH_FLAG:
+            if cuda and cuda < FIRST_WITH_FLAG[flag]:
+                too_new = facts.FlagTooNew(flag, FIRST_WITH_FLAG[flag], cuda)
+                yield known("coredump-flag-unknown", seen(too_new), subject=flag)
+        elif not flag[0].isdigit():  # the flags may also be given as a number
+            unknown = BadVariable(FLAGS, VariableProblem.HAS_FLAG, flag)
+            respell = facts.RespellFlag(_closest(flag, FIRST_WITH_FLAG))
+            yield known("coredump-flag-unknown", seen(unknown), advice=respell, subject=flag)
 
 
-def _doubtful(machine: Machine, env: Mapping[str, str]) -> Iterator[Finding]:
-    if "skip_abort" in flags_in(env) or env.get(CPU_TOO) == "0":
+def _conflicts(env: Mapping[str, str], enabled: list[str]) -> Iterator[Finding]:
+    def conflict(variable: BadVariable, advice: Advice) -> Finding:
+        return known("coredump-variables-conflict", seen(variable), advice=advice, subject=variable.name)
+
+    for name in _SWITCHES:
+        if env.get(name, "0") not in ("0", "1", ""):
+            yield conflict(BadVariable(name, VariableProblem.NOT_ONE, env[name]), SetVariable(name, "1"))
+    for name, switch in ((FILE, ON_EXCEPTION), (FLAGS, ON_EXCEPTION), (PIPE, TRIGGERED)):
+        serves_other_dumps = name != PIPE and bool(enabled)  # the file and the flags serve both kinds of dump
+        if env.get(name) and not env.get(switch) and not serves_other_dumps:
+            yield conflict(BadVariable(name, VariableProblem.SWITCH_NOT_SET, switch), SetVariable(switch, "1"))
+            break
+    if ON_EXCEPTION in enabled and env.get(WAITS) == "1":
+        yield conflict(BadVariable(WAITS, VariableProblem.WAITS_FOR_DEBUGGER), facts.UnsetVariable(WAITS))
+
+
+def _risky_flags(env: Mapping[str, str]) -> Iterator[Finding]:
+    flags = flags_in(env)
+    if "skip_abort" in flags or env.get(CPU_TOO) == "0":
         yield known("coredump-skip-abort")
-    if "skip_constbank_memory" in flags_in(env):
-        yield known("coredump-too-thin", f"{FLAGS} has skip_constbank_memory.")
-    if not (path := env.get(FILE, "")) or path.startswith("|"):
+    if "skip_constbank_memory" in flags:
+        yield known("coredump-too-thin", seen(BadVariable(FLAGS, VariableProblem.HAS_FLAG, "skip_constbank_memory")))
+
+
+def _risky_path(machine: Machine, path: str) -> Iterator[Finding]:
+    if not path or path.startswith("|"):  # the default is safe, and a command may do anything with the dump
         return
     folder = posixpath.dirname(path) or "."
-    if "%" not in folder and not ((info := machine.stat(folder)) and info.kind == "folder" and info.writable):
-        yield known("coredump-path", f"{folder} is not a folder that can be written to.")
-    elif stray := re.search(r"%[^hpt%]", path):
-        yield known("coredump-path", f"The driver fills in %h, %p and %t, but not {stray[0]}.")
+    if "%" not in folder and (problem := _folder_problem(machine, folder)):
+        yield known("coredump-path", seen(UnusableFolder(folder, problem)))
+    elif field := re.search(r"%[^hpt%]", path):
+        yield known("coredump-path", seen(BadVariable(FILE, VariableProblem.UNKNOWN_FIELD, field[0])))
     elif "%p" not in path:
-        yield known("coredump-path", f"{FILE} has no %p, so the processes of a job overwrite each other's dumps.")
+        yield known("coredump-path", seen(BadVariable(FILE, VariableProblem.NO_PID_FIELD)))
+
+
+def _folder_problem(machine: Machine, folder: str) -> FolderProblem | None:
+    info = machine.stat(folder)
+    if not info or info.kind != "folder":
+        return FolderProblem.NOT_A_FOLDER
+    return None if info.writable else FolderProblem.NOT_WRITABLE

@@ -1,0 +1,63 @@
+"""Words for getting a dump out of a job."""
+
+from __future__ import annotations
+
+import signal
+
+from cudaview.model.facts import capture as facts
+from cudaview.model.facts.capture import Absence, NextTry
+from cudaview.report.wording import advises, says
+from cudaview.text import dotted, size_in_words
+
+_ABSENCES = {
+    Absence.CANNOT_WRITE: "The driver could not write the file.",
+    Absence.WRITTEN_ELSEWHERE: (
+        "The driver began a dump, but it is not here. The job may have been on another node or in a container."
+    ),
+    Absence.OUT_OF_GPU_MEMORY: "It ran out of GPU memory, which is an error of a call and not a fault.",
+    Absence.HARDWARE_ERROR: "Errors of the hardware give no dump.",
+    Absence.FAULT_WITHOUT_DUMPS: "That kind of fault gives no dump.",
+    Absence.DUMP_NOT_BEGUN: (
+        "A kernel faulted, but the driver began no dump. The launcher may not pass variables on to its workers, "
+        "a profiler or a debugger may be attached, or the kernel ended before the fault was noticed."
+    ),
+    Absence.HOST_CRASH: "That is a crash on the host, and the driver dumps only for a fault on the GPU.",
+    Absence.KILLED: "Something stopped it from outside, as the kernel does when memory runs out.",
+    Absence.SIGNALLED: "Something stopped it from outside.",
+    Absence.NO_SIGN_OF_FAULT: "Nothing in its standard error speaks of a GPU fault.",
+    Absence.NO_DRIVER: "No NVIDIA driver is loaded on this machine.",
+}
+_NEXT_TRIES = {
+    NextTry.KEEP_MEMORY: "To keep both: cudaview catch --memory COMMAND",
+    NextTry.LARGER_DISK: "Name a larger disk: --dir FOLDER",
+    NextTry.WRITABLE_FOLDER: "Name a folder that every node can write: --dir FOLDER",
+    NextTry.SHARED_FOLDER: "Name a folder that they share: --dir FOLDER",
+    NextTry.READ_KERNEL_LOG: "sudo dmesg | cudaview explain -",
+    NextTry.SANITIZER: "Rerun under the sanitizer: cudaview catch --sanitizer memcheck COMMAND",
+    NextTry.INSIDE_LAUNCHER: "Put `cudaview catch` inside the launcher, as in: srun cudaview catch ./app",
+    NextTry.DEBUG_HOST: "Debug it: cudaview COMMAND",
+    NextTry.SNAP_FIRST: "If it was hung, take a dump before you end it: cudaview snap PID",
+}
+
+
+def _drops_arguments(driver: facts.DriverDropsArguments) -> str:
+    return f"A driver for CUDA {dotted(driver.release)} drops them along with global memory."
+
+
+def _little_room(room: facts.LittleRoom) -> str:
+    return f"{room.folder} has {size_in_words(room.free)} free, and the dumps may take {size_in_words(room.wanted)}."
+
+
+def _left_no_dump(job: facts.JobLeftNoDump) -> str:
+    how = f"was ended by {signal.Signals(job.signal).name}" if job.signal else f"ended with status {job.status}"
+    return f"The job {how}, and left no GPU dump"
+
+
+says(facts.DriverDropsArguments, _drops_arguments)
+says(facts.LittleRoom, _little_room)
+says(facts.JobLeftNoDump, _left_no_dump)
+says(facts.ProcessWroteNoDump, lambda process: f"Process {process.pid} wrote no dump")
+says(facts.NoDumpBecause, lambda reason: _ABSENCES[reason.absence])
+
+advises(facts.CaptureAgain, lambda again, face: _NEXT_TRIES[again.how])
+advises(facts.AttachIfRunning, lambda attach, face: f"If it still runs: cudaview attach {attach.pid}")
