@@ -13,7 +13,9 @@ from rich.style import Style
 from cudaview.errors import CudaviewError
 from cudaview.yamlfile import Document, suggestion
 
-BUILT_IN = Path(__file__).resolve().parent.parent / "themes"
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel has them inside the package, and a checkout beside it.
+BUILT_IN = _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"
 _KEYS = ("version", "extends", "dark", "colors")
 _BOLD = ("faulted", "changed")
 
