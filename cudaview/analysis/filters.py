@@ -18,25 +18,33 @@ _TERM = re.compile(
 
 
 class Filter:
+    """What the user typed, such as `waiting, line 15`. An empty one lets every warp pass."""
+
     def __init__(self, text: str = "") -> None:
-        self.text, self._terms = text.strip(), dict[str, str]()
+        self.text = text.strip()
         if _TERM.sub("", self.text):
             raise CommandError(f"Write any of: {EXAMPLE}.")
+        terms: dict[str, str] = {}
         for term in _TERM.finditer(self.text):
-            self._terms |= {key: value for key, value in term.groupdict().items() if value}
-        self._cached: tuple[object, set[tuple[int, int, int]]] = (None, set())
+            terms |= {name: value for name, value in term.groupdict().items() if value}
+        self._state = LaneState(terms["state"]) if "state" in terms else None
+        self._kernel = terms.get("kernel", "")
+        self._line = int(terms["line"]) if "line" in terms else None
+        self._block = Dim3(*map(int, terms["block"].split(","))) if "block" in terms else None
+        self._groups: Sequence[Group] | None = None  # those that `_seats` was worked out from
+        self._seats: set[tuple[int, int, int]] = set()
 
     def seats(self, groups: Sequence[Group] | None) -> set[tuple[int, int, int]] | None:
         """The warps with a lane that meets every term. None if all are to be shown."""
-        if not self._terms or groups is None:
+        if not self.text or groups is None:
             return None
-        if self._cached[0] is not groups:
-            block = Dim3(*map(int, self._terms["block"].split(","))) if "block" in self._terms else None
-            cohorts = (cohort for group in groups if self._wants(group) for cohort in group.cohorts)
-            self._cached = (groups, {cohort[:3] for cohort in cohorts if block in (None, cohort.block)})
-        return self._cached[1]
+        if groups is not self._groups:
+            cohorts = (cohort for group in groups if self._accepts(group) for cohort in group.cohorts)
+            self._groups = groups
+            self._seats = {cohort[:3] for cohort in cohorts if self._block in (None, cohort.block)}
+        return self._seats
 
-    def _wants(self, group: Group) -> bool:
-        terms, lines = self._terms, {str(place.line) for place in (group.place, *(group.callers or ()))}
-        in_state = terms.get("state", group.state.value) == group.state.value
-        return in_state and terms.get("kernel", "") in group.kernel and terms.get("line", next(iter(lines))) in lines
+    def _accepts(self, group: Group) -> bool:
+        if self._state not in (None, group.state) or self._kernel not in group.kernel:
+            return False
+        return self._line is None or any(place.line == self._line for place in (group.place, *(group.callers or ())))

@@ -6,6 +6,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from cudaview.cli import terminal
 from cudaview.cli.logs import of_log, source_of
@@ -13,32 +14,46 @@ from cudaview.errors import CudaviewError
 from cudaview.model.findings import Finding
 
 
-def breakpoint_for(finding: Finding) -> tuple[str, str]:
-    """By the file's name alone, since the program may have been built elsewhere."""
-    named = (("blockIdx", finding.block), ("threadIdx", finding.thread))
-    terms = [f"{name}.{axis} == {value}" for name, at in named if at for axis, value in zip("xyz", at, strict=True)]
-    return f"{PurePosixPath(finding.place.file).name}:{finding.place.line}", " && ".join(terms)
+class BreakAt(NamedTuple):
+    location: str
+    condition: str
 
 
-def browse(options: Namespace, debug: Callable[[list[str], tuple[str, str]], int]) -> int:
+def breakpoint_for(finding: Finding) -> BreakAt:
+    """Stops the finding's thread on its line. The file goes by its name alone, since it may be built elsewhere."""
+    terms = []
+    for name, index in (("blockIdx", finding.block), ("threadIdx", finding.thread)):
+        if index:
+            terms += [f"{name}.x == {index.x}", f"{name}.y == {index.y}", f"{name}.z == {index.z}"]
+    return BreakAt(f"{PurePosixPath(finding.place.file).name}:{finding.place.line}", " && ".join(terms))
+
+
+def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> int:
+    """Shows the log. If the user picks a finding, `debug` gets the program's command line and a breakpoint."""
     path = options.target
-    if not (findings := of_log(path, options)):
+    findings = of_log(path, options)
+    if not findings:
         raise CudaviewError(
             f"{path} is neither a Linux program nor a GPU dump, and nothing in it was recognised as a CUDA log"
         )
-    appearance = terminal.look(options)
-    from cudaview.tui.browser import Browser
-    from cudaview.tui.viewer import view
+    appearance = terminal.appearance_for(options)
+    from cudaview.tui.app import run_alone
+    from cudaview.tui.browser import LogScreen
 
-    chosen = view(
-        *appearance, lambda look: Browser(look, path, findings, lambda place: source_of(place, path, options))
-    )
-    if not chosen:
+    screen = LogScreen(appearance, path, findings, lambda place: source_of(place, path, options))
+    run_alone(screen)
+    if not screen.to_debug:
         return 0
+    command = _command_line(options)
+    return debug(command, breakpoint_for(screen.to_debug)) if command else 0
+
+
+def _command_line(options: Namespace) -> list[str]:
+    if options.program:
+        return [options.program, *options.args]
     try:
-        command = [options.program, *options.args] if options.program else shlex.split(input("Program and arguments: "))
+        return shlex.split(input("Program and arguments: "))
     except (EOFError, ValueError) as error:
         raise CudaviewError(
-            f"no program was named. Give it with the log: cudaview --program ./app {shlex.quote(path)}"
+            f"no program was named. Give it with the log: cudaview --program ./app {shlex.quote(options.target)}"
         ) from error
-    return debug(command, breakpoint_for(chosen)) if command else 0

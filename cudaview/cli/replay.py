@@ -1,3 +1,5 @@
+"""`cudaview replay`: a trace on screen."""
+
 from __future__ import annotations
 
 from argparse import Namespace
@@ -8,9 +10,10 @@ from cudaview.trace.timeline import Timeline
 
 
 def main(options: Namespace) -> int:
-    timeline, appearance = Timeline.load(Path(options.trace)), terminal.look(options)
-    from cudaview.tui.replay import Replay
-    from cudaview.tui.viewer import view
+    timeline = Timeline.load(Path(options.trace))
+    appearance = terminal.appearance_for(options)
+    from cudaview.tui.app import run_alone
+    from cudaview.tui.replay import ReplayScreen
 
-    view(*appearance, lambda look: Replay(look, timeline, 0))
+    run_alone(ReplayScreen(appearance, timeline))
     return 0

@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
-from cudaview.cli.terminal import look
+from cudaview.cli.terminal import appearance_for
 from cudaview.mi.transcript import MiLog
 from cudaview.session.session import Session, View
 
@@ -53,13 +53,12 @@ def run(session: Session, options: Namespace, guidance: str = "", breakpoint: tu
 
 
 async def show(session: Session, options: Namespace, timeline: Timeline | None, guidance: str = "") -> int:
-    appearance = look(options)
+    appearance = appearance_for(options)
     from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
+    from cudaview.tui.debugger import DebuggerScreen
 
-    app = CudaviewApp(session, *appearance, guidance, timeline)
+    app = CudaviewApp(DebuggerScreen(appearance, session, timeline, guidance))
     for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
-    listeners = list(session.tracker.listeners)
     await app.run_async()
-    session.tracker.listeners = listeners  # a recipe may go on without the screen
     return app.return_code or 0

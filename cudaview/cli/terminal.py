@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING
 from cudaview.errors import CudaviewError
 
 if TYPE_CHECKING:
-    from cudaview.tui.theme import Theme
+    from cudaview.tui.appearance import Appearance
 
 
-def look(options: Namespace) -> tuple[Theme, bool]:
-    """The theme, and whether to draw in ASCII."""
+def appearance_for(options: Namespace) -> Appearance:
+    """How the screen is to look. A bad theme and a missing terminal are refused before Textual is imported."""
     from cudaview.tui import theme
 
     colors = theme.load(options.theme, plain=bool(os.environ.get("NO_COLOR")))
     require_terminal()
-    return colors, options.ascii or "utf" not in sys.stdout.encoding.lower()
+    from cudaview.tui.appearance import Appearance
+
+    return Appearance(colors, ascii_only=options.ascii or "utf" not in sys.stdout.encoding.lower())
 
 
 def require_terminal() -> None:

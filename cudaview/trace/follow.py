@@ -15,12 +15,13 @@ LEAST_PATIENCE = 2.0  # seconds for a step. It grows with the slowest step that 
 
 
 async def trace_warp(session: Session, most: int, progress: Callable[[int], None] = lambda steps: None) -> str:
-    """Why it ended. A step that does not finish is interrupted, so the program is always left stopped."""
+    """Takes up to `most` steps, and says why it ended. A step that does not finish is interrupted."""
     start, patience = await session.settled(), LEAST_PATIENCE
-    if not (focus := start.focus) or start.doomed:
-        raise CommandError(
-            "A faulted program cannot be stepped." if focus else "Tracing needs the focus on a GPU thread."
-        )
+    focus = start.focus
+    if not focus:
+        raise CommandError("Tracing needs the focus on a GPU thread.")
+    if start.doomed:
+        raise CommandError("A faulted program cannot be stepped.")
     for steps in range(1, most + 1):
         began = time.monotonic()
         await session.resume(Motion.STEP)

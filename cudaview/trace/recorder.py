@@ -3,70 +3,42 @@
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
-from typing import BinaryIO
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
 from cudaview.errors import CudaviewError
+from cudaview.model.facts.recording import RecordingStopped
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.frames import own_frame
-from cudaview.model.gpu import Warp
-from cudaview.model.program import Place
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.report.keys import of_finding
 from cudaview.session.session import Session
-from cudaview.text import short_name
-from cudaview.trace.records import FORMAT, LETTERS, VERSION, Header, Record, Source, Spot, Step, Strip, Verdicts
+from cudaview.trace.records import FORMAT, VERSION, Header, Record, Source, Step, Verdicts
+from cudaview.trace.steps import step_of
 from cudaview.trace.timeline import Timeline, is_trace
 
-_LETTER = {state: letter for letter, state in LETTERS.items()}
 _AROUND = 3  # source lines on each side
+_LONGEST_LINE = 500
 
 
-def _spot(place: Place | None) -> Spot:
-    return Spot(place.file, place.line or 0, short_name(place.function)) if place else Spot()
+class _Concluded(NamedTuple):
+    """The verdicts that were written last."""
 
-
-def step_of(snapshot: Snapshot) -> Step:
-    in_library = snapshot.frame_index == 0 and not snapshot.error_place and snapshot.frames
-    here = snapshot.frames[own_frame(snapshot.frames)] if in_library else snapshot.place
-    step, focus = (
-        Step(str(snapshot.stop), _spot(here or (snapshot.stop.place if snapshot.stop else None))),
-        snapshot.focus,
-    )
-    if not focus or not (warp := snapshot.warp):
-        return step
-    numbers: dict[Spot, int] = {}
-
-    def strip(one: Warp) -> Strip:
-        masks: defaultdict[int | None, int] = defaultdict(int)
-        for number, lane in enumerate(one.lanes):
-            masks[lane.pc] |= 1 << number
-        spots = {pc: _spot(snapshot.places.get(pc)) for pc in masks if pc is not None}
-        if (ours := warp.lanes[focus.lane].pc) in spots and ours and not spots[ours].line:
-            spots[ours] = step.here
-        listed = [(masks[pc], numbers.setdefault(spot, len(numbers))) for pc, spot in spots.items()]
-        return Strip(one.slot, "".join(_LETTER[lane.state] for lane in one.lanes), listed)
-
-    kernel = snapshot.kernel(focus.kernel)
-    step.kernel, step.block_size = (short_name(kernel.name) + kernel.launch, kernel.block.volume) if kernel else ("", 0)
-    step.block, step.warp, step.lane, step.mask = (*focus.block,), focus.warp, focus.lane, snapshot.named_lanes
-    step.warps = [strip(one) for one in snapshot.warps if (one.kernel, one.block) == (warp.kernel, warp.block)]
-    step.places = list(numbers)
-    step.watches = {
-        expression: {lane: f"<{one.value}>" if one.error else one.value[:200] for lane, one in values.items()}
-        for expression, values in snapshot.lane_watches.items()
-    }
-    return step
+    moves: int  # the session's count, which names the stop
+    findings: Sequence[Finding]
+    step: int
 
 
 class Recorder:
+    """Listens to a session. With no path, it only keeps the timeline."""
+
     def __init__(self, session: Session, path: str = "") -> None:
-        self._session, self._file = session, _created(path) if path else None
+        self._session = session
+        self._file = _create(path) if path else None
         self.timeline = Timeline(Header(FORMAT, VERSION, session.snapshot.target, session.debugger.name))
-        self._seen: object = None
-        self._judged: tuple[int, object, int] = (-1, (), 0)  # the stop, its findings and its step
+        self._last_moment: object = None
+        self._concluded: _Concluded | None = None
         self._write(self.timeline.header)
         session.listen(self._on_snapshot)
 
@@ -78,38 +50,45 @@ class Recorder:
                 self._file.write(msgspec.json.encode(record) + b"\n")
             except (OSError, UnicodeError) as error:
                 self.close()
-                self._session.note(
-                    Finding("recording-stopped", Severity.WARNING, f"The recording has stopped: {error}")
-                )
+                self._session.note(Finding("recording-stopped", Severity.WARNING, RecordingStopped(str(error))))
 
     def _on_snapshot(self, snapshot: Snapshot) -> None:
-        session, focus = self._session, snapshot.focus
-        if not (snapshot.complete and snapshot.stop and session.up_to_date) or snapshot.phase is Phase.FAILED:
-            return
-        # A new watch, or a look at another block, is worth a step of its own.
-        if self._seen != (seen := (session.moves, focus and focus.block, tuple(snapshot.lane_watches))):
-            self._seen = seen
-            self._keep_source(snapshot, step := step_of(snapshot))
-            self._write(step)
-        if (conclusions := session.conclusions) and self._judged[:2] != (session.moves, conclusions):
-            # More can be concluded about a stop later. That replaces what its step had.
-            at = self._judged[2] if self._judged[0] == session.moves else len(self.timeline.steps) - 1
-            self._judged = (session.moves, conclusions, at)
-            self._write(Verdicts(at, msgspec.to_builtins([*map(of_finding, conclusions)])))
+        if snapshot.complete and snapshot.stop and self._session.up_to_date and snapshot.phase is not Phase.FAILED:
+            self._record_step(snapshot)
+            self._record_verdicts()
 
-    def _keep_source(self, snapshot: Snapshot, step: Step) -> None:
-        if (source := snapshot.source) and source.lines:
-            near = {
-                spot.line + by
-                for spot in (step.here, *step.places)
-                if spot.file == source.path
-                for by in range(-_AROUND, _AROUND + 1)
-            }
-            new = sorted(
-                line for line in near - self.timeline.sources[source.path].keys() if 0 < line <= len(source.lines)
-            )
-            if new:
-                self._write(Source(source.path, {line: source.lines[line - 1][:500] for line in new}))
+    def _record_step(self, snapshot: Snapshot) -> None:
+        # A new watch, or a look at another block, is worth a step of its own.
+        block = snapshot.focus.block if snapshot.focus else None
+        moment = (self._session.moves, block, tuple(snapshot.lane_watches))
+        if moment != self._last_moment:
+            self._last_moment = moment
+            step = step_of(snapshot)
+            self._record_source(snapshot, step)
+            self._write(step)
+
+    def _record_verdicts(self) -> None:
+        findings, moves = self._session.conclusions, self._session.moves
+        if not findings:
+            return
+        step = len(self.timeline.steps) - 1
+        if self._concluded and self._concluded.moves == moves:
+            if self._concluded.findings == findings:
+                return
+            step = self._concluded.step  # more is known about the same stop, which replaces what its step had
+        self._concluded = _Concluded(moves, findings, step)
+        self._write(Verdicts(step, msgspec.to_builtins([of_finding(finding) for finding in findings])))
+
+    def _record_source(self, snapshot: Snapshot, step: Step) -> None:
+        source = snapshot.source
+        if not source or not source.lines:
+            return
+        near: set[int] = set()
+        for place in (step.here, *step.places):
+            if place.file == source.path:
+                near.update(range(max(1, place.line - _AROUND), min(place.line + _AROUND, len(source.lines)) + 1))
+        if new := sorted(near - self.timeline.sources[source.path].keys()):
+            self._write(Source(source.path, {number: source.lines[number - 1][:_LONGEST_LINE] for number in new}))
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -118,11 +97,12 @@ class Recorder:
                 file.close()
 
 
-def _created(path: str) -> BinaryIO:
+def _create(path: str) -> BinaryIO:
     """An earlier trace is replaced. Any other file is kept, since the name may be the program's, typed too soon."""
     try:
         with contextlib.suppress(FileNotFoundError), open(path, "rb") as old:
-            if (head := old.read(64)) and not is_trace(head):
+            head = old.read(64)
+            if head and not is_trace(head):
                 raise CudaviewError(f"--record {path}: that file exists, and is not a trace. Choose another name")
         return open(path, "wb", buffering=0)
     except OSError as error:

@@ -1,5 +1,8 @@
+"""The steps of a session in order, as they are recorded or as a trace gives them back."""
+
 from __future__ import annotations
 
+import codecs
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -12,10 +15,14 @@ from cudaview.report.keys import to_finding
 from cudaview.trace.records import FORMAT, VERSION, Header, Record, Source, Step, Verdicts
 
 LARGEST_TRACE = 1 << 30
+_NAME_WITHIN = 40  # bytes from the start of a file
 
 
 def is_trace(head: bytes) -> bool:
-    return bool(re.match(rb'\W{0,8}format": ?"' + FORMAT.encode(), head))
+    """Whether a file that starts with these bytes is a trace, even one that an editor or a JSON tool has saved."""
+    name = FORMAT.encode()
+    starts_with_format = re.match(rb'\W{0,8}format": ?"' + name, head)
+    return bool(starts_with_format) or b'"' + name + b'"' in head[:_NAME_WITHIN]
 
 
 class Timeline:
@@ -37,23 +44,48 @@ class Timeline:
 
     @classmethod
     def load(cls, path: Path) -> Timeline:
-        try:
-            if path.stat().st_size > LARGEST_TRACE:
-                raise CudaviewError(f"{path} is larger than {LARGEST_TRACE >> 30} GB, which is the limit for a trace")
-            first, *lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines() or [b""]
-            header = msgspec.json.decode(first, type=Header)
-        except OSError as error:
-            raise CudaviewError(f"{path}: {error.strerror}") from error
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            header = None
-        if not header or header.format != FORMAT:
-            raise CudaviewError(f"{path} is not a trace. Record one: cudaview --record FILE ./app")
-        if header.version > VERSION:
-            raise CudaviewError(f"{path} is a trace of version {header.version}. Upgrade cudaview to read it")
-        timeline, decode = cls(header), msgspec.json.Decoder(Step | Source | Verdicts).decode
+        """Reads a trace. A record that cannot be read is counted, and the rest are kept."""
+        first, *lines = _contents(path).splitlines() or [b""]
+        timeline = cls(_header(first, path))
+        decoder = msgspec.json.Decoder(Step | Source | Verdicts)
         for line in filter(None, lines):
             try:
-                timeline.add(decode(line))
+                timeline.add(decoder.decode(line))
             except (msgspec.DecodeError, ValueError, TypeError, LookupError, RecursionError):
                 timeline.skipped += 1
         return timeline
+
+    def steps_with_verdicts(self) -> list[int]:
+        return sorted(index for index, findings in self.findings.items() if findings)
+
+    def steps_that_split(self, slot: int | None) -> list[int]:
+        """The steps at which a warp is split, and was whole at the step before. None means each step's own warp."""
+        found, was_split = [], False
+        for index, step in enumerate(self.steps):
+            warp = step.warp_in(slot)
+            is_split = warp is not None and warp.is_split
+            if is_split and not was_split:
+                found.append(index)
+            was_split = is_split
+        return found
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > LARGEST_TRACE:
+            raise CudaviewError(f"{path} is larger than {LARGEST_TRACE >> 30} GB, which is the limit for a trace")
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise CudaviewError(f"{path}: {error.strerror}") from error
+
+
+def _header(line: bytes, path: Path) -> Header:
+    try:
+        header = msgspec.json.decode(line, type=Header)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        header = None
+    if not header or header.format != FORMAT:
+        raise CudaviewError(f"{path} is not a trace. Record one: cudaview --record FILE ./app")
+    if header.version > VERSION:
+        raise CudaviewError(f"{path} is a trace of version {header.version}. Upgrade cudaview to read it")
+    return header

@@ -1,96 +1,303 @@
-"""The one table of actions. Key bindings, the footer, help, the palette and the docs' key list all come from it."""
+"""The one table of actions. The keys, the footer, help, the palette and the docs' key list all come from it."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from cudaview.errors import CommandError
-from cudaview.model.snapshot import Snapshot
+from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.refusals import refusal
 
+if TYPE_CHECKING:
+    from cudaview.tui.browser import LogScreen
+    from cudaview.tui.debugger import DebuggerScreen
+    from cudaview.tui.replay import ReplayScreen
+    from cudaview.tui.screen import PaneScreen
 
-class Action(NamedTuple):
-    name: str  # a method of Commands
-    key: str
-    title: str
-    footer: str = ""  # its label there, if it is common enough
-    stopped: bool = False  # needs a stopped thread
-    live: bool = False  # needs a program, not a dump
-    local: bool = False  # needs no debugger
+S = TypeVar("S", contravariant=True)  # the kind of screen that an action works on
+
+_KEY_LABELS = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc"}
+
+
+class Needs(Enum):
+    """What an action cannot do without."""
+
+    NOTHING = auto()
+    DEBUGGER = auto()  # a cuda-gdb that has not failed
+    STOP = auto()  # a stopped program, or a dump
+    PROGRAM = auto()  # not a dump
+    STOPPED_PROGRAM = auto()
 
     def refusal(self, snapshot: Snapshot) -> CommandError | None:
-        return None if self.local else refusal(snapshot, self.stopped, self.live)
+        if self is Needs.NOTHING:
+            return None
+        stopped = self in (Needs.STOP, Needs.STOPPED_PROGRAM)
+        return refusal(snapshot, stopped, live=self in (Needs.PROGRAM, Needs.STOPPED_PROGRAM))
+
+
+@dataclass(frozen=True, eq=False)
+class Action(Generic[S]):
+    """Something that a key does. It has either `at_once` or `in_turn`."""
+
+    id: str  # never changes, so that users can name it
+    key: str
+    title: str
+    needs: Needs = Needs.NOTHING
+    _: KW_ONLY
+    at_once: Callable[[S], None] | None = None
+    in_turn: Callable[[S], Awaitable[None]] | None = None  # waits for the keys that were typed before it
+    other_keys: tuple[str, ...] = ()
+    footer: str = ""  # its label there, if it is common enough
+    useful: Callable[[Snapshot], bool] | None = None  # when the footer offers it, if not whenever it can run
+    anywhere: bool = False  # works even in a prompt or a dialog
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key, *self.other_keys)
 
     @property
     def key_label(self) -> str:
-        return self.key.replace("ctrl+", "Ctrl-").title() if len(self.key) > 1 else self.key
+        return label_of(self.key)
+
+    def is_offered(self, snapshot: Snapshot) -> bool:
+        """Whether the footer has it now."""
+        if not self.footer or self.needs.refusal(snapshot):
+            return False
+        return self.useful is None or self.useful(snapshot)
 
 
-SECTIONS = {
-    "Run": (
-        Action("run", "r", "Run the program from its start", "run", live=True),
-        Action("resume", "c", "Continue", "continue", stopped=True, live=True),
-        Action("next", "n", "Next line", "next", stopped=True, live=True),
-        Action("step", "s", "Step into a call", "step", stopped=True, live=True),
-        Action("instruction", "i", "Step one instruction", stopped=True, live=True),
-        Action("finish", "f", "Finish the function", "finish", stopped=True, live=True),
-        Action("until", "u", "Run until the line under the cursor", stopped=True, live=True),
-        Action("interrupt", "ctrl+c", "Interrupt; again if the program blocks SIGINT", "interrupt"),
-        Action("type_input", "t", "Type to the program", live=True),
-        Action("ask_dump", "D", "Save a GPU dump", "save dump", stopped=True, live=True),
-        Action("restart", "R", "Restart cuda-gdb, keeping breakpoints, watches and focus", "restart", local=True),
-    ),
-    "Break": (
-        Action("toggle_breakpoint", "b", "Set or clear a breakpoint on the line under the cursor", "break", live=True),
-        Action("ask_breakpoint", "B", "Break at a place, with a condition if you like", live=True),
-        Action("toggle_launch", "L", "Break on every kernel launch, or stop doing so", live=True),
-    ),
-    "Focus": (
-        Action("fault", "e", "Go to the fault and its lane; again for the next warp", "fault", stopped=True),
-        Action("ask_thread", "g", "Go to a block and thread, or an SM, warp and lane", "go to", stopped=True),
-        Action("toggle_host", "h", "Switch between host and device", stopped=True),
-        Action("next_lane", "]", "Next lane", stopped=True),
-        Action("previous_lane", "[", "Previous lane", stopped=True),
-        Action("next_warp", "}", "Next warp", stopped=True),
-        Action("previous_warp", "{", "Previous warp", stopped=True),
-        Action("frame_up", "<", "Up to the caller's frame", stopped=True),
-        Action("frame_down", ">", "Down to the callee's frame", stopped=True),
-    ),
-    "Look": (
-        Action("ask_watch", "w", "Watch an expression, here and in every lane", "watch"),
-        Action("console", ":", "Type cuda-gdb commands", "console"),
-        Action("ask_recipe", "S", "Save what you have done as a recipe", local=True),
-        Action("toggle_sass", "a", "Show or hide SASS", local=True),
-        Action("ask_file", "o", "Open a source file"),
-        Action("ask_search", "/", "Find text or a line number in the source", local=True),
-        Action("toggle_names", "x", "Show C++ names in full, or shortened", local=True),
-    ),
-    "Many threads": (
-        Action("ask_block_watch", "W", "Show an expression in the whole block", stopped=True),
-        Action("ask_find", "=", "Find the threads where a condition holds", stopped=True),
-        Action("ask_filter", "F", "Filter the SMs and warps by state, kernel, block or line", local=True),
-        Action("verdict", "v", "Say why the kernel may hang", stopped=True),
-        Action("ask_memory", "m", "Show memory as an array", stopped=True),
-        Action("ask_npy", "M", "Save that array as .npy", stopped=True),
-        Action("trace_warp", "A", "Trace this warp: step it, and record each stop", stopped=True, live=True),
-        Action("timeline", "H", "Walk back through the stops so far", local=True),
-    ),
-    "Screen": (
-        Action("next_group", "tab", "Next pane", local=True),
-        Action("previous_group", "shift+tab", "Previous pane", local=True),
-        Action("zoom", "z", "Give the pane the whole screen, or give it back", local=True),
-        Action("next_theme", "T", "Next theme", local=True),
-        Action("palette", "ctrl+p", "Search all commands", local=True),
-        Action("help", "?", "Help", "help", local=True),
-        Action("quit", "ctrl+q", "Quit", "quit", local=True),
-    ),
+@dataclass(frozen=True, eq=False)
+class Section(Generic[S]):
+    title: str
+    actions: Sequence[Action[S]]
+
+
+@dataclass(frozen=True, eq=False)
+class Keymap(Generic[S]):
+    """All the keys of one kind of screen."""
+
+    sections: Sequence[Section[S]]
+    pane_keys: dict[str, str]  # those that the active pane takes, for help
+
+    @property
+    def actions(self) -> list[Action[S]]:
+        return [action for section in self.sections for action in section.actions]
+
+    def listing(self) -> dict[str, dict[str, str]]:
+        """What each key does, by section, as help and the docs show it."""
+        sections = {
+            section.title: {", ".join(map(label_of, action.keys)): action.title for action in section.actions}
+            for section in self.sections
+        }
+        return sections | {"In a pane": self.pane_keys}
+
+
+def label_of(key: str) -> str:
+    if len(key) == 1:
+        return key
+    return _KEY_LABELS.get(key) or key.replace("ctrl+", "Ctrl-").title()
+
+
+def _can_go_on(snapshot: Snapshot) -> bool:
+    return not snapshot.doomed
+
+
+def _can_start(snapshot: Snapshot) -> bool:
+    return snapshot.phase is Phase.IDLE or snapshot.doomed
+
+
+def _is_running(snapshot: Snapshot) -> bool:
+    return snapshot.phase is Phase.RUNNING
+
+
+def _has_fault(snapshot: Snapshot) -> bool:
+    return snapshot.fault is not None
+
+
+def _has_failed(snapshot: Snapshot) -> bool:
+    return snapshot.failure is not None
+
+
+# fmt: off
+
+# Panes ask for these too, so they have names.
+TYPE_TO_PROGRAM: Action[DebuggerScreen] = Action(
+    "type-to-program", "t", "Type to the program", Needs.PROGRAM,
+    at_once=lambda screen: screen.typing.ask_input())
+TYPE_TO_CONSOLE: Action[DebuggerScreen] = Action(
+    "console", ":", "Type cuda-gdb commands", Needs.DEBUGGER,
+    at_once=lambda screen: screen.typing.ask_command(), footer="console")
+TOGGLE_BREAKPOINT: Action[DebuggerScreen] = Action(
+    "toggle-breakpoint", "b", "Set or clear a breakpoint on the line under the cursor", Needs.PROGRAM,
+    at_once=lambda screen: screen.breaking.toggle(), footer="break")
+TOGGLE_BREAK_ON_LAUNCH: Action[DebuggerScreen] = Action(
+    "break-on-launch", "L", "Break on every kernel launch, or stop doing so", Needs.PROGRAM,
+    in_turn=lambda screen: screen.breaking.toggle_on_launch())
+NEXT_LANE: Action[DebuggerScreen] = Action(
+    "next-lane", "]", "Next lane", Needs.STOP,
+    in_turn=lambda screen: screen.focusing.to_neighbour_lane(1))
+PREVIOUS_LANE: Action[DebuggerScreen] = Action(
+    "previous-lane", "[", "Previous lane", Needs.STOP,
+    in_turn=lambda screen: screen.focusing.to_neighbour_lane(-1))
+
+_RUN: Section[DebuggerScreen] = Section("Run", [
+    Action("run", "r", "Run the program from its start", Needs.PROGRAM,
+           in_turn=lambda screen: screen.running.run(), footer="run", useful=_can_start),
+    Action("continue", "c", "Continue", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.running.resume(), footer="continue", useful=_can_go_on),
+    Action("next", "n", "Next line", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.running.next_line(), footer="next", useful=_can_go_on),
+    Action("step", "s", "Step into a call", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.running.step(), footer="step", useful=_can_go_on),
+    Action("step-instruction", "i", "Step one instruction", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.running.step_instruction()),
+    Action("finish", "f", "Finish the function", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.running.finish(), footer="finish", useful=_can_go_on),
+    Action("until", "u", "Run until the line under the cursor", Needs.STOPPED_PROGRAM,
+           at_once=lambda screen: screen.running.until_cursor()),
+    Action("interrupt", "ctrl+c", "Interrupt; again if the program blocks SIGINT", Needs.DEBUGGER,
+           at_once=lambda screen: screen.running.interrupt(), footer="interrupt", useful=_is_running, anywhere=True),
+    TYPE_TO_PROGRAM,
+    Action("save-dump", "D", "Save a GPU dump", Needs.STOPPED_PROGRAM,
+           at_once=lambda screen: screen.saving.ask_dump(), footer="save dump", useful=_has_fault),
+    Action("restart", "R", "Restart cuda-gdb, keeping breakpoints, watches and focus",
+           at_once=lambda screen: screen.restarting.restart(), footer="restart", useful=_has_failed),
+])
+
+_BREAK: Section[DebuggerScreen] = Section("Break", [
+    TOGGLE_BREAKPOINT,
+    Action("add-breakpoint", "B", "Break at a place, with a condition if you like", Needs.PROGRAM,
+           at_once=lambda screen: screen.breaking.ask()),
+    TOGGLE_BREAK_ON_LAUNCH,
+])
+
+_FOCUS: Section[DebuggerScreen] = Section("Focus", [
+    Action("go-to-fault", "e", "Go to the fault and its lane; again for the next warp", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.to_fault(), footer="fault", useful=_has_fault),
+    Action("go-to-thread", "g", "Go to a block and thread, or an SM, warp and lane", Needs.STOP,
+           at_once=lambda screen: screen.focusing.ask_thread(), footer="go to"),
+    Action("toggle-host", "h", "Switch between host and device", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.toggle_host()),
+    NEXT_LANE,
+    PREVIOUS_LANE,
+    Action("next-warp", "}", "Next warp", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.to_neighbour_warp(1)),
+    Action("previous-warp", "{", "Previous warp", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.to_neighbour_warp(-1)),
+    Action("frame-up", "<", "Up to the caller's frame", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.to_neighbour_frame(1)),
+    Action("frame-down", ">", "Down to the callee's frame", Needs.STOP,
+           in_turn=lambda screen: screen.focusing.to_neighbour_frame(-1)),
+])
+
+_LOOK: Section[DebuggerScreen] = Section("Look", [
+    Action("watch", "w", "Watch an expression, here and in every lane", Needs.DEBUGGER,
+           at_once=lambda screen: screen.watching.ask_watch(), footer="watch"),
+    TYPE_TO_CONSOLE,
+    Action("save-recipe", "S", "Save what you have done as a recipe",
+           at_once=lambda screen: screen.saving.ask_recipe()),
+    Action("toggle-sass", "a", "Show or hide SASS",
+           at_once=lambda screen: screen.reading.toggle_sass()),
+    Action("open-file", "o", "Open a source file", Needs.DEBUGGER,
+           at_once=lambda screen: screen.reading.ask_file()),
+    Action("find-text", "/", "Find text or a line number in the source",
+           at_once=lambda screen: screen.reading.ask_search()),
+    Action("toggle-names", "x", "Show C++ names in full, or shortened",
+           at_once=lambda screen: screen.reading.toggle_names()),
+])
+
+_MANY_THREADS: Section[DebuggerScreen] = Section("Many threads", [
+    Action("watch-block", "W", "Show an expression in the whole block", Needs.STOP,
+           at_once=lambda screen: screen.watching.ask_block_watch()),
+    Action("find-threads", "=", "Find the threads where a condition holds", Needs.STOP,
+           at_once=lambda screen: screen.watching.ask_condition()),
+    Action("filter", "F", "Filter the SMs and warps by state, kernel, block or line",
+           at_once=lambda screen: screen.surveying.ask_filter()),
+    Action("verdict", "v", "Say why the kernel may hang", Needs.STOP,
+           in_turn=lambda screen: screen.surveying.verdict()),
+    Action("show-memory", "m", "Show memory as an array", Needs.STOP,
+           at_once=lambda screen: screen.arrays.ask_array()),
+    Action("save-array", "M", "Save that array as .npy", Needs.STOP,
+           at_once=lambda screen: screen.arrays.ask_file()),
+    Action("trace-warp", "A", "Trace this warp: step it, and record each stop", Needs.STOPPED_PROGRAM,
+           in_turn=lambda screen: screen.tracing.trace_warp()),
+    Action("replay", "H", "Walk back through the stops so far",
+           at_once=lambda screen: screen.tracing.replay()),
+])
+
+_REPLAY: Section[ReplayScreen] = Section("In a replay", [
+    Action("replay-back", "h", "One step back", other_keys=("left",),
+           at_once=lambda screen: screen.move(-1), footer="back"),
+    Action("replay-on", "l", "One step on", other_keys=("right",),
+           at_once=lambda screen: screen.move(1), footer="on"),
+    Action("replay-far-back", "pageup", "100 steps back",
+           at_once=lambda screen: screen.move(-100)),
+    Action("replay-far-on", "pagedown", "100 steps on",
+           at_once=lambda screen: screen.move(100)),
+    Action("replay-first", "g", "The first step", other_keys=("home",),
+           at_once=lambda screen: screen.go_to(0)),
+    Action("replay-last", "G", "The last step", other_keys=("end",),
+           at_once=lambda screen: screen.go_to_last(), footer="last"),
+    Action("replay-split", "d", "The next split of this warp",
+           at_once=lambda screen: screen.go_to_split(), footer="split"),
+    Action("replay-verdict", "v", "The next verdict",
+           at_once=lambda screen: screen.go_to_verdict(), footer="verdict"),
+    Action("replay-next", "n", "The next warp, or finding if the step has several",
+           at_once=lambda screen: screen.choose_neighbour(1), footer="warp"),
+    Action("replay-previous", "N", "The previous warp or finding",
+           at_once=lambda screen: screen.choose_neighbour(-1)),
+    Action("replay-close", "q", "Close the replay", other_keys=("escape",),
+           at_once=lambda screen: screen.close(), footer="close"),
+])
+
+_LOG: Section[LogScreen] = Section("In a log", [
+    Action("log-next", "n", "Next finding",
+           at_once=lambda screen: screen.move(1), footer="next"),
+    Action("log-previous", "N", "Previous finding",
+           at_once=lambda screen: screen.move(-1)),
+    Action("log-page-down", "pagedown", "Scroll the finding down, or the source if you are in it",
+           at_once=lambda screen: screen.turn_page(1), footer="scroll"),
+    Action("log-page-up", "pageup", "Scroll it up",
+           at_once=lambda screen: screen.turn_page(-1)),
+    Action("log-debug", "enter", "Debug it live, with a breakpoint on its line",
+           at_once=lambda screen: screen.debug(), footer="debug it live"),
+    Action("log-close", "q", "Close the log", other_keys=("escape",),
+           at_once=lambda screen: screen.close(), footer="close"),
+])
+
+_SCREEN: Section[PaneScreen] = Section("Screen", [
+    Action("next-pane", "tab", "Next pane",
+           at_once=lambda screen: screen.workspace.cycle(1)),
+    Action("previous-pane", "shift+tab", "Previous pane",
+           at_once=lambda screen: screen.workspace.cycle(-1)),
+    Action("zoom", "z", "Give the pane the whole screen, or give it back",
+           at_once=lambda screen: screen.workspace.toggle_zoom()),
+    Action("next-theme", "T", "Next theme",
+           at_once=lambda screen: screen.next_theme()),
+    Action("palette", "ctrl+p", "Search all commands",
+           at_once=lambda screen: screen.app.action_command_palette()),
+    Action("help", "?", "Help",
+           at_once=lambda screen: screen.show_help(), footer="help"),
+    Action("quit", "ctrl+q", "Quit",
+           at_once=lambda screen: screen.app.exit(), footer="quit", anywhere=True),
+])
+
+# fmt: on
+
+_TO_A_PANE = {"1-9": "Go to that pane; again for its next tab"}
+_UP_AND_DOWN = {"Up, Down": "Move or scroll, as do k and j"}
+_ON_A_ROW = {
+    "Arrows": "Move, as do j, k, Page Up, Page Down, Home and End",
+    "Enter": "Open, expand or go to the row",
+    "Space": "Enable or disable a breakpoint",
+    "Delete": "Remove a breakpoint or a watch",
 }
-ACTIONS = {action.name: action for section in SECTIONS.values() for action in section}
 
-PANE_KEYS = (
-    ("1-9", "Go to that pane; again for its next tab"),
-    ("Arrows", "Move, as do j, k, Page Up, Page Down, Home and End"),
-    ("Enter", "Open, expand or go to the row"),
-    ("Space", "Enable or disable a breakpoint"),
-    ("Delete", "Remove a breakpoint or a watch"),
+DEBUGGER_KEYS: Keymap[DebuggerScreen] = Keymap(
+    [_RUN, _BREAK, _FOCUS, _LOOK, _MANY_THREADS, _SCREEN], _TO_A_PANE | _ON_A_ROW
 )
+REPLAY_KEYS: Keymap[ReplayScreen] = Keymap([_REPLAY, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)
+LOG_KEYS: Keymap[LogScreen] = Keymap([_LOG, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)

@@ -1,105 +1,97 @@
-"""The findings of a log, beside the source."""
+"""The screen of a log: its findings, beside the source."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rich.cells import set_cell_size
+from textual.geometry import Size
 
+from cudaview.errors import CommandError
 from cudaview.model.facts.common import SourceLines
 from cudaview.model.findings import Finding
-from cudaview.model.program import Place
+from cudaview.model.program import Place, SourceFile
+from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.report.excerpts import source_lines
-from cudaview.report.words import summary
-from cudaview.text import counted, printable
-from cudaview.tui import glyphs
-from cudaview.tui.highlight import highlighted
-from cudaview.tui.pane import Look, Row, length, wrapped
-from cudaview.tui.panes.findings import finding_rows
-from cudaview.tui.sheet import Sheet
+from cudaview.text import counted
+from cudaview.tui.actions import LOG_KEYS
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.layout import Part, Plan, across, down
+from cudaview.tui.panes.findings import FindingsPane, HeadlinesPane
+from cudaview.tui.panes.source import SourcePane
+from cudaview.tui.requests import Request, ShowFinding
+from cudaview.tui.rows import Row
+from cudaview.tui.screen import PaneScreen
+
+_SIDE_BY_SIDE = 120  # columns
 
 
-def _fitted(row: Row, width: int) -> Row:
-    cells: Row = []
-    for text, roles in [*row, (" " * width, "")]:
-        cells.append((set_cell_size(printable(text), min(length([(text, roles)]), width - length(cells))), roles))
-    return cells
+class LogScreen(PaneScreen):
+    def __init__(
+        self, appearance: Appearance, path: str, findings: Sequence[Finding], locate: Callable[[Place], Place]
+    ) -> None:
+        """`locate` finds the file that a place in the log means on this machine."""
+        super().__init__(appearance, header_height=1)
+        self.to_debug: Finding | None = None  # set when the user leaves for a live session
+        self._path, self._findings, self._locate = path, findings, locate
+        self._index = 0
+        self._files: dict[str, SourceFile] = {}
+        self._headlines = HeadlinesPane(appearance, self.receive, findings)
+        self._details = FindingsPane(appearance, self.receive)
+        self._details.label = "Finding"
+        self._source = SourcePane(appearance, self.receive)
+        self._source.fault_note = ""  # a race or a leak is no fault
+        self.set_up([self._headlines, self._details, self._source], self._plan, LOG_KEYS)
 
+    def _plan(self, size: Size) -> Plan:
+        listed = Part((self._headlines,), cells=1 + min(len(self._findings), max(1, size.height // 4)))
+        findings = down(listed, Part((self._details,)))
+        if size.width < _SIDE_BY_SIDE:
+            return down(Part(findings, share=0.7), Part((self._source,)))
+        return across(Part(findings, share=0.5), Part((self._source,)))
 
-class Browser(Sheet):
-    """Dismissed with a finding if the user wants to debug it."""
+    def begin(self) -> None:
+        self._show_finding(0)
 
-    KEYS = {
-        **dict.fromkeys(("down", "j", "n"), ("move", 1)),
-        **dict.fromkeys(("up", "k", "N"), ("move", -1)),
-        "pagedown": ("scroll_details", 5),
-        "pageup": ("scroll_details", -5),
-        "enter": ("debug",),
-    }
-    FOOTER = (("↑↓", "finding"), ("PgUp/PgDn", "scroll"), ("Enter", "debug it live"), ("q", "quit"))
+    def header_rows(self, width: int) -> list[Row]:
+        position = f"  {self._index + 1} of {counted(len(self._findings), 'finding')}"
+        return [[(f" {self._path}", "bold"), (position, "muted")]]
 
-    def __init__(self, look: Look, name: str, findings: Sequence[Finding], locate: Callable[[Place], Place]) -> None:
-        super().__init__(look)
-        self._log, self._findings, self._locate = name, findings, locate
-        self._at = self._skipped = 0
-        self._sources: dict[str, list[Row]] = {}
+    def serve(self, request: Request) -> None:
+        if isinstance(request, ShowFinding):
+            self._show_finding(request.index)
+
+    def _show_finding(self, index: int) -> None:
+        self._index = index
+        finding = self._findings[index]
+        place = self._locate(finding.place)
+        self._source.caption = [(place.file, "muted")] if place.file else []
+        self._source.empty_text = "This finding names no line."
+        if place.line:
+            self._source.empty_text = f"{place.file} is not here. Start in its folder, or add --source-map OLD=NEW."
+        beside_the_source = tuple(exhibit for exhibit in finding.exhibits if not isinstance(exhibit, SourceLines))
+        shown = replace(finding, exhibits=beside_the_source)
+        self.show(Snapshot(Phase.STOPPED, findings=(shown,), error_place=place, source=self._file_with(place)))
+
+    def _file_with(self, place: Place) -> SourceFile | None:
+        """A file that is too short to have the line is some other file."""
+        if place.file not in self._files:
+            self._files[place.file] = SourceFile(place.file, tuple(source_lines(place.file)))
+        file = self._files[place.file]
+        return file if place.line and place.line <= len(file.lines) else None
+
+    # Actions
 
     def move(self, by: int) -> None:
-        self._at, self._skipped = (self._at + by) % len(self._findings), 0
+        self._headlines.move(by)
 
-    def scroll_details(self, by: int) -> None:
-        self._skipped = max(0, self._skipped + by)
+    def turn_page(self, direction: int) -> None:
+        pane = self._source if self.workspace.active is self._source else self._details
+        pane.turn_page(direction)
 
     def debug(self) -> None:
-        if (finding := self._findings[self._at]).place.line:
-            self.dismiss(finding)
-        else:
-            self.message = "This finding has no line to stop at."
-
-    def title_row(self) -> Row:
-        return [(f" {self._log}", "bold"), (f"  {self._at + 1} of {counted(len(self._findings), 'finding')}", "muted")]
-
-    def body(self, width: int, height: int) -> list[Row]:
-        if width < 120:
-            upper = self._findings_rows(width, height - height // 3)
-            return [*upper, *self._source_rows(width, height // 3)]
-        left = width // 2
-        sides = zip(self._findings_rows(left, height), self._source_rows(width - left - 1, height), strict=True)
-        return [[*_fitted(ours, left), ("│", "border"), *source] for ours, source in sides]
-
-    def _findings_rows(self, width: int, height: int) -> list[Row]:
-        listed = min(len(self._findings), max(1, height // 3))
-        first = max(0, min(self._at - listed // 2, len(self._findings) - listed))
-        rows: list[Row] = []
-        for number, one in list(enumerate(self._findings))[first : first + listed]:
-            glyph, roles = glyphs.SEVERITIES[one.severity]
-            chosen = number == self._at
-            rows.append(
-                [(glyphs.FOCUS if chosen else " ", "accent"), (f"{glyph} ", roles), (summary(one), "bold" * chosen)]
-            )
-        finding = self._findings[self._at]
-        others = tuple(one for one in finding.exhibits if not isinstance(one, SourceLines))
-        details = finding_rows(replace(finding, exhibits=others), width)
-        self._skipped = min(self._skipped, max(0, len(details) - height + listed + 1))
-        return ([*rows, [("─" * width, "border")], *details[self._skipped :]] + [[]] * height)[:height]
-
-    def _source_rows(self, width: int, height: int) -> list[Row]:
-        place = self._locate(self._findings[self._at].place)
-        if place.file not in self._sources:
-            self._sources[place.file] = highlighted(place.file, source_lines(place.file))
-        lines, line = self._sources[place.file], place.line or 0
-        rows: list[Row] = [[("─ ", "border"), (place.file or "Source", "muted"), (" " + "─" * width, "border")]]
-        if not 0 < line <= len(lines):
-            why = (
-                f"{place.file} is not here. Start in its folder, or add --source-map OLD=NEW."
-                if line
-                else "This finding names no line."
-            )
-            rows += wrapped(why, width - 1, "muted", " ")
-        first = max(1, line - (height - 1) // 2)
-        for number in range(first, len(lines) + 1)[:height] if 0 < line <= len(lines) else ():
-            rows.append(
-                [(glyphs.FAULT if number == line else " ", "faulted"), (f"{number:>4} ", "muted"), *lines[number - 1]]
-            )
-        return (rows + [[]] * height)[:height]
+        finding = self._findings[self._index]
+        if not finding.place.line:
+            raise CommandError("This finding has no line to stop at.")
+        self.to_debug = finding
+        self.close()

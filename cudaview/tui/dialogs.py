@@ -1,115 +1,101 @@
-"""Help, questions with a key for each answer, and the command palette's entries."""
+"""Help, and questions with a key for each answer."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
-from textual.command import DiscoveryHit, Hit, Hits, Provider
-from textual.content import Content
 from textual.screen import ModalScreen
 
+from cudaview.model.gpu import LaneState
 from cudaview.tui import glyphs
-from cudaview.tui.actions import ACTIONS, PANE_KEYS, SECTIONS
-from cudaview.tui.pane import Look, Pane, Row, wrapped
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.pane import Pane
+from cudaview.tui.rows import Row, wrapped
+
+_WIDEST_PAGE = 84
 
 
 class _Page(Pane):
+    """The body of a dialog. `content` makes its rows for a width."""
+
     DEFAULT_CSS = "_Page { position: relative; }"
-    label = "Page"
     has_cursor = False
 
-    def __init__(self, look: Look, label: str, note: str, content: Callable[[int], list[Row]]) -> None:
-        super().__init__(look)
-        self.label, self._note, self._content = label, note, content
-
-    def build(self) -> list[Row]:
-        return self._content(self.columns)
-
-    def ask(self, name: str, *args: object) -> None:
-        pass
-
-    def subtitle(self) -> Row:
-        return [(self._note, "muted")]
+    def __init__(self, appearance: Appearance, label: str, note: str, content: Callable[[int], list[Row]]) -> None:
+        super().__init__(appearance, send=lambda request: None)
+        self.label, self.caption, self._content = label, [(note, "muted")], content
 
     def fit(self, width: int, height: int) -> None:
-        self.columns = min(width, 84)
-        self.rows = self.build()
+        self.columns = min(width, _WIDEST_PAGE)
+        self.rows = self._content(self.columns)
         self.lines = min(height - 1, len(self.rows))
         self.styles.width, self.styles.height = self.columns, self.lines + 1
 
 
 class _Dialog(ModalScreen[str]):
     DEFAULT_CSS = "_Dialog { align: center middle; background: $background 70%; }"
-    page: _Page
+
+    def __init__(self, page: _Page) -> None:
+        super().__init__()
+        self._page = page
 
     def compose(self) -> ComposeResult:
-        yield self.page
+        yield self._page
 
     def on_resize(self, event: events.Resize) -> None:
-        self.page.fit(*event.size)
+        self._page.fit(event.size.width, event.size.height)
 
     def on_key(self, event: events.Key) -> None:
-        self.page.take_key(event.key)
+        self._page.take_key(event.key)
 
 
 class Help(_Dialog):
+    """Lists the keys of the screen that opened it, and the marks."""
+
     BINDINGS = [("escape,q,question_mark", "dismiss")]
 
-    def __init__(self, look: Look) -> None:
-        super().__init__()
-        self.page = _Page(look, "Help", "arrows scroll, Esc closes", lambda width: list(_help_rows()))
+    def __init__(self, appearance: Appearance, keys: Mapping[str, Mapping[str, str]]) -> None:
+        rows = [*_key_rows(keys), *_mark_rows()]
+        super().__init__(_Page(appearance, "Help", "arrows scroll, Esc closes", lambda width: rows))
 
 
-def _help_rows() -> Iterator[Row]:
-    keys = {title: [(action.key_label, action.title) for action in actions] for title, actions in SECTIONS.items()}
-    for title, entries in (keys | {"In a pane": list(PANE_KEYS)}).items():
-        yield [(f" {title}", "bold")]
-        yield from ([(f" {key:>10}  ", "accent bold"), (text, "")] for key, text in entries)
+def _key_rows(keys: Mapping[str, Mapping[str, str]]) -> Iterator[Row]:
+    for section, entries in keys.items():
+        yield [(f" {section}", "bold")]
+        for key, title in entries.items():
+            yield _help_row(key, "accent bold", title)
+
+
+def _mark_rows() -> Iterator[Row]:
     yield [(" Marks", "bold")]
-    marks = [(*glyphs.LANES[state], f"{state.value} lane") for state in glyphs.LANES if state.value != "unused"]
-    marks += [(*glyphs.BREAKPOINTS[state], f"breakpoint: {state.value}") for state in glyphs.BREAKPOINTS]
-    marks += [(glyphs.FAULT, "faulted", "the faulting instruction"), (glyphs.HERE, "accent", "where the frame is")]
-    marks += [("*", "changed", "changed since the last stop")]
-    yield from ([(f" {glyph:>10}  ", roles), (text, "")] for glyph, roles, text in marks)
+    for lane, (glyph, roles) in glyphs.LANES.items():
+        if lane is not LaneState.UNUSED:
+            yield _help_row(glyph, roles, f"{lane.value} lane")
+    for state, (glyph, roles) in glyphs.BREAKPOINTS.items():
+        yield _help_row(glyph, roles, f"breakpoint: {state.value}")
+    yield _help_row(glyphs.FAULT, "faulted", "the faulting instruction")
+    yield _help_row(glyphs.HERE, "accent", "where the frame is")
+    yield _help_row("*", "changed", "changed since the last stop")
+
+
+def _help_row(sign: str, roles: str, meaning: str) -> Row:
+    return [(f" {sign:>10}  ", roles), (meaning, "")]
 
 
 class Choice(_Dialog):
-    """Dismissed with the key that was chosen, or with nothing."""
+    """A question. It is dismissed with the key that was chosen, or with nothing."""
 
-    def __init__(self, look: Look, title: str, text: str, answers: Mapping[str, str]) -> None:
-        super().__init__()
-        self._answers = answers
-
+    def __init__(self, appearance: Appearance, title: str, text: str, answers: Mapping[str, str]) -> None:
         def rows(width: int) -> list[Row]:
             keys: list[Row] = [[(f"  {key}  ", "accent bold"), (label, "")] for key, label in answers.items()]
             return [[], *wrapped(text, width - 2, "", "  "), [], *keys, [], [("─" * width, "border")]]
 
-        self.page = _Page(look, title, "Esc cancels", rows)
+        super().__init__(_Page(appearance, title, "Esc cancels", rows))
+        self._answers = answers
 
     def on_key(self, event: events.Key) -> None:
         if event.key in (*self._answers, "escape"):
             event.stop()
             self.dismiss(event.key if event.key in self._answers else "")
-
-
-class PaletteEntries(Provider):
-    def _entries(self) -> Iterator[tuple[str, Callable[[], object]]]:
-        panes = self.screen.query(Pane)
-        ask = panes.first().ask
-        for action in ACTIONS.values():
-            yield f"{action.title} ({action.key_label})", partial(ask, action.name)
-        for pane in panes:
-            yield f"Show {pane.label}", partial(ask, "show_pane", pane.id)
-
-    async def discover(self) -> Hits:
-        for text, command in self._entries():
-            yield DiscoveryHit(Content(text), command, text)
-
-    async def search(self, query: str) -> Hits:
-        matcher = self.matcher(query)
-        for text, command in self._entries():
-            if score := matcher.match(text):
-                yield Hit(score, Content(text), command, text)

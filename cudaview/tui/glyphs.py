@@ -36,7 +36,11 @@ class AsciiFilter(LineFilter):
     """Applied to all that is drawn, Textual's own widgets too."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [one if one.text.isascii() else one._replace(text="".join(map(_ascii, one.text))) for one in segments]
+        return [_ascii_segment(segment) for segment in segments]
+
+
+def _ascii_segment(segment: Segment) -> Segment:
+    return segment if segment.text.isascii() else segment._replace(text="".join(map(_ascii, segment.text)))
 
 
 def _ascii(character: str) -> str:

@@ -1,3 +1,5 @@
+"""Colours source code."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -6,7 +8,7 @@ from pathlib import PurePosixPath
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String, _TokenType, is_token_subtype
 
-from cudaview.tui.pane import Row
+from cudaview.tui.rows import Row
 
 _LEXERS = {".py": "python", ".rs": "rust", ".f90": "fortran", ".cuf": "fortran", ".ptx": "ptx", ".s": "gas"}
 _ROLES = (
@@ -22,7 +24,7 @@ _ROLES = (
 
 
 def highlighted(path: str, lines: Sequence[str]) -> list[Row]:
-    """Most of a second for 5,000 lines, so it is done once, in a thread."""
+    """A row for each line. It takes most of a second for 5,000 lines, so it is done once, in a thread."""
     lexer = get_lexer_by_name(_LEXERS.get(PurePosixPath(path).suffix.lower(), "cuda"))
     rows: list[Row] = [[]]
     for _, token, text in lexer.get_tokens_unprocessed("".join(f"{line.expandtabs(4)}\n" for line in lines)):

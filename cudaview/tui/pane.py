@@ -2,94 +2,73 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from rich.cells import cell_len
-from rich.segment import Segment
 from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from cudaview.analysis.filters import Filter
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.session import View
-from cudaview.text import printable, short_name
-from cudaview.tui.theme import Theme
+from cudaview.tui.appearance import ON_BACKGROUND, ON_SELECTION, Appearance
+from cudaview.tui.requests import Request, Send, ShowPane, UpdateHint
+from cudaview.tui.rows import Row, length, wrapped
 
-Row = list[tuple[str, str]]  # pieces of text, each with its roles in the theme
-
-
-@dataclass
-class Look:
-    """Shared by all that draws."""
-
-    theme: Theme
-    ask: Callable[..., None]  # for a method of Commands, by name
-    full_names: bool = False
-    filter: Filter = field(default_factory=Filter)
-
-    def name(self, text: str) -> str:
-        return text if self.full_names else short_name(text)
-
-    def strip(self, row: Row, width: int, base: str = "text on-background", left: int = 0) -> Strip:
-        """The one way onto the screen: no markup is read, and no control character gets through."""
-        segments = [Segment(printable(text), self.theme.style(f"{base} {roles}")) for text, roles in row]
-        return Strip(segments).crop_extend(left, left + max(width, 0), self.theme.style(base))
+ALL_THE_WAY = 10**9  # rows
+_SIDEWAYS_STEP, _WHEEL_STEP = 8, 3
+_MANY_TABS = 8
 
 
-def length(row: Row) -> int:
-    return sum(cell_len(printable(text)) for text, _ in row)
+class _Line(NamedTuple):
+    """One line of a pane, before it gets the theme's colours."""
 
-
-def wrapped(text: str, width: int, roles: str = "", indent: str = "") -> list[Row]:
-    lines = textwrap.wrap(text, max(width, 12), initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
-    return [[(line, roles)] for line in lines]
+    edge: Row
+    text: Row
+    base: str = ON_BACKGROUND
+    scrolled: int = 0  # columns
 
 
 class Pane(Widget, can_focus=True):
+    """Shows part of a snapshot as rows."""
+
     DEFAULT_CSS = "Pane { position: absolute; }"
     ALLOW_SELECT = False
-    KEYS: dict[str, tuple[Any, ...]] = {
-        **dict.fromkeys(("up", "k"), ("move", -1)),
-        **dict.fromkeys(("down", "j"), ("move", 1)),
-        **dict.fromkeys(("delete", "backspace"), ("remove",)),
-        "pageup": ("page", -1),
-        "pagedown": ("page", 1),
-        "home": ("move", -(10**9)),
-        "end": ("move", 10**9),
-        "left": ("sideways", -1),
-        "right": ("sideways", 1),
-        "enter": ("activate",),
-        " ": ("switch",),
-    }
 
     label = ""
     short_label = ""
-    views: frozenset[View] = frozenset()
+    views: frozenset[View] = frozenset()  # the parts of a snapshot that it needs
     has_cursor = True
 
-    def __init__(self, look: Look) -> None:
-        super().__init__(id=self.label.lower())
-        self.look, self.snapshot = look, Snapshot()
+    def __init__(self, appearance: Appearance, send: Send) -> None:
+        super().__init__()
+        self.appearance, self.send = appearance, send
+        self.snapshot = Snapshot()
         self.rows: Sequence[Row] = ()
         self.cursor = self.top = self.left = 0
         self.steering = False  # the user has moved the cursor, and the debugger has yet to follow
-        self.unseen = False
-        self.tabs: Sequence[Pane] = [self]
-        self.number = 0
-        self.ruled = False  # with a line down its left edge
-        self.columns = self.lines = 1  # for the rows
-        self._tab_ends: list[int] = []
-        self._drawn: dict[int, object] = {}
+        self.unseen = False  # it has news, which its tab marks
 
-    # For each pane to fill in
+        # A screen that knows more than the snapshot says can replace the pane's own words.
+        self.caption: Row | None = None  # for `subtitle`
+        self.empty_text: str | None = None  # for `why_empty`
+
+        # The workspace sets these.
+        self.tabs: Sequence[Pane] = [self]
+        self.number = 0  # the key that leads to its group
+        self.ruled = False  # with a line down its left edge
+        self.columns = self.lines = 1  # the room for rows
+
+        self._tab_ends: list[int] = []
+        self._drawn: dict[int, _Line] = {}
+
+    # What it shows: for each pane to fill in
 
     def build(self) -> Sequence[Row]:
-        raise NotImplementedError
+        """Makes the rows for `self.snapshot`. A pane with many gives none here, and has its own `row` and `count`."""
+        return ()
 
     def row(self, index: int) -> Row:
         return self.rows[index]
@@ -105,42 +84,93 @@ class Pane(Widget, can_focus=True):
         return []
 
     def hint(self) -> Row:
+        """The line above the footer, while this pane is the active one."""
         return []
 
     def why_empty(self) -> str:
         return ""
 
+    # What keys and clicks do: for each pane to fill in
+
     def moved(self) -> None:
-        pass
+        """The user has moved the cursor."""
 
-    def clicked(self, column: int) -> None:
-        self.action_activate()
-
-    def action_activate(self) -> None:
+    def activate(self) -> None:
+        """Enter was pressed."""
         self.moved()
 
-    # Shared
+    def toggle_row(self) -> None:
+        """Space was pressed."""
 
-    def ask(self, name: str, *args: Any) -> None:
-        self.look.ask(name, *args)
+    def delete_row(self) -> None:
+        """Delete was pressed."""
 
-    def take_key(self, key: str) -> bool:
-        name, *args = self.KEYS.get(key, ("",))
-        if action := getattr(self, f"action_{name}", None):
-            action(*args)
-        return bool(action)
+    def clicked(self, column: int) -> None:
+        """A row was clicked, and the cursor is on it."""
+        self.activate()
 
-    def steer(self, name: str, *args: Any) -> None:
-        self.steering = True
-        self.ask(name, *args)
+    # Moving
 
     def show(self, snapshot: Snapshot) -> None:
         self.snapshot, self.unseen = snapshot, False
         self.rows = self.build()
         current = None if self.steering else self.current()
-        self.put_cursor(self.cursor if current is None else current, centre=current is not None)
+        if current is None:
+            self.put_cursor(self.cursor)
+        else:
+            self.put_cursor(current, centre=True)
+
+    def steer(self, request: Request) -> None:
+        """Asks for a move of the focus, and keeps the cursor where it is until that is done."""
+        self.steering = True
+        self.send(request)
+
+    def take_key(self, key: str) -> bool:
+        """Acts on a key, and says whether it is one that panes have."""
+        match key:
+            case "up" | "k":
+                self.move(-1)
+            case "down" | "j":
+                self.move(1)
+            case "pageup":
+                self.turn_page(-1)
+            case "pagedown":
+                self.turn_page(1)
+            case "home":
+                self.move(-ALL_THE_WAY)
+            case "end":
+                self.move(ALL_THE_WAY)
+            case "left":
+                self.move_sideways(-1)
+            case "right":
+                self.move_sideways(1)
+            case "enter":
+                self.activate()
+            case " ":
+                self.toggle_row()
+            case "delete" | "backspace":
+                self.delete_row()
+            case _:
+                return False
+        return True
+
+    def move(self, by: int) -> None:
+        if not self.has_cursor:
+            self.scroll_rows(by)
+        elif self.count():
+            self.put_cursor(self.cursor + by)
+            self.moved()
+            self.send(UpdateHint())
+
+    def turn_page(self, direction: int) -> None:
+        self.move(direction * max(1, self.lines - 1))
+
+    def move_sideways(self, direction: int) -> None:
+        self.left = max(0, self.left + direction * _SIDEWAYS_STEP)
+        self.refresh()
 
     def put_cursor(self, index: int, centre: bool = False) -> None:
+        """Scrolls as little as it can. With `centre`, a row that is far off screen comes to the middle."""
         self.cursor = max(0, min(index, self.count() - 1))
         margin = min(2, (self.lines - 1) // 3)
         if centre and not self.top - 1 <= self.cursor <= self.top + self.lines:
@@ -152,96 +182,122 @@ class Pane(Widget, can_focus=True):
     def scroll_rows(self, by: int) -> None:
         self.top = max(0, min(self.top + by, self.count() - self.lines))
         # Painting is most of the cost of a step, so only the lines that differ are painted.
-        for y in range(self.lines + 1):
-            if self._drawn.get(y) != (self._line(y), self.look.theme.name):
-                self.refresh(Region(0, y, self.size.width, 1))
-
-    def action_move(self, by: int) -> None:
-        if not self.has_cursor:
-            self.scroll_rows(by)
-        elif self.count():
-            self.put_cursor(self.cursor + by)
-            self.moved()
-            self.ask("cursor_moved")
-
-    def action_page(self, direction: int) -> None:
-        self.action_move(direction * max(1, self.lines - 1))
-
-    def action_sideways(self, direction: int) -> None:
-        self.left = max(0, self.left + direction * 8)
-        self.refresh()
+        changed = [y for y in range(self.lines + 1) if self._drawn.get(y) != self._line(y)]
+        if changed:
+            self.refresh(*(Region(0, y, self._width, 1) for y in changed))
 
     def on_mouse_scroll_down(self) -> None:
-        self.scroll_rows(3)
+        self.scroll_rows(_WHEEL_STEP)
 
     def on_mouse_scroll_up(self) -> None:
-        self.scroll_rows(-3)
+        self.scroll_rows(-_WHEEL_STEP)
 
     def on_click(self, event: events.Click) -> None:
+        index = self.top + event.y - 1
         if event.y == 0:
             tabs = (tab for tab, end in zip(self.tabs, self._tab_ends, strict=False) if event.x < end)
-            self.ask("show_pane", next(tabs, self).id)
-        elif self.has_cursor and (index := self.top + event.y - 1) < self.count():
+            self.send(ShowPane(next(tabs, self)))
+        elif self.has_cursor and index < self.count():
             self.cursor = index
-            self.clicked(event.x - self.ruled + self.left)
+            self.clicked(event.x - self._edge_width + self.left)
             self.refresh()
-            self.ask("cursor_moved")
+            self.send(UpdateHint())
+
+    # Reasons for being empty that many panes share
 
     def why_no_thread(self) -> str:
-        snapshot = self.snapshot
-        if snapshot.phase is Phase.IDLE:
-            return (
-                "The program has ended. Press r to run it again." if snapshot.stop else "Not started. Press r to run."
-            )
-        return {
-            Phase.LOADING: "Loading…",
-            Phase.RUNNING: "Running. Ctrl-C interrupts.",
-            Phase.FAILED: "cuda-gdb has failed. See Findings.",
-        }.get(snapshot.phase, "")
+        match self.snapshot.phase:
+            case Phase.IDLE if self.snapshot.stop:
+                return "The program has ended. Press r to run it again."
+            case Phase.IDLE:
+                return "Not started. Press r to run."
+            case Phase.LOADING:
+                return "Loading…"
+            case Phase.RUNNING:
+                return "Running. Ctrl-C interrupts."
+            case Phase.FAILED:
+                return "cuda-gdb has failed. See Findings."
+        return ""
 
     def why_no_gpu(self) -> str:
-        problem = self.snapshot.problems.get("sms") or self.snapshot.problems.get("warps")
-        idle = "No kernel is on the GPU. Set a breakpoint in one, or press L to stop at each launch."
-        return self.why_no_thread() or problem or ("This dump holds no thread." if self.snapshot.is_dump else idle)
+        problems = self.snapshot.problems
+        if reason := self.why_no_thread() or problems.get("sms") or problems.get("warps"):
+            return reason
+        if self.snapshot.is_dump:
+            return "This dump holds no thread."
+        return "No kernel is on the GPU. Set a breakpoint in one, or press L to stop at each launch."
+
+    # Drawing
+
+    @property
+    def _edge_width(self) -> int:
+        return 1 if self.ruled else 0
+
+    @property
+    def _width(self) -> int:
+        return self.columns + self._edge_width
+
+    @property
+    def _is_stale(self) -> bool:
+        return self.snapshot.phase is Phase.FAILED and bool(self.views)
 
     def render_line(self, y: int) -> Strip:
-        edge, row, base, left = line = self._line(y)
-        self._drawn[y] = (line, self.look.theme.name)
-        body = self.look.strip(row, self.size.width - len(edge), base, left)
-        return Strip.join([self.look.strip(edge, len(edge)), body]) if edge else body
+        line = self._drawn[y] = self._line(y)
+        body = self.appearance.strip(line.text, self._width - len(line.edge), line.base, line.scrolled)
+        return Strip.join([self.appearance.strip(line.edge, 1), body]) if line.edge else body
 
-    def _line(self, y: int) -> tuple[Row, Row, str, int]:
-        """The left edge, the text, its background, and how far it is scrolled sideways."""
-        edge: Row = [("┬" if y == 0 and self.region.y <= 2 else "│", "border")] if self.ruled else []
-        index, base = self.top + y - 1, "text on-background"
+    def _line(self, y: int) -> _Line:
         if y == 0:
-            return [], self._title(edge), base, 0
-        if not self.count():
-            lines = wrapped(self.why_empty(), self.columns - 1, "muted", " ")
-            return edge, lines[y - 1] if y <= len(lines) else [], base, 0
-        row = self.row(index) if index < self.count() else []
-        if self.has_cursor and index == self.cursor and self.has_focus:
-            base = "text on-selection"
-        if self.snapshot.phase is Phase.FAILED and self.views:
+            return _Line([], self._title())
+        edge: Row = [("│", "border")] if self.ruled else []
+        count, index = self.count(), self.top + y - 1
+        if not count:
+            reason = self.why_empty() if self.empty_text is None else self.empty_text
+            lines = _wrapped_reason(reason, self.columns)
+            return _Line(edge, lines[y - 1] if y <= len(lines) else [])
+        row = self.row(index) if index < count else []
+        if self._is_stale:
             row = [(text, "muted") for text, _ in row]
-        return edge, row, base, self.left
+        selected = self.has_cursor and index == self.cursor and self.has_focus
+        return _Line(edge, row, ON_SELECTION if selected else ON_BACKGROUND, self.left)
 
-    def _title(self, edge: Row) -> Row:
-        width, focused = self.size.width, self.has_focus
-        crowded = sum(len(tab.label) + 2 for tab in self.tabs) + 4 > width
-        row: Row = [*edge, (str(self.number or "─"), "accent" if focused else "muted")]
+    def _title(self) -> Row:
+        row: Row = []
+        if self.ruled:
+            row.append(("┬" if self.styles.offset.y.value == 0 else "│", "border"))
+        row.append((str(self.number or "─"), "accent" if self.has_focus else "muted"))
+        crowded = sum(len(tab.label) + 2 for tab in self.tabs) + 4 > self._width
         self._tab_ends = []
         for tab in self.tabs:
-            label = (tab.short_label or tab.label) if crowded else tab.label
-            if crowded and len(self.tabs) > 8 and tab is not self:
-                label = label[:3]
-            roles = ("accent bold reverse" if focused else "bold") if tab is self else "muted"
-            pad = "" if crowded and tab is not self else " "
-            row += [(f" {label}{pad}" if not tab.unseen else f" {label}", roles)] + [("•", "warning")] * tab.unseen
+            row += self._tab(tab, crowded)
             self._tab_ends.append(length(row))
-        subtitle = [("stale", "warning")] if self.snapshot.phase is Phase.FAILED and self.views else self.subtitle()
-        if subtitle and length(row) + 6 < width:
+
+        subtitle = self.subtitle() if self.caption is None else self.caption
+        if self._is_stale:
+            subtitle = [("stale", "warning")]
+        if subtitle and length(row) + 6 < self._width:
             row += [("─ ", "border"), *subtitle, (" ", "")]
-        hidden = "↑" * (self.top > 0) + "↓" * (self.top + self.lines < self.count())
-        fill = width - length(row) - len(hidden) - 1
-        return [*row, ("─" * max(fill, 1), "border"), (hidden, "muted"), ("─", "border")]
+
+        more = "↑" if self.top > 0 else ""
+        if self.top + self.lines < self.count():
+            more += "↓"
+        fill = self._width - length(row) - len(more) - 1
+        return [*row, ("─" * max(fill, 1), "border"), (more, "muted"), ("─", "border")]
+
+    def _tab(self, tab: Pane, crowded: bool) -> Row:
+        label = tab.short_label if crowded and tab.short_label else tab.label
+        roles, gap = "muted", " "
+        if tab is self:
+            roles = "accent bold reverse" if self.has_focus else "bold"
+        elif crowded:
+            gap = ""
+            if len(self.tabs) > _MANY_TABS:
+                label = label[:3]
+        if tab.unseen:
+            return [(f" {label}", roles), ("•", "warning")]
+        return [(f" {label}{gap}", roles)]
+
+
+@lru_cache(maxsize=32)  # it is asked for once for each line
+def _wrapped_reason(reason: str, columns: int) -> list[Row]:
+    return wrapped(reason, columns - 1, "muted", " ")

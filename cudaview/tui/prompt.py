@@ -14,8 +14,8 @@ from textual.containers import Horizontal
 from textual.widgets import Input, Label
 
 from cudaview.text import printable
-from cudaview.tui.pane import Look
 
+Completer = Callable[[str], Awaitable[list[str]]]
 _EDITS = {binding.key: binding.action for binding in Binding.make_bindings(Input.BINDINGS)}
 
 
@@ -24,10 +24,10 @@ class Question:
     label: str
     answer: Callable[[str], None]
     example: str = ""
-    text: str = ""
-    complete: Callable[[str], Awaitable[list[str]]] | None = None
+    text: str = ""  # what is there before the user types
+    complete: Completer | None = None
     repeats: bool = False  # stays open until Escape
-    remembered: bool = True
+    remembered: bool = True  # Up recalls its answers
 
 
 class Prompt(Horizontal):
@@ -37,9 +37,9 @@ class Prompt(Horizontal):
     Prompt Input, Prompt Input:focus { width: 1fr; background: $background; background-tint: transparent; }
     """
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, closed: Callable[[], None], list_completions: Callable[[list[str]], None]) -> None:
         super().__init__()
-        self._look = look
+        self._tell_closed, self._list_completions = closed, list_completions
         self.question: Question | None = None
         self.history: defaultdict[str, list[str]] = defaultdict(list)
         self._recalled = 0  # counted back from the end
@@ -61,53 +61,54 @@ class Prompt(Horizontal):
         self.input.value = printable(text)
         self.input.cursor_position = len(self.input.value)
 
-    def action_close(self) -> None:
+    def close(self) -> None:
         if self.question:
             self.question, self.display = None, False
-            self._look.ask("prompt_closed")
+            self._tell_closed()
 
     def on_input_blurred(self) -> None:
         # The event, and has_focus with it, may be older than the question that is open now.
         if self.app.app_focus and self.screen.focused is not self.input:
-            self.action_close()
+            self.close()
 
     async def take_key(self, event: events.Key) -> None:
         if event.key == "enter":
             self._submit(self.input.value)
         elif event.key == "escape":
-            self.action_close()
+            self.close()
         elif event.key == "tab":
-            self.action_complete()
+            self._complete()
         elif event.key in ("up", "down"):
-            self.action_recall(-1 if event.key == "up" else 1)
+            self._recall(-1 if event.key == "up" else 1)
         elif event.is_printable and event.character:
             self.input.replace(event.character, *self.input.selection)
         elif event.key in _EDITS:
             await self.input.run_action(_EDITS[event.key])
 
     def _submit(self, text: str) -> None:
-        if not (question := self.question):
+        question = self.question
+        if not question:
             return
         history, self._recalled = self.history[question.label], 0
         if question.remembered and text.strip() and history[-1:] != [text]:
             history.append(text)
         self._set("")
         if not question.repeats:
-            self.action_close()
+            self.close()
         question.answer(text)
 
-    def action_recall(self, direction: int) -> None:
+    def _recall(self, direction: int) -> None:
         history = self.history[self.question.label] if self.question else []
         self._recalled = max(-len(history), min(0, self._recalled + direction))
         self._set(history[self._recalled] if self._recalled else "")
 
-    def action_complete(self) -> None:
-        async def complete(source: Callable[[str], Awaitable[list[str]]], typed: str) -> None:
+    def _complete(self) -> None:
+        async def complete(source: Completer, typed: str) -> None:
             matches = await source(typed)
             if self.input.value == typed and matches:
                 common = os.path.commonprefix(matches)  # noqa: RUF071 - not paths
                 self._set(common if len(common) >= len(typed) else typed)
-                self._look.ask("show_completions", matches)
+                self._list_completions(matches)
 
         if self.question and self.question.complete:
             self.run_worker(complete(self.question.complete, self.input.value), exclusive=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has them inside the package, and a checkout beside it.
 BUILT_IN = _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"
 _KEYS = ("version", "extends", "dark", "colors")
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _BOLD = ("faulted", "changed")
 
 
@@ -56,10 +57,10 @@ def load(name: str, plain: bool = False) -> Theme:
     if name not in known and "/" not in name and not name.endswith((".yaml", ".yml")):
         raise CudaviewError(f"no theme is called `{name}`. {suggestion(name, known)}")
     path = known.get(name, Path(name).expanduser())
-    return Theme(path.stem, *_read(path), plain)
+    return replace(_read(path), plain=plain)
 
 
-def _read(path: Path) -> tuple[bool, dict[str, str]]:
+def _read(path: Path) -> Theme:
     document = Document(path)
     data = document.data
     if not isinstance(data, dict) or not isinstance(data.get("colors"), dict):
@@ -68,22 +69,23 @@ def _read(path: Path) -> tuple[bool, dict[str, str]]:
         raise document.error([key], f"unknown key `{key}`. {suggestion(key, _KEYS)}")
     if data.get("version", "1") != "1":
         raise document.error(["version"], "this cudaview reads themes of version 1. Upgrade cudaview")
-    is_dark = {"true": True, "yes": True, "false": False, "no": False, "none": None}
-    if (asked := str(data.get("dark")).lower()) not in is_dark:
+    written = str(data.get("dark")).lower()
+    if written not in _TRUTH:
         raise document.error(["dark"], "`dark` is true or false")
+    dark = _TRUTH[written]
 
     # Roles that a file leaves out come from a built-in theme, so old files stay whole when roles are added.
-    parent = str(data.get("extends") or ("light" if is_dark[asked] is False else "dark"))
-    built_in = {one.stem: one for one in sorted(BUILT_IN.glob("*.yaml"))}
+    parent = str(data.get("extends") or ("light" if dark is False else "dark"))
+    built_in = {file.stem: file for file in sorted(BUILT_IN.glob("*.yaml"))}
     if parent not in built_in:
         raise document.error(["extends"], f"no built-in theme is called `{parent}`. {suggestion(parent, built_in)}")
-    dark, colors = (True, {}) if built_in[parent] == path else _read(built_in[parent])
-    roles = list(colors)
+    inherited = Theme(parent, dark=True, colors={}) if built_in[parent] == path else _read(built_in[parent])
+    colors, roles = dict(inherited.colors), list(inherited.colors)
     for role, color in data["colors"].items():
         if roles and role not in roles:
             raise document.error(["colors", role], f"unknown role `{role}`. {suggestion(role, roles)}")
         colors[role] = _hex(document, role, color)
-    return dark if is_dark[asked] is None else bool(is_dark[asked]), colors
+    return Theme(path.stem, inherited.dark if dark is None else dark, colors)
 
 
 def _hex(document: Document, role: str, color: object) -> str:

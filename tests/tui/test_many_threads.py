@@ -28,5 +28,5 @@ def test_the_screen_surveys_a_fault():
 def test_both_hangs_play_in_the_demo(name, verdict, later):
     with Terminal("demo", name) as terminal:
         terminal.see("int main").send("Lr").see("Kernel launched").send("A").see("Press H", verdict)
-        terminal.send("H").see("h/l step", verdict).send("g").see("step 1 of").send("q").see("Devices")
+        terminal.send("H").see("h back", verdict).send("g").see("step 1 of").send("q").see("Devices")
         terminal.send("c").see("▶ Running").send(CTRL_C).see("Interrupted", later)

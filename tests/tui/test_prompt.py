@@ -3,8 +3,6 @@ import asyncio
 from textual.app import App
 from textual.widgets import Button
 
-from cudaview.tui import theme
-from cudaview.tui.pane import Look
 from cudaview.tui.prompt import Prompt, Question
 
 
@@ -12,7 +10,7 @@ class Asking(App):
     def __init__(self):
         super().__init__()
         self.elsewhere = Button()
-        self.prompt = Prompt(Look(theme.load("dark", False), lambda *_: self.screen.set_focus(self.elsewhere)))
+        self.prompt = Prompt(lambda: self.screen.set_focus(self.elsewhere), print)
 
     def compose(self):
         yield from (self.elsewhere, self.prompt)
@@ -25,7 +23,7 @@ async def test_a_prompt_opened_straight_after_another_stays_open():
         for turns_of_the_loop in range(8):
             app.prompt.open(question)
             await pilot.pause()
-            app.prompt.action_close()
+            app.prompt.close()
             for _ in range(turns_of_the_loop):
                 await asyncio.sleep(0)
             app.prompt.open(question)

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from cudaview.tui.actions import ACTIONS
+from cudaview.tui.actions import DEBUGGER_KEYS
 from tests.conftest import cuda_program, dump, host_program
 from tests.terminal import CTRL_C, DELETE, DOWN, ENTER, RIGHT, TAB, UP, Terminal
 
@@ -99,7 +99,7 @@ def test_a_flood_leaves_the_screen_alive(newest_gdb):
 
 def test_help_and_palette_come_from_the_table():
     with Terminal("demo", size=(100, 70)) as terminal:
-        terminal.see("int main").send("?").see(*(re.escape(action.title) for action in ACTIONS.values()))
+        terminal.see("int main").send("?").see(*(re.escape(action.title) for action in DEBUGGER_KEYS.actions))
         terminal.send("q").until(lambda: "Finish the function" not in terminal.text)
         terminal.send("\x10").see("Search for commands").send("from its start").see(r"its start \(r\)")
         terminal.until(lambda: "Continue" not in terminal.text).send(ENTER).see("Illegal Address")

@@ -1,52 +1,61 @@
+"""Sets and clears breakpoints."""
+
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from cudaview.model.program import Breakpoint
-from cudaview.tui.commands.base import Base
+from cudaview.tui.commands.completing import argument_of
 from cudaview.tui.prompt import Question
 
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
 
-class Breaking(Base):
-    def toggle_breakpoint(self) -> None:
-        self.app.perform("toggle_breakpoint_at", self._under_cursor())
+
+class Breaking:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
+
+    def toggle(self) -> None:
+        location = self._screen.panes.source.location()  # now, since the cursor may move before its turn comes
+        self._screen.turns.add(lambda: self._toggle_at(location))
+
+    async def _toggle_at(self, location: str) -> None:
+        there = self._breakpoints_at(location)
+        for breakpoint in there:
+            await self._session.delete_breakpoint(breakpoint.number)
+        if not there:
+            await self._session.add_breakpoint(location)
 
     def _breakpoints_at(self, location: str) -> list[Breakpoint]:
         path, _, line = location.rpartition(":")
-        return [
-            one
-            for one in self.session.latest.breakpoints
-            if (str(one.place.line) == line and one.place.is_in(path))
-            or any(f"*{at.pc:#x}" == location for at in one.locations)
-        ]
 
-    async def toggle_breakpoint_at(self, location: str) -> None:
-        there = self._breakpoints_at(location)
-        for one in there:
-            await self.session.delete_breakpoint(one.number)
-        if not there:
-            await self.session.add_breakpoint(location)
+        def is_there(breakpoint: Breakpoint) -> bool:
+            on_the_line = str(breakpoint.place.line) == line and breakpoint.place.is_in(path)
+            return on_the_line or any(f"*{place.pc:#x}" == location for place in breakpoint.locations)
 
-    def ask_breakpoint(self) -> None:
+        return list(filter(is_there, self._session.latest.breakpoints))
+
+    def ask(self) -> None:
         example = "kernel, file.cu:12, or `if threadIdx.x == 5` for this line"
-        self.app.ask(Question("break> ", self._then("add_breakpoint"), example, complete=self._completing("break")))
+        answer = self._screen.turns.answering(self._add)
+        self._screen.ask(Question("break> ", answer, example, complete=argument_of("break", self._session)))
 
-    async def add_breakpoint(self, text: str) -> None:
+    async def _add(self, text: str) -> None:
         location, _, condition = (part.strip() for part in f" {text} ".partition(" if "))
-        source = self.workspace.source
-        if location.isdecimal() and source.file:
+        source = self._screen.panes.source
+        replaced: list[Breakpoint] = []
+        if not location:
+            location = source.location()
+            replaced = self._breakpoints_at(location)
+        elif location.isdecimal() and source.file:
             location = f"{source.file.path}:{location}"
-        replaced = [] if location else self._breakpoints_at(self._under_cursor())
-        added = await self.session.add_breakpoint(location or self._under_cursor(), condition)
-        for one in replaced:
-            await self.session.delete_breakpoint(one.number)
-        self.app.tell(f"Breakpoint {added.number} is {added.state.value}.")
+        added = await self._session.add_breakpoint(location, condition)
+        for breakpoint in replaced:
+            await self._session.delete_breakpoint(breakpoint.number)
+        self._screen.tell(f"Breakpoint {added.number} is {added.state.value}.")
 
-    async def delete_breakpoint(self, number: int) -> None:
-        await self.session.delete_breakpoint(number)
-
-    async def enable_breakpoint(self, number: int, on: bool) -> None:
-        await self.session.enable_breakpoint(number, on)
-
-    async def toggle_launch(self) -> None:
-        on = not self.session.latest.break_on_launch
-        await self.session.set_break_on_launch(on)
-        self.app.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")
+    async def toggle_on_launch(self) -> None:
+        on = not self._session.latest.break_on_launch
+        await self._session.set_break_on_launch(on)
+        self._screen.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")

@@ -1,76 +1,78 @@
+"""Moves the focus between lanes, warps, frames and the host."""
+
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Dim3, bits
-from cudaview.tui.commands.base import Base
 from cudaview.tui.prompt import Question
 
-_GO_TO = "block 1 thread 101, block 3,2 thread 0,7, or sm 1 warp 3 lane 5"
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
+
+_EXAMPLE = "block 1 thread 101, block 3,2 thread 0,7, or sm 1 warp 3 lane 5"
+_COORDINATE = r"([a-z]+)[\s=]*\(?(\d+(?:\s*,\s*\d+){0,2})\)?[\s,]*"
+_ON_THE_HOST = "The focus is on the host. Press h for the device."
 
 
-class Focusing(Base):
-    """Of several `focus_` requests that are waiting, only the last is carried out."""
+class Focusing:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
 
-    async def focus_hardware(self, *coordinates: int | None) -> None:
-        await self.session.focus_hardware(*coordinates)
-
-    async def focus_kernel(self, kernel: int) -> None:
-        await self.session.focus_thread(kernel=kernel)
-
-    async def focus_host(self, thread: int) -> None:
-        await self.session.focus_host(thread)
-
-    async def focus_frame(self, level: int) -> None:
-        await self.session.select_frame(level)
-
-    async def fault(self) -> None:
-        await self.session.settled()
-        await self.session.focus_fault()
-        self.workspace.source.follow_again()
+    async def to_fault(self) -> None:
+        await self._session.settled()
+        await self._session.focus_fault()
+        self._screen.panes.source.follow_again()
 
     def ask_thread(self) -> None:
-        self.app.ask(Question("go to> ", self._then("go_to"), _GO_TO))
+        self._screen.ask(Question("go to> ", self._screen.turns.answering(self._go_to), _EXAMPLE))
 
-    async def go_to(self, text: str) -> None:
-        pattern = r"([a-z]+)[\s=]*\(?(\d+(?:\s*,\s*\d+){0,2})\)?[\s,]*"
-        asked = {word: Dim3(*map(int, numbers.split(","))) for word, numbers in re.findall(pattern, text.lower())}
-        single = {word: value.x for word, value in asked.items()}
-        if not re.fullmatch(f"({pattern})+", text.lower().strip()):
-            raise CommandError(f"Write {_GO_TO}.")
+    async def _go_to(self, text: str) -> None:
+        asked = _coordinates(text)
+        number = {word: value.x for word, value in asked.items()}
         if asked.keys() <= {"device", "sm", "warp", "lane"}:
-            await self.session.focus_hardware(**single)
+            await self._session.focus_hardware(
+                number.get("device"), number.get("sm"), number.get("warp"), number.get("lane")
+            )
         elif asked.keys() <= {"kernel", "block", "thread"}:
-            await self.session.focus_thread(asked.get("block"), asked.get("thread"), single.get("kernel"))
+            await self._session.focus_thread(asked.get("block"), asked.get("thread"), number.get("kernel"))
         else:
-            raise CommandError(f"Write {_GO_TO}.")
+            raise CommandError(f"Write {_EXAMPLE}.")
 
     async def toggle_host(self) -> None:
-        await (self.session.focus_host() if self.session.latest.focus else self.session.focus_hardware())
+        if self._session.latest.focus:
+            await self._session.focus_host()
+        else:
+            await self._session.focus_hardware()
 
-    async def _neighbour(self, direction: int, of_lane: bool) -> None:
-        snapshot = await self.session.answered()
-        if not (focus := snapshot.focus) or not snapshot.warp:
-            raise CommandError("The focus is on the host. Press h for the device.")
-        there = bits(snapshot.warp.valid) if of_lane else [warp.slot for warp in snapshot.warps]
-        chosen = there[(there.index(focus.lane if of_lane else focus.warp) + direction) % len(there)]
-        await (self.session.focus_hardware(lane=chosen) if of_lane else self.session.focus_hardware(warp=chosen))
+    async def to_neighbour_lane(self, direction: int) -> None:
+        snapshot = await self._session.answered()
+        if not snapshot.focus or not snapshot.warp:
+            raise CommandError(_ON_THE_HOST)
+        await self._session.focus_hardware(lane=_neighbour(bits(snapshot.warp.valid), snapshot.focus.lane, direction))
 
-    async def next_lane(self) -> None:
-        await self._neighbour(1, of_lane=True)
+    async def to_neighbour_warp(self, direction: int) -> None:
+        snapshot = await self._session.answered()
+        if not snapshot.warp:
+            raise CommandError(_ON_THE_HOST)
+        slots = [warp.slot for warp in snapshot.warps]
+        await self._session.focus_hardware(warp=_neighbour(slots, snapshot.warp.slot, direction))
 
-    async def previous_lane(self) -> None:
-        await self._neighbour(-1, of_lane=True)
+    async def to_neighbour_frame(self, direction: int) -> None:
+        snapshot = await self._session.answered()
+        await self._session.select_frame(max(0, snapshot.frame_index + direction))
 
-    async def next_warp(self) -> None:
-        await self._neighbour(1, of_lane=False)
 
-    async def previous_warp(self) -> None:
-        await self._neighbour(-1, of_lane=False)
+def _coordinates(text: str) -> dict[str, Dim3]:
+    """Reads words that are each followed by up to three numbers."""
+    text = text.lower().strip()
+    if not re.fullmatch(f"({_COORDINATE})+", text):
+        raise CommandError(f"Write {_EXAMPLE}.")
+    return {word: Dim3(*map(int, numbers.split(","))) for word, numbers in re.findall(_COORDINATE, text)}
 
-    async def frame_up(self) -> None:
-        await self.session.select_frame((await self.session.answered()).frame_index + 1)
 
-    async def frame_down(self) -> None:
-        await self.session.select_frame(max(0, (await self.session.answered()).frame_index - 1))
+def _neighbour(numbers: Sequence[int], current: int, direction: int) -> int:
+    return numbers[(numbers.index(current) + direction) % len(numbers)]

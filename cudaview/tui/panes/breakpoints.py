@@ -1,9 +1,18 @@
+"""The user's breakpoints, and where each can stop."""
+
 from __future__ import annotations
 
 from cudaview.model.program import Breakpoint, BreakpointState
 from cudaview.text import counted
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    DeleteBreakpoint,
+    EnableBreakpoint,
+    ShowPlace,
+    ToggleBreakOnLaunch,
+)
+from cudaview.tui.rows import Row
 
 _NOTES = {
     BreakpointState.PENDING: "waiting for its code to load",
@@ -16,39 +25,40 @@ class BreakpointsPane(Pane):
     label, short_label = "Breakpoints", "Breaks"
 
     def build(self) -> list[Row]:
-        launch: list[Row] = [[glyphs.BREAKPOINTS[BreakpointState.SET], (" every kernel launch", "")]]
-        return [*map(self._row, self.snapshot.breakpoints), *launch * self.snapshot.break_on_launch]
+        rows = [self._describe(breakpoint) for breakpoint in self.snapshot.breakpoints]
+        if self.snapshot.break_on_launch:
+            rows.append([glyphs.BREAKPOINTS[BreakpointState.SET], (" every kernel launch", "")])
+        return rows
 
-    def _row(self, one: Breakpoint) -> Row:
-        asked = one.place.file_line if one.request.endswith(f":{one.place.line}") else self.look.name(one.request)
-        notes = [note for note in (one.kind, _NOTES.get(one.state)) if note and note != "breakpoint"]
-        if one.locations and all(at.file_line != asked for at in one.locations):
-            notes.append(f"now at {one.locations[0]}")
-        notes += [counted(one.hits, "hit")] * bool(one.hits)
-        return [
-            glyphs.BREAKPOINTS[one.state],
-            (f"{one.number} ", "muted"),
-            (asked, ""),
-            (f" if {one.condition}" * bool(one.condition), "keyword"),
-            (f"  {', '.join(notes)}", "muted"),
-        ]
+    def _describe(self, breakpoint: Breakpoint) -> Row:
+        by_line = breakpoint.request.endswith(f":{breakpoint.place.line}")
+        asked = breakpoint.place.file_line if by_line else self.appearance.name(breakpoint.request)
+        notes = [note for note in (breakpoint.kind, _NOTES.get(breakpoint.state)) if note and note != "breakpoint"]
+        if breakpoint.locations and all(place.file_line != asked for place in breakpoint.locations):
+            notes.append(f"now at {breakpoint.locations[0]}")
+        if breakpoint.hits:
+            notes.append(counted(breakpoint.hits, "hit"))
+        row = [glyphs.BREAKPOINTS[breakpoint.state], (f"{breakpoint.number} ", "muted"), (asked, "")]
+        if breakpoint.condition:
+            row.append((f" if {breakpoint.condition}", "keyword"))
+        return [*row, (f"  {', '.join(notes)}", "muted")]
 
     def _selected(self) -> Breakpoint | None:
         return self.snapshot.breakpoints[self.cursor] if self.cursor < len(self.snapshot.breakpoints) else None
 
-    def action_activate(self) -> None:
-        if one := self._selected():
-            self.ask("show_place", one.locations[0] if one.locations else one.place)
+    def activate(self) -> None:
+        if selected := self._selected():
+            self.send(ShowPlace(selected.locations[0] if selected.locations else selected.place))
 
-    def action_remove(self) -> None:
-        if one := self._selected():
-            self.ask("delete_breakpoint", one.number)
+    def delete_row(self) -> None:
+        if selected := self._selected():
+            self.send(DeleteBreakpoint(selected.number))
         elif self.rows:
-            self.ask("toggle_launch")
+            self.send(ToggleBreakOnLaunch())
 
-    def action_switch(self) -> None:
-        if one := self._selected():
-            self.ask("enable_breakpoint", one.number, one.state is BreakpointState.DISABLED)
+    def toggle_row(self) -> None:
+        if selected := self._selected():
+            self.send(EnableBreakpoint(selected.number, selected.state is BreakpointState.DISABLED))
 
     def hint(self) -> Row:
         return [("Enter shows it. Space enables or disables it. Delete removes it.", "muted")] if self.rows else []

@@ -1,10 +1,17 @@
+"""Each GPU, with its kernels."""
+
 from __future__ import annotations
 
 from cudaview.model.gpu import Device, Kernel
 from cudaview.session.session import View
 from cudaview.text import counted
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    FocusGpu,
+    FocusKernel,
+)
+from cudaview.tui.rows import Row
 
 
 class DevicesPane(Pane):
@@ -18,7 +25,7 @@ class DevicesPane(Pane):
         return entries
 
     def build(self) -> list[Row]:
-        return [self._device(one) if isinstance(one, Device) else self._kernel(one) for one in self._entries()]
+        return [self._device(entry) if isinstance(entry, Device) else self._kernel(entry) for entry in self._entries()]
 
     def _device(self, device: Device) -> Row:
         sms = [sm for sm in self.snapshot.sms if sm.device == device.index]
@@ -38,7 +45,7 @@ class DevicesPane(Pane):
         status = "" if kernel.status == "Active" else f"  {kernel.status.lower()}"
         return [
             (f"  {marker}", "accent"),
-            (self.look.name(kernel.name), "bold"),
+            (self.appearance.name(kernel.name), "bold"),
             (kernel.launch, ""),
             (status, "muted"),
         ]
@@ -47,17 +54,21 @@ class DevicesPane(Pane):
         kernel = self.snapshot.kernel(self.snapshot.focus.kernel) if self.snapshot.focus else None
         return self._entries().index(kernel) if kernel else None
 
-    def action_move(self, by: int) -> None:
+    def move(self, by: int) -> None:
         # A device's row leads to its kernel's, so moving up must pass over it.
-        entries, above = self._entries(), self.cursor - 1
-        super().action_move(-2 if by == -1 and above > 0 and isinstance(entries[above], Device) else by)
+        above = self.cursor - 1
+        if by == -1 and above > 0 and isinstance(self._entries()[above], Device):
+            by = -2
+        super().move(by)
 
     def moved(self) -> None:
+        if not self.rows:
+            return
         entry = self._entries()[self.cursor]
         if isinstance(entry, Kernel):
-            self.steer("focus_kernel", entry.id)
+            self.steer(FocusKernel(entry.id))
         elif any(sm.device == entry.index for sm in self.snapshot.sms):
-            self.steer("focus_hardware", entry.index)
+            self.steer(FocusGpu(entry.index))
 
     def why_empty(self) -> str:
         return self.why_no_thread() or self.snapshot.problems.get("sms") or "The program has not used a GPU yet."

@@ -1,13 +1,23 @@
+"""Findings: each in full, or a list of their headlines."""
+
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from cudaview.model.findings import Finding
 from cudaview.model.snapshot import Snapshot
-from cudaview.report.words import Face, worded
+from cudaview.report.words import Face, summary, worded
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row, wrapped
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    Send,
+    ShowFinding,
+)
+from cudaview.tui.rows import Row, wrapped
 
 
-def finding_rows(finding: Finding, width: int) -> list[Row]:
+def _finding_rows(finding: Finding, width: int) -> list[Row]:
     glyph, roles = glyphs.SEVERITIES[finding.severity]
     words = worded(finding, Face.SCREEN)
     first, *rest = wrapped(words.headline, width - 4, "bold") or [[]]
@@ -30,7 +40,37 @@ class FindingsPane(Pane):
         super().show(snapshot)
 
     def build(self) -> list[Row]:
-        return [row for finding in self.snapshot.findings for row in finding_rows(finding, self.columns)]
+        return [row for finding in self.snapshot.findings for row in _finding_rows(finding, self.columns)]
 
     def why_empty(self) -> str:
         return "Faults and warnings are explained here. There are none so far."
+
+
+class HeadlinesPane(Pane):
+    """One row for each finding of a log. After the last comes the first."""
+
+    label = "Log"
+
+    def __init__(self, appearance: Appearance, send: Send, findings: Sequence[Finding]) -> None:
+        super().__init__(appearance, send)
+        self._findings = findings
+
+    def count(self) -> int:
+        return len(self._findings)
+
+    def row(self, index: int) -> Row:
+        finding, chosen = self._findings[index], index == self.cursor
+        glyph, roles = glyphs.SEVERITIES[finding.severity]
+        marker = glyphs.FOCUS if chosen else " "
+        return [(marker, "accent"), (f"{glyph} ", roles), (summary(finding), "bold" if chosen else "")]
+
+    def move(self, by: int) -> None:
+        if abs(by) == 1:
+            by = (self.cursor + by) % self.count() - self.cursor
+        super().move(by)
+
+    def moved(self) -> None:
+        self.send(ShowFinding(self.cursor))
+
+    def hint(self) -> Row:
+        return [("Up and Down choose a finding. Tab goes to the next pane.", "muted")]

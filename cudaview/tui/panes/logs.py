@@ -1,8 +1,17 @@
+"""The program's output, and cuda-gdb's console."""
+
 from __future__ import annotations
 
 from cudaview.session.output import Output
 from cudaview.text import counted
-from cudaview.tui.pane import Look, Pane, Row
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    Send,
+    TypeToConsole,
+    TypeToProgram,
+)
+from cudaview.tui.rows import Row
 
 PROMPT = "(cuda-gdb) "
 
@@ -12,15 +21,15 @@ class LogPane(Pane):
 
     has_cursor = False
 
-    def __init__(self, look: Look, output: Output) -> None:
-        super().__init__(look)
+    def __init__(self, appearance: Appearance, send: Send, output: Output) -> None:
+        super().__init__(appearance, send)
         self._output = output
         self._lines: list[str] = []
         self._version = self._dropped = 0
         self._following = True
 
     def poll(self) -> bool:
-        """True if there is new text."""
+        """Takes any new text, and says whether there was some."""
         if self._version == self._output.version:
             return False
         self._version, self.unseen = self._output.version, True
@@ -30,7 +39,10 @@ class LogPane(Pane):
 
     def build(self) -> list[Row]:
         self._lines = self._output.lines
-        self.top = len(self._lines) if self._following else self.top - (self._output.dropped - self._dropped)
+        if self._following:
+            self.top = len(self._lines)
+        else:
+            self.top -= self._output.dropped - self._dropped
         self._dropped = self._output.dropped
         return []
 
@@ -51,15 +63,13 @@ class LogPane(Pane):
 class OutputPane(LogPane):
     label = "Output"
 
-    def action_activate(self) -> None:
-        self.ask("type_input")
+    def activate(self) -> None:
+        self.send(TypeToProgram())
 
     def why_empty(self) -> str:
-        return (
-            "A dump holds no output."
-            if self.snapshot.is_dump
-            else "The program has printed nothing. Press t to type to it."
-        )
+        if self.snapshot.is_dump:
+            return "A dump holds no output."
+        return "The program has printed nothing. Press t to type to it."
 
 
 class ConsolePane(LogPane):
@@ -69,8 +79,8 @@ class ConsolePane(LogPane):
         line = self._lines[index]
         return [(f" {line}", "accent")] if line.startswith(PROMPT) else super().row(index)
 
-    def action_activate(self) -> None:
-        self.ask("console")
+    def activate(self) -> None:
+        self.send(TypeToConsole())
 
     def why_empty(self) -> str:
         return "Press : to type any cuda-gdb command."

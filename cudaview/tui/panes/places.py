@@ -1,9 +1,16 @@
+"""Where all the threads on the GPU are."""
+
 from __future__ import annotations
 
-from cudaview.model.census import Group
+from cudaview.model.census import Cohort, Group
+from cudaview.model.gpu import Focus, bits
 from cudaview.text import counted
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    FocusGpu,
+)
+from cudaview.tui.rows import Row
 
 _RARE = 0.05  # of all threads
 
@@ -18,29 +25,16 @@ class PlacesPane(Pane):
 
     def build(self) -> list[Row]:
         total = sum(group.threads for group in self._groups())
-        rows = []
-        for group in self._groups():
-            glyph, roles = glyphs.LANES[group.state]
-            rare, callers = group.threads < _RARE * total, "".join(f" < {at}" for at in group.callers or ())
-            rows.append(
-                [
-                    (f" {group.threads:>{len(f'{total:,}')},} ", "warning bold" if rare else ""),
-                    (f"{glyph} {group.state.value:<9} ", roles),
-                    (str(group.place), "bold"),
-                    (callers, ""),
-                    (" ◂ rare" * rare, "warning"),
-                    (f"  {group.who}", "muted"),
-                ]
-            )
-        return rows
+        return [_group_row(group, total) for group in self._groups()]
 
-    def action_activate(self) -> None:
-        """To a warp of the group, or from one of its warps to the next."""
-        if self._groups():
-            cohorts, at = self._groups()[self.cursor].cohorts, self.snapshot.focus
-            here = (n for n, one in enumerate(cohorts) if at and one[:3] == at.warp_seat and one.mask >> at.lane & 1)
-            cohort = cohorts[(next(here, -1) + 1) % len(cohorts)]
-            self.ask("focus_hardware", *cohort[:3], cohort.lane)
+    def activate(self) -> None:
+        """Goes to a warp of the group, or from one of its warps to the next."""
+        if not self._groups():
+            return
+        cohorts, focus = self._groups()[self.cursor].cohorts, self.snapshot.focus
+        here = next((index for index, cohort in enumerate(cohorts) if focus and _holds(cohort, focus)), -1)
+        following = cohorts[(here + 1) % len(cohorts)]
+        self.send(FocusGpu(following.device, following.sm, following.slot, following.lane))
 
     def subtitle(self) -> Row:
         total = sum(group.threads for group in self._groups())
@@ -51,3 +45,22 @@ class PlacesPane(Pane):
 
     def why_empty(self) -> str:
         return "Counting the threads…" if self.snapshot.sms and self.snapshot.groups is None else self.why_no_gpu()
+
+
+def _group_row(group: Group, total: int) -> Row:
+    glyph, roles = glyphs.LANES[group.state]
+    is_rare, digits = group.threads < _RARE * total, len(f"{total:,}")
+    row = [
+        (f" {group.threads:>{digits},} ", "warning bold" if is_rare else ""),
+        (f"{glyph} {group.state.value:<9} ", roles),
+        (str(group.place), "bold"),
+        ("".join(f" < {caller}" for caller in group.callers or ()), ""),
+    ]
+    if is_rare:
+        row.append((" ◂ rare", "warning"))
+    return [*row, (f"  {group.who}", "muted")]
+
+
+def _holds(cohort: Cohort, focus: Focus) -> bool:
+    in_the_warp = (cohort.device, cohort.sm, cohort.slot) == (focus.device, focus.sm, focus.warp)
+    return in_the_warp and focus.lane in bits(cohort.mask)

@@ -1,16 +1,28 @@
+"""A map of a GPU's SMs."""
+
 from __future__ import annotations
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 from cudaview.model.gpu import Device, Sm
 from cudaview.model.snapshot import Snapshot
 from cudaview.session.session import View
 from cudaview.tui import glyphs
-from cudaview.tui.layout import sms_per_row
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    FocusGpu,
+)
+from cudaview.tui.rows import Piece, Row
 
-_LABEL = 4
+_LABEL = 4  # columns before the first cell
+_GROUP = 12  # cells, between spaces
+
+
+def sms_per_row(width: int) -> int:
+    """As many whole groups as fit."""
+    return max(1, (width - _LABEL) // (_GROUP + 1)) * _GROUP
 
 
 class SmsPane(Pane):
@@ -26,19 +38,21 @@ class SmsPane(Pane):
         return next((device for device in self.snapshot.devices if device.index == shown), None)
 
     def _busy(self) -> dict[int, Sm]:
+        """The SMs that hold warps, each with only the warps that pass the filter."""
         device = self._device()
         busy = {sm.index: sm for sm in self._sms if device and sm.device == device.index}
-        if (seats := self.look.filter.seats(self.snapshot.groups)) is None:
+        if (seats := self.appearance.filter.seats(self.snapshot.groups)) is None:
             return busy
         masks: defaultdict[tuple[int, int], int] = defaultdict(int)
         for on_device, index, slot in seats:
             masks[on_device, index] |= 1 << slot
-        kept = ((sm, masks[sm.device, sm.index]) for sm in busy.values())
-        return {
-            sm.index: Sm(sm.device, sm.index, mask, sm.faulted & mask, sm.at_breakpoint & mask)
-            for sm, mask in kept
-            if mask
-        }
+        kept = {}
+        for sm in busy.values():
+            if mask := masks[sm.device, sm.index]:
+                kept[sm.index] = replace(
+                    sm, resident=mask, faulted=sm.faulted & mask, at_breakpoint=sm.at_breakpoint & mask
+                )
+        return kept
 
     def show(self, snapshot: Snapshot) -> None:
         # Faults and breakpoints come last. Waiting for them keeps the map from blinking at each step.
@@ -57,7 +71,8 @@ class SmsPane(Pane):
             row: Row = [(f"{first:>3}", "muted")]
             for index in range(first, min(first + per_row, device.sm_count)):
                 glyph, roles = _cell(busy.get(index), device)
-                row += [(" ", "")] * (index % 12 == 0)
+                if index % _GROUP == 0:
+                    row.append((" ", ""))
                 if index == self.selected:
                     glyph, roles = ("▾", "accent reverse") if glyph in glyphs.OCCUPANCY else (glyph, f"{roles} reverse")
                 row.append((glyph, roles))
@@ -68,26 +83,26 @@ class SmsPane(Pane):
         return self.selected // sms_per_row(self.columns)
 
     def _select(self, wanted: int, direction: int = 0) -> None:
-        """The busy SM nearest to the one wanted."""
+        """Goes to the busy SM nearest to the one wanted. With a direction, only those on that side count."""
         candidates = [index for index in self._busy() if not direction or (index - self.selected) * direction > 0]
         if candidates and (device := self._device()):
             self.selected = min(candidates, key=lambda index: abs(index - wanted))
             self.rows = self.build()
             self.put_cursor(self.current())
-            self.steer("focus_hardware", device.index, self.selected)
+            self.steer(FocusGpu(device.index, self.selected))
 
-    def action_move(self, by: int) -> None:
+    def move(self, by: int) -> None:
         self._select(self.selected + by * sms_per_row(self.columns), by)
 
-    def action_sideways(self, direction: int) -> None:
+    def move_sideways(self, direction: int) -> None:
         self._select(self.selected + direction, direction)
 
-    def action_activate(self) -> None:
+    def activate(self) -> None:
         self._select(self.selected)
 
     def clicked(self, column: int) -> None:
         offset = max(0, column - _LABEL)
-        self._select(self.cursor * sms_per_row(self.columns) + offset - offset // 13)
+        self._select(self.cursor * sms_per_row(self.columns) + offset - offset // (_GROUP + 1))
 
     def subtitle(self) -> Row:
         device, busy = self._device(), self._busy()
@@ -95,8 +110,8 @@ class SmsPane(Pane):
             return []
         faulted = sum(bool(sm.faulted) for sm in busy.values())
         row: Row = [(f"{len(busy)} of {device.sm_count} busy", "muted")]
-        if self.look.filter.seats(self.snapshot.groups) is not None:
-            row = [(f"{len(busy)} of {device.sm_count}: {self.look.filter.text}", "warning")]
+        if self.appearance.filter.seats(self.snapshot.groups) is not None:
+            row = [(f"{len(busy)} of {device.sm_count}: {self.appearance.filter.text}", "warning")]
         return [*row, (f" {glyphs.FAULT} {faulted}", "faulted")] if faulted else row
 
     def hint(self) -> Row:
@@ -114,7 +129,7 @@ class SmsPane(Pane):
         return "No SM passes the filter. F changes it." if self.snapshot.sms else self.why_no_gpu()
 
 
-def _cell(sm: Sm | None, device: Device) -> tuple[str, str]:
+def _cell(sm: Sm | None, device: Device) -> Piece:
     if not sm:
         return glyphs.OCCUPANCY[0], "exited"
     if sm.faulted:

@@ -1,38 +1,54 @@
+"""The source, with marks for the frame, the fault and the breakpoints."""
+
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from cudaview.analysis.groups import threads_on_lines
-from cudaview.model.program import Instruction, Place, SourceFile
+from cudaview.errors import CommandError
+from cudaview.model.program import Breakpoint, Instruction, Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.session import View
+from cudaview.trace.snapshots import Excerpt
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Look, Pane, Row, length
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.pane import Pane
+from cudaview.tui.requests import (
+    Send,
+    ToggleBreakpoint,
+)
+from cudaview.tui.rows import Row, length
 
-Entry = int | Instruction | Place  # a line of this file, an instruction, or a line of another file
+Entry = int | Instruction | Place  # the number of a line of this file, an instruction, or a line of another file
+_GUTTER = 3  # columns, for a breakpoint, the fault and the frame
+_FILES_KEPT = 16  # with their colours
 
 
 class SourcePane(Pane):
     """A source file, or with SASS the function's instructions in address order under their lines."""
 
     label = "Source"
+    views = frozenset({View.SOURCE})
+    fault_note = "  ◂ fault"
 
-    def __init__(self, look: Look) -> None:
-        super().__init__(look)
+    def __init__(self, appearance: Appearance, send: Send) -> None:
+        super().__init__(appearance, send)
         self.file: SourceFile | None = None
+        self.sass = False  # whether the user has asked for it
+        self._numbers: Sequence[int] = ()  # of the file's lines
+        self._colored: list[Row] = []  # the file's lines; empty until they are ready
+        self._colored_files: dict[SourceFile, list[Row]] = {}
         self._entries: Sequence[Entry] = ()
-        self._colored: dict[SourceFile, list[Row]] = {}
-        self._rows_of_file: list[Row] = []
-        self._goal: Place | None = None
+        self._lists_instructions = False
+        self._goal: Place | None = None  # where the cursor is about to go
         self._followed: object = None
-        self._counts: dict[int, int] = {}
-        self.sass = False
+        self._threads_on_line: Mapping[int, int] = {}
+        self._count_width = 0  # of the column that shows those
 
-    @property
-    def views(self) -> frozenset[View]:  # type: ignore[override]
-        return frozenset({View.SOURCE, View.INSTRUCTIONS} if self.sass else {View.SOURCE})
+    # Which file, and where in it
 
     def show(self, snapshot: Snapshot) -> None:
         place = snapshot.place
@@ -44,21 +60,40 @@ class SourcePane(Pane):
         super().show(snapshot)
         self._goal = None
 
+    def show_sass(self, on: bool) -> None:
+        self.sass = on
+        self.views = frozenset({View.SOURCE, View.INSTRUCTIONS} if on else {View.SOURCE})
+
     def follow_again(self) -> None:
+        """Makes the next snapshot bring the cursor back to its place."""
         self._followed = None
 
     def open(self, file: SourceFile, line: int) -> None:
         self._set_file(file)
-        self.sass, self._goal = False, Place(file=file.path, line=line)
-        self.rows = self.build()
-        self.put_cursor(self.current() or 0, centre=True)
-        self._goal = None
+        self.show_sass(False)
+        self.build()
+        self.put_cursor(self._row_of(Place(file=file.path, line=line)), centre=True)
+
+    def current(self) -> int | None:
+        return self._row_of(self._goal) if self._goal else None
+
+    def _row_of(self, place: Place) -> int:
+        if not self._lists_instructions:
+            return bisect_left(self._numbers, place.line or 1)
+        for index, entry in enumerate(self._entries):
+            if isinstance(entry, Instruction) and entry.place.pc == place.pc:
+                return index
+        return 0
 
     def _set_file(self, file: SourceFile | None) -> None:
-        if file is not self.file:
-            self.file, self.left = file, 0
-            self._rows_of_file = self._colored.get(file, []) if file else []
-            if file and file.lines and not self._rows_of_file:
+        if file is self.file:
+            return
+        self.file, self.left = file, 0
+        self._numbers, self._colored = (), []
+        if file and file.lines:
+            self._numbers = file.numbers if isinstance(file, Excerpt) else range(1, len(file.lines) + 1)
+            self._colored = self._colored_files.get(file, [])
+            if not self._colored:
                 self.run_worker(self._color(file), exclusive=True)
 
     async def _color(self, file: SourceFile) -> None:
@@ -68,112 +103,133 @@ class SourcePane(Pane):
             return highlighted(file.path, file.lines)
 
         await self.screen.wait_for_refresh()  # plain text first
-        self._rows_of_file = await asyncio.to_thread(work)
-        self._colored = {**dict(list(self._colored.items())[-15:]), file: self._rows_of_file}
-        self.refresh()
+        rows = await asyncio.to_thread(work)
+        if len(self._colored_files) >= _FILES_KEPT:
+            del self._colored_files[next(iter(self._colored_files))]
+        self._colored_files[file] = rows
+        if file is self.file:
+            self._colored = rows
+            self.refresh()
+
+    # Rows
 
     def build(self) -> list[Row]:
-        lines, groups = self.file.lines if self.file else (), self.snapshot.groups
-        # Until this stop is counted, the column keeps its width, so that the text does not jump at each step.
-        if groups is not None or not self.snapshot.sms:
-            self._counts = threads_on_lines(groups or (), self.file.path) if self.file else {}
-        elif self._counts:
-            self._counts = {0: max(self._counts.values())}
-        listing = self.snapshot.instructions if self.sass or not lines else ()
-        if not listing:
-            self._entries = range(1, len(lines) + 1)
-            return []
+        self._count_threads()
+        listing = self.snapshot.instructions if self.sass or not self._numbers else ()
+        self._lists_instructions = bool(listing)
+        self._entries = self._under_their_lines(listing) if listing else self._numbers
+        return []
+
+    def _count_threads(self) -> None:
+        groups = self.snapshot.groups
+        self._threads_on_line = threads_on_lines(groups, self.file.path) if groups and self.file else {}
+        if self._threads_on_line:
+            self._count_width = len(f"{max(self._threads_on_line.values()):,}")
+        elif groups is not None or not self.snapshot.sms:
+            self._count_width = 0
+        # Otherwise this stop is yet to be counted. The column keeps its width, so that the text does not jump.
+
+    def _under_their_lines(self, listing: Sequence[Instruction]) -> list[Entry]:
         entries: list[Entry] = []
         previous = ""
         for instruction in listing:
-            at = instruction.place
-            if at.line and at.file_line != previous:
-                ours = self.file and at.is_in(self.file.path) and at.line <= len(lines)
-                entries.append(at.line if ours else at)
+            place = instruction.place
+            if place.line and place.file_line != previous:
+                in_this_file = self.file and place.is_in(self.file.path) and place.line in self._numbers
+                entries.append(place.line if in_this_file else place)
             entries.append(instruction)
-            previous = at.file_line
-        self._entries = entries
-        return []
+            previous = place.file_line
+        return entries
 
     def count(self) -> int:
         return len(self._entries)
 
-    def current(self) -> int | None:
-        if not (goal := self._goal):
-            return None
-        if isinstance(self._entries, range):
-            return (goal.line or 1) - 1
-        return next(
-            (n for n, one in enumerate(self._entries) if isinstance(one, Instruction) and one.place.pc == goal.pc), 0
+    def row(self, index: int) -> Row:
+        entry, threads = self._entries[index], 0
+        if isinstance(entry, Place):
+            row = [(f"   {entry.file_line}", "muted")]
+        elif isinstance(entry, Instruction):
+            row = self._instruction_row(entry)
+        else:
+            row, threads = self._line_row(entry), self._threads_on_line.get(entry, 0)
+        return [((f"{threads:,}" if threads else "").rjust(self._count_width), "waiting"), *row]
+
+    def _instruction_row(self, instruction: Instruction) -> Row:
+        def is_here(place: Place | None) -> bool:
+            return place is not None and place.pc == instruction.place.pc
+
+        body = [(f" {(instruction.place.pc or 0) & 0xFFFFFF:06x}  ", "muted"), (instruction.text, "")]
+        breakpoints = (each for each in self.snapshot.breakpoints if any(map(is_here, each.locations)))
+        return self._marked(
+            body, next(breakpoints, None), is_here(self.snapshot.error_place), is_here(self.snapshot.frame)
         )
 
-    def row(self, index: int) -> Row:
-        """With the number of threads on the line, where they have been counted."""
-        row, entry = self._marked(index), self._entries[index]
-        if not self._counts:
-            return row
-        count = self._counts.get(entry, 0) if isinstance(entry, int) else 0
-        width = len(f"{max(self._counts.values()):,}")
-        return [(f"{count:>{width},}" if count else " " * width, "waiting"), *row]
+    def _line_row(self, number: int) -> Row:
+        def is_here(place: Place | None) -> bool:
+            return bool(place and self.file and place.line == number and place.is_in(self.file.path))
 
-    def _marked(self, index: int) -> Row:
-        entry, digits = self._entries[index], len(str(len(self.file.lines))) if self.file else 1
-        if isinstance(entry, Place):
-            return [(f"   {entry.file_line}", "muted")]
-        if isinstance(entry, Instruction):
-            pc = entry.place.pc
-            body = [(f" {(pc or 0) & 0xFFFFFF:06x}  ", "muted"), (entry.text, "")]
-            stops = [one for one in self.snapshot.breakpoints if any(at.pc == pc for at in one.locations)]
-            fault, here = (bool(at and at.pc == pc) for at in (self.snapshot.error_place, self.snapshot.frame))
-        else:
-            assert self.file
-            path, with_sass = self.file.path, not isinstance(self._entries, range)
-            text = self._rows_of_file[entry - 1] if self._rows_of_file else [(self.file.lines[entry - 1], "")]
-            body = [(f"{entry:>{digits}} ", "muted"), *text]
-            stops = [one for one in self.snapshot.breakpoints if one.place.line == entry and one.place.is_in(path)]
-            fault, here = (
-                bool(at and at.line == entry and at.is_in(path) and not with_sass)
-                for at in (self.snapshot.error_place, self.snapshot.frame)
-            )
-        gutter = [
-            glyphs.BREAKPOINTS[stops[0].state] if stops else (" ", ""),
-            (glyphs.FAULT if fault else " ", "faulted"),
-            (glyphs.HERE if here else " ", "accent"),
+        text = self._colored[bisect_left(self._numbers, number)] if self._colored else [(self._text_of(number), "")]
+        body = [(f"{number:>{len(str(self._numbers[-1]))}} ", "muted"), *text]
+        breakpoint = next((each for each in self.snapshot.breakpoints if is_here(each.place)), None)
+        if self._lists_instructions:  # the instructions have those marks
+            return self._marked(body, breakpoint, is_fault=False, is_frame=False)
+        return self._marked(body, breakpoint, is_here(self.snapshot.error_place), is_here(self.snapshot.frame))
+
+    def _marked(self, body: Row, breakpoint: Breakpoint | None, is_fault: bool, is_frame: bool) -> Row:
+        if is_fault or is_frame:
+            body = [(text, f"{roles} bold") for text, roles in body]
+        row = [
+            glyphs.BREAKPOINTS[breakpoint.state] if breakpoint else (" ", ""),
+            (glyphs.FAULT, "faulted") if is_fault else (" ", ""),
+            (glyphs.HERE, "accent") if is_frame else (" ", ""),
+            *body,
         ]
-        row = gutter + [(text, f"{roles} bold" if fault or here else roles) for text, roles in body]
-        if fault:
-            return [*row, ("  ◂ fault", "faulted")]
-        if here and self.snapshot.error_place and self.snapshot.frame_index == 0:
-            return [*row, ("  ◂ warp halted here", "accent")]
-        if stops and stops[0].condition and length(row) < self.columns:
-            return [*row, (f"  if {stops[0].condition}", "breakpoint")]
+        if is_fault:
+            row.append((self.fault_note, "faulted"))
+        elif is_frame and self.snapshot.error_place and self.snapshot.frame_index == 0:
+            row.append(("  ◂ warp halted here", "accent"))
+        elif breakpoint and breakpoint.condition and length(row) < self.columns:
+            row.append((f"  if {breakpoint.condition}", "breakpoint"))
         return row
+
+    def _text_of(self, entry: Entry) -> str:
+        if isinstance(entry, Instruction):
+            return entry.text
+        if isinstance(entry, int) and self.file:
+            return self.file.lines[bisect_left(self._numbers, entry)]
+        return ""
+
+    # For commands
 
     def location(self) -> str:
         """The place under the cursor, as cuda-gdb names one."""
-        entry = self._entries[self.cursor] if self._entries else ""
+        entry = self._entries[self.cursor] if self._entries else None
         if isinstance(entry, Instruction):
             return f"*{entry.place.pc:#x}"
         if isinstance(entry, Place):
             return f"{entry.file}:{entry.line}"
-        return f"{self.file.path}:{entry}" if self.file and entry else ""
+        if entry and self.file:
+            return f"{self.file.path}:{entry}"
+        raise CommandError("There is no line under the cursor. Press B to name a place.")
 
     def find(self, text: str) -> bool:
-        """Go to a line number, or to the next row that holds some text."""
+        """Goes to a line number, or to the next row that holds some text. Lower case matches either case."""
         if text.isdecimal() and self.file and self.file.lines:
             self.open(self.file, int(text))
             return True
-        for step in range(1, self.count() + 1):
-            entry = self._entries[index := (self.cursor + step) % self.count()]
-            line = self.file.lines[entry - 1] if isinstance(entry, int) and self.file else getattr(entry, "text", "")
+        for distance in range(1, self.count() + 1):
+            index = (self.cursor + distance) % self.count()
+            line = self._text_of(self._entries[index])
             if text in (line.lower() if text.islower() else line):
                 self.put_cursor(index, centre=True)
                 return True
         return False
 
     def clicked(self, column: int) -> None:
-        if column < 3 + len(f"{max(self._counts.values()):,}" if self._counts else ""):
-            self.ask("toggle_breakpoint")
+        if column < self._count_width + _GUTTER:
+            self.send(ToggleBreakpoint())
+
+    # Words
 
     def subtitle(self) -> Row:
         file, frame = self.file, self.snapshot.frame
@@ -181,13 +237,11 @@ class SourcePane(Pane):
             return [(self._why_no_lines(), "warning")] if self.count() else []
         row: Row = [(PurePosixPath(file.path).name, "")]
         if file.problem:
-            row.append(
-                (" is missing: see --source-map" if "missing" in file.problem else " cannot be shown", "warning")
-            )
+            trouble = " is missing: see --source-map" if "missing" in file.problem else " cannot be shown"
+            row.append((trouble, "warning"))
         elif file.stale:
-            row.append(
-                (f" changed since the {'dump' if self.snapshot.is_dump else 'build'}: lines may be off", "warning")
-            )
+            since = "dump" if self.snapshot.is_dump else "build"
+            row.append((f" changed since the {since}: lines may be off", "warning"))
         elif self.sass and (problem := self.snapshot.problems.get("instructions")):
             row.append((f" {problem}", "warning"))
         elif frame and self.snapshot.error_place and frame.file_line != str(self.snapshot.place):

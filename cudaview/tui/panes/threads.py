@@ -1,9 +1,15 @@
+"""The host's threads."""
+
 from __future__ import annotations
 
 from cudaview.session.session import View
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
 from cudaview.tui.panes.stack import place_row
+from cudaview.tui.requests import (
+    FocusHostThread,
+)
+from cudaview.tui.rows import Row
 
 
 class ThreadsPane(Pane):
@@ -15,7 +21,7 @@ class ThreadsPane(Pane):
         for index, thread in enumerate(self.snapshot.threads):
             marker = glyphs.FOCUS if index == self.current() else " "
             start = [(marker, "accent"), (f"{thread.id:>2} ", "muted"), (f"{thread.name[:16]}  ", "bold")]
-            rows.append(place_row(self.look, start, thread.place, self.columns))
+            rows.append(place_row(self.appearance, start, thread.place, self.columns))
         return rows
 
     def current(self) -> int | None:
@@ -24,7 +30,7 @@ class ThreadsPane(Pane):
 
     def moved(self) -> None:
         if self.rows:
-            self.steer("focus_host", self.snapshot.threads[self.cursor].id)
+            self.steer(FocusHostThread(self.snapshot.threads[self.cursor].id))
 
     def why_empty(self) -> str:
         alone = "A GPU dump holds no host threads. Open it with --host-core CORE to see them."

@@ -1,18 +1,26 @@
+"""One expression in many threads."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from cudaview.analysis.patterns import pattern
-from cudaview.model.gpu import Dim3
+from cudaview.model.gpu import Dim3, Warp
 from cudaview.model.program import Variable
 from cudaview.model.stops import Stop
-from cudaview.tui.pane import Look, Pane, Row
-from cudaview.tui.panes.lanes import value_cells
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.pane import Pane
+from cudaview.tui.panes.cells import value_cells
+from cudaview.tui.requests import (
+    FocusGpu,
+    Send,
+)
+from cudaview.tui.rows import Row
 
 
-class Match(NamedTuple):
-    seat: tuple[int, int, int, int]
-    block: Dim3
+class ThreadValue(NamedTuple):
+    warp: Warp
+    lane: int
     thread: Dim3
     value: Variable
 
@@ -22,50 +30,61 @@ class ValuesPane(Pane):
 
     label = "Values"
 
-    def __init__(self, look: Look) -> None:
-        super().__init__(look)
-        self.begin("", False, None)
+    def __init__(self, appearance: Appearance, send: Send) -> None:
+        super().__init__(appearance, send)
+        self._clear()
 
-    def begin(self, expression: str, finding: bool, stop: Stop | None) -> None:
-        self._expression, self._finding, self._stop = expression, finding, stop
-        self.matches: list[Match] = []
-        self.progress, self.unknown, self.cursor = "", 0, 0
-        self._seen = (0, pattern({}))
+    def begin(self, expression: str, is_search: bool, stop: Stop | None) -> None:
+        """Empties the pane for a new expression. The caller then adds to `threads`."""
+        self._expression, self._is_search, self._stop = expression, is_search, stop
+        self.threads: list[ThreadValue] = []
+        self.progress = ""  # how far the reading has got, until it is done
+        self.unreadable = 0  # threads in which the expression has no value
+        self.cursor = 0
+        self._pattern, self._threads_in_pattern = pattern({}), 0
+
+    def _clear(self) -> None:
+        self.begin("", is_search=False, stop=None)
 
     def build(self) -> list[Row]:
-        if self.snapshot.stop is not self._stop and self.snapshot.complete and self.matches:
-            self.begin("", False, None)  # the values were of another stop
-        if not self._finding and self._seen[0] != len(self.matches):
-            self._seen = (len(self.matches), pattern({n: one.value for n, one in enumerate(self.matches)}))
+        if self.snapshot.stop is not self._stop and self.snapshot.complete and self.threads:
+            self._clear()  # the values were of another stop
+        if not self._is_search and self._threads_in_pattern != len(self.threads):
+            self._pattern = pattern({index: entry.value for index, entry in enumerate(self.threads)})
+            self._threads_in_pattern = len(self.threads)
         return []
 
     def count(self) -> int:
-        return len(self.matches)
+        return len(self.threads)
 
     def row(self, index: int) -> Row:
-        match = self.matches[index]
-        who: Row = [(" block ", "muted"), (str(match.block), ""), (" thread ", "muted"), (f"{match.thread!s:<11}", "")]
-        return who if self._finding else who + value_cells(match.value, self._seen[1], index)
+        entry = self.threads[index]
+        who = [(" block ", "muted"), (str(entry.warp.block), ""), (" thread ", "muted"), (f"{entry.thread!s:<11}", "")]
+        return who if self._is_search else who + value_cells(entry.value, self._pattern, index)
 
     def moved(self) -> None:
-        if self.matches:
-            self.ask("focus_hardware", *self.matches[self.cursor].seat)
+        if self.threads:
+            entry = self.threads[self.cursor]
+            self.send(FocusGpu(entry.warp.device, entry.warp.sm, entry.warp.slot, entry.lane))
 
-    def action_switch(self) -> None:
-        """To the next outlier."""
-        if marked := sorted(self._seen[1].marks):
+    def toggle_row(self) -> None:
+        """Goes to the next outlier."""
+        if marked := sorted(self._pattern.marks):
             self.put_cursor(next((index for index in marked if index > self.cursor), marked[0]), centre=True)
             self.moved()
 
     def subtitle(self) -> Row:
-        found = f"holds in {len(self.matches):,}" if self._finding else self._seen[1].words
-        notes = [found, f"no value in {self.unknown:,}" * bool(self.unknown), self.progress]
-        return (
-            [(self._expression, "bold"), (f": {', '.join(filter(None, notes))}", "muted")] if self._expression else []
-        )
+        if not self._expression:
+            return []
+        notes = [f"holds in {len(self.threads):,}" if self._is_search else self._pattern.words]
+        if self.unreadable:
+            notes.append(f"no value in {self.unreadable:,}")
+        if self.progress:
+            notes.append(self.progress)
+        return [(self._expression, "bold"), (f": {', '.join(notes)}", "muted")]
 
     def hint(self) -> Row:
-        return [("Arrows and Enter go to a thread. Space goes to the next outlier.", "muted")] if self.matches else []
+        return [("Arrows and Enter go to a thread. Space goes to the next outlier.", "muted")] if self.threads else []
 
     def why_empty(self) -> str:
         if self._expression:

@@ -1,3 +1,5 @@
+"""The warps of one SM, each as a strip of lanes."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,9 +7,15 @@ from collections.abc import Sequence
 from cudaview.model.gpu import LaneState, Warp, bits
 from cudaview.session.session import View
 from cudaview.tui import glyphs
-from cudaview.tui.pane import Pane, Row
+from cudaview.tui.pane import Pane
+from cudaview.tui.panes.cells import LANES_IN_A_GROUP, in_groups
+from cudaview.tui.requests import (
+    FocusGpu,
+    FocusNeighbourLane,
+)
+from cudaview.tui.rows import Row
 
-_STRIP_START = 4
+_STRIP_START = 4  # the column of lane 0
 
 
 class WarpsPane(Pane):
@@ -17,7 +25,7 @@ class WarpsPane(Pane):
     _warps: Sequence[Warp] = ()
 
     def build(self) -> list[Row]:
-        seats = self.look.filter.seats(self.snapshot.groups)
+        seats = self.appearance.filter.seats(self.snapshot.groups)
         self._warps = [warp for warp in self.snapshot.warps if seats is None or warp[:3] in seats]
         return []
 
@@ -26,12 +34,14 @@ class WarpsPane(Pane):
 
     def row(self, index: int) -> Row:
         warp, focus = self._warps[index], self.snapshot.focus
-        lane_in_focus = focus.lane if focus and focus.warp == warp.slot else None
-        row: Row = [(" " if lane_in_focus is None else glyphs.FOCUS, "accent"), (f"{warp.slot:>2}", "muted")]
-        for number, lane in enumerate(warp.lanes):
-            glyph, roles = glyphs.LANES[lane.state]
-            row += [(" ", "")] * (number % 8 == 0) + [(glyph, roles + " reverse" * (number == lane_in_focus))]
-        return [*row, (f" {self._where(warp)}", "muted")]
+        cells = [glyphs.LANES[lane.state] for lane in warp.lanes]
+        marker = " "
+        if focus and focus.warp == warp.slot:
+            marker = glyphs.FOCUS
+            if focus.lane < len(cells):
+                glyph, roles = cells[focus.lane]
+                cells[focus.lane] = (glyph, f"{roles} reverse")
+        return [(marker, "accent"), (f"{warp.slot:>2}", "muted"), *in_groups(cells), (f" {self._where(warp)}", "muted")]
 
     def _where(self, warp: Warp) -> str:
         place = self.snapshot.places.get(warp.pc)
@@ -41,25 +51,28 @@ class WarpsPane(Pane):
         return f"{line:<5} {warp.block}" if self.columns < 80 else f"block {warp.block}  {place or ''}"
 
     def current(self) -> int | None:
-        return self._warps.index(warp) if (warp := self.snapshot.warp) and warp in self._warps else None
+        warp = self.snapshot.warp
+        return self._warps.index(warp) if warp and warp in self._warps else None
 
     def moved(self) -> None:
         if self.count():
             warp = self._warps[self.cursor]
-            self.steer("focus_hardware", warp.device, warp.sm, warp.slot)
+            self.steer(FocusGpu(warp.device, warp.sm, warp.slot))
 
     def clicked(self, column: int) -> None:
         warp, offset = self._warps[self.cursor], column - _STRIP_START
-        lane = offset - offset // 9
-        self.steer("focus_hardware", warp.device, warp.sm, warp.slot, lane if lane in bits(warp.valid) else None)
+        lane = offset - offset // (LANES_IN_A_GROUP + 1)
+        self.steer(FocusGpu(warp.device, warp.sm, warp.slot, lane if lane in bits(warp.valid) else None))
 
-    def action_sideways(self, direction: int) -> None:
-        self.ask("next_lane" if direction > 0 else "previous_lane")
+    def move_sideways(self, direction: int) -> None:
+        self.send(FocusNeighbourLane(forwards=direction > 0))
 
     def subtitle(self) -> Row:
         warps = self.snapshot.warps
         if warps and len(self._warps) < len(warps):
-            return [(f"{len(self._warps)} of {len(warps)} on SM {warps[0].sm}: {self.look.filter.text}", "warning")]
+            return [
+                (f"{len(self._warps)} of {len(warps)} on SM {warps[0].sm}: {self.appearance.filter.text}", "warning")
+            ]
         return [(f"{len(warps)} on SM {warps[0].sm}", "muted")] if warps else []
 
     def hint(self) -> Row:

@@ -1,0 +1,76 @@
+"""Shows memory as an array, and saves it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudaview.errors import CommandError
+from cudaview.model.arrays import EXAMPLE, Array, Extremes
+from cudaview.model.snapshot import Phase
+from cudaview.tui.prompt import Question
+
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
+
+_STATISTICS_UP_TO = 1 << 20  # elements
+_USUAL_NAME = "array.npy"
+
+
+class Arrays:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
+        self._pane = screen.panes.memory
+
+    def ask_array(self) -> None:
+        self._screen.ask(Question("memory> ", self._screen.turns.answering(self._open), EXAMPLE))
+
+    async def _open(self, text: str) -> None:
+        self._pane.open(await self._session.locate_array(Array.parse(text)))
+        self._screen.workspace.choose(self._pane)
+
+    def read_pages(self) -> None:
+        self._screen.run_worker(self._read(), group="memory", exclusive=True)
+
+    async def _read(self) -> None:
+        """Reads the pages on screen, and then the whole array for its extremes."""
+        from cudaview.session import arrays  # NumPy is slow to import
+
+        pane = self._pane
+        array, pages = pane.array, pane.pages
+        if not array or self._session.latest.phase is not Phase.STOPPED:
+            return
+        try:
+            for page in pane.missing_pages():
+                pages[page] = (await arrays.values(self._session, array, page * pane.PAGE, pane.PAGE)).tolist()
+                pane.refresh()
+            extremes = pane.extremes = pane.extremes or Extremes()
+            while extremes.seen < min(array.count, _STATISTICS_UP_TO):
+                arrays.include(extremes, await arrays.values(self._session, array, extremes.seen, 4 * pane.PAGE))
+                pane.refresh()
+        except CommandError as error:
+            pane.problem = str(error)
+            pane.refresh()
+
+    def ask_file(self) -> None:
+        array = self._pane.array
+        if not array:
+            raise CommandError("Open an array first, with m.")
+        self._screen.ask(
+            Question("save the array as> ", lambda name: self._start_saving(array, name), text=_USUAL_NAME)
+        )
+
+    def _start_saving(self, array: Array, name: str) -> None:
+        path = Path(name.strip() or _USUAL_NAME).expanduser()
+        if path.exists():
+            raise CommandError(f"{path} exists already. Choose another name.")
+        self._screen.job.start(lambda: self._save(array, path))
+
+    async def _save(self, array: Array, path: Path) -> None:
+        from cudaview.session import arrays
+
+        def progress(done: int) -> None:
+            self._screen.tell(f"Saving: {done / array.count:.0%}. Esc stops.")
+
+        await arrays.save(self._session, array, path, progress)
+        self._screen.tell(f"Saved {path}.")

@@ -1,0 +1,51 @@
+"""Replaces a cuda-gdb that has failed or is stuck, and a link that has dropped."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cudaview.errors import CudaviewError
+from cudaview.model.snapshot import Phase
+from cudaview.model.target import Program
+
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
+
+
+class Restarting:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
+        self._under_way = False
+
+    def restart(self) -> None:
+        self._screen.turns.forget_typed_ahead()
+        self._screen.start_beside(self._restart)
+
+    async def _restart(self) -> None:
+        session = self._session
+        if self._under_way:
+            return
+        if session.latest.phase in (Phase.STOPPED, Phase.RUNNING) and isinstance(session.target, Program):
+            text = "A new cuda-gdb keeps your breakpoints and watches, but this run of the program ends."
+            if not await self._screen.choose("Restart cuda-gdb", text, {"y": "restart"}):
+                return
+        self._under_way = True
+        try:
+            if session.link_lost:
+                self._reconnect()
+            await session.restart()
+        finally:
+            self._under_way = False
+        if isinstance(session.target, Program):
+            self._screen.tell("cuda-gdb is restarted, with your breakpoints and watches. Press r to run.")
+
+    def _reconnect(self) -> None:
+        failure = None
+        with self._screen.app.suspend():  # ssh may ask for a password
+            print(f"Reconnecting to {self._session.machine.name}...", flush=True)
+            try:
+                self._session.reconnect()
+            except CudaviewError as error:
+                failure = error  # Textual does not take the terminal back after an exception
+        if failure:
+            raise failure

@@ -1,0 +1,38 @@
+"""Saves a GPU dump, or the session as a recipe."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudaview.tui.prompt import Question
+
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
+
+
+class Saving:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
+
+    def ask_dump(self) -> None:
+        self._screen.ask(Question("save a dump as> ", self._screen.turns.answering(self.save_dump), text=_dump_name()))
+
+    async def save_dump(self, name: str) -> None:
+        self._screen.tell("Saving a dump…")
+        path = await self._session.save_dump(name.strip() or _dump_name())
+        self._screen.tell(f"Saved {path}, without global memory.")
+
+    def ask_recipe(self) -> None:
+        answer = self._screen.turns.answering(self._save_recipe)
+        self._screen.ask(Question("save a recipe as> ", answer, text="session.yaml"))
+
+    async def _save_recipe(self, path: str) -> None:
+        steps = self._session.save_recipe(Path(path.strip()).expanduser())
+        self._screen.tell(f"Saved {steps} steps. To play them: cudaview run {shlex.quote(path)}")
+
+
+def _dump_name() -> str:
+    return time.strftime("gpu-%Y%m%d-%H%M%S.core")

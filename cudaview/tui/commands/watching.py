@@ -1,0 +1,75 @@
+"""Shows an expression in a warp or a block, and finds the threads where a condition holds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cudaview.model.gpu import Dim3, Warp
+from cudaview.model.numbers import number_in
+from cudaview.text import counted
+from cudaview.tui.commands.completing import argument_of
+from cudaview.tui.panes.values import ThreadValue
+from cudaview.tui.prompt import Question
+
+if TYPE_CHECKING:
+    from cudaview.tui.debugger import DebuggerScreen
+
+MOST_THREADS = 10_000
+
+
+class Watching:
+    def __init__(self, screen: DebuggerScreen) -> None:
+        self._screen, self._session = screen, screen.session
+
+    def ask_watch(self) -> None:
+        answer, example = self._screen.turns.answering(self._watch), "an expression, such as index or a[i]"
+        self._screen.ask(Question("watch> ", answer, example, complete=argument_of("print", self._session)))
+
+    async def _watch(self, expression: str) -> None:
+        if expression.strip():
+            await self._session.watch(expression.strip())
+            self._screen.workspace.offer(self._screen.panes.locals)
+
+    def ask_block_watch(self) -> None:
+        watches, answer = self._session.watches, self._screen.turns.answering(self._watch_block)
+        self._screen.ask(Question("in the whole block> ", answer, "an expression", watches[-1] if watches else ""))
+
+    async def _watch_block(self, expression: str) -> None:
+        self._screen.job.start(lambda: self._collect(expression.strip(), is_search=False))
+
+    def ask_condition(self) -> None:
+        answer = self._screen.turns.answering(self._find_threads)
+        self._screen.ask(Question("threads where> ", answer, "a condition, such as index >= 1024"))
+
+    async def _find_threads(self, condition: str) -> None:
+        self._screen.job.start(lambda: self._collect(condition.strip(), is_search=True))
+
+    async def _collect(self, expression: str, is_search: bool) -> None:
+        """Fills the values pane, a warp at a time. A search goes through the kernel, and keeps only the true ones."""
+        screen, pane = self._screen, self._screen.panes.values
+        await self._session.settled()
+        pane.begin(expression, is_search, self._session.latest.stop)
+        screen.workspace.choose(pane)
+        asked = f"!!({expression})" if is_search else expression
+        done = 0
+        async for warp, values, total in self._session.thread_values(asked, whole_kernel=is_search):
+            for lane, value in values.items():
+                if value.error:
+                    pane.unreadable += 1
+                if not is_search or number_in(value.value) == 1:
+                    pane.threads.append(ThreadValue(warp, lane, self._thread_index(warp, lane), value))
+            done += 1
+            progress = f"{done:,} of {counted(total, 'warp')}"
+            pane.progress = progress if done < total else ""
+            pane.show(screen.workspace.snapshot)
+            screen.tell(f"Read {progress}. Esc stops.")
+            if len(pane.threads) >= MOST_THREADS:
+                break
+        screen.tell(f"{counted(len(pane.threads), 'thread')}. Move through them to go to each.")
+
+    def _thread_index(self, warp: Warp, lane: int) -> Dim3:
+        kernel = self._session.snapshot.kernel(warp.kernel)
+        if not kernel:
+            return Dim3(lane)
+        lane_0 = kernel.block.position(warp.thread) - warp.first_lane if warp.thread else 0
+        return kernel.block.coordinate(lane_0 + lane)

@@ -1,0 +1,265 @@
+# mypy: enable-error-code="exhaustive-match"
+"""The main screen. It wires a session to the panes, and the keys to the commands."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import time
+from collections.abc import Awaitable, Callable, Mapping
+
+from textual import events
+from textual.app import ComposeResult
+from textual.timer import Timer
+
+from cudaview.errors import CudaviewError
+from cudaview.model.findings import errors
+from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.stops import Reason
+from cudaview.report.words import worded
+from cudaview.session.session import Session
+from cudaview.trace.timeline import Timeline
+from cudaview.tui import actions, requests, status
+from cudaview.tui.actions import Action
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.commands.arrays import Arrays
+from cudaview.tui.commands.breaking import Breaking
+from cudaview.tui.commands.focusing import Focusing
+from cudaview.tui.commands.reading import Reading
+from cudaview.tui.commands.restarting import Restarting
+from cudaview.tui.commands.running import Running
+from cudaview.tui.commands.saving import Saving
+from cudaview.tui.commands.surveying import Surveying
+from cudaview.tui.commands.tracing import Tracing
+from cudaview.tui.commands.typing import Typing
+from cudaview.tui.commands.watching import Watching
+from cudaview.tui.debugger_panes import DebuggerPanes
+from cudaview.tui.dialogs import Choice
+from cudaview.tui.prompt import Prompt, Question
+from cudaview.tui.rows import Row
+from cudaview.tui.screen import PaneScreen, key_of
+from cudaview.tui.turns import Job, Turns
+
+BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
+_PAUSE = 0.4  # seconds after a step until the threads are counted
+_TICK = 1 / 15  # seconds between looks at the program's output
+_MOST_COMPLETIONS = 40
+
+
+class DebuggerScreen(PaneScreen):
+    def __init__(self, appearance: Appearance, session: Session, timeline: Timeline | None, guidance: str) -> None:
+        """`guidance` is shown under the source, to say what to do first."""
+        super().__init__(appearance, header_height=2)
+        self.session, self._guidance = session, guidance
+        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console)
+        self.set_up(self.panes.all, self.panes.plan, actions.DEBUGGER_KEYS)
+        self.prompt = Prompt(self._prompt_closed, self._list_completions)
+        self.turns = Turns(self, catch_up=lambda: session.until(lambda snapshot: True))
+        self.job = Job(self)
+
+        # The table of actions calls these. mypy reads it first, and so cannot infer their types.
+        self.arrays: Arrays = Arrays(self)
+        self.breaking: Breaking = Breaking(self)
+        self.focusing: Focusing = Focusing(self)
+        self.reading: Reading = Reading(self)
+        self.restarting: Restarting = Restarting(self)
+        self.running: Running = Running(self)
+        self.saving: Saving = Saving(self)
+        self.surveying: Surveying = Surveying(self)
+        self.tracing: Tracing = Tracing(self, timeline)
+        self.typing: Typing = Typing(self)
+        self.watching: Watching = Watching(self)
+
+        self._stop_listening: Callable[[], None] | None = None
+        self._blanking: Timer | None = None
+        self._busy_since, self._busy_seconds = time.monotonic(), 0
+        self._counted_at = -1  # the session's count of moves, when a census was last asked for
+
+    def compose(self) -> ComposeResult:
+        yield from (self.header, self.workspace, self.notice, self.prompt, self.footer)
+
+    def begin(self) -> None:
+        # The session's tasks began before the app, and Textual's timers need the app's context.
+        context = contextvars.copy_context()
+        self._stop_listening = self.session.listen(lambda snapshot: context.run(self._take_snapshot, snapshot))
+        self.show(self.session.snapshot)
+        self.set_interval(_TICK, self._tick)
+
+    def on_unmount(self) -> None:
+        if self._stop_listening:  # a recipe may go on without the screen
+            self._stop_listening()
+
+    # Snapshots to the screen
+
+    def _take_snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.phase is Phase.RUNNING and self.workspace.snapshot.phase is not Phase.RUNNING:
+            self._busy_since = time.monotonic()
+            if not self._blanking:
+                self._blanking = self.set_timer(BRIEF_RUN, lambda: self.show(self.session.snapshot))
+        elif self.app.is_running:
+            self.show(snapshot)
+
+    def show(self, snapshot: Snapshot) -> None:
+        if self._blanking:
+            self._blanking.stop()
+            self._blanking = None
+        self.panes.fit_to(snapshot)
+        self._offer_new_findings(snapshot)
+        super().show(snapshot)
+        if snapshot.complete and snapshot.sms and self._counted_at != self.session.moves:
+            self._counted_at = self.session.moves
+            self.run_worker(self._count_threads(snapshot), group="census", exclusive=True)
+
+    def _offer_new_findings(self, snapshot: Snapshot) -> None:
+        known = {finding.id for finding in self.workspace.snapshot.findings}
+        if any(finding.id not in known for finding in snapshot.findings):
+            # An error can come before there is a layout, and so before there is room for it.
+            has_errors = bool(errors(snapshot.findings))
+            self.workspace.offer(self.panes.findings, insist=snapshot.phase is Phase.FAILED, again_on_resize=has_errors)
+
+    async def _count_threads(self, snapshot: Snapshot) -> None:
+        await self.wait_for_refresh()  # counting would hold up the first picture of this stop
+        if snapshot.stop and snapshot.stop.reason is Reason.STEP:
+            await asyncio.sleep(_PAUSE)  # another step may follow
+        with contextlib.suppress(CudaviewError):  # it has moved on
+            await self.session.census()
+
+    def _tick(self) -> None:
+        self.session.raise_bug()
+        busy = self.workspace.snapshot.phase in (Phase.LOADING, Phase.RUNNING)
+        seconds = int(time.monotonic() - self._busy_since) if busy else 0
+        if seconds != self._busy_seconds:
+            self._busy_seconds = seconds
+            self.show_bars()
+        output, console = self.panes.output, self.panes.console
+        if output.poll() and not output.display:
+            if busy:
+                self.workspace.offer(output)
+            self.workspace.redraw()
+        if console.poll():
+            console.unseen = False  # it speaks at every stop, which needs no mark
+
+    def header_rows(self, width: int) -> list[Row]:
+        return status.header_rows(self.workspace.snapshot, self.appearance, self._busy_seconds, width)
+
+    def hint(self) -> Row:
+        advice = self._way_to_the_suspect() or self._guidance
+        if advice and self.workspace.active is self.panes.source:
+            return [(advice, "accent")]
+        return super().hint()
+
+    def _way_to_the_suspect(self) -> str:
+        """Names the guilty lane, since a small screen has no room for the findings beside the source."""
+        snapshot = self.workspace.snapshot
+        at, suspect = snapshot.focus, snapshot.suspect
+        if not suspect or (at and at.seat == suspect):
+            return ""
+        fault = next(finding for finding in snapshot.findings if finding.address is not None)
+        return f"e goes there: {worded(fault).body[0]}"
+
+    def show_hint(self) -> None:
+        self.notice.display = bool(self.message) or not self.prompt.question
+        super().show_hint()
+
+    # Keys and requests to commands
+
+    async def take_key(self, event: events.Key) -> bool:
+        if self.prompt.question and not self.find_anywhere_action(key_of(event)):
+            await self.prompt.take_key(event)
+        elif event.key == "escape" and self.job.is_running:
+            self.job.cancel()
+        else:
+            return await super().take_key(event)
+        return True
+
+    def perform(self, action: Action[DebuggerScreen]) -> None:
+        if work := action.in_turn:
+            self.turns.add(lambda: self._perform_in_turn(action, work))
+        elif action.at_once:
+            with self.telling_errors():
+                self._check_needs(action)
+                action.at_once(self)
+
+    async def _perform_in_turn(
+        self, action: Action[DebuggerScreen], work: Callable[[DebuggerScreen], Awaitable[None]]
+    ) -> None:
+        self._check_needs(action)  # only now, since the commands ahead of it may have changed the answer
+        await work(self)
+
+    def _check_needs(self, action: Action[DebuggerScreen]) -> None:
+        if refused := action.needs.refusal(self.session.latest):
+            raise refused
+
+    def serve(self, request: requests.Request) -> None:
+        session, turns = self.session, self.turns
+        match request:
+            case requests.FocusGpu(device, sm, warp, lane):
+                turns.add_focus_move(lambda: session.focus_hardware(device, sm, warp, lane))
+            case requests.FocusKernel(kernel):
+                turns.add_focus_move(lambda: session.focus_thread(kernel=kernel))
+            case requests.FocusHostThread(thread):
+                turns.add_focus_move(lambda: session.focus_host(thread))
+            case requests.FocusFrame(level):
+                turns.add_focus_move(lambda: session.select_frame(level))
+            case requests.FocusNeighbourLane(forwards):
+                self.perform(actions.NEXT_LANE if forwards else actions.PREVIOUS_LANE)
+            case requests.ShowPlace(place):
+                turns.add(lambda: self.reading.show_place(place))
+            case requests.ToggleBreakpoint():
+                self.perform(actions.TOGGLE_BREAKPOINT)
+            case requests.ToggleBreakOnLaunch():
+                self.perform(actions.TOGGLE_BREAK_ON_LAUNCH)
+            case requests.DeleteBreakpoint(number):
+                turns.add(lambda: session.delete_breakpoint(number))
+            case requests.EnableBreakpoint(number, on):
+                turns.add(lambda: session.enable_breakpoint(number, on))
+            case requests.Expand(variable, on):
+                turns.add(lambda: session.expand(variable, on))
+            case requests.Unwatch(expression):
+                turns.add(lambda: session.watch(expression, on=False))
+            case requests.ReadMemory():
+                self.arrays.read_pages()
+            case requests.TypeToProgram():
+                self.perform(actions.TYPE_TO_PROGRAM)
+            case requests.TypeToConsole():
+                self.perform(actions.TYPE_TO_CONSOLE)
+            case requests.UpdateViews():
+                self.update_views()
+            case requests.ShowPane() | requests.UpdateHint() | requests.ShowFinding():
+                pass  # every screen serves the first two, and no pane here sends the last
+
+    # For the commands
+
+    def update_views(self) -> None:
+        self.run_worker(self.session.show(self.panes.views))
+
+    def start_beside(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Starts work that must not wait its turn, since the command ahead may be one that never ends."""
+
+        async def run() -> None:
+            with self.telling_errors():
+                await work()
+
+        self.run_worker(run())
+
+    def ask(self, question: Question) -> None:
+        self.prompt.open(question)
+        self.show_hint()
+
+    async def choose(self, title: str, text: str, answers: Mapping[str, str]) -> str:
+        """Asks a question with a key for each answer. Gives the key, or nothing if the user cancels."""
+        return await self.app.push_screen_wait(Choice(self.appearance, title, text, answers))
+
+    def _prompt_closed(self) -> None:
+        self.typing.drop_open_block()
+        self.workspace.give_focus()
+        self.show_hint()
+
+    def _list_completions(self, matches: list[str]) -> None:
+        if len(matches) < 2:
+            return
+        in_console = self.workspace.active is self.panes.console
+        words_so_far = matches[0].rpartition(" ")[0] if in_console else ""
+        endings = (match.removeprefix(words_so_far).strip() for match in matches[:_MOST_COMPLETIONS])
+        self.tell("  ".join(ending.rpartition("/")[2] for ending in endings))

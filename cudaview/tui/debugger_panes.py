@@ -1,0 +1,120 @@
+"""The panes of the debugger's screen, and where each goes for a size of terminal."""
+
+from __future__ import annotations
+
+import math
+
+from textual.geometry import Size
+
+from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.session.output import Output
+from cudaview.session.session import View
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.layout import Group, Part, Plan, across, down, hardware_width, is_small
+from cudaview.tui.panes.breakpoints import BreakpointsPane
+from cudaview.tui.panes.devices import DevicesPane
+from cudaview.tui.panes.findings import FindingsPane
+from cudaview.tui.panes.lanes import LanesPane
+from cudaview.tui.panes.logs import ConsolePane, OutputPane
+from cudaview.tui.panes.memory import MemoryPane
+from cudaview.tui.panes.places import PlacesPane
+from cudaview.tui.panes.sms import SmsPane, sms_per_row
+from cudaview.tui.panes.source import SourcePane
+from cudaview.tui.panes.stack import StackPane
+from cudaview.tui.panes.threads import ThreadsPane
+from cudaview.tui.panes.values import ValuesPane
+from cudaview.tui.panes.variables import LocalsPane, RegistersPane
+from cudaview.tui.panes.warps import WarpsPane
+from cudaview.tui.requests import Send
+
+_USUAL_SM_COUNT = 108  # until a device is known
+
+
+class DebuggerPanes:
+    def __init__(self, appearance: Appearance, send: Send, output: Output, console: Output) -> None:
+        self.source = SourcePane(appearance, send)
+        self.devices = DevicesPane(appearance, send)
+        self.sms = SmsPane(appearance, send)
+        self.warps = WarpsPane(appearance, send)
+        self.lanes = LanesPane(appearance, send)
+        self.stack = StackPane(appearance, send)
+        self.threads = ThreadsPane(appearance, send)
+        self.breakpoints = BreakpointsPane(appearance, send)
+        self.locals = LocalsPane(appearance, send)
+        self.registers = RegistersPane(appearance, send)
+        self.output = OutputPane(appearance, send, output)
+        self.console = ConsolePane(appearance, send, console)
+        self.findings = FindingsPane(appearance, send)
+        self.places = PlacesPane(appearance, send)
+        self.values = ValuesPane(appearance, send)
+        self.memory = MemoryPane(appearance, send)
+
+        self._gpu: Group = (self.devices, self.sms, self.warps, self.lanes)
+        self._calls: Group = (self.stack, self.threads, self.breakpoints)
+        self._data: Group = (self.locals, self.registers)
+        self._reports: Group = (self.output, self.console, self.findings, self.places, self.values, self.memory)
+        self.all: Group = (self.source, *self._gpu, *self._calls, *self._data, *self._reports)
+
+        # The layout follows the last stop, so that it keeps still while the program runs.
+        self._on_gpu: bool | None = None  # whether that stop had a kernel; None before the first
+        self._device_rows = 2
+        self._sm_count = _USUAL_SM_COUNT
+
+    @property
+    def views(self) -> set[View]:
+        """The parts of a snapshot that are on show. The header and the layout always need the first two."""
+        return {View.GPU, View.SOURCE}.union(*(pane.views for pane in self.all if pane.display))
+
+    def fit_to(self, snapshot: Snapshot) -> None:
+        if snapshot.phase is Phase.STOPPED and (snapshot.frames or snapshot.devices):
+            self._on_gpu = bool(snapshot.sms) or snapshot.is_dump
+            self._device_rows = len(snapshot.devices) + len(snapshot.kernels)
+            self._sm_count = max((device.sm_count for device in snapshot.devices), default=_USUAL_SM_COUNT)
+
+    def plan(self, size: Size) -> Plan:
+        if not is_small(size):
+            return self._large_for_host() if self._on_gpu is False else self._large_for_gpu(size)
+        if self._on_gpu is None:
+            return self._small_at_first()
+        return self._small_for_gpu(size) if self._on_gpu else self._small_for_host()
+
+    def _small_at_first(self) -> Plan:
+        return down(Part((self.source,), share=0.75), Part((*self._reports, *self._calls, *self._data, *self._gpu)))
+
+    def _small_for_host(self) -> Plan:
+        below = across(Part(self._calls, share=0.5), Part((*self._data, *self._gpu)))
+        return down(Part((self.source, *self._reports), share=0.6), Part(below))
+
+    def _small_for_gpu(self, size: Size) -> Plan:
+        hardware = down(Part((self.sms, self.devices), cells=self._sm_map_height(size, most=4)), Part((self.warps,)))
+        state = (self.locals, self.stack, self.registers, self.threads, self.breakpoints)
+        thread = down(Part((self.lanes,), share=0.5), Part(state))
+        below = across(Part(hardware, cells=hardware_width(size)), Part(thread))
+        return down(Part((self.source, *self._reports), share=0.42), Part(below))
+
+    def _large_for_host(self) -> Plan:
+        code = down(Part((self.source,), share=0.7), Part(self._reports))
+        state = down(
+            Part((self.stack,), share=0.3),
+            Part(self._data, share=0.4),
+            Part((self.threads, self.breakpoints, *self._gpu)),
+        )
+        return across(Part(code, share=0.55), Part(state))
+
+    def _large_for_gpu(self, size: Size) -> Plan:
+        hardware = down(
+            Part((self.devices,), cells=1 + max(2, min(self._device_rows, size.height // 6))),
+            Part((self.sms,), cells=self._sm_map_height(size, most=7)),
+            Part((self.warps,), share=0.45),
+            Part((self.lanes,)),
+        )
+        if size.width < 150:
+            state = across(Part(self._data, share=0.55), Part(self._calls))
+            rest = down(Part((self.source,), share=0.45), Part(state, share=0.28), Part(self._reports))
+        else:
+            state = down(Part(self._calls, share=0.3), Part(self._data))
+            rest = down(Part(across(Part((self.source,), share=0.66), Part(state)), share=0.74), Part(self._reports))
+        return across(Part(hardware, cells=hardware_width(size)), Part(rest))
+
+    def _sm_map_height(self, size: Size, most: int) -> int:
+        return 1 + min(math.ceil(self._sm_count / sms_per_row(hardware_width(size))), most)

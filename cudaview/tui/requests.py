@@ -1,0 +1,120 @@
+"""What a pane can ask of its screen. A pane never talks to a debugger, so it works on any screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from cudaview.model.program import Place, Variable
+
+if TYPE_CHECKING:
+    from cudaview.tui.pane import Pane
+
+
+class ShowPane(Struct):
+    pane: Pane
+
+
+class UpdateHint(Struct):
+    """The cursor has moved, or another pane has become the active one."""
+
+
+class UpdateViews(Struct):
+    """The panes on show have changed, and with them the parts of a snapshot to fetch."""
+
+
+class FocusGpu(Struct):
+    """A coordinate that is left out stays as it is, if it can."""
+
+    device: int
+    sm: int | None = None
+    warp: int | None = None
+    lane: int | None = None
+
+
+class FocusKernel(Struct):
+    kernel: int
+
+
+class FocusHostThread(Struct):
+    thread: int
+
+
+class FocusFrame(Struct):
+    level: int
+
+
+class FocusNeighbourLane(Struct):
+    forwards: bool
+
+
+class ShowPlace(Struct):
+    place: Place
+
+
+class ShowFinding(Struct):
+    index: int
+
+
+class ToggleBreakpoint(Struct):
+    """On the line under the source's cursor."""
+
+
+class ToggleBreakOnLaunch(Struct):
+    pass
+
+
+class DeleteBreakpoint(Struct):
+    number: int
+
+
+class EnableBreakpoint(Struct):
+    number: int
+    on: bool
+
+
+class Expand(Struct):
+    variable: Variable
+    on: bool
+
+
+class Unwatch(Struct):
+    expression: str
+
+
+class ReadMemory(Struct):
+    """The memory pane lacks pages that are on show."""
+
+
+class TypeToProgram(Struct):
+    pass
+
+
+class TypeToConsole(Struct):
+    pass
+
+
+Request = (
+    ShowPane
+    | UpdateHint
+    | UpdateViews
+    | FocusGpu
+    | FocusKernel
+    | FocusHostThread
+    | FocusFrame
+    | FocusNeighbourLane
+    | ShowPlace
+    | ShowFinding
+    | ToggleBreakpoint
+    | ToggleBreakOnLaunch
+    | DeleteBreakpoint
+    | EnableBreakpoint
+    | Expand
+    | Unwatch
+    | ReadMemory
+    | TypeToProgram
+    | TypeToConsole
+)
+Send = Callable[[Request], None]

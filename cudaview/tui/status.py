@@ -1,0 +1,62 @@
+"""The header of the debugger's screen: why the program has stopped, and where the focus is."""
+
+from __future__ import annotations
+
+from cudaview.model.gpu import Focus
+from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.stops import Reason
+from cudaview.report.words import summary
+from cudaview.tui import glyphs
+from cudaview.tui.appearance import Appearance
+from cudaview.tui.rows import Row, length, with_right_edge
+
+
+def header_rows(snapshot: Snapshot, appearance: Appearance, busy_seconds: int, width: int) -> list[Row]:
+    """`busy_seconds` is the time so far spent loading or running."""
+    return [
+        with_right_edge(_status(snapshot, busy_seconds), (snapshot.target, ""), width),
+        with_right_edge(_focus(snapshot, appearance, width), (snapshot.debugger, "muted"), width),
+    ]
+
+
+def _status(snapshot: Snapshot, busy_seconds: int) -> Row:
+    stop = snapshot.stop
+    elapsed = (f"  {busy_seconds} s" if busy_seconds else "", "muted")
+    if snapshot.phase is Phase.FAILED and snapshot.failure:
+        return [(f" {glyphs.FAULT} {summary(snapshot.failure)}", "faulted")]
+    if snapshot.phase is Phase.LOADING:
+        return [(" … Loading", "bold"), elapsed]
+    if snapshot.phase is Phase.RUNNING:
+        return [(f" {glyphs.HERE} Running", "accent bold"), elapsed]
+    if not stop:
+        return [(" ■ Not running", "bold")]
+    if stop.reason in (Reason.EXCEPTION, Reason.SIGNAL, Reason.KILLED) or stop.exit_code:
+        return [(f" {glyphs.FAULT} {stop}", "faulted")]
+    if stop.reason in (Reason.BREAKPOINT, Reason.LAUNCH, Reason.WATCHPOINT):
+        return [(f" {glyphs.BREAKPOINT} {stop}", "breakpoint bold")]
+    return [(f" ■ {'The dump holds no exception' if snapshot.is_dump else stop}", "bold")]
+
+
+def _focus(snapshot: Snapshot, appearance: Appearance, width: int) -> Row:
+    if snapshot.focus:
+        row = _coordinates(snapshot.focus, with_device=len(snapshot.devices) > 1)
+        if kernel := snapshot.kernel(snapshot.focus.kernel):
+            with_kernel = [(f" {appearance.name(kernel.name)}{kernel.launch} ", ""), *row]
+            if length(with_kernel) + 4 < width:
+                row = with_kernel
+        return [("  ", ""), *row]
+    if snapshot.frame:
+        function = appearance.name(snapshot.frame.function)
+        return [("   host thread ", "muted"), (f"{snapshot.thread or ''}  {function}", "")]
+    return []
+
+
+def _coordinates(focus: Focus, with_device: bool) -> Row:
+    named: dict[str, object] = {"block": focus.block, "thread": focus.thread}
+    if with_device:
+        named["device"] = focus.device
+    named |= {"SM": focus.sm, "warp": focus.warp, "lane": focus.lane}
+    row: Row = []
+    for name, value in named.items():
+        row += [(f" {name} ", "muted"), (str(value), "")]
+    return row
