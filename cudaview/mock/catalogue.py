@@ -11,7 +11,7 @@ COMMAND = (sys.executable, "-c", f"import sys; sys.path[0] = {str(FOLDER.parents
 
 class Demo(NamedTuple):
     kernel: str
-    guidance: str
+    guidance: str  # shown only on the screen
 
     @property
     def source(self) -> Path:

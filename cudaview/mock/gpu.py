@@ -11,9 +11,13 @@ from cudaview.mock.variables import THREADS, WILD_THREAD
 
 SMS, SLOTS, WARPS_PER_BLOCK = 108, 64, THREADS // 32
 MOST_BLOCKS = SMS * SLOTS // WARPS_PER_BLOCK
+INSTRUCTION_SIZE = 16
+ALL_LANES = 0xFFFFFFFF
 
 
 class Code(NamedTuple):
+    """One instruction, and the line that it comes from."""
+
     function: str
     file: str
     line: int
@@ -21,13 +25,36 @@ class Code(NamedTuple):
 
 
 class Moment(NamedTuple):
+    """One step of the recorded path."""
+
     pc: int
-    active: int
-    returns: list[int]
+    active: int  # a mask of lanes
+    returns: list[int]  # where each call goes back to, from the innermost outwards
+
+    def runs(self, lane: int) -> bool:
+        return bool(self.active >> lane & 1)
+
+    @property
+    def lanes(self) -> list[int]:
+        return [lane for lane in range(32) if self.runs(lane)]
+
+
+class Seat(NamedTuple):
+    """Where a warp is on the GPU."""
+
+    sm: int
+    slot: int
+
+
+def seat_of(warp: int) -> Seat:
+    """Deals the blocks out to the SMs in turn."""
+    block, warp_in_block = divmod(warp, WARPS_PER_BLOCK)
+    turn, sm = divmod(block, SMS)
+    return Seat(sm, turn * WARPS_PER_BLOCK + warp_in_block)
 
 
 class Recording:
-    """What scripts/record-demos wrote."""
+    """A kernel's SASS and one warp's path through it, as scripts/record-demos wrote them."""
 
     def __init__(self, source: Path) -> None:
         recorded = json.loads(source.with_suffix(".json").read_text())
@@ -36,92 +63,111 @@ class Recording:
         self.loop: int | None = recorded["loop"]  # where the path goes on from its end, if it never exits
 
     def starts_line(self, pc: int) -> bool:
-        """Not true of a function's prologue, nor of the return into the middle of a line."""
-        here, before = self.code[pc], self.code.get(pc - 16)
+        """Tells where a step ends: not in a function's prologue, nor on a return into the middle of a line."""
+        here, before = self.code[pc], self.code.get(pc - INSTRUCTION_SIZE)
         return bool(before and here.line and before.function == here.function and before.line != here.line)
 
-    def first(self, function: str, text: str) -> int | None:
-        matches = (self.code[moment.pc] for moment in self.path)
-        return next((n for n, at in enumerate(matches) if at.function == function and at.text.startswith(text)), None)
+    def position_of(self, function: str, opcode: str) -> int | None:
+        """Finds how far along the path a function first runs an opcode."""
+        for position, moment in enumerate(self.path):
+            code = self.code[moment.pc]
+            if code.function == function and code.text.startswith(opcode):
+                return position
+        return None
 
 
 class Grid:
-    """Threads and warps are numbered through the whole grid."""
+    """A kernel's warps, each at a position on the path. Threads and warps are numbered through the whole grid."""
 
     def __init__(self, recording: Recording, blocks: int) -> None:
         self.recording, self.path = recording, recording.path
-        self.positions = dict.fromkeys(range(blocks * WARPS_PER_BLOCK), 0)
+        self.positions = dict.fromkeys(range(blocks * WARPS_PER_BLOCK), 0)  # by warp, until it exits
         self.faulted = False
-        self._moments: dict[tuple[int, int], Moment] = {}
         self.wild_warp = WILD_THREAD // 32
-        self.wild_load = recording.first("fetch", "LD.E") if self.wild_warp in self.positions else None
-        self._barrier = recording.first("gather", "BAR")
-
-    @staticmethod
-    def seat(warp: int) -> tuple[int, int]:
-        """SM and slot."""
-        block, within = divmod(warp, WARPS_PER_BLOCK)
-        return block % SMS, block // SMS * WARPS_PER_BLOCK + within
+        self._wild_load = recording.position_of("fetch", "LD.E") if self.wild_warp in self.positions else None
+        self._barrier = recording.position_of("gather", "BAR")
+        self._moments: dict[tuple[int, int], Moment] = {}  # a cache, by position and lane
 
     def is_faulted(self, warp: int) -> bool:
         return self.faulted and warp == self.wild_warp
 
+    def warp_moment(self, warp: int) -> Moment:
+        return self.path[self.positions[warp]]
+
+    def is_active(self, thread: int) -> bool:
+        warp, lane = divmod(thread, 32)
+        return self.warp_moment(warp).runs(lane)
+
     def moment(self, thread: int) -> Moment:
-        """Where a thread is: at its next instruction, or at the barrier that it will never leave."""
-        key = position, lane = self.positions[thread // 32], thread % 32
-        if key not in self._moments:
-            self._moments[key] = next(
-                one for one in self.path[position:] + self.path[position::-1] if one.active >> lane & 1
-            )
-        return self._moments[key]
+        """Finds where a thread is: at its next instruction, or at the barrier that it will never leave."""
+        warp, lane = divmod(thread, 32)
+        position = self.positions[warp]
+        if (position, lane) not in self._moments:
+            ahead, behind = self.path[position:], reversed(self.path[:position])
+            self._moments[position, lane] = next(moment for moment in (*ahead, *behind) if moment.runs(lane))
+        return self._moments[position, lane]
 
     def passed(self, thread: int, line: int) -> bool:
+        """Tells whether a thread is beyond a line of the kernel itself."""
         if thread // 32 not in self.positions:
             return True
         moment = self.moment(thread)
-        return self.recording.code[(moment.returns or [moment.pc])[-1]].line > line
+        pc_in_kernel = moment.returns[-1] if moment.returns else moment.pc
+        return self.recording.code[pc_in_kernel].line > line
 
     def issue(self, warp: int) -> None:
-        """Run one instruction of one warp. A barrier first brings the rest of the block to it."""
+        """Runs one instruction of one warp. A barrier first brings the rest of the block to it."""
         position = self.positions[warp]
-        block = [warp - warp % WARPS_PER_BLOCK + n for n in range(WARPS_PER_BLOCK)]
-        moving = block if position == self._barrier else [warp]
+        first_of_block = warp - warp % WARPS_PER_BLOCK
+        moving = range(first_of_block, first_of_block + WARPS_PER_BLOCK) if position == self._barrier else [warp]
         if self.wild_warp in moving and self._will_fault(by=position + 1):
             self._fault()
         elif position + 1 < len(self.path):
-            self.positions.update({one: position + 1 for one in moving if self.positions.get(one, 1 << 30) <= position})
+            for mover in moving:
+                if mover in self.positions:
+                    self.positions[mover] = max(self.positions[mover], position + 1)
         elif self.recording.loop is None:
             del self.positions[warp]
         else:
             self.positions[warp] = self.recording.loop
 
-    def run(self, breakpoints: set[int], wanted: Callable[[int], bool]) -> int | None:
-        """Run everything. Gives the first thread to stop at a breakpoint, if one does before a fault or the end."""
+    def run(self, breakpoints: set[int], stops: Callable[[int], bool]) -> int | None:
+        """Runs every warp. Gives the first thread to stop at a breakpoint, if one does before a fault or the end."""
         for position in self._ahead():
             if self._will_fault(by=position):
                 self._fault()
                 return None
-            if self.path[position].pc not in breakpoints:
-                continue
-            self.positions = {warp: max(now, position) for warp, now in self.positions.items()}
-            lanes = [lane for lane in range(32) if self.path[position].active >> lane & 1]
-            there = (32 * warp + lane for warp, now in self.positions.items() if now == position for lane in lanes)
-            if (hit := next(filter(wanted, there), None)) is not None:
-                return hit
+            if self.path[position].pc in breakpoints:
+                self._bring_all_to(position)
+                for thread in self._threads_at(position):
+                    if stops(thread):
+                        return thread
         loop = self.recording.loop
         self.positions = {} if loop is None else dict.fromkeys(self.positions, loop)
         return None
 
+    def _threads_at(self, position: int) -> Iterator[int]:
+        lanes = self.path[position].lanes
+        for warp, warps_position in self.positions.items():
+            if warps_position == position:
+                yield from (32 * warp + lane for lane in lanes)
+
+    def _bring_all_to(self, position: int) -> None:
+        self.positions = {warp: max(now, position) for warp, now in self.positions.items()}
+
     def _ahead(self) -> Iterator[int]:
+        """Goes from the hindmost warp to the end of the path, and then once more round its loop."""
         yield from range(min(self.positions.values(), default=0), len(self.path))
-        if (loop := self.recording.loop) is not None and loop < len(self.path) - 1:
+        loop = self.recording.loop
+        if loop is not None and loop < len(self.path) - 1:
             self.positions = dict.fromkeys(self.positions, loop)
             yield from range(loop, len(self.path))
 
     def _will_fault(self, by: int) -> bool:
-        return self.wild_load is not None and by > self.wild_load
+        return self._wild_load is not None and by > self._wild_load
 
     def _fault(self) -> None:
-        assert self.wild_load is not None and self._barrier is not None
-        self.positions = {warp: max(now, self._barrier) for warp, now in self.positions.items()}
-        self.positions[self.wild_warp], self.faulted = self.wild_load + 1, True
+        assert self._wild_load is not None and self._barrier is not None
+        self._bring_all_to(self._barrier)
+        self.positions[self.wild_warp] = self._wild_load + 1
+        self.faulted = True

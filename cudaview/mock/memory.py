@@ -4,36 +4,47 @@ from __future__ import annotations
 
 import re
 import struct
-from typing import Any
 
 from cudaview.mock.program import Program
-from cudaview.mock.values import Pointer, Refused
+from cudaview.mock.values import ELEMENT_SIZE, Pointer, Refused
 
 _WIDTHS = {"char": 1, "short": 2, "int": 4, "long long": 8}
+_ARRAY_CAST = re.compile(r"\*\((?:@\w+ )?unsigned (?P<type>[a-z ]+) \*\)(?P<address>0x[0-9a-f]+)@(?P<count>\d+)")
 
 
 def address(program: Program, expression: str) -> int | None:
-    """For the cast that finds where an array lies. A shared array is at 0."""
-    if not (cast := re.fullmatch(r"\(unsigned long long\)&?\((.*)\)", expression)):
+    """Answers the cast with which cudaview asks where an array lies. It is None for any other expression."""
+    cast = re.fullmatch(r"\(unsigned long long\)&?\((.*)\)", expression)
+    if not cast:
         return None
     value = program.evaluate(cast[1])
-    return value.address if isinstance(value, Pointer) else 0 if isinstance(value, list) else int(value)
+    if isinstance(value, list):  # an array in shared memory
+        return 0
+    return value.address if isinstance(value, Pointer) else int(value)
 
 
 def words(program: Program, expression: str) -> str:
-    if not (asked := re.fullmatch(r"\*\((@\w+ )?unsigned ([a-z ]+) \*\)(0x[0-9a-f]+)@(\d+)", expression)):
+    """Answers `output/x *(unsigned TYPE *)ADDRESS@COUNT`."""
+    cast = _ARRAY_CAST.fullmatch(expression)
+    if not cast:
         raise Refused("The demo prints only arrays in hexadecimal.")
-    width, start = _WIDTHS[asked[2]], int(asked[3], 16)
-    end = start + width * int(asked[4])
-    for variable in (
-        one for level in range(len(program.frames(program.thread))) for one in program.variables(program.thread, level)
-    ):
-        value: Any = variable.value() if callable(variable.value) else variable.value
-        array = Pointer(0, len(value), value.__getitem__) if isinstance(value, list) else value
-        if isinstance(array, Pointer) and array.address <= start and end <= array.address + 4 * array.length:
-            first, skip = divmod(start - array.address, 4)
-            code = "<f" if "float" in variable.type else "<i"
-            data = b"".join(struct.pack(code, array.element(n)) for n in range(first, -(-(end - array.address) // 4)))
-            cells = (data[at : at + width] for at in range(skip, skip + end - start, width))
-            return "{" + ", ".join(hex(int.from_bytes(cell, "little")) for cell in cells) + "}"
+    width = _WIDTHS[cast["type"]]
+    data = _read(program, int(cast["address"], 16), width * int(cast["count"]))
+    cells = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
+    return "{" + ", ".join(map(hex, cells)) + "}"
+
+
+def _read(program: Program, start: int, size: int) -> bytes:
+    """Takes the bytes from whichever array on the stack holds them all."""
+    for level in range(len(program.frames(program.thread))):
+        for variable in program.variables(program.thread, level):
+            array = variable.read()
+            if isinstance(array, list):
+                array = Pointer(0, len(array), array.__getitem__)
+            if isinstance(array, Pointer) and array.address <= start and start + size <= array.end:
+                first, skipped = divmod(start - array.address, ELEMENT_SIZE)
+                count = (skipped + size + ELEMENT_SIZE - 1) // ELEMENT_SIZE
+                layout = "<f" if "float" in variable.type else "<i"
+                data = b"".join(struct.pack(layout, array.element(index)) for index in range(first, first + count))
+                return data[skipped : skipped + size]
     raise Refused(f"Cannot access memory at address {start:#x}")

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from cudaview.mock.gpu import SLOTS, SMS, WARPS_PER_BLOCK, Grid
-from cudaview.mock.program import Break, Frame, Outcome, Program
+from cudaview.mock.gpu import ALL_LANES, INSTRUCTION_SIZE, SLOTS, SMS, WARPS_PER_BLOCK, Grid, seat_of
+from cudaview.mock.program import Breakpoint, Frame, Program, Reason, Stop
 from cudaview.mock.values import Refused, shown
 from cudaview.mock.variables import THREADS
 
-Fields = dict[str, Any]
+Fields = dict[str, Any]  # those that are None are left out
+TABLES = ("devices", "kernels", "sms", "warps", "lanes")
 _FAULT = "Warp Illegal Address"
+_HOST_STUB = 0x17C9  # where a kernel's breakpoint lies until the kernel is loaded
 
 
 class Named(list[Any]):
@@ -25,15 +27,20 @@ class Named(list[Any]):
 
 
 def written(value: Any) -> str:
+    """Writes a value in MI's syntax."""
     if isinstance(value, Named) and value.name.endswith("Row"):  # a table: flat, plain and long
         rows = (",".join([f'{name}="{cell}"' for name, cell in row.items()]) for row in value)
         return "[" + ",".join([f"{value.name}={{{row}}}" for row in rows]) + "]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{name}={written(part)}" for name, part in value.items() if part is not None) + "}"
+        return "{" + written_fields(value) + "}"
     if isinstance(value, list):
         prefix = f"{value.name}=" if isinstance(value, Named) else ""
         return "[" + ",".join(prefix + written(item) for item in value) + "]"
     return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def written_fields(fields: Fields) -> str:
+    return ",".join(f"{name}={written(value)}" for name, value in fields.items() if value is not None)
 
 
 def frame(at: Frame, level: int | None = None) -> Fields:
@@ -44,108 +51,134 @@ def frame(at: Frame, level: int | None = None) -> Fields:
 def focus(thread: int | None) -> Fields:
     if thread is None:
         return {}
-    sm, slot = Grid.seat(thread // 32)
+    sm, slot = seat_of(thread // 32)
     where = {"blockIdx": f"({thread // THREADS},0,0)", "threadIdx": f"({thread % THREADS},0,0)"}
     return {"CudaFocus": {"device": 0, "sm": sm, "warp": slot, "lane": thread % 32, "kernel": 0, "grid": 1, **where}}
 
 
-def breakpoint(program: Program, one: Break) -> Fields:
-    fields: Fields = {"number": one.number, "type": "breakpoint", "disp": "keep", "enabled": "ny"[one.enabled]}
-    tail = {"cond": one.condition or None, "times": one.hits, "original-location": one.request}
-    if not one.at:
-        return {"bkpt": fields | {"addr": "<PENDING>", "pending": one.request} | tail}
-    if one.at.function == "main" or program.launched:
-        return {"bkpt": fields | frame(one.at) | tail}
-    stub = {"number": f"{one.number}.1", "enabled": "n"} | frame(one.at._replace(pc=0x17C9))
-    return {"bkpt": fields | {"addr": "<MULTIPLE>"} | tail | {"locations": [stub]}}
-
-
-def stop(program: Program, outcome: Outcome) -> Fields:
-    assert outcome
-    reason, detail = outcome
-    if reason == "exited":
-        return {"reason": "exited-normally"}
-    if reason == "killed":
-        return {"reason": "exited-signalled", "signal-name": "SIGKILL", "signal-meaning": "Killed"}
-    at = program.frames(program.thread)[0]
-    fields: Fields
-    if reason == "faulted":
-        fields = {"exception_name": _FAULT, "pc": hex(at.pc - 16), "function": "fetch(float const*, int)"}
-        fields |= {"filename": program.source.name, "line": at.line, "reason": "signal-received"}
-        fields |= {"signal-name": "CUDA_EXCEPTION_14", "signal-meaning": _FAULT}
-    elif reason == "interrupted":
-        fields = {"reason": "signal-received", "signal-name": "SIGINT", "signal-meaning": "Interrupt"}
-    elif reason == "breakpoint":
-        fields = {"reason": "breakpoint-hit", "disp": "keep", "bkptno": detail.number}
-    elif reason == "returned":
-        fields = {"reason": "function-finished", "return-value": shown(detail)}
+def breakpoint(program: Program, point: Breakpoint) -> Fields:
+    place: Fields
+    stubs = None
+    if not point.at:
+        place = {"addr": "<PENDING>", "pending": point.request}
+    elif point.at.function == "main" or program.launched:
+        place = frame(point.at)
     else:
-        fields = {
-            "reason": {"launched": "breakpoint-hit", "reached": "location-reached"}.get(reason, "end-stepping-range")
-        }
-    return fields | focus(program.thread) | {"frame": frame(at), "thread-id": 1, "stopped-threads": "all"}
-
-
-def selected_warps(program: Program, asked: dict[str, str]) -> list[int]:
-    """In the order of the hardware."""
-    seats = sorted((Grid.seat(warp), warp) for warp in (program.grid.positions if program.grid else ()))
-    sm, slot = (None if asked.get(name, "any") in ("any", "all") else int(asked[name]) for name in ("sm", "warp"))
-    return [warp for seat, warp in seats if sm in (None, seat[0]) and slot in (None, seat[1])]
-
-
-def table(program: Program, subject: str, filters: str) -> Fields:
-    asked = dict(re.findall(r"(sm|warp|lane) (\d+|any|all)\b", filters))
-    if not filters and program.thread is not None and subject in ("warps", "lanes"):
-        sm, slot = Grid.seat(program.thread // 32)
-        asked = {"sm": str(sm), "warp": str(slot) if subject == "lanes" else "any"}
-    rows = _rows(program, subject, selected_warps(program, asked), asked.get("lane", "any"))
-    name = f"InfoCuda{subject.title()}"
-    head = {"nr_rows": len(rows), "nr_cols": len(rows[0]) if rows else 0, "hdr": []}
-    return {f"{name}Table": head | {"body": Named(f"{name}Row", rows)}}
-
-
-def _rows(program: Program, subject: str, warps: list[int], lane: str) -> list[Fields]:
-    if subject not in ("devices", "kernels", "sms", "warps", "lanes"):
-        raise Refused(f'The demo has no table of "{subject}".')
-    if not (grid := program.grid):
-        return []
-    if subject == "warps":
-        return [_warp(grid, warp) for warp in warps]
-    if subject == "lanes":
-        lanes = [int(lane)] if lane.isdigit() else range(32)
-        return [_lane(grid, 32 * warp + n) for warp in warps for n in lanes]
-    slots: dict[int, int] = defaultdict(int)
-    for sm, slot in map(Grid.seat, warps):
-        slots[sm] |= 1 << slot
-    busy = f"{sum(1 << sm for sm in slots):#030x}"
-    if subject == "sms":
-        return [{"sm": sm, "active_warps_mask": f"{mask:#018x}"} for sm, mask in slots.items()]
-    if subject == "devices":
-        model = {"device": 0, "name": "Mock A100", "sm_type": "sm_80"}
-        return [model | {"num_sms": SMS, "num_warps": SLOTS, "active_sms_mask": busy}]
-    sizes = {"gridDim": f"({program.blocks},1,1)", "blockDim": f"({THREADS},1,1)"}
-    kernel = {"kernel": 0, "device": 0, "status": "Active", "sms_mask": busy}
-    return [kernel | sizes | {"invocation": f"{program.kernel}()"}] if slots else []
-
-
-def _warp(grid: Grid, warp: int) -> Fields:
-    moment = grid.path[grid.positions[warp]]
+        place = {"addr": "<MULTIPLE>"}
+        stubs = [{"number": f"{point.number}.1", "enabled": "n", **frame(point.at._replace(pc=_HOST_STUB))}]
     return {
-        "warp": Grid.seat(warp)[1],
-        "active_lanes_mask": f"{moment.active:#010x}",
-        "divergent_lanes_mask": f"{~moment.active & 0xFFFFFFFF:#010x}",
-        "active_physical_pc": f"{moment.pc:#018x}",
-        "kernel": 0,
-        "blockIdx": f"({warp // WARPS_PER_BLOCK},0,0)",
-        "threadIdx": f"({32 * warp % THREADS + (moment.active & -moment.active).bit_length() - 1},0,0)",
+        "number": point.number,
+        "type": "breakpoint",
+        "disp": "keep",
+        "enabled": "y" if point.enabled else "n",
+        **place,
+        "cond": point.condition or None,
+        "times": point.hits,
+        "original-location": point.request,
+        "locations": stubs,
     }
 
 
-def _lane(grid: Grid, thread: int) -> Fields:
-    active = grid.path[grid.positions[thread // 32]].active >> thread % 32 & 1
+def stopped(program: Program, stop: Stop) -> Fields:
+    if stop.reason is Reason.EXITED:
+        return {"reason": "exited-normally"}
+    if stop.reason is Reason.KILLED:
+        return {"reason": "exited-signalled", "signal-name": "SIGKILL", "signal-meaning": "Killed"}
+    at = program.frames(program.thread)[0]
+    where = {**focus(program.thread), "frame": frame(at), "thread-id": 1, "stopped-threads": "all"}
+    return _why(program, stop, at) | where
+
+
+def _why(program: Program, stop: Stop, at: Frame) -> Fields:
+    if stop.breakpoint:
+        return {"reason": "breakpoint-hit", "disp": "keep", "bkptno": stop.breakpoint.number}
+    match stop.reason:
+        case Reason.FAULTED:
+            return {
+                "exception_name": _FAULT,
+                "pc": hex(at.pc - INSTRUCTION_SIZE),
+                "function": "fetch(float const*, int)",
+                "filename": program.source.name,
+                "line": at.line,
+                "reason": "signal-received",
+                "signal-name": "CUDA_EXCEPTION_14",
+                "signal-meaning": _FAULT,
+            }
+        case Reason.INTERRUPTED:
+            return {"reason": "signal-received", "signal-name": "SIGINT", "signal-meaning": "Interrupt"}
+        case Reason.RETURNED:
+            return {"reason": "function-finished", "return-value": shown(stop.returned)}
+        case Reason.LAUNCHED:
+            return {"reason": "breakpoint-hit"}
+        case Reason.REACHED:
+            return {"reason": "location-reached"}
+    return {"reason": "end-stepping-range"}
+
+
+def warps_at(program: Program, sm: int | None, slot: int | None) -> list[int]:
+    """Lists the warps on an SM and in a slot, in the order of the hardware. None stands for any."""
+    seats = {warp: seat_of(warp) for warp in program.grid.positions} if program.grid else {}
+    found = [warp for warp, seat in seats.items() if sm in (None, seat.sm) and slot in (None, seat.slot)]
+    return sorted(found, key=seat_of)
+
+
+def table(program: Program, subject: str, filters: str) -> Fields:
+    body = rows(program, subject, filters)
+    name = f"InfoCuda{subject.title()}"
+    head = {"nr_rows": len(body), "nr_cols": len(body[0]) if body else 0, "hdr": []}
+    return {f"{name}Table": head | {"body": Named(f"{name}Row", body)}}
+
+
+def rows(program: Program, subject: str, filters: str) -> list[Fields]:
+    """Answers `info cuda SUBJECT FILTERS`."""
+    if subject not in TABLES:
+        raise Refused(f'The demo has no table of "{subject}".')
+    grid = program.grid
+    if not grid:
+        return []
+    wanted = {name: int(number) for name, number in re.findall(r"(sm|warp|lane) (\d+)\b", filters)}
+    if not filters and program.thread is not None:  # then these two tables show only what is in focus
+        seat = seat_of(program.thread // 32)
+        wanted = {"warps": {"sm": seat.sm}, "lanes": {"sm": seat.sm, "warp": seat.slot}}.get(subject, {})
+    warps = warps_at(program, wanted.get("sm"), wanted.get("warp"))
+    if subject == "warps":
+        return [_warp_row(grid, warp) for warp in warps]
+    if subject == "lanes":
+        lanes = [wanted["lane"]] if "lane" in wanted else range(32)
+        return [_lane_row(grid, 32 * warp + lane) for warp in warps for lane in lanes]
+
+    busy_slots: dict[int, int] = defaultdict(int)  # a mask for each SM
+    for seat in map(seat_of, warps):
+        busy_slots[seat.sm] |= 1 << seat.slot
+    busy_sms = f"{sum(1 << sm for sm in busy_slots):#030x}"
+    if subject == "sms":
+        return [{"sm": sm, "active_warps_mask": f"{mask:#018x}"} for sm, mask in busy_slots.items()]
+    if subject == "devices":
+        model = {"device": 0, "name": "Mock A100", "sm_type": "sm_80"}
+        return [model | {"num_sms": SMS, "num_warps": SLOTS, "active_sms_mask": busy_sms}]
+    sizes = {"gridDim": f"({program.blocks},1,1)", "blockDim": f"({THREADS},1,1)"}
+    kernel = {"kernel": 0, "device": 0, "status": "Active", "sms_mask": busy_sms}
+    return [kernel | sizes | {"invocation": f"{program.kernel}()"}] if warps else []
+
+
+def _warp_row(grid: Grid, warp: int) -> Fields:
+    moment = grid.warp_moment(warp)
+    first_active = 32 * warp + next(lane for lane in range(32) if moment.runs(lane))
+    return {
+        "warp": seat_of(warp).slot,
+        "active_lanes_mask": f"{moment.active:#010x}",
+        "divergent_lanes_mask": f"{ALL_LANES & ~moment.active:#010x}",
+        "active_physical_pc": f"{moment.pc:#018x}",
+        "kernel": 0,
+        "blockIdx": f"({warp // WARPS_PER_BLOCK},0,0)",
+        "threadIdx": f"({first_active % THREADS},0,0)",
+    }
+
+
+def _lane_row(grid: Grid, thread: int) -> Fields:
     return {
         "lane": thread % 32,
-        "state": "active" if active else "divergent",
+        "state": "active" if grid.is_active(thread) else "divergent",
         "physical_pc": f"{grid.moment(thread).pc:#018x}",
         "threadIdx": f"({thread % THREADS},0,0)",
         "exception": _FAULT if grid.is_faulted(thread // 32) else "None",

@@ -9,22 +9,34 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cudaview.mock import memory, records
 from cudaview.mock.console import COMMANDS, run_console
-from cudaview.mock.gpu import Grid
-from cudaview.mock.program import Break, Frame, Outcome, Program
-from cudaview.mock.records import Fields, Named, written
+from cudaview.mock.gpu import seat_of
+from cudaview.mock.program import Arrived, Breakpoint, Program, Reason, Stop
+from cudaview.mock.records import Fields, Named, written, written_fields
 from cudaview.mock.values import Pointer, Refused, compiled, element, shown
 from cudaview.mock.variables import THREADS
 
 
+class _VariableObject(NamedTuple):
+    expression: str
+    value: Any
+
+
 def _words(line: str) -> list[str]:
-    """An MI string is a JSON string, but for its octal escapes."""
     tokens = re.findall(r'"(?:[^"\\]|\\.)*"|\S+', line)
-    unicode = (re.sub(r"\\([0-7]{3})|\\.", lambda m: f"\\u{int(m[1], 8):04x}" if m[1] else m[0], t) for t in tokens)
-    return [json.loads(token) if token.startswith('"') else token for token in unicode]
+    return [_unquoted(token) if token.startswith('"') else token for token in tokens]
+
+
+def _unquoted(string: str) -> str:
+    """Reads an MI string, which is a JSON string but for its octal escapes."""
+
+    def as_json(escape: re.Match[str]) -> str:
+        return f"\\u{int(escape['octal'], 8):04x}" if escape["octal"] else escape[0]
+
+    return str(json.loads(re.sub(r"\\(?P<octal>[0-7]{3})|\\.", as_json, string)))
 
 
 def _option(args: tuple[str, ...], name: str) -> str:
@@ -32,40 +44,46 @@ def _option(args: tuple[str, ...], name: str) -> str:
 
 
 class Server:
-    program: Program
+    program: Program  # once `file` has loaded one
 
     def __init__(self) -> None:
-        self.terminal, self.running, self.alive = os.devnull, False, False
-        self._token = ""
+        self.terminal = os.devnull
+        self.alive = False  # there is a process
+        self.running = False
+        self._token = ""  # of the command that is being carried out
         self._answered = False
-        self._numbers = itertools.count(1)
-        self._varobjs: dict[str, Any] = {}
+        self._breakpoint_numbers = itertools.count(1)
+        self._variable_objects: dict[str, _VariableObject] = {}
 
     def serve(self) -> None:
         for line in sys.stdin:
             command = line.lstrip("0123456789")
             self._token, self._answered = line.removesuffix(command), False
             try:
-                name, *args = _words(command)
-                if name.startswith("-cuda-info-"):
-                    name, args = "-cuda-info", [name.removeprefix("-cuda-info-"), *args]
-                handler = getattr(self, "mi" + name.replace("-", "_"), None)
-                if not handler:
-                    raise Refused(f"Undefined MI command: {name[1:]}")
-                self._answer("done", handler(*args))
+                self._answer("done", self._carry_out(*_words(command)))
             except Refused as refused:
-                self._answer("error", {"msg": refused.args[0]})
+                self._answer("error", {"msg": str(refused)})
             except (ValueError, TypeError, LookupError):
                 self._answer("error", {"msg": "The demo does not understand these arguments."})
             print("(gdb) ", flush=True)
 
+    def _carry_out(self, name: str, *args: str) -> Fields | None:
+        if name.startswith("-cuda-info-"):
+            return self.mi_cuda_info(name.removeprefix("-cuda-info-"), *args)
+        handler: Callable[..., Fields | None] | None = getattr(self, "mi" + name.replace("-", "_"), None)
+        if not handler:
+            raise Refused(f"Undefined MI command: {name[1:]}")
+        return handler(*args)
+
     def emit(self, head: str, fields: Fields | None = None) -> None:
-        print(f"{head},{written(fields)[1:-1]}" if fields else head)
+        print(f"{head},{written_fields(fields)}" if fields else head)
 
     def say(self, text: str) -> None:
-        print(f"~{written(text + chr(10))}")
+        """Prints a line on the console."""
+        print("~" + written(f"{text}\n"))
 
     def _answer(self, kind: str, fields: Fields | None = None) -> None:
+        """Gives the command's one result. A motion answers before it starts, and later answers are dropped."""
         if not self._answered:
             self._answered = True
             self.emit(f"{self._token}^{kind}", fields)
@@ -78,8 +96,11 @@ class Server:
             terminal.write(text)
 
     def _modules_changed(self) -> None:
-        for one in self.program.breakpoints.values():
-            self.emit("=breakpoint-modified", records.breakpoint(self.program, one))
+        for breakpoint in self.program.breakpoints.values():
+            self._breakpoint_changed(breakpoint)
+
+    def _breakpoint_changed(self, breakpoint: Breakpoint) -> None:
+        self.emit("=breakpoint-modified", {"bkpt": records.breakpoint(self.program, breakpoint)})
 
     # Settings
 
@@ -98,29 +119,29 @@ class Server:
 
     # Running
 
-    def _move(self, motion: Callable[[], Outcome]) -> None:
-        if not self.alive or self.running:
-            raise Refused(
-                "Cannot execute this command while it runs." if self.alive else "The program is not being run."
-            )
+    def _move(self, motion: Callable[[], Stop | None]) -> None:
+        if not self.alive:
+            raise Refused("The program is not being run.")
+        if self.running:
+            raise Refused("Cannot execute this command while it runs.")
         self._answer("running")
         self.emit("*running", {"thread-id": "all"})
         sys.stdout.flush()
         self._report(motion())
 
-    def _report(self, outcome: Outcome) -> None:
-        self.running = outcome is None
-        if outcome is None:
+    def _report(self, stop: Stop | None) -> None:
+        self.running = stop is None
+        if stop is None:
             return
-        if outcome[0] == "breakpoint":
-            self.emit("=breakpoint-modified", records.breakpoint(self.program, outcome[1]))
+        if stop.breakpoint:
+            self._breakpoint_changed(stop.breakpoint)
         if self.program.line is None:
             self.alive = False
             self._modules_changed()
             self.emit("=thread-group-exited", {"id": "i1"})
-        self.emit("*stopped", records.stop(self.program, outcome))
+        self.emit("*stopped", records.stopped(self.program, stop))
 
-    def _step(self, arrived: Callable[[Frame, int], bool], reason: str = "stepped") -> None:
+    def _step(self, arrived: Arrived, reason: Reason = Reason.STEPPED) -> None:
         self._move(lambda: self.program.step(arrived, reason))
 
     def _depth(self) -> int:
@@ -148,20 +169,20 @@ class Server:
         caller = self._depth() - self.program.level - 1
         if self.alive and caller == 0:
             raise Refused('"finish" not meaningful in the outermost frame.')
-        self._step(lambda at, depth: depth <= caller, "returned")
+        self._step(lambda at, depth: depth <= caller, Reason.RETURNED)
 
     def advance(self, location: str) -> None:
         goal = self.program.resolve(re.sub(r'-source "(.*)" -line ', r"\1:", location))
         if not goal:
             raise Refused(f"No code at {location}.")
         if self.program.thread is not None and goal.function != "main":
-            self._step(lambda at, depth: at.pc == goal.pc, "reached")
+            self._step(lambda at, depth: at.pc == goal.pc, Reason.REACHED)
             return
-        self.program.breakpoints[0] = temporary = Break(0, location, goal)
+        self.program.breakpoints[0] = temporary = Breakpoint(0, location, goal)
 
-        def run_to_it() -> Outcome:
-            outcome = self.program.resume()
-            return ("reached", None) if outcome == ("breakpoint", temporary) else outcome
+        def run_to_it() -> Stop | None:
+            stop = self.program.resume()
+            return Stop(Reason.REACHED) if stop and stop.breakpoint is temporary else stop
 
         try:
             self._move(run_to_it)
@@ -171,18 +192,18 @@ class Server:
     def mi_exec_interrupt(self) -> None:
         if self.running:
             self._answer("done")
-            self.program.interrupt()
-            self._report(("interrupted", None))
+            self._report(self.program.interrupt())
 
     # Breakpoints
 
     def mi_break_insert(self, *args: str) -> Fields:
         request = f"{_option(args, '--source')}:{args[-1]}" if "--source" in args else args[-1]
         if condition := _option(args, "-c"):
-            compiled(condition)
-        one = Break(next(self._numbers), request, self.program.resolve(request), condition, "-d" not in args)
-        self.program.breakpoints[one.number] = one
-        return records.breakpoint(self.program, one)
+            compiled(condition)  # refuses one that is not C
+        number = next(self._breakpoint_numbers)
+        breakpoint = Breakpoint(number, request, self.program.resolve(request), condition, enabled="-d" not in args)
+        self.program.breakpoints[number] = breakpoint
+        return {"bkpt": records.breakpoint(self.program, breakpoint)}
 
     def mi_break_delete(self, number: str) -> None:
         del self.program.breakpoints[int(number)]
@@ -194,7 +215,7 @@ class Server:
         self.program.breakpoints[int(number)].enabled = False
 
     def mi_break_info(self, number: str) -> Fields:
-        row = records.breakpoint(self.program, self.program.breakpoints[int(number)])["bkpt"]
+        row = records.breakpoint(self.program, self.program.breakpoints[int(number)])
         return {"BreakpointTable": {"body": Named("bkpt", [row])}}
 
     # Focus and stack
@@ -207,26 +228,33 @@ class Server:
         return records.focus(self.program.thread)
 
     def mi_cuda_focus_switch(self, *words: str) -> Fields:
-        program, asked = self.program, dict(zip(words[::2], words[1::2], strict=True))
-        sizes = {name: [int(n) for n in text.strip("()").split(",")] for name, text in asked.items()}
-        now = program.thread or 0
-        seat = dict(zip(("sm", "warp"), map(str, Grid.seat(now // 32)), strict=True))
-        if "block" in asked or "thread" in asked:
-            within = sizes.get("thread", [now % THREADS])[0]
-            thread = sizes.get("block", [now // THREADS])[0] * THREADS + within if within < THREADS else -1
-        else:
-            lane = sizes.get("lane", [now % 32])[0]
-            thread = next((32 * warp + lane for warp in records.selected_warps(program, seat | asked) if lane < 32), -1)
-        strays = any(any(value[name not in ("device", "kernel") :]) for name, value in sizes.items())
-        if strays or not program.grid or thread // 32 not in program.grid.positions:
+        thread = self._thread_named(words)
+        program = self.program
+        if thread is None or not program.grid or thread // 32 not in program.grid.positions:
             raise Refused("Invalid coordinates requested. CUDA focus unchanged.")
         if thread == program.thread:
             return records.focus(thread)
-        program.thread, program.level = thread, 0
+        program.focus_on(thread)
         return records.focus(thread) | {"frame": records.frame(program.frames(thread)[0])}
 
+    def _thread_named(self, words: tuple[str, ...]) -> int | None:
+        """Reads coordinates such as `block (1,0,0) thread 5`. Those that are left out stay as they are."""
+        wanted, has_other_dimensions = {}, False
+        for name, text in zip(words[::2], words[1::2], strict=True):
+            wanted[name], *y_and_z = map(int, text.strip("()").split(","))
+            has_other_dimensions |= any(y_and_z)
+        if has_other_dimensions or wanted.get("device") or wanted.get("kernel"):  # the demos have only number 0
+            return None
+        now = self.program.thread or 0
+        if "block" in wanted or "thread" in wanted:
+            block, in_block = wanted.get("block", now // THREADS), wanted.get("thread", now % THREADS)
+            return block * THREADS + in_block if in_block < THREADS else None
+        seat, lane = seat_of(now // 32), wanted.get("lane", now % 32)
+        warps = records.warps_at(self.program, wanted.get("sm", seat.sm), wanted.get("warp", seat.slot))
+        return 32 * warps[0] + lane if warps and lane < 32 else None
+
     def mi_thread_select(self, _: str) -> None:
-        self.program.thread, self.program.level = None, 0
+        self.program.focus_on(None)
 
     def mi_thread_list_ids(self) -> Fields:
         return {"current-thread-id": 1} if self.alive else {}
@@ -248,13 +276,19 @@ class Server:
     # Data
 
     def mi_stack_list_variables(self, detail: str) -> Fields:
+        only_simple = detail == "--simple-values"
         listed = []
-        for one in self.program.variables(self.program.thread, self.program.level):
-            value = self.program.evaluate(one.name)
-            simple = detail == "--simple-values"
-            hidden = simple and isinstance(value, list | dict)
-            fields = {"name": one.name, "arg": 1 if one.argument else None, "type": one.type if simple else None}
-            listed.append(fields | {"value": None if hidden else shown(value)})
+        for variable in self.program.variables(self.program.thread, self.program.level):
+            value = variable.read()
+            is_withheld = only_simple and isinstance(value, list | dict)
+            listed.append(
+                {
+                    "name": variable.name,
+                    "arg": 1 if variable.is_argument else None,
+                    "type": variable.type if only_simple else None,
+                    "value": None if is_withheld else shown(value),
+                }
+            )
         return {"variables": listed}
 
     def mi_data_evaluate_expression(self, expression: str) -> Fields:
@@ -262,13 +296,13 @@ class Server:
         return {"value": shown(self.program.evaluate(expression) if address is None else address)}
 
     def mi_var_create(self, name: str, _: str, expression: str) -> None:
-        self._varobjs[name] = expression, self.program.evaluate(expression)
+        self._variable_objects[name] = _VariableObject(expression, self.program.evaluate(expression))
 
     def mi_var_delete(self, name: str) -> None:
-        del self._varobjs[name]
+        del self._variable_objects[name]
 
     def mi_var_list_children(self, _: str, name: str, first: str, end: str) -> Fields:
-        expression, value = self._varobjs[name]
+        expression, value = self._variable_objects[name]
         parts: dict[Any, Any]
         if isinstance(value, Pointer):
             parts = {f"*{expression}": element(value, 0)}
@@ -283,16 +317,24 @@ class Server:
             "has_more": int(len(parts) > int(end)),
         }
 
-    def mi_data_disassemble(self, *args: str) -> Fields:
-        code, start = self.program.recording.code, int(args[1], 16)
+    def mi_data_disassemble(self, option: str, address: str, *rest: str) -> Fields:
+        """Takes `-a ADDRESS` for a function or `-s ADDRESS` for one instruction. The last word is the mode."""
+        code, start = self.program.recording.code, int(address, 16)
         if start not in code:
             raise Refused("The demo has no machine code for the host.")
-        pcs = [pc for pc in code if code[pc].function == code[start].function] if args[0] == "-a" else [start]
-        rows = {pc: {"address": f"{pc:#018x}", "func-name": code[pc].function, "inst": code[pc].text} for pc in pcs}
-        if args[-1] == "0" or not code[start].line:
-            return {"asm_insns": list(rows.values())}
-        lines = itertools.groupby(map(self.program.frame_at, pcs), lambda at: (at.file, at.line))
-        groups = ({"line": n, "fullname": file, "line_asm_insn": [rows[at.pc] for at in g]} for (file, n), g in lines)
+
+        def instruction(pc: int) -> Fields:
+            return {"address": f"{pc:#018x}", "func-name": code[pc].function, "inst": code[pc].text}
+
+        pcs = [pc for pc in code if code[pc].function == code[start].function] if option == "-a" else [start]
+        with_source = rest[-1:] != ("0",) and code[start].line
+        if not with_source:
+            return {"asm_insns": [instruction(pc) for pc in pcs]}
+        by_line = itertools.groupby(map(self.program.frame_at, pcs), lambda frame: (frame.file, frame.line))
+        groups = (
+            {"line": line, "fullname": file, "line_asm_insn": [instruction(frame.pc) for frame in frames]}
+            for (file, line), frames in by_line
+        )
         return {"asm_insns": Named("src_and_asm_line", groups)}
 
     def mi_file_list_exec_source_files(self) -> Fields:

@@ -1,17 +1,21 @@
-"""C values and expressions."""
+"""C values and expressions. A struct is a dict, an array is a list, and a pointer is a Pointer."""
 
 from __future__ import annotations
 
 import math
 import operator
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+ELEMENT_SIZE = 4  # the demos' arrays hold only ints and floats
+_MOST_SHOWN = 200  # elements, as in gdb
+
 
 class Refused(Exception):
-    """Becomes an MI error."""
+    """A command that fails. The server turns it into an MI error."""
 
 
 class Pointer(NamedTuple):
@@ -19,8 +23,13 @@ class Pointer(NamedTuple):
     length: int = 0
     element: Callable[[int], Any] = lambda index: 0
 
+    @property
+    def end(self) -> int:
+        return self.address + ELEMENT_SIZE * self.length
+
 
 def shown(value: Any) -> str:
+    """Writes a value as gdb does."""
     if isinstance(value, Pointer):
         return f"{value.address:#x}"
     if isinstance(value, dict):
@@ -28,16 +37,21 @@ def shown(value: Any) -> str:
     if isinstance(value, list):
         if len(set(value)) == 1:
             return f"{{{shown(value[0])} <repeats {len(value)} times>}}"
-        return "{" + ", ".join(map(shown, value[:200])) + ("...}" if len(value) > 200 else "}")
-    return str(value).lower() if isinstance(value, bool) else f"{value:.9g}" if isinstance(value, float) else str(value)
+        more = "..." if len(value) > _MOST_SHOWN else ""
+        return "{" + ", ".join(map(shown, value[:_MOST_SHOWN])) + more + "}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
 
 
-def element(of: Any, index: int) -> Any:
-    if isinstance(of, Pointer):
-        if not 0 <= index < of.length:
-            raise Refused(f"Cannot access memory at address {of.address + 4 * index:#x}")
-        return of.element(index)
-    return of[index if index >= 0 else len(of)]
+def element(array: Any, index: int) -> Any:
+    if isinstance(array, Pointer):
+        if not 0 <= index < array.length:
+            raise Refused(f"Cannot access memory at address {array.address + ELEMENT_SIZE * index:#x}")
+        return array.element(index)
+    if index < 0:  # Python would count from the end
+        raise IndexError(index)
+    return array[index]
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -46,6 +60,8 @@ def _divide(a: Any, b: Any) -> Any:
 
 Scope = Mapping[str, Any]
 Compiled = Callable[[Scope], Any]
+_TOKEN = re.compile(r"0x[0-9a-fA-F]+|\d+\.?\d*|\$?\w+|&&|\|\||[<>=!]=|<<|>>|\S")
+# The binary operators, from those that bind most loosely.
 _LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [
     {"||": lambda a, b: bool(a or b)},
     {"&&": lambda a, b: bool(a and b)},
@@ -74,51 +90,70 @@ def evaluate(text: str, scope: Scope) -> Any:
 
 @lru_cache(64)
 def compiled(text: str) -> Compiled:
-    tokens = ["", *reversed(re.findall(r"0x[0-9a-fA-F]+|\d+\.?\d*|\$?\w+|&&|\|\||[<>=!]=|<<|>>|\S", text))]
-
-    def expect(pattern: str) -> str:
-        if not re.fullmatch(pattern, tokens[-1]):
-            raise Refused(f"A syntax error in expression, near `{' '.join(reversed(tokens)).strip()}'.")
-        return tokens.pop()
-
-    def applied(function: Callable[..., Any], *operands: Compiled) -> Compiled:
-        return lambda scope: function(*(operand(scope) for operand in operands))
-
-    def binary(level: int = 0) -> Compiled:
-        if level == len(_LEVELS):
-            return unary()
-        left = binary(level + 1)
-        while tokens[-1] in _LEVELS[level]:
-            function = _LEVELS[level][tokens.pop()]
-            left = applied(_numeric(function), left, binary(level + 1))
-        return left
-
-    def unary() -> Compiled:
-        if tokens[-1] in _PREFIXES:
-            return applied(_PREFIXES[tokens.pop()], unary())
-        token = expect(r"\(|[\w$][\w.]*")
-        if token == "(":
-            value = binary()
-            expect(r"\)")
-        elif token[0].isdigit():
-            value = applied(lambda: float(token) if "." in token else int(token, 0))
-        else:
-            value = operator.itemgetter(token)
-        while tokens[-1] in (".", "["):
-            if tokens.pop() == ".":
-                value = applied(operator.itemgetter(expect(r"\w+")), value)
-            else:
-                value = applied(element, value, binary())
-                expect(r"\]")
-        return value
-
-    whole = binary()
-    expect("")
+    """Parses an expression once, since a breakpoint's condition is evaluated in every thread."""
+    parser = _Parser(text)
+    whole = parser.binary()
+    parser.expect("")
     return whole
 
 
+class _Parser:
+    """Turns C into a function of a scope, by recursive descent."""
+
+    def __init__(self, text: str) -> None:
+        self._tokens: deque[str] = deque(_TOKEN.findall(text))
+        self._tokens.append("")  # marks the end
+
+    def _peek(self) -> str:
+        return self._tokens[0]
+
+    def _take(self) -> str:
+        return self._tokens.popleft()
+
+    def expect(self, pattern: str) -> str:
+        if not re.fullmatch(pattern, self._peek()):
+            raise Refused(f"A syntax error in expression, near `{' '.join(self._tokens).strip()}'.")
+        return self._take()
+
+    def binary(self, level: int = 0) -> Compiled:
+        if level == len(_LEVELS):
+            return self._unary()
+        left = self.binary(level + 1)
+        while self._peek() in _LEVELS[level]:
+            function = _LEVELS[level][self._take()]
+            left = _applied(_numeric(function), left, self.binary(level + 1))
+        return left
+
+    def _unary(self) -> Compiled:
+        if self._peek() in _PREFIXES:
+            function = _PREFIXES[self._take()]
+            return _applied(function, self._unary())
+        value = self._primary()
+        while self._peek() in (".", "["):
+            if self._take() == ".":
+                value = _applied(operator.itemgetter(self.expect(r"\w+")), value)
+            else:
+                value = _applied(element, value, self.binary())
+                self.expect(r"\]")
+        return value
+
+    def _primary(self) -> Compiled:
+        token = self.expect(r"\(|[\w$][\w.]*")
+        if token == "(":
+            inner = self.binary()
+            self.expect(r"\)")
+            return inner
+        if token[0].isdigit():
+            return lambda scope: float(token) if "." in token else int(token, 0)
+        return lambda scope: scope[token]
+
+
+def _applied(function: Callable[..., Any], *operands: Compiled) -> Compiled:
+    return lambda scope: function(*(operand(scope) for operand in operands))
+
+
 def _numeric(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Python would repeat or join the tuples and lists that stand for pointers and arrays."""
+    """Keeps an operator to numbers. Python would repeat or join the tuples and lists that stand for other values."""
 
     def checked(a: Any, b: Any) -> Any:
         if not (isinstance(a, int | float) and isinstance(b, int | float)):
