@@ -15,6 +15,7 @@ from cudaview.cli.main import BAD_INPUT
 from cudaview.errors import CudaviewError
 from cudaview.report.report import Report
 from cudaview.text import printable
+from cudaview.trace.timeline import is_trace
 
 MOST_FILES = 5000
 
@@ -46,7 +47,9 @@ def kind_of(path: str) -> str:
         raise CudaviewError(f"{path} cannot be read: {error.strerror}") from error
     if is_dump(head) and (head or not path.endswith((".log", ".txt", ".out", ".err"))):
         return "dump"
-    return "trace" if b'"cudaview-trace"' in head[:40] else "program" if head.startswith(b"\x7fELF") else "log"
+    if is_trace(head):
+        return "trace"
+    return "program" if head.startswith(b"\x7fELF") else "log"
 
 
 def _inputs(paths: Sequence[str]) -> Iterator[tuple[str, str, bool]]:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, auto
 
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding
@@ -17,6 +17,17 @@ class Phase(Enum):
     RUNNING = "running"
     STOPPED = "stopped"
     FAILED = "failed"  # cuda-gdb is lost, and what is shown is stale
+
+
+class View(Enum):
+    """The parts of a snapshot that can be asked for. Only those that someone looks at are fetched."""
+
+    GPU = auto()
+    SOURCE = auto()
+    VARIABLES = auto()
+    REGISTERS = auto()
+    THREADS = auto()
+    INSTRUCTIONS = auto()
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,9 @@ from cudaview.model.census import Census
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.program import Place, SourceFile, Variable
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason
 from cudaview.session.connection import Connection
-from cudaview.session.reader import View
 from cudaview.session.refusals import refusal, require
 from cudaview.session.suspect import suspect
 

@@ -6,7 +6,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from enum import Enum, auto
 from typing import Any, TypeVar
 
 from cudaview.analysis.lanes import refined
@@ -18,22 +17,11 @@ from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Sm, Warp, bits
 from cudaview.model.numbers import number_in
 from cudaview.model.program import Instruction, Place, Variable
-from cudaview.model.snapshot import Snapshot
+from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
 from cudaview.session.sources import Sources
 
 T = TypeVar("T")
-
-
-class View(Enum):
-    """The parts of a snapshot that can be asked for. Only those that someone looks at are fetched."""
-
-    GPU = auto()
-    SOURCE = auto()
-    VARIABLES = auto()
-    REGISTERS = auto()
-    THREADS = auto()
-    INSTRUCTIONS = auto()
 
 
 class Reader:

@@ -9,12 +9,11 @@ from cudaview.mi import breakpoints, code, console, control, gpu
 from cudaview.mi.control import Motion
 from cudaview.model.gpu import Dim3, Focus, bits
 from cudaview.model.program import Breakpoint, BreakpointState
-from cudaview.model.snapshot import Phase
+from cudaview.model.snapshot import Phase, View
 from cudaview.model.stops import Stop
 from cudaview.model.target import Attach
 from cudaview.report.words import summary
 from cudaview.session.inspector import Inspector
-from cudaview.session.reader import View
 from cudaview.session.refusals import require
 
 __all__ = ["Motion", "Session", "View"]

@@ -16,9 +16,9 @@ from cudaview.model.census import Group
 from cudaview.model.findings import Finding, worst_first
 from cudaview.model.gpu import Focus, bits
 from cudaview.model.program import Breakpoint
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
-from cudaview.session.reader import Reader, View
+from cudaview.session.reader import Reader
 
 _NO_THREAD: dict[str, Any] = {"stop": None, "focus": None, "thread": None, "frame_index": 0}
 

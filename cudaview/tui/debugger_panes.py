@@ -6,9 +6,8 @@ import math
 
 from textual.geometry import Size
 
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.session.output import Output
-from cudaview.session.session import View
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.layout import Group, Part, Plan, across, down, hardware_width, is_small
 from cudaview.tui.panes.breakpoints import BreakpointsPane

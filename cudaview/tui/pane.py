@@ -11,8 +11,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from cudaview.model.snapshot import Phase, Snapshot
-from cudaview.session.session import View
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.tui.appearance import ON_BACKGROUND, ON_SELECTION, Appearance
 from cudaview.tui.requests import Request, Send, ShowPane, UpdateHint
 from cudaview.tui.rows import Row, length, wrapped

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudaview.model.gpu import Device, Kernel
-from cudaview.session.session import View
+from cudaview.model.snapshot import View
 from cudaview.text import counted
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cudaview.analysis.patterns import pattern
 from cudaview.model.gpu import Lane, LaneState
 from cudaview.model.program import Place
-from cudaview.session.session import View
+from cudaview.model.snapshot import View
 from cudaview.tui import glyphs
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.pane import Pane

@@ -7,8 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from cudaview.model.gpu import Device, Sm
-from cudaview.model.snapshot import Snapshot
-from cudaview.session.session import View
+from cudaview.model.snapshot import Snapshot, View
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
 from cudaview.tui.requests import (

@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 from cudaview.analysis.groups import threads_on_lines
 from cudaview.errors import CommandError
 from cudaview.model.program import Breakpoint, Instruction, Place, SourceFile
-from cudaview.model.snapshot import Phase, Snapshot
-from cudaview.session.session import View
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.trace.snapshots import Excerpt
 from cudaview.tui import glyphs
 from cudaview.tui.appearance import Appearance

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudaview.session.session import View
+from cudaview.model.snapshot import View
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
 from cudaview.tui.panes.stack import place_row

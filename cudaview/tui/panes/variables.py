@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cudaview.analysis.patterns import pattern
 from cudaview.model.gpu import LANES
 from cudaview.model.program import Variable
-from cudaview.session.session import View
+from cudaview.model.snapshot import View
 from cudaview.tui.pane import Pane
 from cudaview.tui.panes.cells import sparkline_cell
 from cudaview.tui.requests import (

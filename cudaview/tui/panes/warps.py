@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cudaview.model.gpu import LaneState, Warp, bits
-from cudaview.session.session import View
+from cudaview.model.snapshot import View
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
 from cudaview.tui.panes.cells import LANES_IN_A_GROUP, in_groups
