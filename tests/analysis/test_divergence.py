@@ -24,8 +24,8 @@ from cudaview.session.session import Motion
 from tests.conftest import dump, need
 from tests.rig import scenarios, toolchain
 from tests.rig.cubin import Cubin
-from tests.rig.live.coredump import captured
-from tests.rig.live.machine import Machine
+from tests.rig.interpreter.capture import captured
+from tests.rig.interpreter.machine import Machine
 from tests.session.test_contract import stopped_at
 
 BUFFER = 0x7F39_0000_0000
@@ -48,12 +48,8 @@ def moments(source, kernel, n, first):
     gpu.launch(cubin, cubin.entry(kernel), 1, 64, struct.pack("<Qi", BUFFER, n))
     while ready := [warp for warp in gpu.warps.values() if warp.ready]:
         gpu.step(ready[first])
-        assert not gpu.faulted, cubin.code[ready[first].error_pc]
-        if any(
-            lane.wait.startswith(("BAR", "WARP")) or "SYNC" in cubin.code[lane.pc].text
-            for w in gpu.warps.values()
-            for lane in w.lanes.values()
-        ):
+        assert not gpu.faulted, gpu.faults
+        if any("SYNC" in cubin.code[path.pc].text for warp in gpu.warps.values() for path in warp.paths):
             yield captured(gpu)
 
 

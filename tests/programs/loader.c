@@ -12,5 +12,5 @@ int main(int argc, char **argv)
     return cuInit(0) || cuCtxCreate_v2(&context, 0, 0) || mockModuleLoad(&module, image, size)
         || cuModuleGetFunction(&kernel, module, "_Z6gatherPKfPKiPfi") || cuMemAlloc_v2(&table, 4096)
         || cuMemAlloc_v2(&indices, 4 * n) || cuMemAlloc_v2(&out, 4 * n)
-        || mockLaunch(kernel, 1, n, (void *[]){&table, &indices, &out, &n}) || cuCtxSynchronize();
+        || cuLaunchKernel(kernel, 1, 1, 1, n, 1, 1, 0, 0, (void *[]){&table, &indices, &out, &n}, 0) || cuCtxSynchronize();
 }

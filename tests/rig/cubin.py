@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
 
 from tests.rig import toolchain
 
 CODE_BASE = 0x7F3A_1200_0000
-KPARAM_INFO = b"\x04\x17\x0c\x00"
+KPARAM_INFO, REGISTER_COUNT = b"\x04\x17\x0c\x00", b"\x04\x2f\x08\x00"
+VARIABLES = (".nv.constant3", ".nv.global.init", ".nv.global")  # __constant__ variables lie in global memory too
 
 
 class Instruction(NamedTuple):
@@ -28,7 +30,9 @@ class Cubin:
     def __init__(self, plain: bytes, base: int = CODE_BASE) -> None:
         self.plain = plain
         self.functions: dict[str, int] = {}
-        self.constants: dict[int, bytearray] = {}  # __constant__ variables, which lie in global memory
+        self.variables: dict[int, bytes] = {}  # the contents of each section of variables, by its address
+        self.externals: dict[str, int] = {}  # the driver's own functions, such as __assertfail
+        self.symbols: dict[str, int] = {}
         self.relocated = self._relocate(base)
         self.labels = dict(self.functions)
 
@@ -38,19 +42,22 @@ class Cubin:
 
     def _relocate(self, base: int) -> bytes:
         image, elf = bytearray(self.plain), ELFFile(io.BytesIO(self.plain))
-        address = {}
+        address, data_base, driver_base = {}, base + (1 << 23), base - (1 << 20)
         for i, section in enumerate(elf.iter_sections()):
             if section.name.startswith(".text."):
                 address[i] = self.functions[section.name[6:]] = base
                 struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, base)
                 base += (section["sh_size"] + 0xFF) & ~0xFF
-            elif section.name == ".nv.constant3":
-                address[i] = base + (1 << 23)
-                self.constants[address[i]] = bytearray(section.data())
+            elif section.name in VARIABLES and section["sh_size"]:
+                address[i] = data_base + (VARIABLES.index(section.name) << 21)
+                self.variables[address[i]] = section.data()
         table, values = elf.get_section_by_name(".symtab"), []
         for i, symbol in enumerate(table.iter_symbols()):
             values.append(symbol["st_value"] + address.get(symbol["st_shndx"], 0))
             struct.pack_into("<Q", image, table["sh_offset"] + 24 * i + 8, values[-1])
+            if symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["type"] == "STT_FUNC":
+                values[-1] = self.externals[symbol.name] = driver_base + 0x1000 * len(self.externals)
+            self.symbols[symbol.name] = values[-1]
         for i, section in enumerate(elf.iter_sections()):
             if section["sh_type"] not in ("SHT_REL", "SHT_RELA"):
                 continue
@@ -71,7 +78,7 @@ class Cubin:
         for text in toolchain.disassemble(self.plain).splitlines():
             if m := re.match(r"\.text\.(\S+):", text):
                 function, file, line, pc = m[1], "", 0, self.functions[m[1]]
-            elif m := re.match(r"(\.L\w+):", text):
+            elif m := re.match(r"(\.L\w+|\$\S+):", text):
                 self.labels[m[1]] = pc
             elif m := re.search(r'//## File "(.*?)", line (\d+)', text):
                 file, line = m[1], int(m[2])
@@ -80,6 +87,43 @@ class Cubin:
                 code[pc] = Instruction(function, file, line, m[2])
                 pc += 16
         return code
+
+    def address_of(self, name: str) -> int:
+        """Where a label, a function or a variable is. Labels are known once `code` has been read."""
+        return self.labels[name] if name in self.labels else self.symbols[name]
+
+    @cached_property
+    def _elf(self) -> ELFFile:
+        return ELFFile(io.BytesIO(self.relocated))
+
+    @cached_property
+    def major(self) -> int:
+        """The major number of the compute capability. Version 8 of the format moved it up a byte."""
+        flags = self._elf["e_flags"]
+        return (flags >> 8 & 0xFF if self._elf["e_ident"]["EI_ABIVERSION"] >= 8 else flags & 0xFF) // 10
+
+    @cached_property
+    def _sections(self) -> dict[str, Section]:
+        return {section.name: section for section in self._elf.iter_sections()}
+
+    def shared_size(self, kernel: str) -> int:
+        section = self._sections.get(f".nv.shared.{kernel}")
+        return section["sh_size"] if section else 0
+
+    def banks(self, kernel: str) -> dict[int, bytes]:
+        """The constant banks that the cubin itself fills for a kernel, by number."""
+        names = {bank: (f".nv.constant{bank}", f".nv.constant{bank}.{kernel}") for bank in range(1, 5)}
+        return {bank: self._sections[name].data() for bank in names for name in names[bank] if name in self._sections}
+
+    @cached_property
+    def _register_counts(self) -> dict[str, int]:
+        info, symbols = self._sections[".nv.info"].data(), self._sections[".symtab"]
+        records = [struct.unpack_from("<2I", info, m.end()) for m in re.finditer(re.escape(REGISTER_COUNT), info)]
+        return {symbols.get_symbol(number).name: count for number, count in records}
+
+    def registers(self, kernel: str) -> int:
+        """How many registers each thread is given. They come in eights."""
+        return min(255, -(-self._register_counts[kernel] // 8) * 8)
 
     def entry(self, function: str) -> int:
         return min((len(name), address) for name, address in self.functions.items() if function in name)[1]
@@ -98,6 +142,6 @@ class Cubin:
     def parameters(self, entry: int) -> list[tuple[int, int]]:
         """Offset and size of each parameter of a kernel."""
         name = next(name for name, address in self.functions.items() if address == entry)
-        info = ELFFile(io.BytesIO(self.plain)).get_section_by_name(f".nv.info.{name}").data()
+        info = self._sections[f".nv.info.{name}"].data()
         records = [struct.unpack_from("<4xHHI", info, m.end()) for m in re.finditer(re.escape(KPARAM_INFO), info)]
         return [(offset, bits >> 18) for _, offset, bits in sorted(records)]

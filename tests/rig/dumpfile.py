@@ -69,6 +69,8 @@ class Warp:
     barrier: int = 0  # CUDBGBarrierScope: 3 block
     slot: int | None = None  # the next one, if left out
     uniform: dict[int, int] = field(default_factory=dict)
+    uniform_predicates: dict[int, int] = field(default_factory=dict)
+    broken: bool = False  # at a trap or a breakpoint
 
 
 @dataclass
@@ -208,13 +210,13 @@ class _Writer:
                 next(slots) if warp.slot is None else warp.slot,
             )
             rows.append(
-                pack("<Q6I", warp.error_pc or 0, slot, valid, active, 0, bool(warp.error_pc), 0)
+                pack("<Q6I", warp.error_pc or 0, slot, valid, active, warp.broken, bool(warp.error_pc), 0)
                 + pack("<9I", self.dump.registers, 0, len(block.shared), 0, 0, active, ~valid & WORD, 0, warp.barrier)
             )
         table = self.table(f"wptbl.{at}", WPTBL, rows, parent, row)
         for w, (position, warp) in enumerate(alive.items()):
             self.elf.add(f"uregs.{at}.wp{w}", UREGS, words(warp.uniform, 63), table, w, 4)
-            self.elf.add(f"upred.{at}.wp{w}", UPRED, bytes(8 * 4), table, w, 4)
+            self.elf.add(f"upred.{at}.wp{w}", UPRED, words(warp.uniform_predicates, 8), table, w, 4)
             if self.dump.driver >= 575:
                 self.elf.add(f"cbu_bar.{at}.wp{w}", CBUBAR, bytes(16 * 4), table, w, 4)
             self.lanes(f"{at}.wp{w}", warp, 32 * position, self.grids[block.grid].block, table, w)

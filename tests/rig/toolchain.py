@@ -74,9 +74,10 @@ def host_program(source: Path, *flags: object) -> Path:
     return cached(source.stem, [source, *flags], lambda out: run(compiler, "-pthread", "-o", out, source, *flags))
 
 
-def mock_driver() -> Path:
+def mock_driver(arch: str = "sm_80") -> Path:
     sources = [LIVE / "libcuda.c", LIVE / "cudart.c"]
     flags = ["-O1", "-w", "-shared", "-fPIC", f'-DPYTHON="{sys.executable}"', f'-DROOT="{ROOT}"']
+    flags.append(f'-DMAJOR="{arch.removeprefix("sm_")[:-1]}"')
     return cached(
         "libcuda.so.1",
         [*sources, LIVE / "driver.h", flags],
@@ -90,12 +91,12 @@ def driver_program(source: Path) -> Path:
     return host_program(source, "-g", f"-I{LIVE}", driver, f"-Wl,-rpath,{driver.parent}")
 
 
-def cuda_program(source: Path, flags: tuple[str, ...] = ("-g", "-G")) -> Path:
+def cuda_program(source: Path, flags: tuple[str, ...] = ("-g", "-G"), arch: str = "sm_80") -> Path:
     """An ordinary runtime-API program, linked with the mock driver in place of libcudart."""
-    driver = mock_driver()
+    driver, target = mock_driver(arch), f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
 
     def build(out: Path) -> None:
-        run("nvcc", "-gencode=arch=compute_80,code=sm_80", *flags, "--no-compress", "-c", "-o", f"{out}.o", source)
+        run("nvcc", target, *flags, "--no-compress", "-c", "-o", f"{out}.o", source)
         run("g++", "-o", out, f"{out}.o", driver, f"-Wl,-rpath,{driver.parent}")
 
     return cached(source.stem, [source, flags, driver, nvcc_version()], build)

@@ -9,14 +9,17 @@ import os
 import sys
 from struct import calcsize, pack, unpack, unpack_from
 
-from tests.rig.dumpfile import FLAGS
-from tests.rig.live.coredump import captured
+from cudaview.binary.semantics.evaluation import in_every_lane
+from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
+from tests.rig.interpreter.capture import GPUS, captured, error_pc, thread_state
+from tests.rig.interpreter.machine import SMS, WARPS, BadAddress
+from tests.rig.interpreter.memory import region
+from tests.rig.interpreter.state import WORD, Path, Wait, Warp, first_lane, lanes_in
 from tests.rig.live.driver import Driver, read_exactly
-from tests.rig.live.machine import SHARED_SIZE, SHARED_WINDOW, SMS, WARPS, Fault, Warp
 
 # CUDBGResult, from cudadebugger.h.
 BAD_ACCESS, BAD_WARP, BAD_LANE, SUSPENDED, BAD_ADDRESS, NO_EVENT, NOT_SUPPORTED = 8, 13, 14, 15, 18, 22, 46
-REGISTERS = 32
+HAS_EXCEPTION, HAS_ERROR_PC, CLUSTER_FIELDS = 0b100, 0b1000, 0b110000  # which attributes follow a warp
 PATIENCE = 2000  # rounds that a synchronous step may take
 REQUESTS = {}
 
@@ -32,6 +35,11 @@ def request(number: int, layout: str = ""):
 
 def mask(bits) -> int:
     return sum(1 << n for n in set(bits))
+
+
+def wait_of(warp: Warp, lane: int) -> Wait | None:
+    path = warp.path_of(lane)
+    return path and path.wait
 
 
 for _number, _value in {
@@ -51,8 +59,8 @@ for _number, _value in {
     117: 0,
 }.items():  # no syscall frames, texts, logs or CPU stack
     request(_number)(lambda self, value=_value: pack("<I", value))
-for _number, _text in {26: b"GA100GL-A", 27: b"sm_80", 82: b"Mock A100"}.items():
-    request(_number, "2I")(lambda self, dev, size, text=_text: text.ljust(size, b"\0"))
+for _field, _number in enumerate((82, 26, 27)):  # the device's name, chip and architecture
+    request(_number, "2I")(lambda self, dev, size, field=_field: GPUS[self.major][field].encode().ljust(size, b"\0"))
 
 
 class Backend(Driver):
@@ -67,7 +75,7 @@ class Backend(Driver):
         args = unpack_from(fixed, body) + (body[calcsize(fixed) :],) * layout.endswith("*")
         try:
             result, reply = 0, handler(self, *args) or b""
-        except (Refused, Fault) as error:  # cuda-gdb copies the outputs out even on failure
+        except (Refused, BadAddress) as error:  # cuda-gdb copies the outputs out even on failure
             result = error.args[0] if isinstance(error, Refused) else BAD_ACCESS
             reply = bytes(4096 + (args[-1] if layout.endswith("QI") else 0))
         print(number, handler.__name__, *(hex(a) for a in args if isinstance(a, int)), "->", result, file=self.log)
@@ -81,10 +89,23 @@ class Backend(Driver):
             raise Refused(BAD_WARP)
         return self.gpu.warps[sm, slot]
 
-    def lane(self, sm: int, slot: int, n: int):
-        if n not in self.warp(sm, slot).lanes:
+    def path(self, sm: int, slot: int, n: int) -> Path:
+        path = self.warp(sm, slot).path_of(n)
+        if path is None:
             raise Refused(BAD_LANE)
-        return self.warp(sm, slot).lanes[n]
+        return path
+
+    def warp_with(self, sm: int, slot: int, n: int) -> Warp:
+        """The warp of a lane that has not exited."""
+        self.path(sm, slot, n)
+        return self.warp(sm, slot)
+
+    def generic(self, sm: int, slot: int, n: int, address: int, size: int) -> memoryview:
+        """The bytes at a generic address, as one lane sees them."""
+        found = region(self.warp(sm, slot), "generic", address)
+        if not found or not 0 <= address - found.start <= found.size - size:
+            raise BadAddress
+        return memoryview(found.data)[address - found.start + n * found.stride :][:size]
 
     def on(self, sm: int) -> dict[int, Warp]:
         return {slot: w for (s, slot), w in sorted(self.gpu.warps.items()) if s == sm}
@@ -165,18 +186,17 @@ class Backend(Driver):
                 data += pack(
                     "<Q9I",
                     self.grid,
-                    w.block,
-                    0,
-                    0,
-                    32 * w.position,
-                    0,
-                    0,
-                    mask(w.lanes),
-                    mask(w.active()),
-                    0b111100 if w.exception else 0b110000,
+                    *coordinates(w.block.index, self.gpu.grid.grid),
+                    *coordinates(32 * w.position, self.gpu.grid.block),
+                    w.alive,
+                    w.active,
+                    CLUSTER_FIELDS | (HAS_EXCEPTION if w.exception else 0) | (HAS_ERROR_PC if error_pc(w) else 0),
                 )
-                data += pack("<IQ", w.exception, w.error_pc) * bool(w.exception) + bytes(24)
-                data += b"".join(pack("<Q", lane.pc) for lane in w.lanes.values())
+                if w.exception:
+                    data += pack("<I", w.exception)
+                if error_pc(w):
+                    data += pack("<Q", error_pc(w))
+                data += bytes(24) + b"".join(pack("<Q", w.path_of(n).pc) for n in lanes_in(w.alive))
         return pack("<I", len(data)) + data
 
     @request(84)
@@ -185,34 +205,31 @@ class Backend(Driver):
 
     @request(106, "2I")
     def sm_exception(self, dev, sm):
-        return next(
-            (pack("<IQ?", w.exception, w.error_pc, True) for w in self.on(sm).values() if w.exception), bytes(13)
-        )
+        for warp in self.on(sm).values():
+            if warp.exception:
+                return pack("<IQ?", warp.exception, error_pc(warp) or 0, bool(error_pc(warp)))
+        return bytes(13)
 
     @request(113, "2IQ")
     def convergence(self, dev, sm, slots):
-        """A CUDBGCbuWarpState each. A lane is exited (0), ready (1), blocked on all (7) or on Bn (10 + n)."""
-
-        def state(wait):
-            return 10 + int(wait[7:]) if "BSYNC" in wait else 7 if wait else 1
-
+        """A CUDBGCbuWarpState each. The state of a lane that has exited is 0."""
         warps = [w for slot, w in self.on(sm).items() if slots >> slot & 1]
         return pack("<I", len(warps)) + b"".join(
             pack(
                 "<51I",
-                mask(w.active()),
-                ~mask(w.lanes) & 0xFFFFFFFF,
+                w.active,
+                ~w.alive & WORD,
                 0,
-                *(w.uniform[f"B{n}"] for n in range(16)),
-                *(state(w.lanes[n].wait) if n in w.lanes else 0 for n in range(32)),
+                *(w.read(f"B{n}", first_lane(w.active)) for n in range(16)),
+                *(thread_state(w.path_of(n)) if w.path_of(n) else 0 for n in range(32)),
             )
             for w in warps
         )
 
     @request(119, "4I")
     def barrier_scope(self, dev, *lane):
-        wait = self.lane(*lane).wait
-        return pack("<2I", 3 if "BAR" in wait else bool(wait), 0)  # block, warp or none; no text
+        wait = self.path(*lane).wait
+        return pack("<2I", 3 if wait and wait.opcode == "BAR" else bool(wait), 0)  # block, warp or none; no text
 
     @request(93)
     def cluster_size(self):
@@ -220,7 +237,7 @@ class Backend(Driver):
 
     @request(112)
     def warp_resources(self):
-        return pack("<2I", SHARED_SIZE, REGISTERS)
+        return pack("<2I", self.gpu.grid.shared_size, self.gpu.grid.cubin.registers(self.gpu.grid.kernel))
 
     @request(63, "IQI")
     def adjusted_address(self, dev, address, action):
@@ -246,19 +263,19 @@ class Backend(Driver):
         warp, before = self.warp(sm, slot), self.on(sm)
         moved = {warp}
         for _ in range(count):
-            leader = min(warp.active())
+            leader = first_lane(warp.active)
             if warp.ready:
                 self.gpu.step(warp)
             for _ in range(PATIENCE):
-                if not (wait := leader in warp.lanes and warp.lanes[leader].wait):
+                if not (wait := wait_of(warp, leader)):
                     break
-                group = [w for w in self.on(sm).values() if w.block == warp.block] if "BAR" in wait else [warp]
+                group = warp.block.warps if wait.opcode == "BAR" else [warp]
                 for w in group:
-                    if w.ready and warp.lanes[leader].wait:
+                    if w.ready and wait_of(warp, leader):
                         self.gpu.step(w)
                 moved.update(group)
-            warp.leader = leader
-            if not warp.lanes or self.gpu.faulted:
+            warp.follow(leader)
+            if not warp.paths or self.gpu.faulted:
                 break
         return pack("<Q", mask(slot for slot, w in before.items() if w in moved))
 
@@ -271,16 +288,17 @@ class Backend(Driver):
                 break
 
     @request(45, "4I")
-    def call_depth(self, dev, *lane):
-        return pack("<I", len(self.lane(*lane).returns))
+    def call_depth(self, dev, sm, slot, n):
+        return pack("<I", len(self.warp_with(sm, slot, n).returns[n]))
 
     @request(47, "5I")
     def return_address(self, dev, sm, slot, n, level):
-        return pack("<Q", self.lane(sm, slot, n).returns[level])
+        return pack("<Q", self.warp_with(sm, slot, n).returns[n][level])
 
     @request(69, "6I")
     def registers(self, dev, sm, slot, n, first, count):
-        return pack(f"<{count}I", *(self.lane(sm, slot, n).regs[f"R{first + i}"] for i in range(count)))
+        warp = self.warp_with(sm, slot, n)
+        return pack(f"<{count}I", *(warp.read(f"R{first + i}", n) for i in range(count)))
 
     @request(120, "6I")
     def counted_registers(self, *args):
@@ -288,19 +306,20 @@ class Backend(Driver):
 
     @request(23, "6I")
     def write_register(self, dev, sm, slot, n, number, value):
-        self.lane(sm, slot, n).regs[f"R{number}"] = value
+        self.warp_with(sm, slot, n).write(f"R{number}", in_every_lane(value), 1 << n)
 
     @request(77, "5I")
     def predicates(self, dev, sm, slot, n, count):
-        return pack(f"<{count}I", *(self.lane(sm, slot, n).regs["PT" if i == 7 else f"P{i}"] for i in range(count)))
+        warp = self.warp_with(sm, slot, n)
+        return pack(f"<{count}I", *(i == 7 or warp.read(f"P{i}", n) for i in range(count)))
 
     @request(86, "5I")
     def uniform_registers(self, dev, sm, slot, first, count):
-        return pack(f"<{count}I", *(self.warp(sm, slot).uniform[f"UR{first + i}"] for i in range(count)))
+        return pack(f"<{count}I", *(self.warp(sm, slot).read(f"UR{first + i}", 0) for i in range(count)))
 
     @request(89, "4I")
     def uniform_predicates(self, dev, sm, slot, count):
-        return pack(f"<{count}I", *(i == 7 for i in range(count)))
+        return pack(f"<{count}I", *(i == 7 or self.warp(sm, slot).read(f"UP{i}", 0) for i in range(count)))
 
     @request(12, "IQI")
     def read_constant(self, dev, address, size):
@@ -308,7 +327,7 @@ class Backend(Driver):
 
     @request(13, "3IQI")
     def read_param(self, dev, sm, slot, address, size):
-        return self.gpu.constants[address : address + size].ljust(size, b"\0")
+        return bytes(self.gpu.grid.banks[0][address : address + size]).ljust(size, b"\0")
 
     @request(14, "3IQI")
     def read_shared(self, dev, sm, slot, address, size):
@@ -316,8 +335,7 @@ class Backend(Driver):
 
     @request(15, "4IQI")
     def read_local(self, dev, sm, slot, n, address, size):
-        words = self.lane(sm, slot, n).local
-        return b"".join(pack("<I", words[at]) for at in range(address, address + size, 4))[:size]
+        return self.read_generic(dev, sm, slot, n, LOCAL_WINDOW + address, size)
 
     @request(21, "3IQI*")
     def write_shared(self, dev, sm, slot, address, size, data):
@@ -325,11 +343,11 @@ class Backend(Driver):
 
     @request(70, "4IQI")
     def read_generic(self, dev, sm, slot, n, address, size):
-        return bytes(self.gpu.view(address, size, self.warp(sm, slot)))
+        return bytes(self.generic(sm, slot, n, address, size))
 
     @request(71, "4IQI*")
     def write_generic(self, dev, sm, slot, n, address, size, data):
-        self.gpu.view(address, size, self.warp(sm, slot))[:] = data
+        self.generic(sm, slot, n, address, size)[:] = data
 
     @request(72, "QI")
     def read_global(self, address, size):
@@ -352,4 +370,4 @@ class Backend(Driver):
 
 if __name__ == "__main__":
     with open(os.environ.get("MOCK_CUDA_LOG", os.devnull), "a", buffering=1) as log_file:
-        Backend(*map(int, sys.argv[1:3]), log_file).serve()
+        Backend(*map(int, sys.argv[1:4]), log_file).serve()

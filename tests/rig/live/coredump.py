@@ -11,32 +11,16 @@ import time
 from pathlib import Path
 
 from tests.rig import dumpfile
-from tests.rig.live.machine import PARAMS, SMS, Lane, Machine, Warp
+from tests.rig.interpreter.capture import captured, error_pc
+from tests.rig.interpreter.machine import Machine
 
-
-def _numbered(values: dict[str, int], prefix: str) -> dict[int, int]:
-    return {int(name[len(prefix) :]): value for name, value in values.items() if re.fullmatch(rf"{prefix}\d+", name)}
-
-
-def _warp(warp: Warp, slot: int) -> dumpfile.Warp:
-    def lane(one: Lane) -> dumpfile.Lane:
-        regs, predicates = _numbered(one.regs, "R"), _numbered(one.regs, "P")
-        return dumpfile.Lane(one.pc, regs, tuple(one.returns), warp.exception, 7 if one.wait else 1, predicates)
-
-    lanes, active = {n: lane(one) for n, one in warp.lanes.items()}, sum(1 << n for n in warp.active())
-    return dumpfile.Warp(lanes, active, warp.error_pc or None, slot=slot, uniform=_numbered(warp.uniform, "UR"))
-
-
-def captured(gpu: Machine, flags: tuple[str, ...] = ()) -> dumpfile.Dump:
-    blocks: dict[int, dumpfile.Block] = {}
-    for (sm, slot), warp in sorted(gpu.warps.items()):
-        block = blocks.setdefault(warp.block, dumpfile.Block(sm, warp.block, {}, bytes(warp.shared)))
-        block.warps[warp.position] = _warp(warp, slot)
-    kernel = next(name for name, address in gpu.module.functions.items() if address == gpu.entry)
-    memory, params = {address: bytes(data) for address, data in gpu.memory.items()}, bytes(gpu.constants[PARAMS:])
-    model = ("Mock A100", "GA100GL-A", "sm_80", SMS)
-    options = {"flags": flags, "time": int(time.time()), "registers": 64}
-    return dumpfile.Dump(gpu.module, kernel, *gpu.shape, list(blocks.values()), params, memory, model, **options)
+EXCEPTIONS = {
+    4: "WARP_ILLEGAL_INSTRUCTION",
+    5: "WARP_OUT_OF_RANGE_ADDRESS",
+    6: "WARP_MISALIGNED_ADDRESS",
+    12: "WARP_ASSERT",
+    14: "WARP_ILLEGAL_ADDRESS",
+}
 
 
 class Dumper:
@@ -66,9 +50,9 @@ class Dumper:
     def dump(self, gpu: Machine) -> None:
         self._say("Starting GPU coredump generation")
         for (sm, slot), warp in [(seat, warp) for seat, warp in gpu.warps.items() if warp.exception][:1]:
-            name = {4: "WARP_ILLEGAL_INSTRUCTION", 14: "WARP_ILLEGAL_ADDRESS"}[warp.exception]
+            name = EXCEPTIONS[warp.exception]
             self._say(f"Detected an exception of type CUDBG_EXCEPTION_{name} ({warp.exception})")
-            for detail in ("Device: 0", f"SM: {sm}", f"Warp: {slot}", f"PC {warp.error_pc:#x}"):
+            for detail in ("Device: 0", f"SM: {sm}", f"Warp: {slot}", f"PC {error_pc(warp) or warp.pc:#x}"):
                 self._say(f"  - {detail}")
         self._say(f"Writing ELF file to {self._path}")
         captured(gpu, self.flags).write(self._path)

@@ -5,7 +5,7 @@
 
 #include "driver.h"
 
-enum { NOT_SUPPORTED = 801, DEVICE_TO_HOST = 2, KERNELS = 16 };
+enum { DEVICE_TO_HOST = 2, KERNELS = 64 };
 typedef struct { unsigned x, y, z; } dim3;
 struct fatbin { uint32_t magic; uint16_t version, header; uint64_t size; };
 
@@ -14,6 +14,7 @@ static struct { const void *stub; const char *name; } kernels[KERNELS];
 static int registered;
 static handle context, module;
 static dim3 pushed_grid, pushed_block;
+static size_t pushed_shared;
 
 static int start(void) { return context ? 0 : cuInit(0) ?: cuCtxCreate_v2(&context, 0, 0); }
 
@@ -35,13 +36,13 @@ char __cudaInitModule(void **fatbin) { return 1; }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, void *stream)
 {
-    pushed_grid = grid, pushed_block = block;
+    pushed_grid = grid, pushed_block = block, pushed_shared = shared;
     return 0;
 }
 
 int __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, void **stream)
 {
-    *grid = pushed_grid, *block = pushed_block, *shared = 0, *stream = NULL;
+    *grid = pushed_grid, *block = pushed_block, *shared = pushed_shared, *stream = NULL;
     return 0;
 }
 
@@ -56,10 +57,9 @@ int __cudaGetKernel(const char **kernel, const void *stub)
 int __cudaLaunchKernel(const char *kernel, dim3 grid, dim3 block, void **args, size_t shared, void *stream)
 {
     handle function;
-    if (grid.y * grid.z * block.y * block.z != 1)
-        return NOT_SUPPORTED;
     return start() ?: (module ? 0 : mockModuleLoad(&module, image, image->header + image->size))
-        ?: cuModuleGetFunction(&function, module, kernel) ?: mockLaunch(function, grid.x, block.x, args);
+        ?: cuModuleGetFunction(&function, module, kernel)
+        ?: cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, 0, args, NULL);
 }
 
 int cudaMalloc(handle *address, size_t size) { return start() ?: cuMemAlloc_v2(address, size); }

@@ -12,5 +12,6 @@ int cuModuleGetFunction(handle *function, handle module, const char *name);
 int cuMemAlloc_v2(handle *address, size_t size);
 int cuMemcpyHtoD_v2(handle to, const void *from, size_t size);
 int cuMemcpyDtoH_v2(void *to, handle from, size_t size);
+int cuLaunchKernel(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, handle stream, void **params, void **extra);
 int mockModuleLoad(handle *module, const void *image, size_t size); /* a cubin, or a fatbin that holds one */
-int mockLaunch(handle function, unsigned blocks, unsigned threads, void **params);

@@ -13,12 +13,19 @@ from pathlib import Path
 from struct import pack, unpack
 
 from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.interpreter.machine import BadAddress, Machine
+from tests.rig.interpreter.state import ASSERT, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED, OUT_OF_RANGE, TRAP
 from tests.rig.live.coredump import Dumper
-from tests.rig.live.machine import Fault, Machine
 
 CONTEXT, HEAP = 0x55D0_0000_1000, 0x7F39_0000_0000
 # CUDBGEventKind
 LOADED, KERNEL_READY, CTX_CREATE, CTX_DESTROY, ATTACHED, UNLOADED, ALL_SUSPENDED = 1, 2, 7, 8, 10, 12, 14
+INVALID_VALUE = 1  # a CUresult, as are these
+RESULTS = {ILLEGAL_ADDRESS: 700, OUT_OF_RANGE: 700, ASSERT: 710, ILLEGAL_INSTRUCTION: 715, MISALIGNED: 716, TRAP: 719}
+
+
+class KernelFailed(Exception):
+    """args[0] is the exception that the kernel raised."""
 
 
 def read_exactly(fd: int, size: int) -> bytes:
@@ -31,7 +38,8 @@ def read_exactly(fd: int, size: int) -> bytes:
 
 
 class Driver:
-    def __init__(self, host: int, side_door: int, log) -> None:
+    def __init__(self, host: int, side_door: int, major: int, log) -> None:
+        self.major = major  # of the compute capability
         self.side_door, self.attaching, self.detaching = socket.socket(fileno=side_door), False, False
         self.gpu, self.modules, self.grid, self.grid_info = Machine(), [], 0, b""
         self.host, self.call, self.tid = socket.socket(fileno=host), None, 0
@@ -102,8 +110,8 @@ class Driver:
         moved = self.gpu.advance(list(self.gpu.warps.values()))
         broken = any(w.broken for w in self.gpu.warps.values())
         if self.attached and (broken or self.gpu.faulted):
-            self.suspended = True
-            self.post(ALL_SUSPENDED, pack("<2Q", broken, self.gpu.faulted)) if self.report_suspends else self.notify()
+            self.suspended, excepted = True, any(warp.exception for warp in self.gpu.warps.values())
+            self.post(ALL_SUSPENDED, pack("<2Q", broken, excepted)) if self.report_suspends else self.notify()
         elif self.gpu.faulted and self.dumper and self.dumper.on_exception:
             self.dump()
         return moved
@@ -132,8 +140,10 @@ class Driver:
             return next(self.call)
         except StopIteration as done:
             reply = pack("<I", 0) + (done.value or b"")
-        except Fault:
-            reply = pack("<I", 700)  # CUDA_ERROR_ILLEGAL_ADDRESS
+        except KernelFailed as failure:
+            reply = pack("<I", RESULTS[failure.args[0]])
+        except BadAddress:
+            reply = pack("<I", INVALID_VALUE)
         self.call = None
         try:
             self.host.sendall(reply)
@@ -158,6 +168,8 @@ class Driver:
         return str((self.dumper and self.dumper.pipe) or "").encode().ljust(512, b"\0")
 
     def cu_create(self, *_):
+        if self.trigger:
+            time.sleep(0.25)  # a real context takes longer still, so a watcher of the pipe sees the program alive
         yield from self.announce(CTX_CREATE, pack("<2IQ", 0, self.tid, CONTEXT))
         return pack("<Q", CONTEXT)
 
@@ -169,7 +181,7 @@ class Driver:
     def cu_load(self, _a, _b, _c, image):
         self.modules.append(module := Cubin(image[image.index(b"\x7fELF") :], CODE_BASE + (len(self.modules) << 24)))
         number = len(self.modules)
-        self.gpu.memory |= module.constants
+        self.gpu.load(module)
         yield from self.announce(LOADED, pack("<I4QI", 0, CONTEXT, number, len(module.relocated), number, 0))
         return pack("<Q", number)
 
@@ -195,17 +207,18 @@ class Driver:
         yield from self.cu_synchronize()
         return bytes(self.gpu.view(address, size))
 
-    def cu_launch(self, entry, blocks, threads, params):
+    def cu_launch(self, entry, shared, _c, data):
+        grid, block, params = unpack("<3I", data[:12]), unpack("<3I", data[12:24]), data[24:]
         yield from self.cu_synchronize()
         number, self.grid = (entry - CODE_BASE >> 24) + 1, self.grid + 1
-        shape = pack("<4Q7IQI", CONTEXT, number, entry, entry, blocks, 1, 1, threads, 1, 1, 2, 0, 0)
+        shape = pack("<4Q7IQI", CONTEXT, number, entry, entry, *grid, *block, 2, 0, 0)
         self.grid_info = pack("<IQI", 0, self.grid, self.tid) + shape + bytes(24)
         if self.report_launches:
             yield from self.announce(KERNEL_READY, pack("<2IQ", 0, self.tid, self.grid) + shape)
-        self.gpu.launch(self.modules[number - 1], entry, blocks, threads, params)
+        self.gpu.launch(self.modules[number - 1], entry, grid, block, params, shared)
 
     def cu_synchronize(self, *_):
         while self.gpu.warps:
             if self.gpu.faulted and not self.attached:
-                raise Fault
+                raise KernelFailed(self.gpu.faults[0].exception)
             yield

@@ -75,7 +75,7 @@ int cuInit(unsigned flags)
         close(ends[0]);
         setsid(); /* out of reach of the terminal's Ctrl-C */
         if (chdir(ROOT) == 0)
-            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, side_fd, NULL);
+            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, side_fd, MAJOR, NULL);
         _exit(127);
     }
     close(ends[1]);
@@ -98,15 +98,16 @@ int cuMemAlloc_v2(handle *address, size_t size) { return call("allocate", size, 
 int cuMemcpyHtoD_v2(handle to, const void *from, size_t size) { return call("upload", to, 0, 0, from, size, 0, 0); }
 int cuMemcpyDtoH_v2(void *to, handle from, size_t size) { return call("download", from, size, 0, 0, 0, to, size); }
 
-int mockLaunch(handle function, unsigned blocks, unsigned threads, void **params)
+int cuLaunchKernel(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, handle stream, void **params, void **extra)
 {
-    char buffer[4096];
+    struct { unsigned shape[6]; char params[4096]; } launch = {{gx, gy, gz, bx, by, bz}};
     size_t end = 0;
     struct { uint64_t offset, size; } at;
     for (int i = 0; !call("parameter", function, i, 0, 0, 0, &at, sizeof at) && at.size; i++) {
-        memcpy(buffer + at.offset, params[i], at.size);
+        memcpy(launch.params + at.offset, params[i], at.size);
         end = at.offset + at.size;
     }
-    int status = call("launch", function, blocks, threads, buffer, end, 0, 0);
+    int status = call("launch", function, shared, 0, &launch, sizeof launch.shape + end, 0, 0);
     return status || !cudbgEnableLaunchBlocking ? status : cuCtxSynchronize();
 }

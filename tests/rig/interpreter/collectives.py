@@ -1,0 +1,106 @@
+"""Instructions whose result depends on which lanes run them together. Shuffles are in the product's semantics."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+
+import numpy as np
+
+from cudaview.binary.operands import Instruction, Predicate
+from cudaview.binary.semantics.effects import double_word, names, truth, word
+from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.semantics.expressions import signed
+from tests.rig.cubin import Cubin
+from tests.rig.interpreter.readers import reader
+from tests.rig.interpreter.state import (
+    WORD,
+    Step,
+    Unsupported,
+    Warp,
+    as_flags,
+    as_mask,
+    by_value,
+    first_lane,
+    lanes_in,
+)
+
+
+def vote(instruction: Instruction, cubin: Cubin) -> Step:
+    *results, source = instruction.operands
+    ballot_of, rule = reader(truth(source), cubin), instruction.modifiers[0]
+
+    def step(warp: Warp, lanes: int) -> None:
+        ballot = lanes & as_mask(ballot_of(warp))
+        verdict = {"ANY": ballot != 0, "ALL": ballot == lanes, "EQ": ballot in (0, lanes)}[rule]
+        for result in results:
+            for name in names(result):
+                warp.write(name, in_every_lane(int(verdict) if isinstance(result, Predicate) else ballot), lanes)
+
+    return step
+
+
+def match(instruction: Instruction, cubin: Cubin) -> Step:
+    if "ANY" not in instruction.modifiers:
+        raise Unsupported
+    result, source = instruction.operands
+    value = reader(double_word(source) if "U64" in instruction.modifiers else word(source), cubin)
+
+    def step(warp: Warp, lanes: int) -> None:
+        for group in by_value(value(warp), lanes).values():
+            warp.write(result.name, in_every_lane(group), group)
+
+    return step
+
+
+def reduction(instruction: Instruction, cubin: Cubin) -> Step:
+    result, source = instruction.operands
+    value, modifiers = reader(word(source), cubin), instruction.modifiers
+    rules = {"SUM": operator.add, "MIN": min, "MAX": max, "OR": operator.or_, "XOR": operator.xor}
+    rule = next((rules[modifier] for modifier in modifiers if modifier in rules), operator.and_)
+
+    def step(warp: Warp, lanes: int) -> None:
+        values = value(warp)[as_flags(lanes)].tolist()
+        total = reduce(rule, map(signed, values) if "S32" in modifiers else values)
+        warp.write(result.name, in_every_lane(total & WORD), lanes)
+
+    return step
+
+
+def elect(instruction: Instruction, cubin: Cubin) -> Step:
+    chosen, number, _ = instruction.operands
+
+    def step(warp: Warp, lanes: int) -> None:
+        for name in names(chosen):
+            warp.write(name, as_flags(1 << first_lane(lanes)).astype(np.uint64), lanes)
+        for name in names(number):
+            warp.write(name, in_every_lane(first_lane(lanes)), lanes)
+
+    return step
+
+
+def to_uniform(instruction: Instruction, cubin: Cubin) -> Step:
+    """R2UR takes the first lane's value. A leading predicate learns which lanes hold another."""
+    *differs, result, source = instruction.operands
+    value = reader(word(source), cubin)
+
+    def step(warp: Warp, lanes: int) -> None:
+        values = value(warp)
+        first = int(values[lanes_in(lanes)[0]])
+        warp.write(result.name, in_every_lane(first), lanes)
+        for name in names(differs[0]) if differs else ():
+            earlier = warp.values[name] if "OR" in instruction.modifiers else in_every_lane(0)
+            warp.write(name, earlier | (values != first), lanes)
+
+    return step
+
+
+COMPILERS = {
+    "VOTE": vote,
+    "VOTEU": vote,
+    "MATCH": match,
+    "REDUX": reduction,
+    "CREDUX": reduction,
+    "ELECT": elect,
+    "R2UR": to_uniform,
+}

@@ -1,0 +1,72 @@
+"""Compiles each instruction of a cubin to a closure, once, when a warp first reaches it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from cudaview.binary.operands import Instruction, parse
+from cudaview.binary.semantics.effects import Effects, NotUnderstood, truth
+from cudaview.binary.semantics.lifting import lift
+from tests.rig.cubin import Cubin
+from tests.rig.interpreter import collectives, control, floats, memory, synchronisation
+from tests.rig.interpreter.readers import reader
+from tests.rig.interpreter.state import Reader, Step, Unsupported, Warp
+
+# These come before the product's semantics, which say nothing of waits, jumps, faults or the other lanes.
+_COMPILERS = control.COMPILERS | synchronisation.COMPILERS | memory.COMPILERS | collectives.COMPILERS
+
+
+class Compiled(NamedTuple):
+    guard: Reader | None
+    step: Step
+
+
+_programs: WeakKeyDictionary[Cubin, dict[int, Compiled]] = WeakKeyDictionary()
+
+
+def compiled_so_far(cubin: Cubin) -> dict[int, Compiled]:
+    """The instructions of a cubin by address, which every machine shares and adds to."""
+    return _programs.setdefault(cubin, {})
+
+
+def compile_instruction(text: str, cubin: Cubin) -> Compiled:
+    """An instruction that is not supported says so only if a lane runs it."""
+    instruction = parse(text)
+    if instruction is None:
+        return Compiled(None, _refuse)
+    guard = reader(truth(instruction.guard), cubin) if instruction.guard else None
+    try:
+        return Compiled(guard, _step(instruction, cubin))
+    except (Unsupported, NotUnderstood):
+        return Compiled(guard, _refuse)
+
+
+def _refuse(warp: Warp, lanes: int) -> None:
+    raise Unsupported
+
+
+def _step(instruction: Instruction, cubin: Cubin) -> Step:
+    if instruction.opcode in _COMPILERS:
+        return _COMPILERS[instruction.opcode](instruction, cubin)
+    if effects := lift(instruction):
+        return _assigning(effects, cubin)
+    if instruction.opcode in floats.COMPILERS:
+        return floats.COMPILERS[instruction.opcode](instruction, cubin)
+    raise Unsupported
+
+
+def _assigning(effects: Effects, cubin: Cubin) -> Step:
+    if effects.accesses or effects.clobbered:
+        raise Unsupported
+    names = [assignment.name for assignment in effects.assignments]
+    readers = [reader(assignment.value, cubin) for assignment in effects.assignments]
+    if len(names) == 1:
+        (name,), (value,) = names, readers
+        return lambda warp, lanes: warp.write(name, value(warp), lanes)
+
+    def step(warp: Warp, lanes: int) -> None:
+        for name, value in zip(names, [read(warp) for read in readers], strict=True):
+            warp.write(name, value, lanes)
+
+    return step
