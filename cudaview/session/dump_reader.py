@@ -13,8 +13,8 @@ from cudaview.mi import code, gpu
 from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Focus, Sm
 from cudaview.model.program import Instruction, Place, Variable
-from cudaview.model.snapshot import Snapshot
-from cudaview.session.reader import Reader, View, pcs_in
+from cudaview.model.snapshot import Snapshot, View
+from cudaview.session.reader import Reader, pcs_in
 from cudaview.session.sources import Sources
 
 
