@@ -250,6 +250,6 @@ async def test_a_step_that_cannot_finish_can_be_interrupted(demo):
 
 async def test_refusals_before_the_run(demo):
     session = await demo("gather")
-    with pytest.raises(CommandError, match="Start it with r"):
+    with pytest.raises(CommandError, match="is not running"):
         await session.move(Motion.NEXT)
     assert await session.evaluate("6 * 7") == "42"
