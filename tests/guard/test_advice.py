@@ -7,11 +7,12 @@ import pytest
 from cudaview import catalogue
 from cudaview.errors import CommandError
 from cudaview.guard import commands
+from cudaview.model.facts import capture, debuggers, environment, system
 from cudaview.model.facts.remedies import WatchAtEachStop
 from cudaview.model.gpu import Dim3, Focus
 from cudaview.model.snapshot import Snapshot
 from cudaview.recipes.verbs import VERBS
-from cudaview.report.wording import instruction
+from cudaview.report.wording import instruction, sentence
 from cudaview.report.words import Face, error_text, worded
 
 OF_THE_SCREEN = re.compile(
@@ -42,6 +43,19 @@ def test_an_entry_with_an_action_names_its_key_on_the_screen():
     for entry in catalogue.entries().values():
         fix = worded(catalogue.known(entry.id), Face.SCREEN).fix
         assert fix and bool(OF_THE_SCREEN.search(fix)) == bool(entry.action), entry.id
+
+
+def test_each_case_of_a_fact_or_of_advice_has_words_of_its_own():
+    facts = [
+        *map(capture.NoDumpBecause, capture.Absence),
+        *map(system.Obstructed, system.Obstacle),
+        *(system.UnusableFolder("/a", problem) for problem in system.FolderProblem),
+        *(environment.BadVariable("A", problem, "b") for problem in environment.VariableProblem),
+        *(debuggers.Unsupported(demand, (1, 2)) for demand in debuggers.Demand),
+    ]
+    advice = [*map(capture.CaptureAgain, capture.NextTry), *(system.RunCommand(why, "ls") for why in system.Purpose)]
+    texts = [*map(sentence, facts), *(instruction(piece, Face.REPORT) for piece in advice)]
+    assert len(set(texts)) == len(texts) and not any(map(OF_THE_SCREEN.search, texts))
 
 
 def test_a_recipe_is_given_verbs_that_exist():

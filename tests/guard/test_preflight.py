@@ -9,8 +9,10 @@ import pytest
 from cudaview.cli.main import main
 from cudaview.guard import preflight
 from cudaview.machine.local import LocalMachine
+from cudaview.model.facts.debuggers import DebuggerRelease, InstallDebugger
 from cudaview.model.stops import Reason
 from cudaview.model.target import Attach, Program
+from cudaview.report.words import worded
 from cudaview.session.session import Motion
 from tests.conftest import bare, cuda_program, host_program, need, release
 from tests.fakes import DRIVER, LIBRARIES, MadeUp
@@ -29,9 +31,11 @@ def scripted_gdb(folder, banner="NVIDIA (R) cuda-gdb 13.0", then="echo '$1 = 42'
 
 def found(machine, target, gdb=""):
     try:
-        return [f"{one.severity.value} {one.id}" for one in preflight.check(machine, target, gdb).findings]
+        findings = preflight.check(machine, target, gdb).findings
     finally:
         machine.close()
+    assert all(worded(finding).fix for finding in findings)
+    return [f"{finding.severity.value} {finding.id}" for finding in findings]
 
 
 @pytest.mark.parametrize("target", [None, TRUE, WORKER])
@@ -115,6 +119,21 @@ def test_no_dump_is_written_under_a_debugger(tmp_path):
 )
 def test_the_debugger(tmp_path, script, wanted):
     assert found(MadeUp(tmp_path), TRUE, scripted_gdb(tmp_path, *script)) == [wanted]
+
+
+def test_the_facts_of_a_finding_and_their_words(tmp_path):
+    machine = MadeUp(tmp_path, {"/proc/driver/nvidia/version": DRIVER.format("550.54.15")})
+    gdb = scripted_gdb(tmp_path)
+    (finding,) = preflight.check(machine, TRUE, gdb).findings
+    assert (finding.fact(DebuggerRelease).version, finding.advice) == ((13, 0), (InstallDebugger(12),))
+    assert worded(finding).evidence[:2] == ("The driver is for CUDA 12.4.", f"{gdb} is release 13.0.")
+    assert worded(finding).fix.endswith("cuda-gdb=12")
+
+
+def test_findings_with_one_id_have_keys_of_their_own(tmp_path):
+    machine = MadeUp(tmp_path, env={ON: "1", FLAGS: "skip_global_mem,log_only"})
+    keys = [finding.key for finding in preflight.check(machine, None, scripted_gdb(tmp_path)).findings]
+    assert keys == ["coredump-flag-unknown|||skip_global_mem", "coredump-flag-unknown|||log_only"]
 
 
 def test_no_debugger(tmp_path, monkeypatch):
