@@ -5,23 +5,28 @@ from collections.abc import Iterable
 
 # Controls, the bidirectional overrides that reorder a line, and the surrogates that stand for undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# An operator's name and an arrow are matched first, so that they are not taken for brackets.
 _BRACKETS = re.compile(r"operator\s*(?:<<=?|>>=?|<=>|<=|>=|->|<|>|\(\))|->|[<>()]")
+_LONGEST_UNFOLDED = 8
+_SIZE_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
 def printable(text: str) -> str:
-    """One line of text with nothing left in it that a terminal would act on."""
+    """Makes one line of text, with nothing left in it that a terminal would act on."""
     return _UNPRINTABLE.sub(_spelled, text.expandtabs(4))
 
 
 def _spelled(match: re.Match[str]) -> str:
+    """Writes an ASCII control as a terminal would echo it, such as ^[, and any other character by its number."""
     code = ord(match[0])
     return f"^{chr(code ^ 0x40)}" if code < 0x80 else f"\\u{code:04x}"
 
 
 def short_name(name: str) -> str:
-    """A C++ name with its template arguments and parameters folded: `map<…>::find(…)`."""
+    """Folds the template arguments and the parameters of a C++ name, as in `map<…>::find(…)`."""
     name = re.sub(r"_INTERNAL_\w+::|\(anonymous namespace\)::", "", name)
-    kept, depth, start = [], 0, 0
+    kept: list[str] = []
+    depth = start = 0  # `start` is where the text that is not yet kept or folded begins
     for match in _BRACKETS.finditer(name):
         if match[0] in ("<", "("):
             if depth == 0:
@@ -32,41 +37,59 @@ def short_name(name: str) -> str:
             depth -= 1
             if depth == 0:
                 inside = name[start : match.start()]
-                kept.append(inside if len(inside) <= 8 else "…")
+                kept.append(inside if len(inside) <= _LONGEST_UNFOLDED else "…")
                 start = match.start()
     return "".join(kept) + name[start:]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {_inflected(noun, count)}"
+
+
+def _inflected(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
 
 
 def size_in_words(size: int) -> str:
-    power = max(0, min((size.bit_length() - 1) // 10, 6))
-    if not power:
-        return counted(size, "byte")
-    return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {' KMGTPE'[power]}iB"
+    for power, unit in reversed(list(enumerate(_SIZE_UNITS, 1))):
+        if abs(size) >= 1024**power:
+            amount = f"{size / 1024**power:.1f}".removesuffix(".0")
+            return f"{amount} {unit}"
+    return counted(size, "byte")
 
 
 def ranges(numbers: Iterable[int], most: int = 6) -> str:
-    """`0-3, 7, 10-30 by 2`, cut short after `most` parts."""
-    ordered, at = sorted(set(numbers)), 0
+    """Writes numbers as in `0-3, 7, 10-30 by 2`, and only counts those that `most` parts do not hold."""
+    ordered = sorted(set(numbers))
     parts: list[str] = []
-    while at < len(ordered) and len(parts) < most:
-        step, end = ordered[min(at + 1, len(ordered) - 1)] - ordered[at], at
-        while end + 1 < len(ordered) and ordered[end + 1] - ordered[end] == step:
-            end += 1
-        if step != 1 and end - at < 3:
-            end = at
-        parts.append(str(ordered[at]) + f"-{ordered[end]}" * (end > at) + f" by {step}" * (end > at and step > 1))
-        at = end + 1
-    return ", ".join(parts) + f" and {len(ordered) - at:,} more" * (at < len(ordered))
+    written = 0
+    while written < len(ordered) and len(parts) < most:
+        run = _run_from(ordered, written)
+        if len(run) > 1 and run.step == 1:
+            part = f"{run.start}-{run[-1]}"
+        elif len(run) > 3:
+            part = f"{run.start}-{run[-1]} by {run.step}"
+        else:  # too few to make a pattern
+            part, run = str(run.start), run[:1]
+        parts.append(part)
+        written += len(run)
+    text = ", ".join(parts)
+    return f"{text} and {len(ordered) - written:,} more" if written < len(ordered) else text
+
+
+def _run_from(ordered: list[int], first: int) -> range:
+    """Takes the numbers from an index on, for as long as they are evenly spaced."""
+    step = ordered[first + 1] - ordered[first] if first + 1 < len(ordered) else 1
+    last = first
+    while last + 1 < len(ordered) and ordered[last + 1] - ordered[last] == step:
+        last += 1
+    return range(ordered[first], ordered[last] + 1, step)
 
 
 def numbered(noun: str, numbers: Iterable[int]) -> str:
-    """`lane 5`, or `lanes 0-15`."""
+    """Writes `lane 5`, or `lanes 0-15`."""
     distinct = set(numbers)
-    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"
+    return f"{_inflected(noun, len(distinct))} {ranges(distinct)}"
 
 
 def dotted(version: tuple[int, ...]) -> str:

@@ -20,16 +20,18 @@ DEEPEST = 32
 MOST_VALUES = 100_000  # once aliases are expanded
 _TOO_DEEP = f"nested more than {DEEPEST} deep, which is the limit"
 
-Trail = tuple[str | int, ...]
+Trail = tuple[str | int, ...]  # the keys and indices that lead from the top of a file to a value
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    known = list(known)
-    close = difflib.get_close_matches(word.lower(), known, 1)
-    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known)}."
+def suggestion(word: str, allowed: Iterable[str]) -> str:
+    """Says what to write in place of a word that is not allowed."""
+    allowed = list(allowed)
+    close = difflib.get_close_matches(word.lower(), allowed, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(allowed)}."
 
 
-def _cause(problem: str, content: bytes) -> str:
+def _with_advice(problem: str, content: bytes) -> str:
+    """Turns the parser's complaint into what to change, for the mistakes that people often make."""
     if "'\\t'" in problem:
         return "indent with spaces, not tabs"
     if content.lstrip().startswith(b"```"):
@@ -42,6 +44,8 @@ def _cause(problem: str, content: bytes) -> str:
 
 
 class Document:
+    """A YAML file. Its `data` holds only dicts, lists, text and None."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Trail, int] = {}
@@ -57,20 +61,25 @@ class Document:
             raise self.error((), _TOO_DEEP) from error
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            problem = _cause(str(error.problem), content)
+            problem = _with_advice(str(error.problem), content)
             raise CudaviewError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}") from error
         except yaml.YAMLError as error:
             raise CudaviewError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
-        self.data: Any = None if root is None else self._plain(root, (), root)
+        self.data: Any = None if root is None else self._convert(root, (), root)
 
     def line(self, trail: Sequence[str | int]) -> int:
-        return next((self._lines[at] for n in range(len(trail), -1, -1) if (at := tuple(trail[:n])) in self._lines), 1)
+        """Gives the line of a value. For one that the file lacks, it is that of the nearest value round it."""
+        trail = tuple(trail)
+        while trail and trail not in self._lines:
+            trail = trail[:-1]
+        return self._lines.get(trail, 1)
 
     def error(self, trail: Sequence[str | int], message: str) -> CudaviewError:
         return CudaviewError(f"{self.path}:{self.line(trail)}: {message}")
 
-    def _plain(self, node: yaml.Node, trail: Trail, marked: yaml.Node) -> Any:
-        self._lines[trail] = marked.start_mark.line + 1
+    def _convert(self, node: yaml.Node, trail: Trail, starts_at: yaml.Node) -> Any:
+        """Makes a plain value of a node. A value in a mapping starts at its key, which may be on an earlier line."""
+        self._lines[trail] = starts_at.start_mark.line + 1
         if len(trail) > DEEPEST:
             raise self.error(trail, _TOO_DEEP)
         if len(self._lines) > MOST_VALUES:
@@ -78,17 +87,21 @@ class Document:
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
             raise self.error(trail, f"YAML takes `{node.tag}` for a tag. Put quotes round a value that starts with `!`")
         if isinstance(node, yaml.SequenceNode):
-            return [self._plain(item, (*trail, n), item) for n, item in enumerate(node.value)]
-        if not isinstance(node, yaml.MappingNode):
-            return None if node.tag.endswith(":null") else node.value
-        merged, own = {}, {}
+            return [self._convert(item, (*trail, index), item) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._convert_mapping(node, trail)
+        return None if node.tag.endswith(":null") else node.value
+
+    def _convert_mapping(self, node: yaml.MappingNode, trail: Trail) -> dict[str, Any]:
+        merged: dict[str, Any] = {}  # what `<<` brings in, which the mapping's own keys override
+        own: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(trail, "a key must be a word. Put quotes round a value that starts with `{` or `[`")
             if key.value in own:
                 raise CudaviewError(f"{self.path}:{key.start_mark.line + 1}: `{key.value}` is given twice")
             if key.value == "<<" and isinstance(value, yaml.MappingNode):
-                merged = self._plain(value, (*trail, "<<"), key)
+                merged = self._convert(value, (*trail, "<<"), key)
             else:
-                own[key.value] = self._plain(value, (*trail, key.value), key)
+                own[key.value] = self._convert(value, (*trail, key.value), key)
         return merged | own

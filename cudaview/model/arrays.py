@@ -5,23 +5,29 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cudaview.errors import CommandError
 
-# Each element type with its NumPy code and the C types that stand for it. NumPy has no bfloat16: it is widened.
+
+class Element(NamedTuple):
+    dtype: str  # NumPy's code, which ends in its size
+    aliases: tuple[str, ...]  # the C types that stand for it, and other names
+
+
 ELEMENTS = {
-    "int8": ("<i1", "char|signed char|int8_t"),
-    "uint8": ("<u1", "unsigned char|uint8_t|bool"),
-    "int16": ("<i2", "short|int16_t"),
-    "uint16": ("<u2", "unsigned short|uint16_t"),
-    "int32": ("<i4", "int|int32_t"),
-    "uint32": ("<u4", "unsigned|unsigned int|uint32_t"),
-    "int64": ("<i8", "long|long long|int64_t"),
-    "uint64": ("<u8", "unsigned long|unsigned long long|uint64_t|size_t"),
-    "half": ("<f2", "__half|c10::Half|float16"),
-    "bfloat16": ("<u2", "__nv_bfloat16|nv_bfloat16|c10::BFloat16"),
-    "float": ("<f4", "float32"),
-    "double": ("<f8", "float64"),
+    "int8": Element("<i1", ("char", "signed char", "int8_t")),
+    "uint8": Element("<u1", ("unsigned char", "uint8_t", "bool")),
+    "int16": Element("<i2", ("short", "int16_t")),
+    "uint16": Element("<u2", ("unsigned short", "uint16_t")),
+    "int32": Element("<i4", ("int", "int32_t")),
+    "uint32": Element("<u4", ("unsigned", "unsigned int", "uint32_t")),
+    "int64": Element("<i8", ("long", "long long", "int64_t")),
+    "uint64": Element("<u8", ("unsigned long", "unsigned long long", "uint64_t", "size_t")),
+    "half": Element("<f2", ("__half", "c10::Half", "float16")),
+    "bfloat16": Element("<u2", ("__nv_bfloat16", "nv_bfloat16", "c10::BFloat16")),  # NumPy has none, so it is widened
+    "float": Element("<f4", ("float32",)),
+    "double": Element("<f8", ("float64",)),
 }
 SPACES = ("global", "shared", "local", "constant", "generic", "host")
 MOST_BYTES = 1 << 30
@@ -29,12 +35,17 @@ EXAMPLE = "tile, out 1024, or a half 64x128"
 
 
 def element_named(name: str) -> str:
-    return next((known for known, (_, others) in ELEMENTS.items() if name in (known, *others.split("|"))), "")
+    """Gives the key of ELEMENTS that a type's name stands for. It is empty if there is none."""
+    return next((key for key, element in ELEMENTS.items() if name == key or name in element.aliases), "")
+
+
+def _ends_an_operand(word: str) -> bool:
+    return bool(re.search(r"[\w)\]]$", word))
 
 
 @dataclass(frozen=True)
 class Array:
-    """Whatever a request leaves empty is taken from the expression's type."""
+    """Some memory to show. Whatever a request leaves empty is taken from the expression's type."""
 
     expression: str
     element: str = ""
@@ -44,16 +55,17 @@ class Array:
 
     @classmethod
     def parse(cls, text: str) -> Array:
-        """An expression, then in any order a type, a count or ROWSxCOLUMNS, and a space."""
+        """Reads an expression, and then in any order a type, a count or ROWSxCOLUMNS, and a space."""
         words, element, space = text.split(), "", ""
         shape: tuple[int, ...] = ()
-        while len(words) > 1 and re.search(r"[\w)\]]$", words[-2]):  # after an operator, a word is an operand
-            if not shape and re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", words[-1]):
-                shape = tuple(map(int, words[-1].split("x")))
-            elif not element and element_named(words[-1]):
-                element = element_named(words[-1])
-            elif not space and words[-1].lstrip("@") in SPACES:
-                space = words[-1].lstrip("@")
+        while len(words) > 1 and _ends_an_operand(words[-2]):  # after an operator, a word belongs to the expression
+            last = words[-1]
+            if not shape and re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", last):
+                shape = tuple(map(int, last.split("x")))
+            elif not element and element_named(last):
+                element = element_named(last)
+            elif not space and last.lstrip("@") in SPACES:
+                space = last.lstrip("@")
             else:
                 break
             words.pop()
@@ -67,15 +79,16 @@ class Array:
 
     @property
     def item_size(self) -> int:
-        return int(ELEMENTS[self.element][0][-1])
+        return int(ELEMENTS[self.element].dtype[-1])
 
     def __str__(self) -> str:
-        return f"{self.expression}: {self.element}[{']['.join(map(str, self.shape))}], {self.space} {self.address:#x}"
+        sizes = "][".join(map(str, self.shape))
+        return f"{self.expression}: {self.element}[{sizes}], {self.space} {self.address:#x}"
 
 
 @dataclass
 class Extremes:
-    """Of the finite values that have been seen so far."""
+    """The lowest and highest finite values of an array so far, and how many were not finite."""
 
     seen: int = 0
     low: float | None = None
@@ -85,4 +98,5 @@ class Extremes:
 
     def __str__(self) -> str:
         bounds = "" if self.low is None else f"min {self.low:.6g}, max {self.high:.6g}, "
-        return f"{bounds}{self.nans:,} NaN" + f", {self.infinities:,} Inf" * bool(self.infinities)
+        infinities = f", {self.infinities:,} Inf" if self.infinities else ""
+        return f"{bounds}{self.nans:,} NaN{infinities}"

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from cudaview.errors import CudaviewError
 from cudaview.recipes import verbs
+from cudaview.recipes.variables import Variables
 from cudaview.recipes.verbs import VERBS, Keys
 from cudaview.yamlfile import Document, Trail, suggestion
 
 K = TypeVar("K", bound=Keys)
-LONGEST_VALUE = 1 << 20  # once its variables are filled in
-_VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
-_LOOP_VARIABLES = {"repeat": ("i",), "warp": ("i", "sm", "warp"), "lane": ("i", "lane"), "hit": ("i", "hit")}
+_LOOP_COUNTERS = {"repeat": ("i",), "warp": ("i", "sm", "warp"), "lane": ("i", "lane"), "hit": ("i", "hit")}
+_BESIDE_A_VERB = verbs.Beside.key_names()
+_FILLED_LATER = ("target", "steps", "on_exception", "vars")  # these hold keys of their own
+
+
+class Template(NamedTuple):
+    """A step as it was written, with its variables still in it."""
+
+    written: Any
+    trail: Trail
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,17 @@ class Step:
     line: int
     title: str
     timeout: float | None
-    body: tuple[Step, ...]
-    source: tuple[Any, Trail] | None  # to be read again in each turn of a loop, if it has variables
+    body: tuple[Step, ...]  # of a loop
+    template: Template | None  # None if it has no variables
 
 
 class Recipe:
+    """A recipe that is known to be valid. `settings` are the values that --set gave to its variables."""
+
     def __init__(self, path: Path, settings: Mapping[str, str] = {}) -> None:
-        self.path, self._document = path, Document(path)
-        data, self._used = self._document.data, set[str]()
+        self.path = path
+        self._document = Document(path)
+        data = self._document.data
         if not isinstance(data, dict):
             raise self._document.error((), "a recipe needs `target:` and `steps:`")
         if data.get("version", "1") != "1":
@@ -43,128 +54,134 @@ class Recipe:
         declared = data.get("vars") or {}
         if not isinstance(declared, dict) or any(isinstance(value, dict) for value in declared.values()):
             raise self._document.error(["vars"], "`vars` takes `name: value` pairs")
-        self._variables: dict[str, Any] = {**declared, **settings}
-        unread = ("target", "steps", "on_exception", "vars")
-        top = self._keys(verbs.Top, "the recipe", data, (), self._variables, unread)
-        self.name, self.timeout, self.step_timeout = top.name or path.stem, top.timeout, top.step_timeout
-        self.target = self._keys(verbs.Target, "`target`", top.target, ("target",), self._variables)
-        self.steps = self._steps(top.steps, ("steps",), self._variables)
-        self.on_exception = self._steps(top.on_exception or [], ("on_exception",), self._variables)
-        for name in settings.keys() - self._used - declared.keys():
-            names = sorted({*declared, *self._used})
-            raise CudaviewError(
-                f"--set {name}: {path} has no such variable. {suggestion(name, names) if names else ''}"
-            )
+        self._variables = Variables(self._document, {**declared, **settings})
+
+        top = self._read_keys(verbs.Top, "the recipe", data, (), self._variables)
+        self.name = top.name or path.stem
+        self.timeout = top.timeout
+        self.step_timeout = top.step_timeout
+        self.target = self._read_keys(verbs.Target, "`target`", top.target, ("target",), self._variables)
+        self.steps = self._read_steps(top.steps, ("steps",), self._variables)
+        self.on_exception = self._read_steps(top.on_exception or [], ("on_exception",), self._variables)
+
+        names = sorted({*declared, *self._variables.used})
+        for name in settings:
+            if name not in names:
+                advice = suggestion(name, names) if names else ""
+                raise CudaviewError(f"--set {name}: {path} has no such variable. {advice}")
 
     def all_steps(self) -> Iterator[Step]:
+        """Goes through every step, with those inside loops."""
         waiting = [*self.steps, *self.on_exception]
-        for step in waiting:
+        while waiting:
+            step = waiting.pop()
             waiting += step.body
             yield step
 
     def in_loop(self, step: Step, counters: Mapping[str, str]) -> Step:
-        return self._step(*step.source, self._variables | dict(counters)) if step.source and counters else step
-
-    def _steps(self, raw: list[Any], trail: Trail, scope: dict[str, Any]) -> tuple[Step, ...]:
-        return tuple(self._step(one, (*trail, n), scope) for n, one in enumerate(raw))
-
-    def _step(self, raw: Any, trail: Trail, scope: dict[str, Any]) -> Step:
-        written = {raw: None} if isinstance(raw, str) else raw
-        if not isinstance(written, dict) or not (named := [key for key in written if key not in ("name", "timeout")]):
-            raise self._document.error(trail, "a step is a verb, such as `run` or `break: file.cu:12`")
-        for key in named:
-            if key.replace("-", "_") not in VERBS and (key == named[0]):
-                word, *rest = re.split(r"[\s:]+", key, maxsplit=1)
-                advice = f"Write `{word}: {rest[0]}`." if word in VERBS and rest else suggestion(word, VERBS)
-                raise self._document.error((*trail, key), f"unknown verb `{key}`. {advice}")
-        key, *others = named
-        verb = key.replace("-", "_")
-        kind = VERBS[verb][0]
-        for other in others:
-            nested = other in kind.__struct_encode_fields__
-            advice = f"Indent it under `{key}`." if nested else "Start each step with `- `."
-            advice = advice if nested or other in VERBS else suggestion(other, ("name", "timeout"))
-            raise self._document.error((*trail, other), f"`{other}` cannot stand beside `{key}`. {advice}")
-
-        value = written[key]
-        if not isinstance(value, dict) and value is not None and not kind.SHORT:
-            wanted = ", ".join(kind.__struct_encode_fields__)
-            raise self._document.error(trail, f"`{key}` takes {f'the keys {wanted}' if wanted else 'no value'}")
-        given = value if isinstance(value, dict) else {} if value is None else {kind.SHORT: value}
-        keys = self._keys(kind, f"`{key}`", given, (*trail, key), scope, ("steps",))
-        rest_of_it = {name: text for name, text in written.items() if name != key}
-        beside = self._keys(verbs.Beside, "a step", rest_of_it, trail, scope)
-        shown = self._filled({name: text for name, text in given.items() if name != "steps"}, trail, scope)
-        title = beside.name or _title(verb, shown, kind.SHORT)
-        step = Step(
-            verb,
-            keys,
-            self._document.line(trail),
-            title,
-            beside.timeout,
-            (),
-            (raw, trail) if "${" in str(raw) else None,
-        )
-        if not isinstance(keys, verbs.Repeat | verbs.ForEach):
+        """Reads a step again, with the counters of this turn of a loop filled in."""
+        if not step.template or not counters:
             return step
-        counters = dict.fromkeys(_LOOP_VARIABLES[getattr(keys, "of", "repeat")], "1")
-        return replace(step, body=self._steps(keys.steps, (*trail, key, "steps"), scope | counters))
+        return self._read_step(step.template.written, step.template.trail, self._variables.in_loop(counters))
 
-    def _keys(
-        self, kind: type[K], what: str, given: dict[str, Any], trail: Trail, scope: dict[str, Any], unread: Trail = ()
-    ) -> K:
-        known, filled = kind.__struct_encode_fields__, {}
+    def _read_steps(self, written: list[Any], trail: Trail, variables: Variables) -> tuple[Step, ...]:
+        return tuple(self._read_step(step, (*trail, index), variables) for index, step in enumerate(written))
+
+    def _read_step(self, written: Any, trail: Trail, variables: Variables) -> Step:
+        mapping = {written: None} if isinstance(written, str) else written
+        key = self._verb_key(mapping, trail)
+        verb = _underscored(key)
+        kind = VERBS[verb].kind
+        given = self._as_keys(kind, key, mapping[key], trail)
+        keys = self._read_keys(kind, f"`{key}`", given, (*trail, key), variables)
+        others = {name: value for name, value in mapping.items() if name != key}
+        beside = self._read_keys(verbs.Beside, "a step", others, trail, variables)
+        shown = variables.fill({name: value for name, value in given.items() if name != "steps"}, trail)
+
+        body: tuple[Step, ...] = ()
+        if isinstance(keys, verbs.Repeat | verbs.ForEach):
+            loop = keys.of if isinstance(keys, verbs.ForEach) else "repeat"
+            first_turn = variables.in_loop(dict.fromkeys(_LOOP_COUNTERS[loop], "1"))  # any number will do to validate
+            body = self._read_steps(keys.steps, (*trail, key, "steps"), first_turn)
+        return Step(
+            verb=verb,
+            keys=keys,
+            line=self._document.line(trail),
+            title=beside.name or _title(verb, shown, kind.SHORT),
+            timeout=beside.timeout,
+            body=body,
+            template=Template(written, trail) if "${" in str(written) else None,
+        )
+
+    def _verb_key(self, step: Any, trail: Trail) -> str:
+        """Finds the one key of a step that is its verb, as it was spelt."""
+        candidates: list[str] = [key for key in step if key not in _BESIDE_A_VERB] if isinstance(step, dict) else []
+        if not candidates:
+            raise self._document.error(trail, "a step is a verb, such as `run` or `break: file.cu:12`")
+        key, *strays = candidates
+        if _underscored(key) not in VERBS:
+            word, *rest = re.split(r"[\s:]+", key, maxsplit=1)
+            advice = f"Write `{word}: {rest[0]}`." if word in VERBS and rest else suggestion(word, VERBS)
+            raise self._document.error((*trail, key), f"unknown verb `{key}`. {advice}")
+        if not strays:
+            return key
+        stray = strays[0]
+        if stray in VERBS[_underscored(key)].kind.key_names():
+            advice = f"Indent it under `{key}`."
+        elif stray in VERBS:
+            advice = "Start each step with `- `."
+        else:
+            advice = suggestion(stray, _BESIDE_A_VERB)
+        raise self._document.error((*trail, stray), f"`{stray}` cannot stand beside `{key}`. {advice}")
+
+    def _as_keys(self, kind: type[Keys], verb: str, value: Any, trail: Trail) -> dict[str, Any]:
+        """Writes out a short form: `break: a.cu:3` stands for `break: {at: a.cu:3}`."""
+        if isinstance(value, dict):
+            return value
+        if value is None:
+            return {}
+        if kind.SHORT:
+            return {kind.SHORT: value}
+        wanted = f"the keys {', '.join(kind.key_names())}" if kind.key_names() else "no value"
+        raise self._document.error(trail, f"`{verb}` takes {wanted}")
+
+    def _read_keys(self, kind: type[K], owner: str, given: dict[str, Any], trail: Trail, variables: Variables) -> K:
+        """Fills in and validates a mapping. `owner` is what a message calls it."""
+        allowed, filled = kind.key_names(), {}
         for key, value in given.items():
-            if (name := key.replace("-", "_")) not in known:
-                advice = suggestion(name, known) if known else "It takes none."
-                raise self._document.error((*trail, key), f"unknown key `{key}` in {what}. {advice}")
+            name = _underscored(key)
+            if name not in allowed:
+                advice = suggestion(name, allowed) if allowed else "It takes none."
+                raise self._document.error((*trail, key), f"unknown key `{key}` in {owner}. {advice}")
             if value is None and name not in ("vars", "on_exception"):
                 raise self._document.error((*trail, key), f"`{key}` needs a value")
-            filled[name] = value if name in unread else self._filled(value, (*trail, key), scope)
+            filled[name] = value if name in _FILLED_LATER else variables.fill(value, (*trail, key))
         try:
             return msgspec.convert(filled, kind, dec_hook=lambda wanted, value: wanted.of(value))
         except msgspec.ValidationError as error:
-            message, _, key = str(error).partition(" - at `$.")
-            key = re.split(r"\W", key)[0]
-            message = re.sub(r"^Object missing required field", "needs", message)
-            message = re.sub(r"^Expected `array.*", "takes a list, with each item after `- `", message)
-            message = re.sub(r"^Expected `object.*", "takes `key: value` pairs", message)
-            subject = "" if message.startswith("`") else f"`{key}` " if key and key != kind.SHORT else f"{what} "
-            raise self._document.error((*trail, key), subject + message) from error
+            raise self._reworded(error, kind, owner, trail) from error
 
-    def _filled(self, value: Any, trail: Trail, scope: dict[str, Any]) -> Any:
-        room = LONGEST_VALUE
-
-        def looked_up(name: str) -> Any:
-            self._used.add(name)
-            if name not in scope:
-                advice = suggestion(name, scope) if scope else "Declare it under `vars`."
-                raise self._document.error(trail, f"unknown variable `{name}`. {advice}")
-            if scope[name] is None:
-                raise self._document.error(trail, f"`{name}` has no value. Give it one: --set {name}=VALUE")
-            return scope[name]
-
-        def text(match: re.Match[str]) -> str:
-            nonlocal room
-            piece = match[0][1:] if match[1] else looked_up(match[2])
-            if not isinstance(piece, str):
-                raise self._document.error(trail, f"`{match[2]}` is a list, so it must be the whole value")
-            if (room := room - len(piece)) < 0:
-                raise self._document.error(trail, f"this grows past {LONGEST_VALUE:,} characters, which is the limit")
-            return piece
-
-        if isinstance(value, dict):
-            return {key: self._filled(part, (*trail, key), scope) for key, part in value.items()}
-        if isinstance(value, list):
-            return [self._filled(part, (*trail, n), scope) for n, part in enumerate(value)]
-        if value is None or "${" not in value:
-            return value
-        whole = _VARIABLE.fullmatch(value)
-        return looked_up(whole[2]) if whole and not whole[1] else _VARIABLE.sub(text, value)
+    def _reworded(self, error: msgspec.ValidationError, kind: type[Keys], owner: str, trail: Trail) -> CudaviewError:
+        """Puts msgspec's complaint in the terms of a YAML file, at the line of the key that it is about."""
+        message, _, path = str(error).partition(" - at `$.")
+        key = re.split(r"\W", path)[0]
+        message = re.sub(r"^Object missing required field", "needs", message)
+        message = re.sub(r"^Expected `array.*", "takes a list, with each item after `- `", message)
+        message = re.sub(r"^Expected `object.*", "takes `key: value` pairs", message)
+        if not message.startswith("`"):  # then it has no subject yet
+            subject = f"`{key}`" if key and key != kind.SHORT else owner
+            message = f"{subject} {message}"
+        return self._document.error((*trail, key), message)
 
 
-def _title(verb: str, keys: dict[str, Any], short: str) -> str:
-    def text(value: object) -> str:
-        return ", ".join(map(str, value)) if isinstance(value, list) else str(value).partition("\n")[0]
+def _underscored(key: str) -> str:
+    return key.replace("-", "_")
 
-    return " ".join([verb, *(text(value) if key == short else f"{key} {text(value)}" for key, value in keys.items())])
+
+def _title(verb: str, keys: dict[str, Any], short_key: str) -> str:
+    words = [verb]
+    for key, value in keys.items():
+        if key != short_key:
+            words.append(key)
+        words.append(", ".join(map(str, value)) if isinstance(value, list) else str(value).partition("\n")[0])
+    return " ".join(words)

@@ -10,15 +10,17 @@ from cudaview.recipes.expectations import Check
 from cudaview.report.keys import Keys, known
 from cudaview.text import printable
 
+_LABELS = {"passed": "ok", "failed": "FAILED", "error": "ERROR"}
+
 
 @dataclass
 class Result:
-    """Of one step, once."""
+    """What came of running one step once."""
 
     verb: str
     title: str
     line: int
-    depth: int = 0
+    depth: int = 0  # of the loops round it
     log: list[str] = field(default_factory=list)
     value: Any = None  # for scripts: what the log says in words
     checks: list[Check] = field(default_factory=list)
@@ -27,51 +29,74 @@ class Result:
 
     @property
     def status(self) -> str:
-        return "error" if self.error else "passed" if all(check.passed for check in self.checks) else "failed"
+        if self.error:
+            return "error"
+        return "failed" if self.failures else "passed"
 
     @property
     def failures(self) -> list[str]:
-        return [f"{one.what}: wanted {one.wanted}, got {one.actual}" for one in self.checks if not one.passed]
+        return [f"{check.what}: wanted {check.wanted}, got {check.actual}" for check in self.checks if not check.passed]
 
     def lines(self, file: str) -> Iterator[str]:
-        word, indent = {"passed": "ok", "failed": "FAILED", "error": "ERROR"}[self.status], "  " * self.depth
-        where = f"  ({file}:{self.line})" * (self.status != "passed")
-        yield printable(f"{word:<6} {indent}{self.title}{where}")
-        for text in (*self.log, *self.failures, *filter(None, [self.error])):
-            yield from (printable(f"       {indent}  {line}") for line in text.split("\n"))
+        """Writes the step for a terminal. One that did not pass says where it is in `file`."""
+        indent = "  " * self.depth
+        where = "" if self.status == "passed" else f"  ({file}:{self.line})"
+        yield printable(f"{_LABELS[self.status]:<6} {indent}{self.title}{where}")
+        details = [*self.log, *self.failures]
+        if self.error:
+            details.append(self.error)
+        for detail in details:
+            yield from (printable(f"       {indent}  {line}") for line in detail.split("\n"))
 
     def keys(self) -> Keys:
-        checks = [check._asdict() for check in self.checks]
-        same = {name: getattr(self, name) for name in ("verb", "title", "line", "status", "log", "value", "error")}
-        return known(**same, checks=checks, seconds=round(self.seconds, 4))
+        """Gives the step's keys in the JSON report."""
+        return known(
+            verb=self.verb,
+            title=self.title,
+            line=self.line,
+            status=self.status,
+            log=self.log,
+            value=self.value,
+            error=self.error,
+            checks=[check._asdict() for check in self.checks],
+            seconds=round(self.seconds, 4),
+        )
 
 
 def junit(name: str, file: str, results: Sequence[Result], output: Sequence[str]) -> bytes:
-    from xml.etree import ElementTree
+    """Writes a recipe as a JUnit suite, with a case for each step."""
+    from xml.etree.ElementTree import Element, SubElement, tostring
 
-    def text(lines: Sequence[str]) -> str:
-        """XML cannot hold control characters, or these two."""
-        safe = (printable(line) for part in lines for line in part.split("\n"))
-        return "\n".join(safe).translate({0xFFFE: "?", 0xFFFF: "?"})
-
-    counts = {
-        key: str(sum(one.status == status for one in results))
-        for key, status in (("failures", "failed"), ("errors", "error"))
-    }
-    root = ElementTree.Element("testsuites")
-    about = {"name": text([name]), "tests": str(len(results)), "time": f"{sum(one.seconds for one in results):.3f}"}
-    suite = ElementTree.SubElement(root, "testsuite", about | counts)
+    statuses = [result.status for result in results]
+    root = Element("testsuites")
+    suite = SubElement(
+        root,
+        "testsuite",
+        name=_xml_text(name),
+        tests=str(len(results)),
+        time=f"{sum(result.seconds for result in results):.3f}",
+        failures=str(statuses.count("failed")),
+        errors=str(statuses.count("error")),
+    )
     for number, result in enumerate(results, 1):
-        about = {
-            "name": text([f"{number}. {result.title}"]),
-            "classname": text([name]),
-            "time": f"{result.seconds:.3f}",
-        }
-        case = ElementTree.SubElement(suite, "testcase", about, file=text([file]), line=str(result.line))
+        case = SubElement(
+            suite,
+            "testcase",
+            name=_xml_text(f"{number}. {result.title}"),
+            classname=_xml_text(name),
+            time=f"{result.seconds:.3f}",
+            file=_xml_text(file),
+            line=str(result.line),
+        )
         if result.status != "passed":
-            message = text([result.error] if result.error else result.failures)
-            ElementTree.SubElement(case, "error" if result.error else "failure", message=message).text = message
+            message = _xml_text(result.error or "\n".join(result.failures))
+            SubElement(case, "error" if result.error else "failure", message=message).text = message
         if result.log:
-            ElementTree.SubElement(case, "system-out").text = text(result.log)
-    ElementTree.SubElement(suite, "system-out").text = text(output)
-    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+            SubElement(case, "system-out").text = _xml_text("\n".join(result.log))
+    SubElement(suite, "system-out").text = _xml_text("\n".join(output))
+    return bytes(tostring(root, "utf-8", xml_declaration=True))
+
+
+def _xml_text(text: str) -> str:
+    """Takes out what XML cannot hold: control characters, U+FFFE and U+FFFF."""
+    return "\n".join(map(printable, text.split("\n"))).translate({0xFFFE: "?", 0xFFFF: "?"})

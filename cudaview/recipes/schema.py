@@ -11,34 +11,47 @@ from cudaview.recipes import verbs
 from cudaview.recipes.verbs import VERBS, Keys
 
 _STEPS = {"type": "array", "items": {"$ref": "#/$defs/step"}}
+_NULL = {"type": "null"}
+_NEED_SOME_KEY = ("focus", "expect")  # though no one key is required
 
-
-def _of(kind: type[Keys]) -> dict[str, Any]:
-    _, components = msgspec.json.schema_components([kind], schema_hook=lambda value: dict(vars(value)["SCHEMA"]))
-    schema: dict[str, Any] = components[kind.__name__]
-    for name, field in schema["properties"].items():
-        nullable = field.get("anyOf", [{}])[-1] == {"type": "null"}
-        schema["properties"][name] = (
-            _STEPS if name in ("steps", "on_exception") else field["anyOf"][0] if nullable else field
-        )
-    return {key: value for key, value in schema.items() if key not in ("title", "description")}
+Schema = dict[str, Any]
 
 
 def render() -> str:
-    forms, bare = {}, []
-    for verb, (kind, description) in VERBS.items():
-        keys = _of(kind)
-        short = [keys["properties"][kind.SHORT]] if kind.SHORT else []
-        optional = not keys["required"] and verb not in ("focus", "expect")
-        forms[verb] = {"description": description, "anyOf": [keys, *short, *[{"type": "null"}] * optional]}
-        bare += [verb] * optional
+    recipe = _of_keys(verbs.Top)
+    recipe["properties"] |= {"target": _of_keys(verbs.Target), "version": {"const": 1}}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A cudaview recipe"}
+    return json.dumps(head | recipe | {"$defs": {"step": _of_step()}}, indent=1)
+
+
+def _of_step() -> Schema:
+    """Describes a step: either a verb alone, or a mapping with exactly one verb in it."""
+    of_verbs, may_stand_alone = {}, []
+    for name, verb in VERBS.items():
+        keys = _of_keys(verb.kind)
+        forms = [keys]
+        if verb.kind.SHORT:
+            forms.append(keys["properties"][verb.kind.SHORT])
+        if not keys["required"] and name not in _NEED_SOME_KEY:
+            forms.append(_NULL)
+            may_stand_alone.append(name)
+        of_verbs[name] = {"description": verb.description, "anyOf": forms}
     mapping = {
         "type": "object",
-        "properties": forms | _of(verbs.Beside)["properties"],
+        "properties": of_verbs | _of_keys(verbs.Beside)["properties"],
         "additionalProperties": False,
-        "oneOf": [{"required": [verb]} for verb in VERBS],
+        "oneOf": [{"required": [name]} for name in VERBS],
     }
-    top = _of(verbs.Top)
-    top["properties"] |= {"target": _of(verbs.Target), "version": {"const": 1}}
-    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A cudaview recipe"}
-    return json.dumps(head | top | {"$defs": {"step": {"anyOf": [{"enum": bare}, mapping]}}}, indent=1)
+    return {"anyOf": [{"enum": may_stand_alone}, mapping]}
+
+
+def _of_keys(kind: type[Keys]) -> Schema:
+    _, components = msgspec.json.schema_components([kind], schema_hook=lambda value: dict(vars(value)["SCHEMA"]))
+    schema = components[kind.__name__]
+    properties = schema["properties"]
+    for name, field in properties.items():
+        if name in ("steps", "on_exception"):
+            properties[name] = _STEPS
+        elif _NULL in field.get("anyOf", []):  # an optional key may be left out, but not left empty
+            properties[name] = field["anyOf"][0]
+    return {key: value for key, value in schema.items() if key not in ("title", "description")}

@@ -1,4 +1,7 @@
-"""The kinds of value in a recipe. Each is made from the text that its author typed, not from YAML's guess at it."""
+"""The kinds of value in a recipe. Each is made from the text that its author typed, not from YAML's guess at it.
+
+Each has `of`, which makes one or raises ValueError with the end of a sentence, and `SCHEMA`, its JSON Schema.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import Any, ClassVar
 from cudaview.model.gpu import Dim3
 
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+_SECONDS_IN = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
@@ -19,8 +23,16 @@ def _scalar(value: object) -> str:
     )
 
 
+def _matching(pattern: str, value: object, wanted: str) -> re.Match[str]:
+    text = _scalar(value)
+    match = re.fullmatch(pattern, text)
+    if not match:
+        raise ValueError(f"takes {wanted}, not `{text}`")
+    return match
+
+
 def integer(text: str) -> int:
-    """In decimal, whatever zeros lead it, or with 0x or 0b."""
+    """Reads a number in decimal, whatever zeros lead it, or with 0x or 0b."""
     return int(text, 0 if re.match(r"[-+]?0[a-zA-Z]", text) else 10)
 
 
@@ -29,7 +41,8 @@ class Text(str):
 
     @classmethod
     def of(cls, value: object) -> Text:
-        if "\0" in (text := _scalar(value)):
+        text = _scalar(value)
+        if "\0" in text:
             raise ValueError("cannot hold a NUL character")
         return cls(text)
 
@@ -47,9 +60,8 @@ class Whole(int):
 
     @classmethod
     def of(cls, value: object) -> Whole:
-        if not re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,20}(_\d{3})*", text := _scalar(value)):
-            raise ValueError(f"takes a whole number, not `{text}`")
-        return cls(integer(text))
+        digits = _matching(r"0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,20}(_\d{3})*", value, "a whole number")
+        return cls(integer(digits[0]))
 
 
 class Amount(float):
@@ -57,9 +69,7 @@ class Amount(float):
 
     @classmethod
     def of(cls, value: object) -> Amount:
-        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text := _scalar(value)):
-            raise ValueError(f"takes a number such as 0.5 or 1e-3, not `{text}`")
-        return cls(text)
+        return cls(_matching(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value, "a number such as 0.5 or 1e-3")[0])
 
 
 class Seconds(float):
@@ -67,9 +77,9 @@ class Seconds(float):
 
     @classmethod
     def of(cls, value: object) -> Seconds:
-        if not (match := re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e-?\d)?) ?(ms|s|m|min|h|)", text := _scalar(value))):
-            raise ValueError(f"takes a time such as 30, 500ms, 90s or 2m, not `{text}`")
-        return cls(float(match[1]) * {"ms": 0.001, "m": 60, "min": 60, "h": 3600}.get(match[2], 1))
+        pattern = r"(?P<number>(\d+\.?\d*|\.\d+)(e-?\d)?) ?(?P<unit>ms|s|m|min|h|)"
+        time = _matching(pattern, value, "a time such as 30, 500ms, 90s or 2m")
+        return cls(float(time["number"]) * _SECONDS_IN[time["unit"]])
 
 
 class Flag(int):
@@ -77,7 +87,8 @@ class Flag(int):
 
     @classmethod
     def of(cls, value: object) -> Flag:
-        if (text := _scalar(value).lower()) not in (*YES, *NO, "0", "1"):
+        text = _scalar(value).lower()
+        if text not in (*YES, *NO, "0", "1"):
             raise ValueError(f"takes true or false, not `{value}`")
         return cls(text in (*YES, "1"))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -15,15 +15,23 @@ from cudaview.yamlfile import suggestion
 
 
 class Keys(Struct, forbid_unknown_fields=True, kw_only=True):
+    """A mapping in a recipe. Each field is a key, and `__post_init__` checks the keys against each other."""
+
     SHORT: ClassVar[str] = ""  # the key that a bare value stands for
 
+    @classmethod
+    def key_names(cls) -> tuple[str, ...]:
+        """Lists the keys as a recipe spells them, which for `if` is not the field's name."""
+        return cls.__struct_encode_fields__
+
     def given(self, *names: str) -> list[str]:
+        """Lists the fields that have a value, among those named or else among all."""
         return [name for name in names or self.__struct_fields__ if getattr(self, name) is not None]
 
 
-def _one_of(key: str, value: str | None, known: list[str]) -> None:
-    if value is not None and value not in known:
-        raise ValueError(f"`{value}` is no {key}. {suggestion(value, known)}")
+def _require_one_of(noun: str, value: str | None, allowed: list[str]) -> None:
+    if value is not None and value not in allowed:
+        raise ValueError(f"`{value}` is no {noun}. {suggestion(value, allowed)}")
 
 
 class Target(Keys):
@@ -41,15 +49,19 @@ class Target(Keys):
 
     def __post_init__(self) -> None:
         kinds = self.given("program", "core", "attach", "demo")
-        if len(kinds) != 1 and not (kinds == ["program", "core"] and self.host_core):
+        is_host_cores_program = kinds == ["program", "core"] and self.host_core
+        if len(kinds) != 1 and not is_host_cores_program:
             raise ValueError("needs one of program, core, attach and demo")
-        if (for_launch := self.given("args", "env", "cwd")) and self.given("core", "attach"):
+        for_launch = self.given("args", "env", "cwd")
+        if for_launch and self.given("core", "attach"):
             raise ValueError(f"takes `{for_launch[0]}` only with a program to launch")
         if any(not re.fullmatch(r"[A-Za-z_]\w*", name) or "\n" in text for name, text in (self.env or {}).items()):
             raise ValueError("takes in `env` only names of letters, digits and _, with values of one line")
 
 
 class Top(Keys):
+    """The keys of the recipe itself."""
+
     target: dict[str, Any]
     steps: list[Any]
     version: Literal["1"] = "1"
@@ -114,9 +126,10 @@ class Focus(Keys):
     frame: Whole | None = None
 
     def __post_init__(self) -> None:
-        _one_of("focus", self.on, ["host", "device", "fault"])
+        _require_one_of("focus", self.on, ["host", "device", "fault"])
         ways = (("on",), ("host_thread",), ("kernel", "block", "thread"), ("device", "sm", "warp", "lane"))
-        if sum(bool(self.given(*way)) for way in ways) > 1 or not self.given():
+        ways_used = [way for way in ways if self.given(*way)]
+        if len(ways_used) > 1 or not self.given():
             raise ValueError("takes block and thread, or sm, warp and lane, or host_thread, or a frame")
 
 
@@ -139,8 +152,9 @@ class Memory(Keys):
     save: Text | None = None
 
     def __post_init__(self) -> None:
-        _one_of("type", self.type and (element_named(self.type) or self.type), list(ELEMENTS))
-        _one_of("space", self.space, list(SPACES))
+        if self.type is not None:
+            _require_one_of("type", element_named(self.type) or self.type, list(ELEMENTS))
+        _require_one_of("space", self.space, list(SPACES))
         if self.shape and (len(self.shape) > 2 or not all(self.shape)):
             raise ValueError("takes as `shape` a count, or [rows, columns]")
 
@@ -162,7 +176,7 @@ class ForEach(Keys):
     limit: Whole | None = None
 
     def __post_init__(self) -> None:
-        _one_of("thing to go through", self.of, ["warp", "lane", "hit"])
+        _require_one_of("thing to go through", self.of, ["warp", "lane", "hit"])
 
 
 class Expect(Keys):
@@ -183,41 +197,48 @@ class Expect(Keys):
     def __post_init__(self) -> None:
         if not self.given():
             raise ValueError("needs something to check")
-        if (self.expr is None) != (self.equals is None) or (self.tolerance is not None and self.expr is None):
+        comparison = self.given("expr", "equals", "tolerance")
+        if comparison and (self.expr is None or self.equals is None):
             raise ValueError("takes `expr` and `equals` together, and `tolerance` only with them")
         if self.line is not None and not re.fullmatch(r"(.+:)?\d+", self.line):
             raise ValueError(f"takes as `line` a number or FILE:LINE, not `{self.line}`")
-        _one_of("reason to stop", self.stop, [reason.value for reason in Reason])
-        _one_of("exception", self.exception and slug(self.exception), ["none", *(kind.id for kind in KINDS)])
+        _require_one_of("reason to stop", self.stop, [reason.value for reason in Reason])
+        if self.exception is not None:
+            _require_one_of("exception", slug(self.exception), ["none", *(kind.id for kind in KINDS)])
 
 
-VERBS: dict[str, tuple[type[Keys], str]] = {
-    "run": (Bare, "Start the program, and wait until it stops."),
-    "continue": (Times, "Go on to the next stop."),
-    "next": (Times, "Step over a line."),
-    "step": (Times, "Step into a call."),
-    "stepi": (Times, "Step one instruction."),
-    "finish": (Bare, "Run to the end of the function."),
-    "until": (At, "Run to a place."),
-    "interrupt": (Interrupt, "Run or continue, and interrupt after a time unless it stops sooner."),
-    "break": (Break, "Set a breakpoint."),
-    "break_on_launch": (Switch, "Stop at every kernel launch."),
-    "trace": (Trace, "Set a tracepoint: each hit logs its expressions, and the program goes on."),
-    "delete": (At, "Delete the breakpoints and tracepoints at a place, or `all`."),
-    "focus": (Focus, "Choose a thread and a frame. `on` is host, device or fault."),
-    "backtrace": (Bare, "Log the stack."),
-    "print": (Expressions, "Log values."),
-    "lanes": (Expressions, "Log values in every lane of the warp in focus."),
-    "watch": (Expressions, "Log values at every later stop."),
-    "memory": (Memory, "Log memory as an array, or save it as .npy."),
-    "verdict": (Bare, "Count the threads by place, and look for a divergent barrier, a wrong mask or a spin."),
-    "trace_warp": (Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
-    "dump": (Dump, "Save a GPU dump, with global memory if `memory` is true."),
-    "input": (Line, "Type a line to the program."),
-    "echo": (Line, "Log some text."),
-    "gdb": (Line, "Run a cuda-gdb command, and log what it prints."),
-    "expect": (Expect, "Check something. A failure is reported, and the recipe goes on."),
-    "repeat": (Repeat, "Run steps several times. `${i}` counts from 0."),
-    "for_each": (ForEach, "Run steps in each `warp` of the GPU, `lane` of this warp, or `hit` of a breakpoint."),
-    "interactive": (Bare, "Hand the session to the screen. The recipe goes on when you quit that."),
+class Verb(NamedTuple):
+    kind: type[Keys]  # the class of its keys
+    description: str
+
+
+VERBS = {
+    "run": Verb(Bare, "Start the program, and wait until it stops."),
+    "continue": Verb(Times, "Go on to the next stop."),
+    "next": Verb(Times, "Step over a line."),
+    "step": Verb(Times, "Step into a call."),
+    "stepi": Verb(Times, "Step one instruction."),
+    "finish": Verb(Bare, "Run to the end of the function."),
+    "until": Verb(At, "Run to a place."),
+    "interrupt": Verb(Interrupt, "Run or continue, and interrupt after a time unless it stops sooner."),
+    "break": Verb(Break, "Set a breakpoint."),
+    "break_on_launch": Verb(Switch, "Stop at every kernel launch."),
+    "trace": Verb(Trace, "Set a tracepoint: each hit logs its expressions, and the program goes on."),
+    "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
+    "focus": Verb(Focus, "Choose a thread and a frame. `on` is host, device or fault."),
+    "backtrace": Verb(Bare, "Log the stack."),
+    "print": Verb(Expressions, "Log values."),
+    "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
+    "watch": Verb(Expressions, "Log values at every later stop."),
+    "memory": Verb(Memory, "Log memory as an array, or save it as .npy."),
+    "verdict": Verb(Bare, "Count the threads by place, and look for a divergent barrier, a wrong mask or a spin."),
+    "trace_warp": Verb(Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
+    "dump": Verb(Dump, "Save a GPU dump, with global memory if `memory` is true."),
+    "input": Verb(Line, "Type a line to the program."),
+    "echo": Verb(Line, "Log some text."),
+    "gdb": Verb(Line, "Run a cuda-gdb command, and log what it prints."),
+    "expect": Verb(Expect, "Check something. A failure is reported, and the recipe goes on."),
+    "repeat": Verb(Repeat, "Run steps several times. `${i}` counts from 0."),
+    "for_each": Verb(ForEach, "Run steps in each `warp` of the GPU, `lane` of this warp, or `hit` of a breakpoint."),
+    "interactive": Verb(Bare, "Hand the session to the screen. The recipe goes on when you quit that."),
 }
