@@ -11,6 +11,7 @@ import pyte
 
 CTRL_C, CTRL_Q, ENTER, ESCAPE, TAB = "\x03", "\x11", "\r", "\x1b", "\t"
 UP, DOWN, RIGHT, LEFT, DELETE = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[3~"
+PAGE_DOWN = "\x1b[6~"
 PATIENCE = int(os.environ.get("CUDAVIEW_TEST_PATIENCE", 60))  # seconds after which a test has hung
 
 
