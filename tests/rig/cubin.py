@@ -30,6 +30,7 @@ class Cubin:
     def __init__(self, plain: bytes, base: int = CODE_BASE) -> None:
         self.plain = plain
         self.functions: dict[str, int] = {}
+        self.variables_base = base + (1 << 23)
         self.variables: dict[int, bytes] = {}  # the contents of each section of variables, by its address
         self.externals: dict[str, int] = {}  # the driver's own functions, such as __assertfail
         self.symbols: dict[str, int] = {}
@@ -42,14 +43,14 @@ class Cubin:
 
     def _relocate(self, base: int) -> bytes:
         image, elf = bytearray(self.plain), ELFFile(io.BytesIO(self.plain))
-        address, data_base, driver_base = {}, base + (1 << 23), base - (1 << 20)
+        address, driver_base = {}, base - (1 << 20)
         for i, section in enumerate(elf.iter_sections()):
             if section.name.startswith(".text."):
                 address[i] = self.functions[section.name[6:]] = base
                 struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, base)
                 base += (section["sh_size"] + 0xFF) & ~0xFF
             elif section.name in VARIABLES and section["sh_size"]:
-                address[i] = data_base + (VARIABLES.index(section.name) << 21)
+                address[i] = self.variables_base + (VARIABLES.index(section.name) << 21)
                 self.variables[address[i]] = section.data()
         table, values = elf.get_section_by_name(".symtab"), []
         for i, symbol in enumerate(table.iter_symbols()):

@@ -21,7 +21,6 @@ from cudaview.binary.semantics.effects import (
     word,
 )
 from cudaview.binary.semantics.expressions import (
-    FALSE,
     TRUE,
     Expression,
     Number,
@@ -117,8 +116,8 @@ def logic(instruction: Instruction) -> list[Assignment]:
     value = _formula(immediate(table), [word(first), word(second), word(third)])
     assignments = assign(result, value)
     for predicate in any_set:
-        require(truth(other) == FALSE)
-        assignments += assign(predicate, compare(Operator.NOT_EQUAL, value, Number(0)))
+        is_set = compare(Operator.NOT_EQUAL, value, Number(0))
+        assignments += assign(predicate, bitwise(Operator.OR, is_set, truth(other)))
     return assignments
 
 

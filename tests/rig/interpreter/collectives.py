@@ -9,12 +9,13 @@ import numpy as np
 
 from cudaview.binary.operands import Instruction, Predicate
 from cudaview.binary.semantics.effects import double_word, names, truth, word
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.semantics.evaluation import as_floats, in_every_lane
 from cudaview.binary.semantics.expressions import signed
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import (
     WORD,
+    Reader,
     Step,
     Unsupported,
     Warp,
@@ -56,6 +57,8 @@ def match(instruction: Instruction, cubin: Cubin) -> Step:
 def reduction(instruction: Instruction, cubin: Cubin) -> Step:
     result, source = instruction.operands
     value, modifiers = reader(word(source), cubin), instruction.modifiers
+    if "F32" in modifiers:
+        return _float_reduction(instruction, value)
     rules = {"SUM": operator.add, "MIN": min, "MAX": max, "OR": operator.or_, "XOR": operator.xor}
     rule = next((rules[modifier] for modifier in modifiers if modifier in rules), operator.and_)
 
@@ -63,6 +66,18 @@ def reduction(instruction: Instruction, cubin: Cubin) -> Step:
         values = value(warp)[as_flags(lanes)].tolist()
         total = reduce(rule, map(signed, values) if "S32" in modifiers else values)
         warp.write(result.name, in_every_lane(total & WORD), lanes)
+
+    return step
+
+
+def _float_reduction(instruction: Instruction, value: Reader) -> Step:
+    if instruction.modifiers not in (("MIN", "F32"), ("MAX", "F32")):
+        raise Unsupported
+    rule = np.fmin if "MIN" in instruction.modifiers else np.fmax
+
+    def step(warp: Warp, lanes: int) -> None:
+        total = rule.reduce(as_floats(value(warp))[as_flags(lanes)])
+        warp.write(instruction.operands[0].name, in_every_lane(int(total.view(np.uint32))), lanes)
 
     return step
 

@@ -24,21 +24,22 @@ STACK_TOP, RESERVED_SHARED, BANK_SIZE = 0xFFFDC0, 1024, 1 << 16
 class BankLayout:
     """Where nvcc's code looks in constant bank 0."""
 
-    shape: int  # the block's three sizes, and then the grid's
-    local_window: int
-    stack: int
-    dynamic_shared: int
-    cluster_shape: int
-    clusters: int
-    cluster_size: int
     parameters: int
+    user_constants: int  # the generic address of the __constant__ variables
+    block_shape: int = 0x0
+    grid_shape: int = 0xC
+    local_window: int = 0x20
+    stack: int = 0x28
+    dynamic_shared: int = 0x2C
+    cluster_shape: int = 0x144
+    clusters: int = 0x15C
+    cluster_size: int = 0x188
 
 
-_BEFORE_BLACKWELL = (0x0, 0x20, 0x28, 0x2C, 0x144, 0x15C, 0x188)
 LAYOUTS = {
-    8: BankLayout(*_BEFORE_BLACKWELL, parameters=0x160),
-    9: BankLayout(*_BEFORE_BLACKWELL, parameters=0x210),
-    10: BankLayout(0x360, 0x2F8, 0x37C, 0x2AC, 0x2A0, 0x2C0, 0x2CC, parameters=0x380),
+    8: BankLayout(0x160, 0x50),
+    9: BankLayout(0x210, 0xD0),
+    10: BankLayout(0x380, 0x120, 0x360, 0x370, 0x2F8, 0x37C, 0x2AC, 0x2A0, 0x2C0, 0x2CC),
 }
 _LANE_BIT = np.uint64(1) << LANE_NUMBERS
 _EVERY_WARP = {
@@ -79,7 +80,9 @@ class Launch:
 
     def _first_bank(self, dynamic_shared: int) -> bytearray:
         layout, bank = LAYOUTS[self.cubin.major], bytearray(BANK_SIZE)
-        struct.pack_into("<6I", bank, layout.shape, *self.block, *self.grid)
+        struct.pack_into("<3I", bank, layout.block_shape, *self.block)
+        struct.pack_into("<3I", bank, layout.grid_shape, *self.grid)
+        struct.pack_into("<Q", bank, layout.user_constants, self.cubin.variables_base)
         struct.pack_into("<Q", bank, layout.local_window, LOCAL_WINDOW)
         struct.pack_into("<I", bank, layout.stack, STACK_TOP)
         struct.pack_into("<I", bank, layout.dynamic_shared, dynamic_shared)

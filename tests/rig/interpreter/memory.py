@@ -178,6 +178,31 @@ def store(instruction: Instruction, cubin: Cubin) -> Step:
     return lambda warp, lanes: scatter(locate(warp, access, place(warp), lanes), rows(warp), access.size)
 
 
+def move_matrices(instruction: Instruction, cubin: Cubin) -> Step:
+    """LDSM and STSM. Eight lanes give the rows of each 8x8 matrix of halves, and every lane holds two of its halves."""
+    loads, shape = instruction.opcode == "LDSM", instruction.modifiers[1]
+    if instruction.modifiers[0] != "16" or shape not in ("M88", "MT88"):
+        raise Unsupported
+    register, operand = instruction.operands if loads else reversed(instruction.operands)
+    held = register.span(int(instruction.modifiers[2]) if len(instruction.modifiers) > 2 else 1)
+    access = Access("shared", address(operand, "shared"), 16, reads=loads, writes=not loads)
+    place, row_lanes = reader(access.address, cubin), (1 << 8 * len(held)) - 1
+    axes = (0, 2, 1) if shape == "MT88" else (0, 1, 2)
+
+    def step(warp: Warp, lanes: int) -> None:
+        pieces = locate(warp, access, place(warp), lanes & row_lanes)
+        if loads:
+            matrices = gather(pieces, 16).view(np.uint16).reshape(4, 8, 8).transpose(axes).copy()
+            for name, words in zip(held, matrices.view(np.uint32).reshape(4, 32), strict=False):
+                warp.write(name, words.astype(np.uint64), lanes)
+        else:
+            words = np.array([warp.values[name] for name in held] * (4 // len(held)), np.uint32)
+            matrices = words.view(np.uint16).reshape(4, 8, 8).transpose(axes).copy()
+            scatter(pieces, matrices.view(np.uint8).reshape(32, 16), 16)
+
+    return step
+
+
 def asynchronous_copy(instruction: Instruction, cubin: Cubin) -> Step:
     source, destination = _effects(instruction).accesses
     from_place, to_place = reader(source.address, cubin), reader(destination.address, cubin)
@@ -267,6 +292,7 @@ COMPILERS = {
     **dict.fromkeys(("LD", "LDG", "LDS", "LDL"), load),
     **dict.fromkeys(("ST", "STG", "STS", "STL"), store),
     **dict.fromkeys(("ATOM", "ATOMG", "ATOMS", "RED", "REDG"), atomic),
+    **dict.fromkeys(("LDSM", "STSM"), move_matrices),
     "LDGSTS": asynchronous_copy,
     "QSPC": query_space,
 }
