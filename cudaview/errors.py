@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # --help must not wait for the model
     from cudaview.model.claims import Advice
 
+BAD_INPUT = 2  # the exit status for any of them
+
 
 class CudaviewError(Exception):
     """A problem that the user can act on. The message says what failed, and on what."""
@@ -18,6 +20,10 @@ class CudaviewError(Exception):
 
 class CommandError(CudaviewError):
     """One command was refused. The session goes on."""
+
+
+class FileShrank(CommandError):
+    """A file on another machine was cut, or removed, while it was being read."""
 
 
 class DebuggerGone(CommandError):

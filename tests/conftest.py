@@ -11,6 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from cudaview.binary.code import Code
+from cudaview.binary.cubin import Cubin
+from cudaview.binary.elf import Elf
+from cudaview.binary.source import InMemory, mapped
+from cudaview.dump.gpu import GpuDump
+from cudaview.dump.sections import Sections
+from cudaview.dump.state import DumpState
 from cudaview.machine.debugger import Debugger, installed
 from cudaview.machine.link import Link
 from cudaview.machine.local import LocalMachine
@@ -111,24 +118,36 @@ def dump(name):
     return str(path), json.loads(path.with_suffix(".json").read_text())
 
 
+def code_of(cubin):
+    """The product's view of one of the rig's cubins."""
+    return Code([[Cubin(InMemory(cubin.relocated))]])
+
+
+def state_of(path):
+    """The GpuState of a dump on this machine."""
+    return DumpState(GpuDump(Sections(Elf(mapped(str(path))))))
+
+
 @pytest.fixture
 async def open_session():
     """Opens sessions that fetch every view but the instructions, and closes them afterwards."""
     opened = []
 
-    async def open_one(debugger, target, machine=None, kind=Session, **options):
-        debugger = Debugger((debugger,)) if isinstance(debugger, str) else debugger
-        session = kind(machine or LocalMachine(), debugger, target, **options)
+    async def open_one(debugger, target, machine=None, own_reader=False, transcript=None, **options):
+        debugger, machine = Debugger((debugger,)) if isinstance(debugger, str) else debugger, machine or LocalMachine()
+        if own_reader:
+            options["dump"] = GpuDump(Sections(Elf(machine.open(target.path))))
+        session = Session(machine, debugger, target, **options)
         await session.show(set(View) - {View.INSTRUCTIONS})
-        await session.start()
-        opened.append(session)
+        await session.start(transcript)
+        opened.append((session, machine))
         await session.loaded()
         return session
 
     yield open_one
-    for session in opened:
+    for session, machine in opened:
         await session.close()
-        session.machine.close()
+        machine.close()
 
 
 @pytest.fixture

@@ -5,58 +5,79 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from cudaview.analysis.patterns import outliers
 from cudaview.binary import sass
 from cudaview.binary.flow import Flow
-from cudaview.text import counted, numbered, size_in_words
+from cudaview.model.claims import Claim, derived, seen
+from cudaview.model.facts import lanes as facts
+from cudaview.model.facts.lanes import NoLaneBlamed, Obstacle
+from cudaview.model.state import Argument, Buffer, Unknown, Windows
 
 _NULL_PAGE, _WINDOW = 1 << 16, 1 << 24
 _RESERVED_SHARED = 1024  # before a block's own, which a dump's size may leave out
+_NEAR = 1 << 36  # a buffer further away than this has nothing to do with an address
 _MISALIGNED, _OUT_OF_RANGE, _ILLEGAL = (6, 11), (5,), (1, 10, 14, 30)
 
-
-class Buffer(NamedTuple):
-    start: int
-    size: int
+Addresses = Mapping[int, int]  # by lane
 
 
 @dataclass(frozen=True)
 class Memory:
-    buffers: Sequence[Buffer] | None = None  # in order; None if global memory was not captured
-    pointers: Mapping[int, int] = field(default_factory=dict)  # the kernel's 64-bit arguments, by position
-    shared_size: int | None = None
-    shared_window: int = 0
-    local_window: int = 0
-    why_no_buffers: str = "Global memory was not captured"
+    """The memory that a warp could have reached."""
+
+    buffers: Sequence[Buffer] | Unknown
+    arguments: Sequence[Argument] = ()
+    windows: Windows = field(default_factory=Windows)
 
     def holding(self, address: int, size: int = 1) -> Buffer | None:
-        buffers = self.buffers or ()
-        at = bisect_right(buffers, (address, 1 << 64)) - 1
-        return buffers[at] if at >= 0 and address + size <= sum(buffers[at]) else None
+        if isinstance(self.buffers, Unknown):
+            return None
+        before = bisect_right(self.buffers, address, key=lambda buffer: buffer.start)
+        return self.buffers[before - 1] if before and address + size <= self.buffers[before - 1].end else None
 
-    def name(self, buffer: Buffer) -> str:
-        passed = next((n for n, pointer in self.pointers.items() if self.holding(pointer) == buffer), None)
-        which = f"at {buffer.start:#x}" if passed is None else f"passed as argument {passed}"
-        return f"the {size_in_words(buffer.size).replace(' bytes', '-byte')} buffer {which}"
+    def pointees(self) -> tuple[Buffer | None, ...] | None:
+        """The buffer that each argument points into. None if the buffers are not known."""
+        if isinstance(self.buffers, Unknown):
+            return None
+        return tuple(
+            self.holding(int.from_bytes(argument.data, "little")) if len(argument.data) == 8 else None
+            for argument in self.arguments
+        )
+
+    def space_of(self, declared: str, address: int) -> str:
+        if declared != "generic":
+            return declared
+        for space, start in (("shared", self.windows.shared_start), ("local", self.windows.local_start)):
+            if start and 0 <= address - start < _WINDOW:
+                return space
+        return "global"
 
 
 @dataclass(frozen=True)
 class Blame:
-    """`lanes` is empty unless the evidence picks some out."""
+    """`lanes` is empty unless the evidence picks some out. Then the first claim says what they did."""
 
-    verdict: str = ""
+    claims: tuple[Claim, ...]
     lanes: tuple[int, ...] = ()
-    addresses: Mapping[int, int] = field(default_factory=dict)
-    caveats: tuple[str, ...] = ()
+    addresses: Addresses = field(default_factory=dict)
+
+
+def _nobody(obstacle: Obstacle) -> Blame:
+    return Blame((derived(NoLaneBlamed(obstacle)),))
+
+
+def _guilty(access: facts.BadAccess, *doubts: Claim) -> Blame:
+    return Blame((derived(access), *doubts), access.lanes)
 
 
 def registers_needed(text: str, exception: int) -> set[str]:
-    """Those of an instruction's address, and its guard."""
+    """The registers of an instruction's address, and its guard."""
     access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
-    return access.registers | {sass.decoded(text).guard.lstrip("!")} - {"", "PT"} if access else set()
+    if not access:
+        return set()
+    return access.registers | ({sass.decoded(text).guard.lstrip("!")} - {"", "PT"})
 
 
 def blame(
@@ -66,29 +87,30 @@ def blame(
     text = flow.text.get(error_pc, "")
     access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
     if not access or exception not in (*_MISALIGNED, *_OUT_OF_RANGE, *_ILLEGAL):
-        return Blame()
-    guard, needed, since = sass.decoded(text).guard, registers_needed(text, exception), flow.between(error_pc, halt_pc)
-    predicate = needed - access.registers
+        return _nobody(Obstacle.NO_ACCESS)
+    needed, since = registers_needed(text, exception), flow.between(error_pc, halt_pc)
     if since is None or any(flow.name(pc) == "CALL" for pc in since):
-        return Blame(
-            caveats=("No lane is blamed: the warp ran on into other code, which may have overwritten the address.",)
-        )
+        return _nobody(Obstacle.RAN_INTO_OTHER_CODE)
     for pc in sorted(since):
         if lost := sass.written(flow.text[pc]) & needed:
-            return Blame(
-                caveats=(f"No lane is blamed: a later instruction, {flow.text[pc]}, may have overwritten {min(lost)}.",)
-            )
+            return Blame((derived(facts.AddressOverwritten(flow.text[pc], min(lost))),))
     if not registers or any(needed - values.keys() for values in registers.values()):
-        return Blame(caveats=("No lane is blamed: the dump lacks the registers that hold the address.",))
+        return _nobody(Obstacle.NO_REGISTERS)
 
-    ran = {n: regs for n, regs in registers.items() if all(bool(regs[name]) != (guard[0] == "!") for name in predicate)}
-    addresses = {lane: _address(access, values) for lane, values in ran.items()}
-    verdict, lanes, caveats = _judged(access, addresses, exception, memory)
-    if lanes and halt_pc != error_pc and (own := sass.written(text) & access.registers):
-        caveats.append(f"Less sure: the instruction's own result goes to {min(own)}, which is part of its address.")
-    if lanes and any(flow.name(pc) in ("BSYNC", "WARPSYNC") for pc in since):
-        caveats.append("Less sure: lanes that skipped the instruction may have rejoined the warp since.")
-    return Blame(verdict, tuple(lanes), addresses, tuple(caveats))
+    guard = sass.decoded(text).guard
+    addresses = {lane: _address(access, values) for lane, values in registers.items() if _passes(guard, values)}
+    blamed = _misaligned(access, addresses) if exception in _MISALIGNED else _out_of_bounds(access, addresses, memory)
+    claims = list(blamed.claims)
+    if blamed.lanes and halt_pc != error_pc and (own := sass.written(text) & access.registers):
+        claims.append(derived(facts.OverwritesOwnAddress(min(own))))
+    if blamed.lanes and any(flow.name(pc) in ("BSYNC", "WARPSYNC") for pc in since):
+        claims.append(derived(facts.LanesMayHaveRejoined()))
+    return replace(blamed, claims=tuple(claims), addresses=addresses)
+
+
+def _passes(guard: str, registers: Mapping[str, int]) -> bool:
+    name = guard.lstrip("!")
+    return name in ("", "PT") or bool(registers[name]) != guard.startswith("!")
 
 
 def _address(access: sass.Access, registers: Mapping[str, int]) -> int:
@@ -99,79 +121,65 @@ def _address(access: sass.Access, registers: Mapping[str, int]) -> int:
     return total % (1 << 64 if access.space in ("global", "generic") else 1 << 32)
 
 
-def _judged(
-    access: sass.Access, addresses: Mapping[int, int], exception: int, memory: Memory
-) -> tuple[str, list[int], list[str]]:
-    def saying(lanes: list[int], where: str) -> str:
-        others = f" Also at fault: {numbered('lane', lanes[1:])}." if lanes[1:] else ""
-        return f"Lane {lanes[0]} {access.verb} {counted(access.size, 'byte')}{where}.{others}"
-
-    if exception in _MISALIGNED:
-        if lanes := [lane for lane, address in addresses.items() if address % access.size]:
-            return saying(lanes, f" at {addresses[lanes[0]]:#x}, which is not a multiple of {access.size}"), lanes, []
-        return "", [], ["No lane is blamed: every address is aligned."]
-
-    spaces = {lane: _space(access.space, address, memory) for lane, address in addresses.items()}
-    shared = {lane: addresses[lane] % _WINDOW for lane, space in spaces.items() if space == "shared"}
-    far = {lane: addresses[lane] for lane, space in spaces.items() if space == "global"}
-    if shared and (limit := memory.shared_size) is not None:
-        for slack in (_RESERVED_SHARED, 0):
-            if lanes := [lane for lane, offset in shared.items() if offset + access.size > limit + slack]:
-                offset = shared[lanes[0]]
-                where = (
-                    f"{size_in_words(_WINDOW - offset)} before the start"
-                    if offset >= _WINDOW // 2
-                    else _past(offset - limit)
-                )
-                doubt = ["Less sure: the size in the dump may leave out 1 KiB that the GPU reserves."] * (not slack)
-                return saying(lanes, f", {where} of the block's {size_in_words(limit)} of shared memory"), lanes, doubt
-    if lanes := [lane for lane, address in far.items() if address < _NULL_PAGE]:
-        return saying(lanes, f" at {far[lanes[0]]:#x}, through a null pointer"), lanes, []
-    if far and memory.buffers is not None:
-        homes = {lane: memory.holding(address, access.size) for lane, address in far.items()}
-        if lanes := [lane for lane, home in homes.items() if not home]:
-            return saying(lanes, _outside(far[lanes[0]], Counter(filter(None, homes.values())), memory)), lanes, []
-        return "", [], ["No lane is blamed: every address lies in memory that the dump holds."]
-
-    unknown = (
-        memory.why_no_buffers if far else f"The bounds of {next(iter(spaces.values()), 'that')} memory are not known"
-    )
-    if lanes := outliers(addresses, 1 << 14 if far else 256):
-        distance = min(abs(addresses[lanes[0]] - address) for lane, address in addresses.items() if lane not in lanes)
-        where = f" at {addresses[lanes[0]]:#x}, {size_in_words(distance)} away from every other lane"
-        return saying(lanes, where), lanes, [f"{unknown}, so this rests only on its address standing apart."]
-    return "", [], [f"No lane is blamed: no address stands apart. {unknown}, so all of them may be bad."]
+def _misaligned(access: sass.Access, addresses: Addresses) -> Blame:
+    lanes = tuple(lane for lane, address in addresses.items() if address % access.size)
+    if not lanes:
+        return _nobody(Obstacle.ALL_ALIGNED)
+    return _guilty(facts.Misaligned(lanes, access.verb, access.size, addresses[lanes[0]]))
 
 
-def _space(declared: str, address: int, memory: Memory) -> str:
-    if declared != "generic":
-        return declared
-    windows = {"shared": memory.shared_window, "local": memory.local_window}
-    return next((space for space, start in windows.items() if start and 0 <= address - start < _WINDOW), "global")
+def _out_of_bounds(access: sass.Access, addresses: Addresses, memory: Memory) -> Blame:
+    spaces = {lane: memory.space_of(access.space, address) for lane, address in addresses.items()}
+    in_shared = {lane: addresses[lane] for lane, space in spaces.items() if space == "shared"}
+    in_global = {lane: addresses[lane] for lane, space in spaces.items() if space == "global"}
+    if blamed := _outside_shared(access, in_shared, memory.windows.shared_size):
+        return blamed
+    if lanes := tuple(lane for lane, address in in_global.items() if address < _NULL_PAGE):
+        return _guilty(facts.ThroughNull(lanes, access.verb, access.size, addresses[lanes[0]]))
+    if not in_global:
+        return _standing_apart(access, addresses, next(iter(spaces.values()), access.space), None)
+    if isinstance(memory.buffers, Unknown):
+        return _standing_apart(access, addresses, "global", memory.buffers)
+    return _outside_buffers(access, in_global, memory.buffers, memory)
 
 
-def _past(distance: int) -> str:
-    return (
-        f"{size_in_words(distance)} past the end"
-        if distance > 0
-        else "across the end"
-        if distance
-        else "just past the end"
-    )
+def _outside_shared(access: sass.Access, addresses: Addresses, limit: int | None) -> Blame | None:
+    if limit is None:
+        return None
+    for slack in (_RESERVED_SHARED, 0):
+        lanes = tuple(lane for lane, address in addresses.items() if address % _WINDOW + access.size > limit + slack)
+        if lanes:
+            address = addresses[lanes[0]]
+            offset = (address + _WINDOW // 2) % _WINDOW - _WINDOW // 2
+            outside = facts.OutsideShared(lanes, access.verb, access.size, address, offset, limit)
+            return _guilty(outside) if slack else _guilty(outside, derived(facts.SharedSizeInDoubt()))
+    return None
 
 
-def _outside(address: int, used_by_others: Counter[Buffer], memory: Memory) -> str:
+def _outside_buffers(access: sass.Access, addresses: Addresses, buffers: Sequence[Buffer], memory: Memory) -> Blame:
     """It is measured from the buffer that the other lanes use, since the nearest may have nothing to do with it."""
-    nearest = min(memory.buffers or (), key=lambda one: max(one.start - address, address - sum(one)), default=None)
-    if used_by_others:
-        buffer, relation = used_by_others.most_common(1)[0][0], ""
-    elif nearest and max(nearest.start - address, address - sum(nearest)) < 1 << 36:
-        buffer, relation = nearest, ", the nearest one"
-    else:
-        return f" at {address:#x}, which is near no buffer on the GPU: a host pointer, or a wild one"
-    where = (
-        f"{size_in_words(buffer.start - address)} before the start"
-        if address < buffer.start
-        else _past(address - sum(buffer))
-    )
-    return f", {where} of {memory.name(buffer)}{relation}"
+    homes = {lane: memory.holding(address, access.size) for lane, address in addresses.items()}
+    lanes = tuple(lane for lane, home in homes.items() if not home)
+    if not lanes:
+        return _nobody(Obstacle.ALL_ALLOCATED)
+    address, used = addresses[lanes[0]], Counter(home for home in homes.values() if home)
+
+    def distance(buffer: Buffer) -> int:
+        return max(buffer.start - address, address - buffer.end)
+
+    buffer = max(used, key=used.__getitem__) if used else min(buffers, key=distance, default=None)
+    if not buffer or (not used and distance(buffer) >= _NEAR):
+        return _guilty(facts.NearNoBuffer(lanes, access.verb, access.size, address))
+    pointees = memory.pointees() or ()
+    argument = pointees.index(buffer) if buffer in pointees else None
+    return _guilty(facts.OutsideBuffer(lanes, access.verb, access.size, address, buffer, argument, not used))
+
+
+def _standing_apart(access: sass.Access, addresses: Addresses, space: str, why: Unknown | None) -> Blame:
+    lanes = tuple(outliers(addresses, 1 << 14 if space == "global" else 256))
+    doubt = seen(facts.BoundsUnknown(space, why, one_stands_apart=bool(lanes)))
+    if not lanes:
+        return Blame((doubt,))
+    address = addresses[lanes[0]]
+    distance = min(abs(address - other) for lane, other in addresses.items() if lane not in lanes)
+    return _guilty(facts.StandsApart(lanes, access.verb, access.size, address, distance), doubt)

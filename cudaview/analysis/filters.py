@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cudaview.errors import CommandError
 from cudaview.model.census import Group
-from cudaview.model.gpu import Dim3, LaneState
+from cudaview.model.gpu import Dim3, LaneState, WarpSeat
 
 EXAMPLE = "waiting, kernel gather, block 1,0, line 15"
 _STATES = "|".join(state.value for state in LaneState if state not in (LaneState.EXITED, LaneState.UNUSED))
@@ -32,16 +32,16 @@ class Filter:
         self._line = int(terms["line"]) if "line" in terms else None
         self._block = Dim3(*map(int, terms["block"].split(","))) if "block" in terms else None
         self._groups: Sequence[Group] | None = None  # those that `_seats` was worked out from
-        self._seats: set[tuple[int, int, int]] = set()
+        self._seats: set[WarpSeat] = set()
 
-    def seats(self, groups: Sequence[Group] | None) -> set[tuple[int, int, int]] | None:
+    def seats(self, groups: Sequence[Group] | None) -> set[WarpSeat] | None:
         """The warps with a lane that meets every term. None if all are to be shown."""
         if not self.text or groups is None:
             return None
         if groups is not self._groups:
             cohorts = (cohort for group in groups if self._accepts(group) for cohort in group.cohorts)
             self._groups = groups
-            self._seats = {cohort[:3] for cohort in cohorts if self._block in (None, cohort.block)}
+            self._seats = {cohort.seat for cohort in cohorts if self._block in (None, cohort.block)}
         return self._seats
 
     def _accepts(self, group: Group) -> bool:

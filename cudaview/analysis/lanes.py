@@ -1,4 +1,4 @@
-"""What cuda-gdb's tables leave out about a lane."""
+"""What a GPU's tables leave out about a lane."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
 
 
 def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Warp:
-    """Tell the lanes that stand at a barrier from the rest, and exited lanes from those that never held a thread."""
-    first = warp.lanes[warp.first_lane].thread
-    base = kernel.block.position(first) - warp.first_lane if kernel and first else None
+    """Tells the lanes that stand at a barrier from the rest, and exited lanes from those that never held a thread."""
+    base = warp.base(kernel)
     barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and sass.blocks(opcodes.get(pc, ""))}
 
     def refine(index: int, lane: Lane) -> Lane:
@@ -28,10 +27,10 @@ def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Wa
 
 
 def waiting_marked(cohorts: Iterable[Cohort], opcodes: Mapping[int, str]) -> list[Cohort]:
-    barriers, running = (
-        {pc for pc, text in opcodes.items() if sass.blocks(text)},
-        (LaneState.ACTIVE, LaneState.DIVERGENT),
-    )
+    """The same cohorts, with those that stand at a barrier in the waiting state."""
+    barriers = {pc for pc, text in opcodes.items() if sass.blocks(text)}
+    running = (LaneState.ACTIVE, LaneState.DIVERGENT)
     return [
-        one._replace(state=LaneState.WAITING) if one.pc in barriers and one.state in running else one for one in cohorts
+        cohort._replace(state=LaneState.WAITING) if cohort.pc in barriers and cohort.state in running else cohort
+        for cohort in cohorts
     ]

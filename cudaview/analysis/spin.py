@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cache
 
-from cudaview.analysis.groups import own_place, who
-from cudaview.analysis.verdicts import Code
+from cudaview.analysis.groups import own_place, thread_sets
+from cudaview.analysis.reach import Reach
 from cudaview.binary import sass
 from cudaview.binary.flow import Flow
 from cudaview.model.census import Census, Cohort, threads_in
+from cudaview.model.claims import Sure, derived, likely, seen
+from cudaview.model.facts import hangs as facts
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import LaneState
-from cudaview.text import counted
+
+_LONGEST_POLL = 200  # instructions
 
 
 def only_polls(flow: Flow, loop: frozenset[int]) -> bool:
@@ -43,47 +47,48 @@ def only_polls(flow: Flow, loop: frozenset[int]) -> bool:
 
 
 def spins(before: Census, now: Census, seconds: float) -> tuple[Finding, ...]:
-    def blocks(census: Census) -> set[object]:
-        return {(cohort.kernel, cohort.block) for cohort in census.cohorts}
-
-    if blocks(before) != blocks(now):  # work has finished, or begun
+    """The loops in which threads have stayed between two samples, while nothing else on the GPU was at work."""
+    if _blocks(before) != _blocks(now):  # work has finished, or begun
         return ()
-    code, earlier, stuck = Code(now), defaultdict(list), defaultdict(list)
-    loops: dict[int, frozenset[int]] = {}
+    reach, earlier, stuck = Reach(now), defaultdict(list), defaultdict(list)
     for cohort in before.cohorts:
-        earlier[cohort[:5]].append(cohort)
+        earlier[cohort.seat, cohort.block].append(cohort)
 
-    def polling_loop(cohort: Cohort) -> frozenset[int]:
-        if cohort.pc not in loops:
-            loop = (flow := code.flow(cohort.pc)).loop(cohort.pc)
-            loops[cohort.pc] = loop if len(loop) < 200 and only_polls(flow, loop) else frozenset()
-        return loops[cohort.pc]
+    @cache
+    def polling_loop(pc: int) -> frozenset[int]:
+        flow = reach.flow(pc)
+        loop = flow.loop(pc)
+        return loop if len(loop) < _LONGEST_POLL and only_polls(flow, loop) else frozenset()
 
     for cohort in now.cohorts:
-        loop = polling_loop(cohort) if cohort.state is not LaneState.FAULTED else frozenset()
-        if loop and not cohort.mask & ~sum(one.mask for one in earlier[cohort[:5]] if one.pc in loop):
+        loop = frozenset() if cohort.state is LaneState.FAULTED else polling_loop(cohort.pc)
+        were_there = sum(then.mask for then in earlier[cohort.seat, cohort.block] if then.pc in loop)
+        if loop and not cohort.mask & ~were_there:
             stuck[cohort.kernel, loop].append(cohort)
         elif cohort.state is LaneState.ACTIVE:  # it is at work, and may yet write what the others wait for
             return ()
-    findings = []
-    for (kernel_id, _), cohorts in stuck.items():
-        kernel, place = now.kernels.get(kernel_id), own_place(now, cohorts[0])
-        threads = counted(threads_in(cohorts), "thread")
-        evidence = (
-            f"In this loop in two samples, {seconds:.1f} s of running apart: {who(cohorts, kernel)}.",
-            "The loop only reads memory. No block has finished, and no other thread is at work.",
-        )
-        findings.append(
-            Finding(
-                "spin",
-                Severity.WARNING,
-                f"No progress at {place}, where {threads} spin",
-                evidence,
-                "Find what should write the value that the loop waits for.",
-                ("Only the host, another kernel or another GPU can end it now, and one of them still may.",),
-                kernel=kernel.name if kernel else "",
-                place=place,
-                block=cohorts[0].block,
-            )
-        )
-    return tuple(findings)
+    return tuple(_finding(now, cohorts, seconds) for cohorts in stuck.values())
+
+
+def _blocks(census: Census) -> set[object]:
+    return {(cohort.kernel, cohort.block) for cohort in census.cohorts}
+
+
+def _finding(census: Census, cohorts: list[Cohort], seconds: float) -> Finding:
+    kernel, place = census.kernels.get(cohorts[0].kernel), own_place(census, cohorts[0])
+    return Finding(
+        "spin",
+        Severity.WARNING,
+        facts.Spinning(place, threads_in(cohorts)),
+        claims=(
+            seen(facts.InLoopTwice(seconds, thread_sets(cohorts, kernel))),
+            derived(facts.LoopOnlyPolls()),
+            likely(facts.OnlyOthersCanEndIt()),
+        ),
+        advice=(facts.FindTheWriter(),),
+        sure=Sure.DERIVED,
+        kernel=kernel.name if kernel else "",
+        place=place,
+        process=cohorts[0].seat.process,
+        block=cohorts[0].block,
+    )

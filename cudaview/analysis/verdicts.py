@@ -3,241 +3,174 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cudaview.analysis.groups import own_place, spanned
-from cudaview.binary.flow import Flow
+from cudaview.analysis.groups import own_place
+from cudaview.analysis.reach import Reach
 from cudaview.model.census import Census, Cohort, threads_in
-from cudaview.model.facts.common import QuotedLines
+from cudaview.model.claims import Claim, Sure, derived, likely, seen
+from cudaview.model.facts import hangs as facts
+from cudaview.model.faults import Trap
 from cudaview.model.findings import Finding, Severity, worst_first
-from cudaview.model.gpu import Kernel, LaneState, bits
-from cudaview.model.program import SASS_BYTES, Place
-from cudaview.text import counted, numbered
+from cudaview.model.gpu import LANES, Kernel, LaneState, bits
+from cudaview.model.program import Place
 
-ONE_MOMENT = "One snapshot does not prove a hang."
-_TOLERATED = "GPUs from Volta on usually count exited threads as arrived, but CUDA does not promise it."
-_ONLY_LEAVING = {"EXIT", "BRA", "BSYNC", "NOP", "MEMBAR", "ERRBAR", "CGAERRBAR", "CCTL", "YIELD", "MOV", "BREAK"}
+MOST_VERDICTS = 20
 
 
-class Code:
-    """Questions about where a cohort can go. Each is answered once for a stack of PCs."""
+class _Shortfall(NamedTuple):
+    """Threads wait for others that do not come. Equal shortfalls, in different blocks or warps, are one finding."""
 
-    def __init__(self, census: Census) -> None:
-        self._census = census
-        self._flows: dict[int, Flow] = {}
-        self._answers: dict[object, bool] = {}
-
-    def flow(self, pc: int) -> Flow:
-        listing = self._census.functions.get(pc, ())
-        if id(listing) not in self._flows:
-            self._flows[id(listing)] = Flow(listing)
-        return self._flows[id(listing)]
-
-    def _may_meet(
-        self, cohort: Cohort, wanted: Callable[[Flow, int], bool], question: object, stops: bool = False
-    ) -> bool:
-        """True unless every instruction ahead is known, and none is wanted."""
-
-        def answer() -> bool:
-            for pc in (cohort.pc, *(cohort.returns or ())):
-                flow = self.flow(pc)
-                ahead = flow.reached(pc, flow.is_barrier if stops else None)
-                if ahead is None or any(wanted(flow, at) for at in ahead):
-                    return True
-                if not any(flow.name(at) == "RET" for at in ahead):
-                    return False
-            return True  # it returns to callers that were not read
-
-        key = (question, cohort.pc, cohort.returns)
-        return self._answers[key] if key in self._answers else self._answers.setdefault(key, answer())
-
-    def may_reach(self, cohort: Cohort, barrier: int) -> bool:
-        return self._may_meet(cohort, lambda flow, at: at == barrier, barrier, stops=True)
-
-    def may_reach_any_barrier(self, cohort: Cohort) -> bool:
-        return self._may_meet(cohort, lambda flow, at: flow.name(at) in ("BAR", "CALL"), "barrier")
-
-    def may_reach_a_collective(self, cohort: Cohort) -> bool:
-        def is_one(flow: Flow, at: int) -> bool:
-            return flow.name(at) == "CALL" or (flow.name(at) == "WARPSYNC" and flow.barrier_at(at) is None)
-
-        return self._may_meet(cohort, is_one, "collective", stops=True)
-
-    def is_leaving(self, cohort: Cohort) -> bool:
-        """It has nothing left to do but exit."""
-        return not self._may_meet(
-            cohort, lambda flow, at: flow.name(at) not in _ONLY_LEAVING or at in flow.loop(at), "work"
-        )
-
-    def has_passed(self, cohort: Cohort, waiter: Cohort) -> bool:
-        """Every way to it leads through the place where the other waits, which has therefore just been released."""
-        key = ("passed", cohort.pc, cohort.returns, waiter.pc, waiter.returns)
-        if key not in self._answers:
-            ours, theirs = ([one.pc, *(pc - SASS_BYTES for pc in one.returns or ())][::-1] for one in (cohort, waiter))
-            here, there = next(((a, b) for a, b in zip(ours, theirs, strict=False) if a != b), (ours[-1], theirs[-1]))
-            flow = self.flow(cohort.pc if here == cohort.pc else here + SASS_BYTES)
-            around = flow.reached(flow.entry, lambda at: at == there)
-            self._answers[key] = around is None or here not in around
-        return self._answers[key]
-
-
-class _Case(NamedTuple):
-    """Equal cases, in different blocks or warps, become one finding."""
-
-    id: str
     kernel: int
     place: Place
-    present: int  # a count of threads, or a mask of lanes
+    present: int  # a count of threads at a barrier, or a mask of lanes at a collective
     absent: int
-    elsewhere: tuple[str, ...]
-    named: int = 0
+    elsewhere: tuple[Place, ...] = ()  # empty if the absent ones have exited
+    named: int | None = None  # the mask of a collective; None at a barrier
 
 
-def verdicts(census: Census) -> tuple[Finding, ...]:
-    code, blocks, cases = Code(census), defaultdict(list), defaultdict(list)
-    judged: dict[object, list[tuple[_Case, int]]] = {}
+def verdicts(census: Census, traps: Sequence[Trap] = ()) -> tuple[Finding, ...]:
+    # A faulted warp that has exited would look like an early exit.
+    lost_sms = {(trap.device, trap.sm) for trap in traps if trap.warp is None}
+    if (None, None) in lost_sms:
+        return ()
+    blocks = defaultdict(list)
     for cohort in census.cohorts:
         blocks[cohort.kernel, cohort.block].append(cohort)
+
+    reach, waiters = Reach(census), defaultdict(list)
+    by_shape: dict[object, list[tuple[_Shortfall, int]]] = {}  # most blocks of a kernel are in the very same state
     for (kernel_id, _), cohorts in blocks.items():
-        kernel = census.kernels.get(kernel_id)
-        faulted = cohorts[0][:2] in census.faulted_sms or any(one.state is LaneState.FAULTED for one in cohorts)
-        if kernel and not faulted:
-            # Most blocks of a kernel are in the very same state.
-            state = (
-                kernel_id,
-                *((*one[5:], one.slot - cohorts[0].slot, census.named_lanes.get(one)) for one in cohorts),
-            )
-            if state not in judged:
-                found_here = (*_collectives(census, code, kernel, cohorts), *_barriers(census, code, kernel, cohorts))
-                judged[state] = [(case, cohorts.index(cohort)) for case, cohort in found_here]
-            for case, position in judged[state]:
-                cases[case].append(cohorts[position])
-    found = [
-        (_of_barrier if "barrier" in case.id else _of_mask)(case, census.kernels[case.kernel], where)
-        for case, where in cases.items()
-    ]
-    return worst_first(sorted(found, key=lambda finding: -finding.count))[:20]
+        kernel, seat = census.kernels.get(kernel_id), cohorts[0].seat
+        faulted = (seat.device, seat.sm) in lost_sms or any(cohort.state is LaneState.FAULTED for cohort in cohorts)
+        if not kernel or faulted:
+            continue
+        shape = (kernel_id, *_shape(census, cohorts))
+        if shape not in by_shape:
+            found = (*_collectives(census, reach, kernel, cohorts), *_barriers(census, reach, kernel, cohorts))
+            by_shape[shape] = [(shortfall, cohorts.index(waiter)) for shortfall, waiter in found]
+        for shortfall, position in by_shape[shape]:
+            waiters[shortfall].append(cohorts[position])
+
+    findings = [_finding(shortfall, census.kernels[shortfall.kernel], there) for shortfall, there in waiters.items()]
+    return worst_first(sorted(findings, key=lambda finding: -finding.count))[:MOST_VERDICTS]
 
 
-def _places(census: Census, cohorts: Sequence[Cohort]) -> tuple[str, ...]:
-    return tuple(sorted({str(own_place(census, cohort)) for cohort in cohorts}))
+def _shape(census: Census, cohorts: Sequence[Cohort]) -> Iterator[object]:
+    """All of a block's state that a verdict can depend on."""
+    first_slot, named = cohorts[0].seat.warp, census.named_lanes
+    for cohort in cohorts:
+        mask = named.get(cohort) if named else None
+        yield cohort.seat.warp - first_slot, cohort.base, cohort.mask, cohort.state, cohort.pc, cohort.returns, mask
 
 
-def _barriers(census: Census, code: Code, kernel: Kernel, cohorts: list[Cohort]) -> Iterator[tuple[_Case, Cohort]]:
+def _places(census: Census, cohorts: Sequence[Cohort]) -> tuple[Place, ...]:
+    by_name = {str(place): place for place in (own_place(census, cohort) for cohort in cohorts)}
+    return tuple(by_name[name] for name in sorted(by_name))
+
+
+def _barriers(
+    census: Census, reach: Reach, kernel: Kernel, cohorts: list[Cohort]
+) -> Iterator[tuple[_Shortfall, Cohort]]:
     sites = defaultdict(list)
     for cohort in cohorts:
-        if cohort.state is LaneState.WAITING and (barrier := code.flow(cohort.pc).barrier_at(cohort.pc)):
+        if cohort.state is LaneState.WAITING and (barrier := reach.flow(cohort.pc).barrier_at(cohort.pc)):
             sites[barrier, cohort.returns].append(cohort)
     if not sites:
         return
     (barrier, returns), waiting = max(sites.items(), key=lambda site: threads_in(site[1]))
-    others, warps = [one for one in cohorts if one not in waiting], {one.slot for one in waiting}
-    leaving = [one for one in others if code.is_leaving(one) and not code.has_passed(one, waiting[0])]
+    waiter, waiting_warps = waiting[0], {cohort.seat for cohort in waiting}
+    behind = [cohort for cohort in cohorts if cohort not in waiting and not reach.has_passed(cohort, waiter)]
+    leaving = [cohort for cohort in behind if reach.is_leaving(cohort)]
 
     def never_comes(cohort: Cohort) -> bool:
         # Lanes of one warp must meet at the very same instruction. For another warp, any barrier may release it.
-        if cohort.slot in warps and returns == ():
-            return not code.may_reach(cohort, barrier)
-        return not code.may_reach_any_barrier(cohort)
+        if cohort.seat in waiting_warps and returns == ():
+            return not reach.may_reach(cohort, barrier)
+        return not reach.may_reach_any_barrier(cohort)
 
-    astray = [one for one in others if one not in leaving and never_comes(one) and not code.has_passed(one, waiting[0])]
-    place, gone = own_place(census, waiting[0]), kernel.block.volume - threads_in(cohorts) + threads_in(leaving)
+    astray = [cohort for cohort in behind if cohort not in leaving and never_comes(cohort)]
+    place, present = own_place(census, waiter), threads_in(waiting)
+    gone = kernel.block.volume - threads_in(cohorts) + threads_in(leaving)
     if astray:
-        yield (
-            _Case(
-                "divergent-barrier", kernel.id, place, threads_in(waiting), threads_in(astray), _places(census, astray)
-            ),
-            waiting[0],
-        )
+        yield _Shortfall(kernel.id, place, present, threads_in(astray), _places(census, astray)), waiter
     elif gone > 0:
-        yield _Case("exited-before-barrier", kernel.id, place, threads_in(waiting), gone, ()), waiting[0]
+        yield _Shortfall(kernel.id, place, present, gone), waiter
 
 
-def _collectives(census: Census, code: Code, kernel: Kernel, cohorts: list[Cohort]) -> Iterator[tuple[_Case, Cohort]]:
-    for cohort in cohorts:
-        if (named := census.named_lanes.get(cohort)) is None or code.flow(cohort.pc).barrier_at(cohort.pc):
+def _collectives(
+    census: Census, reach: Reach, kernel: Kernel, cohorts: list[Cohort]
+) -> Iterator[tuple[_Shortfall, Cohort]]:
+    for waiter in cohorts:
+        named = census.named_lanes.get(waiter)
+        if named is None or reach.flow(waiter.pc).barrier_at(waiter.pc):
             continue
-        warp = [one for one in cohorts if one.slot == cohort.slot]
-        others = [one for one in warp if one.mask & named and one is not cohort]
-        leaving = [one for one in others if code.is_leaving(one) and not code.has_passed(one, cohort)]
-        astray = [
-            one
-            for one in others
-            if one not in leaving and not code.may_reach_a_collective(one) and not code.has_passed(one, cohort)
-        ]
-        exist = (1 << min(32, max(0, kernel.block.volume - (cohort.base or 0)))) - 1
-        gone = named & exist & ~sum(one.mask for one in warp if one not in leaving)
-        case = _Case("mask-mismatch", kernel.id, own_place(census, cohort), cohort.mask, 0, (), named)
+        warp = [cohort for cohort in cohorts if cohort.seat == waiter.seat]
+        awaited = [cohort for cohort in warp if cohort.mask & named and cohort is not waiter]
+        behind = [cohort for cohort in awaited if not reach.has_passed(cohort, waiter)]
+        leaving = [cohort for cohort in behind if reach.is_leaving(cohort)]
+        astray = [cohort for cohort in behind if cohort not in leaving and not reach.may_reach_a_collective(cohort)]
+        launched = (1 << min(LANES, max(0, kernel.block.volume - (waiter.base or 0)))) - 1
+        gone = named & launched & ~sum(cohort.mask for cohort in warp if cohort not in leaving)
+        place = own_place(census, waiter)
         if astray:
-            yield (
-                case._replace(absent=named & sum(one.mask for one in astray), elsewhere=_places(census, astray)),
-                cohort,
-            )
+            absent = named & sum(cohort.mask for cohort in astray)
+            yield _Shortfall(kernel.id, place, waiter.mask, absent, _places(census, astray), named), waiter
         elif gone:
-            yield case._replace(id="exited-before-collective", absent=gone), cohort
+            yield _Shortfall(kernel.id, place, waiter.mask, gone, named=named), waiter
 
 
-def _located(case: _Case, kernel: Kernel, where: list[Cohort], summary: str, **more: object) -> Finding:
-    severity = Severity.WARNING if case.id.startswith("exited") else Severity.ERROR
-    first = where[0]
-    at = {"kernel": kernel.name, "place": case.place, "device": first.device, "sm": first.sm, "block": first.block}
-    return Finding(case.id, severity, summary, count=len(where), **at, **more)  # type: ignore[arg-type]
+def _finding(short: _Shortfall, kernel: Kernel, waiters: list[Cohort]) -> Finding:
+    waiters = sorted(waiters, key=lambda cohort: (kernel.grid.position(cohort.block), cohort.base or 0))
+    if short.named is None:
+        return _of_barrier(short, kernel, waiters)
+    return _of_collective(short, short.named, kernel, waiters)
 
 
-def _of_barrier(case: _Case, kernel: Kernel, where: list[Cohort]) -> Finding:
-    total, where = kernel.block.volume, sorted(where, key=lambda cohort: cohort.block[::-1])
-    rest = f"{'the other ' * (case.present + case.absent == total)}{case.absent:,}"
-    seen = f"{case.present:,} of {total:,} threads of block {where[0].block} wait at {case.place}"
-    same = (f"The same holds in {spanned('block', (one.block for one in where), kernel.grid)}.",) if where[1:] else ()
-    if case.id == "exited-before-barrier":
-        fix = "Let every thread reach the barrier: guard the work with the condition, in place of returning early."
-        return _located(
-            case,
-            kernel,
-            where,
-            f"{seen}; {rest} have exited or are exiting",
-            evidence=same,
-            inferred=(_TOLERATED,),
-            fix=fix,
-        )
-    return _located(
-        case,
-        kernel,
-        where,
-        f"{seen}; {rest} {'is' if case.absent == 1 else 'are'} at {', '.join(case.elsewhere[:3])}",
-        evidence=("No path in the code leads from there to this barrier.", *same),
-        inferred=(f"The barrier cannot open unless those threads exit. {ONE_MOMENT}",),
-        fix="Move __syncthreads() out of the branch, so that every thread of the block reaches it.",
+def _of_barrier(short: _Shortfall, kernel: Kernel, waiters: list[Cohort]) -> Finding:
+    first, stuck = waiters[0], bool(short.elsewhere)
+    claims: list[Claim] = [derived(facts.NoPathToBarrier())] if stuck else []
+    if len(waiters) > 1:
+        claims.append(seen(facts.SameInBlocks(tuple(cohort.block for cohort in waiters), kernel.grid)))
+    claims.append(likely(facts.BarrierCannotOpen() if stuck else facts.ExitsUsuallyCount()))
+    return Finding(
+        "divergent-barrier" if stuck else "exited-before-barrier",
+        Severity.ERROR if stuck else Severity.WARNING,
+        facts.BarrierShort(short.place, first.block, kernel.block.volume, short.present, short.absent, short.elsewhere),
+        claims=tuple(claims),
+        advice=(facts.MoveBarrierOutOfBranch() if stuck else facts.GuardInPlaceOfReturn(),),
+        sure=Sure.DERIVED,
+        count=len(waiters),
+        kernel=kernel.name,
+        place=short.place,
+        process=first.seat.process,
+        device=first.seat.device,
+        sm=first.seat.sm,
+        block=first.block,
     )
 
 
-def mask_strip(mask: int) -> str:
-    return " ".join("".join("·■"[mask >> lane & 1] for lane in range(first, first + 8)) for first in range(0, 32, 8))
-
-
-def _of_mask(case: _Case, kernel: Kernel, where: list[Cohort]) -> Finding:
-    absent, exited = numbered("lane", bits(case.absent)), case.id == "exited-before-collective"
-    names = f"names {counted(case.named.bit_count(), 'lane')}, and {case.present.bit_count()} are there"
-    rows = (
-        f"{label:<7}{mask_strip(mask)}  {mask:#010x}"
-        for label, mask in (("mask", case.named), ("active", case.present))
-    )
-    unreachable = ("No path in the code leads from there to a collective.",) * (not exited)
-    return _located(
-        case,
-        kernel,
-        where,
-        f"The mask of the warp collective at {case.place} {names}; {absent} "
-        + (
-            "exited"
-            if exited
-            else f"{'is' if case.absent.bit_count() == 1 else 'are'} at {', '.join(case.elsewhere[:3])}"
-        ),
-        evidence=(*unreachable, f"Seen in {counted(len(where), 'warp')}, the first in block {where[0].block}."),
-        inferred=(_TOLERATED if exited else f"The result is undefined, and the warp may wait for ever. {ONE_MOMENT}",),
-        exhibits=(QuotedLines("Lanes", tuple(rows)),),
-        fix="Name only the lanes that take this branch: take the mask with __ballot_sync before it.",
-        warp=where[0].slot,
-        lanes=tuple(bits(case.absent)),
+def _of_collective(short: _Shortfall, named: int, kernel: Kernel, waiters: list[Cohort]) -> Finding:
+    first, stuck = waiters[0], bool(short.elsewhere)
+    claims: list[Claim] = [derived(facts.NoPathToCollective())] if stuck else []
+    claims.append(seen(facts.SameInWarps(len(waiters), first.block)))
+    claims.append(likely(facts.CollectiveUndefined() if stuck else facts.ExitsUsuallyCount()))
+    return Finding(
+        "mask-mismatch" if stuck else "exited-before-collective",
+        Severity.ERROR if stuck else Severity.WARNING,
+        facts.CollectiveShort(short.place, named, short.present, short.absent, short.elsewhere),
+        claims=tuple(claims),
+        advice=(facts.NarrowTheMask(),),
+        exhibits=(facts.LaneMasks(named, short.present),),
+        sure=Sure.DERIVED,
+        count=len(waiters),
+        kernel=kernel.name,
+        place=short.place,
+        process=first.seat.process,
+        device=first.seat.device,
+        sm=first.seat.sm,
+        warp=first.seat.warp,
+        block=first.block,
+        lanes=tuple(bits(short.absent)),
     )

@@ -1,79 +1,116 @@
-"""The functions, lines and instructions at a dump's PCs."""
+"""The functions, lines and instructions at a process's PCs, from the cubins that it has loaded."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cudaview.binary import disassembly
-from cudaview.binary.cubin import Cubin, Function, demangled
-from cudaview.model.program import SASS_BYTES, Instruction, Place, remapped
+from cudaview.binary.cubin import Cubin, Function, Parameters
+from cudaview.binary.names import demangled
+from cudaview.errors import CommandError
+from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place, remapped
+from cudaview.model.state import Lack, Unknown
+
+_LITTLE_CODE = 1 << 15  # bytes. Up to here, all of a module is disassembled in the time that one function takes.
+
+
+class Home(NamedTuple):
+    """What holds a PC. Optimised code keeps the functions that a kernel calls inside the kernel's own section."""
+
+    cubin: Cubin
+    outer: Function
+    inner: Function
+
+
+def disassemble(cubin: Cubin, functions: Collection[Function]) -> dict[Function, disassembly.Answer]:
+    """Starts on some functions that fill their sections, and on the rest of their module if that costs nothing."""
+    wanted = sorted(functions)
+    if not cubin.elf.source.is_far and sum(function.size for function in cubin.functions) <= _LITTLE_CODE:
+        wanted += cubin.functions
+    answers = disassembly.DISASSEMBLER.start(cubin.architecture, [cubin.code(function) for function in wanted])
+    return dict(zip(wanted, answers, strict=True))
 
 
 class Code:
-    def __init__(self, images: Iterator[bytes | memoryview], source_map: Sequence[tuple[str, str]] = ()) -> None:
-        """The likeliest images come first. The rest are opened only if a PC is in none of those."""
-        self._unopened, self._source_map = images, source_map
+    def __init__(self, modules: Iterable[Sequence[Cubin]] = (), source_map: Sequence[tuple[str, str]] = ()) -> None:
+        """Modules come in batches, the likeliest first. A batch is opened only if a PC is in none before it."""
+        self._unopened, self._source_map = iter(modules), source_map
         self._cubins: list[Cubin] = []
-        self._homes: dict[int, tuple[Cubin, list[Function]] | None] = {}
+        self._homes: dict[int, Home] = {}
+        self._answers: dict[Function, disassembly.Answer] = {}
         self._listings: dict[Function, tuple[Instruction, ...]] = {}
-        self._lock = threading.Lock()
-        self.problem = ""  # why some code could not be disassembled
+        self._lock, self._closed = threading.RLock(), False
 
-    def home(self, pc: int) -> tuple[Cubin, list[Function]] | None:
-        def every_cubin() -> Iterator[Cubin]:
-            yield from list(self._cubins)
-            for image in self._unopened:
-                self._cubins.append(Cubin(image))
-                yield self._cubins[-1]
-
+    def add(self, cubin: Cubin) -> None:
         with self._lock:
-            if pc not in self._homes:
-                self._homes[pc] = next(((one, found) for one in every_cubin() if (found := one.holding(pc))), None)
-            return self._homes[pc]
+            if cubin not in self._cubins:
+                self._cubins.append(cubin)
 
-    def want(self, pcs: Iterable[int]) -> None:
-        """Start to disassemble the functions that hold these."""
-        wanted = defaultdict(set)
-        for cubin, functions in filter(None, map(self.home, pcs)):
-            wanted[cubin].add(functions[0])
-        for cubin, chosen in wanted.items():
-            disassembly.start(cubin, chosen)
+    def close(self) -> None:
+        """Ends any wait for nvdisasm, and starts no more."""
+        self._closed = True
+        disassembly.DISASSEMBLER.stop()
+
+    def home(self, pc: int) -> Home | None:
+        with self._lock:
+            batch: Sequence[Cubin] | None = self._cubins
+            while pc not in self._homes and batch is not None:
+                for cubin in batch:
+                    if functions := cubin.holding(pc):
+                        return self._homes.setdefault(pc, Home(cubin, functions[0], functions[-1]))
+                batch = next(self._unopened, None)
+                self._cubins += batch or ()
+            return self._homes.get(pc)
 
     def function(self, pc: int) -> str:
-        return demangled(home[1][-1].name) if (home := self.home(pc)) else ""
+        home = self.home(pc)
+        return demangled(home.inner.name) if home else ""
 
-    def chain(self, pc: int) -> list[Place]:
-        """An instruction's line, and each line that it is inlined into."""
+    def parameters(self, pc: int) -> Parameters | None:
+        """Those of the kernel that holds a PC."""
+        home = self.home(pc)
+        return home.cubin.parameters(home.outer) if home else None
+
+    def chain(self, pc: int) -> Chain:
         home, name = self.home(pc), self.function(pc)
-        tables = (home[0].lines(function).chain(pc) for function in reversed(home[1])) if home else ()
-        lines = next(filter(None, tables), [Place()])
-        first, *callers = (Place(None, demangled(at.function) or name, self._moved(at.file), at.line) for at in lines)
-        return [replace(first, pc=pc), *callers]
-
-    def place(self, pc: int) -> Place:
-        return self.chain(pc)[0]
+        lines = home and (home.cubin.lines(home.inner).chain(pc) or home.cubin.lines(home.outer).chain(pc))
+        first, *callers = (
+            Place(None, demangled(place.function) or name, self._moved(place.file), place.line)
+            for place in lines or [Place()]
+        )
+        return (replace(first, pc=pc), *callers)
 
     def _moved(self, path: str) -> str:
         return remapped(path, self._source_map) or (path and os.path.normpath(path))
 
-    def listing(self, pc: int) -> tuple[Instruction, ...]:
-        """The function that holds a PC, without its lines. It waits for nvdisasm."""
-        if not (home := self.home(pc)):
-            return ()
-        cubin, (function, *_) = home
-        if function not in self._listings:
-            done = disassembly.start(cubin, {function})[function].result()
-            self.problem = self.problem or done.problem
-            rows = done.functions.get(function.name, [])
-            shift = function.start - (rows[0][0] if rows else 0)
-            self._listings[function] = tuple(Instruction(Place(at + shift), text) for at, text in rows)
-        return self._listings[function]
+    def want(self, pcs: Iterable[int]) -> None:
+        """Fetches the functions that hold these, and starts to disassemble them."""
+        wanted = defaultdict(set)
+        for home in map(self.home, pcs):
+            if home and home.outer not in self._answers:
+                wanted[home.cubin].add(home.outer)
+        for cubin, functions in wanted.items():
+            cubin.prefetch(functions)
+            if self._closed:
+                raise CommandError("The session has ended.")
+            self._answers |= disassemble(cubin, functions)
 
-    def text(self, pc: int) -> str:
-        listed = self.listing(pc)
-        at = (pc - (listed[0].place.pc or 0)) // SASS_BYTES if listed else -1
-        return listed[at].text if 0 <= at < len(listed) and listed[at].place.pc == pc else ""
+    def listings(self, pcs: Collection[int]) -> dict[int, tuple[Instruction, ...] | Unknown]:
+        """The function that holds each PC, without its lines. It waits for nvdisasm."""
+        self.want(pcs)
+        return {pc: self._listing(home.outer) if (home := self.home(pc)) else Unknown(Lack.NO_CODE) for pc in pcs}
+
+    def _listing(self, function: Function) -> tuple[Instruction, ...] | Unknown:
+        if function not in self._listings:
+            answer = self._answers[function].result()
+            if isinstance(answer, Unknown):
+                return answer
+            texts = enumerate(answer.at(function.start))
+            listing = tuple(Instruction(Place(function.start + SASS_BYTES * number), text) for number, text in texts)
+            self._listings.setdefault(function, listing)
+        return self._listings[function]

@@ -1,106 +1,146 @@
-"""The little that is needed of a cubin's ELF: its functions, their lines, and the parameters of its kernels."""
+"""What is needed of a relocated cubin: its functions, their code and lines, and the parameters of its kernels."""
 
 from __future__ import annotations
 
-import ctypes
-import hashlib
 import re
 import struct
-import sys
-from functools import cache, cached_property, lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from cudaview.binary import elf
+from cudaview.binary.elf import Elf
+from cudaview.binary.kinds import ELF
 from cudaview.binary.lines import Lines
+from cudaview.binary.names import LONGEST_NAME, demangled, parameter_types
+from cudaview.binary.source import Part, Source, Span
+from cudaview.model.state import Argument
 
-_SYMBOLS, _FUNCTION = 2, 2
-_PARAMETER = re.compile(rb"\x04[\x17\x45]\x0c\x00....(..)(..)(....)", re.DOTALL)  # EIATTR_KPARAM_INFO and its V2
+SMALL_CUBIN = 1 << 18  # up to here, fetching the whole of one is quicker than asking for its parts
+
+_FUNCTION = 2  # a type of symbol
+_SYMBOL = struct.Struct("<IBxHQQ")
+# Records of a kernel's .nv.info: EIATTR_KPARAM_INFO and its V2, and EIATTR_PARAM_CBANK.
+_PARAMETER = re.compile(rb"\x04([\x17\x45])\x0c\x00....(..)(..)(....)", re.DOTALL)
+_FIRST_PARAMETER = re.compile(rb"\x04\x0a\x08\x00....(..)", re.DOTALL)
 
 
 class Function(NamedTuple):
     start: int
     size: int
     name: str
-    number: int  # in the symbol table
     section: int
+
+
+class Parameter(NamedTuple):
+    offset: int  # from the first
+    size: int
+    type: str  # empty for an extern "C" kernel, whose name has no types
+
+
+class Parameters(NamedTuple):
+    start: int  # in constant bank 0
+    each: Sequence[Parameter]
+
+    @property
+    def size(self) -> int:
+        return max((parameter.offset + parameter.size for parameter in self.each), default=0)
+
+    def arguments(self, data: bytes) -> list[Argument]:
+        """Splits the bytes that a kernel was given."""
+        return [Argument(type, data[offset : offset + size], self.start + offset) for offset, size, type in self.each]
 
 
 class Cubin:
     """One that is damaged has no functions."""
 
-    def __init__(self, image: bytes | memoryview) -> None:
-        self.image = image
-        self._headers: list[tuple[int, ...]] = []
-        self._names_index = 0
-        self._by_name: dict[str, bytes] = {}
+    def __init__(self, source: Source) -> None:
+        self.elf = Elf(source)
         self._lines: dict[Function, Lines] = {}
-        if len(image) >= 64 and image[:4] == b"\x7fELF":
-            table_at, count, self._names_index = struct.unpack_from("<Q12xHH", image, 40)
-            table = image[table_at : table_at + 64 * count]
-            self._headers = list(struct.iter_unpack("<II16xQQI20x", table[: len(table) // 64 * 64]))
 
-    def _data(self, index: int) -> bytes:
-        _, _, offset, size, _ = self._headers[index] if index < len(self._headers) else (0,) * 5
-        return bytes(self.image[offset : offset + size])
+    @property
+    def abi(self) -> int:
+        return self.elf.head[8] if len(self.elf.head) > 8 else 0
 
-    def _named(self, name: str) -> bytes:
-        if name not in self._by_name:
-            names, wanted = self._data(self._names_index), name.encode() + b"\0"
-            found = (self._data(n) for n, header in enumerate(self._headers) if names.startswith(wanted, header[0]))
-            self._by_name[name] = next(found, b"")
-        return self._by_name[name]
+    @property
+    def architecture(self) -> int:
+        """90 for sm_90."""
+        return self.elf.flags >> 8 & 0xFF if self.abi >= 8 else self.elf.flags & 0xFF
 
-    def lines(self, function: Function) -> Lines:
-        if function not in self._lines:
-            self._lines[function] = Lines(self._named(".debug_line"), self._named(".debug_str"), function.start)
-        return self._lines[function]
+    def symbol_sections(self) -> list[int]:
+        """The symbols, their names, and the indices of their sections if those are too large for a symbol."""
+        symbols = next(self.elf.of_kind(elf.SYMBOLS), None) if self.elf.head.startswith(ELF) else None
+        if symbols is None:
+            return []
+        return [symbols, self.elf.section(symbols).link, next(self.elf.of_kind(elf.SYMBOL_SECTIONS), 0)]
 
     @cached_property
     def functions(self) -> list[Function]:
         """By address. Of those that share a section, the one that fills it comes first."""
-        index = next((n for n, header in enumerate(self._headers) if header[1] == _SYMBOLS), len(self._headers))
-        table = self._data(index)
-        names = self._data(self._headers[index][4]) if table else b""
-        found = [
-            Function(value, size, _text(names, name), number, section)
-            for number, (name, info, section, value, size) in enumerate(
-                struct.iter_unpack("<IBxHQQ", table[: len(table) // 24 * 24])
-            )
-            if info & 15 == _FUNCTION and size and section
-        ]
+        if not (sections := self.symbol_sections()):
+            return []
+        self.elf.prefetch(sections)
+        table, names, wide_indices = (bytes(self.elf.data(index)) for index in sections)
+        symbols, found = _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size]), []
+        for number, (name_at, info, section, address, size) in enumerate(symbols):
+            if section == elf.ESCAPE:
+                section = int.from_bytes(wide_indices[4 * number : 4 * number + 4], "little")
+            if info & 15 == _FUNCTION and size and section:
+                name = names[name_at : name_at + LONGEST_NAME].partition(b"\0")[0]
+                found.append(Function(address, size, name.decode(errors="replace"), section))
         return sorted(found, key=lambda function: (function.start, -function.size))
-
-    @cached_property
-    def digest(self) -> bytes:
-        return hashlib.sha256(self.image).digest()
 
     def holding(self, pc: int) -> list[Function]:
         """The outermost first: a function can have others inside its section."""
         return [function for function in self.functions if 0 <= pc - function.start < function.size]
 
-    def parameters(self, kernel: str) -> list[tuple[int, int]]:
-        """The offset and size of each."""
-        found = set()
-        for record in _PARAMETER.finditer(self._named(f".nv.info.{kernel}")):
-            ordinal, offset, packed = (int.from_bytes(part, "little") for part in record.groups())
-            found.add((ordinal, offset, packed >> 18 if record[0][1] == 0x17 else packed & 0xFFFF))
-        return [(offset, size) for _, offset, size in sorted(found)]
+    def code(self, function: Function) -> bytes:
+        """The instructions of a function that fills its section."""
+        return bytes(self.elf.data(function.section))
+
+    def prefetch(self, functions: Iterable[Function]) -> None:
+        """Fetches at once all that a diagnosis reads of these."""
+        if self.elf.source.is_far:
+            sections = [self.elf.named(".debug_line"), self.elf.named(".debug_str")]
+            for function in functions:
+                sections += [function.section, self.elf.named(f".nv.info.{function.name}")]
+            self.elf.prefetch(sections)
+
+    @cached_property
+    def _line_table(self) -> bytes:
+        return self._named(".debug_line")
+
+    @cached_property
+    def _debug_strings(self) -> bytes:
+        return self._named(".debug_str")
+
+    def lines(self, function: Function) -> Lines:
+        if function not in self._lines:
+            self._lines[function] = Lines(self._line_table, self._debug_strings, function.start)
+        return self._lines[function]
+
+    def parameters(self, kernel: Function) -> Parameters:
+        info, by_position = self._named(f".nv.info.{kernel.name}"), {}
+        for record in _PARAMETER.finditer(info):
+            attribute, position, offset, packed = (int.from_bytes(field, "little") for field in record.groups())
+            by_position[position] = (offset, packed >> 18 if attribute == 0x17 else packed & 0xFFFF)
+        types = parameter_types(demangled(kernel.name))
+        if len(types) != len(by_position):
+            types = [""] * len(by_position)
+        layout = zip(sorted(by_position), types, strict=True)
+        first = _FIRST_PARAMETER.search(info)
+        start = int.from_bytes(first[1], "little") if first else 0
+        return Parameters(start, [Parameter(*by_position[position], name) for position, name in layout])
+
+    def _named(self, name: str) -> bytes:
+        return bytes(self.elf.data(self.elf.named(name)))
 
 
-def _text(table: bytes, start: int) -> str:
-    return table[start : start + (1 << 14)].partition(b"\0")[0].decode(errors="replace")
-
-
-@cache
-def _cxx_runtime() -> ctypes.CDLL:
-    library = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")
-    library.__cxa_demangle.restype = ctypes.c_char_p
-    return library
-
-
-@lru_cache(4096)
-def demangled(symbol: str) -> str:
-    name = symbol.rpartition("$")[2]  # $kernel$function is a function's copy inside a kernel
-    if not name.startswith("_Z") or len(name) > 4096:
-        return name or symbol
-    plain = _cxx_runtime().__cxa_demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))
-    return plain[: 1 << 14].decode(errors="replace") if plain else name
+def cubins_in(source: Source, spans: Sequence[Span]) -> list[Cubin]:
+    """Opens many cubins that lie in one file, in three round trips. It fetches symbols, and no code."""
+    parts = [Part(source, span) for span in spans]
+    source.prefetch(part.in_whole(Span(0, elf.HEADER_SIZE)) for part in parts)
+    opened = [(part, Cubin(part)) for part in parts]
+    source.prefetch(part.in_whole(cubin.elf.table_span) for part, cubin in opened)
+    source.prefetch(part.in_whole(cubin.elf.span(index)) for part, cubin in opened for index in cubin.symbol_sections())
+    return [cubin for _, cubin in opened]

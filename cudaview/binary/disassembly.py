@@ -1,4 +1,8 @@
-"""nvdisasm is slow however small its work, so it runs in the background, and once for each module in use."""
+"""Turns a function's bytes into SASS.
+
+nvdisasm takes a quarter of a second however small its work. So it runs in the background, on many functions at once,
+and equal code is read once for all the ranks of a job.
+"""
 
 from __future__ import annotations
 
@@ -7,70 +11,121 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from cudaview.binary.cubin import Cubin, Function
 from cudaview.binary.tools import bundled_tools
+from cudaview.model.program import SASS_BYTES
+from cudaview.model.state import Lack, Unknown
 
-SMALL_CUBIN = 1 << 17  # up to here, the whole of one costs no more than a function
 PATIENCE = 300  # seconds
-_LINE = re.compile(r"(?m)^(?:\.text\.(\S+):|(\S+):$|[ \t]*/\*([0-9a-f]{4,})\*/\s+([^;\n]*);)")
-_LABEL = re.compile(r"`\((\.L\w+)\)")
-_workers = ThreadPoolExecutor(os.cpu_count() or 2)
+
+# The code is read as if it lay here. No other operand looks like such an address, so the targets can be moved later.
+_BASE = 0x5A55_0000_0000
+_TARGET = re.compile(r"0x5a5[45][0-9a-f]{8}\b")
+_LINE = re.compile(r"(?m)^\s*/\*([0-9a-f]{12})\*/\s+([^;\n]*);")
+_FIRST_WITH_EXTRAS = 90  # from here on, SM90a reads all that SM90 does, and more
 
 
 class Disassembly(NamedTuple):
-    functions: dict[str, list[tuple[int, str]]]  # each instruction's offset or address, and its text
-    problem: str = ""
+    texts: Sequence[str]  # one for each instruction
+    origin: int  # the address that they were read at
+
+    def at(self, address: int) -> list[str]:
+        """The instructions of a copy of the function that starts at an address."""
+
+        def moved(target: re.Match[str]) -> str:
+            return hex(int(target[0], 16) - self.origin + address)
+
+        return [_TARGET.sub(moved, text) if "0x5a5" in text else text for text in self.texts]
 
 
-# By the image's bytes: the ranks of a job have the same modules.
-_started: dict[tuple[bytes, str], Future[Disassembly]] = {}
+Answer = Future[Disassembly | Unknown]
 
 
-def start(cubin: Cubin, wanted: set[Function]) -> dict[Function, Future[Disassembly]]:
-    def key(function: Function) -> tuple[bytes, str]:
-        return cubin.digest, function.name
+class Disassembler:
+    def __init__(self) -> None:
+        self._workers = ThreadPoolExecutor(os.cpu_count() or 2)
+        self._answers: dict[tuple[int, bytes], Answer] = {}
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._lock = threading.Lock()
 
-    if new := sorted(function for function in wanted if key(function) not in _started):
-        whole = len(cubin.image) <= SMALL_CUBIN
-        work = _workers.submit(_run, cubin, [] if whole else new)
-        _started.update(dict.fromkeys(map(key, cubin.functions if whole else new), work))
-    return {function: _started[key(function)] for function in wanted}
+    def start(self, architecture: int, functions: Sequence[bytes]) -> list[Answer]:
+        """An answer for the code of each function. Those that are new go to one run."""
+        with self._lock:
+            new: dict[bytes, Answer] = {}
+            for code in functions:
+                if (architecture, code) not in self._answers:
+                    new[code] = self._answers[architecture, code] = Future()
+            if new:
+                self._workers.submit(self._answer, architecture, new)
+            return [self._answers[architecture, code] for code in functions]
+
+    def stop(self) -> None:
+        """Gives up on all that is under way, so that nobody has to wait for it to quit."""
+        with self._lock:
+            for key, answer in list(self._answers.items()):
+                if not answer.done():
+                    del self._answers[key]
+                    answer.set_result(Unknown(Lack.NO_CODE))
+            for process in self._running:
+                process.kill()
+
+    def _answer(self, architecture: int, wanted: dict[bytes, Answer]) -> None:
+        codes = [code[: len(code) - len(code) % SASS_BYTES] for code in wanted]
+        texts = self._run(architecture, b"".join(codes), next(iter(wanted.values())))
+        if isinstance(texts, Unknown) and texts.detail and len(wanted) > 1:  # one bad function must not cost the rest
+            for code, answer in wanted.items():
+                self._answer(architecture, {code: answer})
+            return
+        origin = _BASE
+        with self._lock:
+            for code, answer in zip(codes, wanted.values(), strict=True):
+                addresses = range(origin, origin + len(code), SASS_BYTES)
+                if answer.done():
+                    pass  # it was given up
+                elif isinstance(texts, Unknown):
+                    answer.set_result(texts)
+                else:
+                    answer.set_result(Disassembly([texts.get(address, "") for address in addresses], origin))
+                origin += len(code)
+
+    def _run(self, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
+        program = shutil.which("nvdisasm", path=os.pathsep.join([*bundled_tools(), os.environ.get("PATH", "")]))
+        if not program:
+            return Unknown(Lack.NOT_DISASSEMBLED)
+        machine = f"SM{architecture}a" if architecture >= _FIRST_WITH_EXTRAS else f"SM{architecture}"
+        try:
+            # It writes to a file, since a pipe would be held open by any child that outlives it.
+            with tempfile.NamedTemporaryFile() as image, tempfile.TemporaryFile("w+", errors="replace") as output:
+                image.write(code)
+                image.flush()
+                status = self._wait([program, "-b", machine, "-base", hex(_BASE), image.name], output.fileno(), awaited)
+                output.seek(0)
+                said = output.read()
+        except OSError as error:
+            return Unknown(Lack.NOT_DISASSEMBLED, f"nvdisasm: {error}")
+        if status:
+            return Unknown(Lack.NOT_DISASSEMBLED, said.strip()[-300:] or f"nvdisasm: status {status}")
+        return {int(address, 16): " ".join(text.split()) for address, text in _LINE.findall(said)}
+
+    def _wait(self, argv: list[str], output: int, awaited: Answer) -> int:
+        with self._lock:
+            if awaited.done():  # it was given up before its turn came
+                return 0
+            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            self._running.add(process)
+        # Popen.wait would poll if it were given the time limit, and notice the end up to 50 ms late.
+        limit = threading.Timer(PATIENCE, process.kill)
+        limit.start()
+        try:
+            return process.wait()
+        finally:
+            limit.cancel()
+            with self._lock:
+                self._running.discard(process)
 
 
-def _run(cubin: Cubin, only: list[Function]) -> Disassembly:
-    if not (program := shutil.which("nvdisasm", path=os.pathsep.join([*bundled_tools(), os.environ.get("PATH", "")]))):
-        return Disassembly({}, "nvdisasm is not on PATH.")
-    chosen = ["-fun", ",".join(str(function.number) for function in only)] if only else []
-    try:
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            file.write(cubin.image)
-            file.flush()
-            argv = [program, "-c", "-ndf", *chosen, file.name]
-            done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE)
-    except (subprocess.TimeoutExpired, OSError) as error:
-        return Disassembly({}, f"nvdisasm could not be run: {error}")
-    complaint = done.stderr.decode(errors="replace").strip()[-300:] or "nvdisasm crashed."
-    return Disassembly(_functions(done.stdout.decode(errors="replace")), complaint if done.returncode else "")
-
-
-def _functions(listing: str) -> dict[str, list[tuple[int, str]]]:
-    """A branch's label becomes a number, as it is in cuda-gdb."""
-    functions: dict[str, list[tuple[int, str]]] = {}
-    rows: list[tuple[int, str]] = []
-    targets, unplaced = dict[str, str](), list[str]()
-    for name, label, offset, text in _LINE.findall(listing):
-        if name:
-            rows = functions[name] = []
-        elif label:
-            unplaced.append(label)
-        else:
-            rows.append((int(offset, 16), " ".join(text.split())))
-            targets.update(dict.fromkeys(unplaced, hex(rows[-1][0])))
-            unplaced.clear()
-    return {
-        name: [(at, _LABEL.sub(lambda label: targets.get(label[1], label[0]), text)) for at, text in rows]
-        for name, rows in functions.items()
-    }
+DISASSEMBLER = Disassembler()

@@ -10,6 +10,12 @@ from cudaview.binary import sass
 from cudaview.model.program import SASS_BYTES, Instruction
 
 
+def text_at(listing: Sequence[Instruction], pc: int) -> str:
+    """The instruction at a PC, in a function's listing. Empty if it is not there."""
+    position = (pc - (listing[0].place.pc or 0)) // SASS_BYTES if listing else -1
+    return listing[position].text if 0 <= position < len(listing) and listing[position].place.pc == pc else ""
+
+
 class Flow:
     def __init__(self, listing: Sequence[Instruction]) -> None:
         self.text = {one.place.pc: one.text for one in listing if one.place.pc is not None}
@@ -31,24 +37,27 @@ class Flow:
             goal = int(operands[-1], 16) if operands and re.fullmatch("0x[0-9a-f]+", operands[-1]) else -1
             if (goal := goal if goal in self.text or goal < 0 else self.entry + goal) not in self.text:
                 return None
-            return [goal] + onward * bool(guard or len(operands) > 1 or set(modifiers) - {"U"})
+            conditional = guard or len(operands) > 1 or set(modifiers) - {"U"}
+            return [goal, *onward] if conditional else [goal]
         return onward
 
     def reached(self, start: int, stops: Callable[[int], bool] | None = None) -> frozenset[int] | None:
         """Every instruction that can come next, `start` too. None if a jump's target is not known."""
         if stops is None and start in self._reached:
             return self._reached[start]
+        if start not in self.text:
+            return None
         found, waiting = {start}, [start]
-        while waiting and start in self.text:
+        while waiting:
             pc = waiting.pop()
-            if (following := [] if stops and stops(pc) else self._after(pc)) is None:
-                break
+            following = [] if stops and stops(pc) else self._after(pc)
+            if following is None:
+                return None
             waiting += set(following) - found
             found.update(following)
-        else:
-            if start in self.text:
-                return frozenset(found) if stops else self._reached.setdefault(start, frozenset(found))
-        return None
+        if stops is None:
+            self._reached[start] = frozenset(found)
+        return frozenset(found)
 
     def _leading_to(self, end: int, among: frozenset[int]) -> set[int]:
         before = defaultdict(list)
@@ -82,5 +91,7 @@ class Flow:
     def barrier_at(self, pc: int) -> int | None:
         """The block-wide barrier that a thread stands at. __syncthreads() can begin with a WARPSYNC."""
         if sass.lane_mask(self.text.get(pc, "")) == 0xFFFFFFFF:
-            pc += SASS_BYTES * (1 + (self.name(pc + SASS_BYTES) == "NOP"))
+            pc += SASS_BYTES
+            if self.name(pc) == "NOP":
+                pc += SASS_BYTES
         return pc if self.is_barrier(pc) else None

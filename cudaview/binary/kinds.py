@@ -1,10 +1,13 @@
-"""Tells dumps, host cores, cubins and programs apart, by the first bytes of a file."""
+"""Tells dumps, host cores, cubins, programs and traces apart, by the first bytes of a file."""
 
 from __future__ import annotations
 
+import re
 import zlib
 
 GZIP, ELF = b"\x1f\x8b", b"\x7fELF"
+TRACE_FORMAT = "cudaview-trace"
+_NAME_WITHIN = 40  # bytes from the start of a trace
 _CORE, _EM_CUDA = 4, 190
 _DUMP_START = ELF + b"\2\1\1\x33"
 
@@ -32,3 +35,10 @@ def is_dump(head: bytes) -> bool:
     if len(head) < 20:
         return _DUMP_START.startswith(head[:8])
     return not any(head[:64]) or _is_core(head)
+
+
+def is_trace(head: bytes) -> bool:
+    """Whether a file that starts with these bytes is a trace, even one that an editor or a JSON tool has saved."""
+    name = TRACE_FORMAT.encode()
+    starts_with_format = re.match(rb'\W{0,8}format": ?"' + name, head)
+    return bool(starts_with_format) or b'"' + name + b'"' in head[:_NAME_WITHIN]

@@ -86,6 +86,11 @@ def known(
     )
 
 
+def link_lost(why: str) -> Finding:
+    """`why` is in the words of ssh, or of the command that leads to the other machine."""
+    return known("link-lost", seen(Quoted(why)))
+
+
 @cache
 def _patterns(source: str) -> list[tuple[Entry, re.Pattern[str]]]:
     trusted = [entry for entry in entries().values() if entry.pattern and entry.source in _TRUSTED[source]]

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from cudaview.api import inputs, texts
 from cudaview.cli import terminal
-from cudaview.cli.logs import of_log, source_of
+from cudaview.cli.explain import for_reading
 from cudaview.errors import CudaviewError
+from cudaview.machine.local import LocalMachine
 from cudaview.model.findings import Finding
 
 
@@ -30,8 +32,9 @@ def breakpoint_for(finding: Finding) -> BreakAt:
 
 def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> int:
     """Shows the log. If the user picks a finding, `debug` gets the program's command line and a breakpoint."""
-    path = options.target
-    findings = of_log(path, options)
+    path, machine, reading = options.target, LocalMachine(), for_reading(options)
+    (log,) = inputs.find(machine, [path], reading)
+    findings = texts.findings_in(machine, log, reading)
     if not findings:
         raise CudaviewError(
             f"{path} is neither a Linux program nor a GPU dump, and nothing in it was recognised as a CUDA log"
@@ -40,7 +43,7 @@ def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> in
     from cudaview.tui.app import run_alone
     from cudaview.tui.browser import LogScreen
 
-    screen = LogScreen(appearance, path, findings, lambda place: source_of(place, path, options))
+    screen = LogScreen(appearance, path, findings, lambda place: texts.source_of(machine, place, path, reading))
     run_alone(screen)
     if not screen.to_debug:
         return 0

@@ -104,7 +104,7 @@ def _explain_end(machine: Machine, ended: job.Ended, folder: Path, driver: syste
     if ended.errors and ended.status:
         (folder / "stderr.log").write_bytes(ended.errors)
         logs.append(str(folder / "stderr.log"))
-    report = explained([*dumps, *logs], options, quiet=True)
+    report = explained(machine, [*dumps, *logs], options, quiet=True)
     findings = list(report.findings)
     if not dumps and not options.sanitizer:
         findings.append(absence.no_dump(ended.status, ended.errors.decode(errors="replace"), driver.present))

@@ -5,12 +5,13 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
+from cudaview.api.inputs import Kind, kind_of
 from cudaview.cli import output, screen
-from cudaview.cli.explain import kind_of
-from cudaview.cli.opening import Foreseen, machine_for, session_for
+from cudaview.cli.opening import ChecksFailed, machine_for, session_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import SOURCES, identify
 from cudaview.machine.base import Machine
+from cudaview.machine.local import LocalMachine
 from cudaview.model.findings import errors
 from cudaview.model.target import Target
 from cudaview.report.report import Report
@@ -22,12 +23,13 @@ def main(options: Namespace) -> int:
         with closing(machine_for(options)) as machine:
             return debug(machine, identify(machine, command[0], command[1:], *cores), options, breakpoint)
 
-    kind = kind_of(options.target) if _may_be_text(options.target) and not (options.ssh or options.via) else ""
-    if kind == "trace":
+    is_here = not (options.ssh or options.via)
+    kind = kind_of(LocalMachine(), options.target) if is_here and _may_be_text(options.target) else None
+    if kind is Kind.TRACE:
         from cudaview.cli import replay
 
         return replay.main(Namespace(**vars(options), trace=options.target))
-    if kind == "log":
+    if kind is Kind.LOG:
         from cudaview.cli.browse import browse
 
         return browse(options, launch)
@@ -45,10 +47,10 @@ def _may_be_text(path: str) -> bool:
 def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tuple[str, str] | None = None) -> int:
     try:
         session = session_for(machine, target, options)
-    except Foreseen as foreseen:
-        if (first := errors(foreseen.findings)[0]).id == "debugger-missing":
+    except ChecksFailed as failed:
+        if (first := errors(failed.findings)[0]).id == "debugger-missing":
             raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
-        status = output.show(Report(foreseen.findings), options, None if options.json else sys.stderr)
+        status = output.show(Report(failed.findings), options, None if options.json else sys.stderr)
         print("\ncudaview: stopped before cuda-gdb could fail. To try anyway, add --force.", file=sys.stderr)
         return status
     guidance = (

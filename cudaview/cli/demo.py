@@ -19,9 +19,7 @@ def demo_session(machine: Machine, name: str, args: Sequence[str] = ()) -> Sessi
         raise CudaviewError(f"no demo is called {name}. Choose one of: {', '.join(DEMOS)}")
     if machine.name:
         raise CudaviewError("a demo runs on this machine. Leave out --ssh and --via")
-    session = Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args))
-    session.journal.demo = name
-    return session
+    return Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args), demo=name)
 
 
 def main(options: Namespace) -> int:

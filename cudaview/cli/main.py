@@ -9,10 +9,9 @@ import sys
 from collections.abc import Sequence
 
 from cudaview.cli.arguments import parse
-from cudaview.errors import CudaviewError
+from cudaview.errors import BAD_INPUT, CudaviewError
 from cudaview.text import printable
 
-BAD_INPUT = 2
 INTERRUPTED, BROKEN_PIPE = 130, 141
 
 
@@ -25,10 +24,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(sys.argv[1:] if argv is None else argv)
         return int(importlib.import_module(f"cudaview.cli.{options.command}").main(options))
     except CudaviewError as error:
-        print(f"cudaview: {printable(str(error))}", file=sys.stderr)
+        print(f"cudaview: {printable(_with_advice(error))}", file=sys.stderr)
         return BAD_INPUT
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _with_advice(error: CudaviewError) -> str:
+    from cudaview.report.words import Face, error_text  # --help must not wait for it
+
+    return error_text(error, Face.REPORT)

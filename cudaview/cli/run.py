@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cudaview.cli import screen, terminal
 from cudaview.cli.demo import demo_session
-from cudaview.cli.opening import Foreseen, machine_for, session_for
+from cudaview.cli.opening import ChecksFailed, machine_for, session_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import identify, running
 from cudaview.machine.base import Machine
@@ -40,9 +40,9 @@ def main(options: Namespace) -> int:
     with closing(machine_for(options)) as machine:
         try:
             session = _session(machine, recipe, options)
-        except Foreseen as foreseen:
-            stopped = Result("target", "check the target", 1, error=worded(errors(foreseen.findings)[0]).summary)
-            return _finish(recipe, options, [stopped], foreseen.findings, [], False)
+        except ChecksFailed as failed:
+            stopped = Result("target", "check the target", 1, error=worded(errors(failed.findings)[0]).summary)
+            return _finish(recipe, options, [stopped], failed.findings, [], False)
         return asyncio.run(_play(recipe, session, options))
 
 
@@ -112,8 +112,7 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
     async with screen.started(session, options, with_timeline) as timeline:
         try:
             await runner.run()
-            if session.terminal and not session.link_lost:
-                await session.terminal.catch_up()
+            await session.catch_up_output()
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
             report(runner.results[-1])
@@ -144,7 +143,9 @@ def _finish(
         plain.write(report, sys.stdout)
         why = f"{counted(bad, 'step')} of {len(results):,}" if bad else "an error that no `expect` followed"
         summary = f"passed, {counted(len(results), 'step')}" if passed else f"FAILED: {why}"
-        plain.write_lines([*[""] * bool(findings), f"{recipe.name}: {summary}"], sys.stdout)
+        if findings:
+            print()
+        plain.write_lines([f"{recipe.name}: {summary}"], sys.stdout)
     if options.junit:
         Path(options.junit).write_bytes(junit(recipe.name, str(recipe.path), results, output))
     return int(not passed)

@@ -23,18 +23,12 @@ ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 async def started(session: Session, options: Namespace, with_timeline: bool = True) -> AsyncIterator[Timeline | None]:
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(contextlib.closing(MiLog()))
-        session.transcript, session.log_path = log.write, log.path
         timeline = None
         if with_timeline:
             from cudaview.trace.recorder import Recorder
 
             timeline = stack.enter_context(contextlib.closing(Recorder(session, options.record))).timeline
-        if options.backend_log:
-            from cudaview.session import backend_log
-
-            watching = asyncio.create_task(backend_log.switched_on(session))
-            stack.callback(watching.cancel)
-        await session.start()
+        await session.start(log, options.backend_log)
         try:
             yield timeline
         finally:

@@ -33,10 +33,10 @@ def main(options: Namespace) -> int:
         written = {trigger: path for trigger in triggers if (path := trigger.wait_for_file())}
         dumps = list(written.values())
         until_whole(machine, dumps)
+        report = explained(machine, dumps, options) if dumps else Report([])
     for trigger, path in written.items():
         rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
         print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)
-    report = explained(dumps, options) if dumps else Report([])
     silent = [absence.no_answer(trigger.pid) for trigger in triggers if trigger not in written]
     return output.show(Report(worst_first([*report.findings, *silent]), report.groups), options)
 

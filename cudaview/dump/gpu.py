@@ -10,23 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from cudaview.binary.code import Code
+from cudaview.binary.cubin import SMALL_CUBIN, Cubin, cubins_in
 from cudaview.dump.layout import Kind
 from cudaview.dump.sections import Numbers, Sections, Table
 from cudaview.model.exceptions import exception_name
-from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, bits
+from cudaview.model.faults import Trap
+from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, WarpSeat, lowest_bit
 
 _STATUS = {1: "Pending", 2: "Active", 3: "Sleeping", 4: "Terminated"}
+_MOST_SMS, _MOST_WARPS, _MOST_KERNELS, _MOST_RUNNING_MODULES = 4096, 256, 4096, 64
 
 
-class Trap(NamedTuple):
-    """An exception as the GPU recorded it."""
-
-    code: int
-    pc: int | None
-    device: int
-    sm: int
-    warp: int | None  # a row of the warps' table; None if the warp has exited
-    message: str = ""
+class BlockHome(NamedTuple):
+    kernel: int  # -1 if its grid is not in the dump
+    block: Dim3
 
 
 def _through(column: Numbers, rows: Numbers) -> Numbers:
@@ -35,94 +32,77 @@ def _through(column: Numbers, rows: Numbers) -> Numbers:
 
 
 class GpuDump:
-    def __init__(self, sections: Sections, source_map: Sequence[tuple[str, str]] = ()) -> None:
-        self.sections = sections
-        self._devices, self._sms, self.blocks, self.warp_table, self.grids = map(
-            sections.table, (Kind.DEVICE, Kind.SM, Kind.BLOCK, Kind.WARP, Kind.GRID)
-        )
+    """A warp, a lane or a block is named here by its row in the table of all its kind."""
+
+    def __init__(self, sections: Sections, source_map: Sequence[tuple[str, str]] = (), process: int = 0) -> None:
+        self.sections, self.process = sections, process
+        self._devices, self._sms = sections.table(Kind.DEVICE), sections.table(Kind.SM)
+        self.blocks, self.warp_table = sections.table(Kind.BLOCK), sections.table(Kind.WARP)
+        self.grids = sections.table(Kind.GRID)
         self._device_of_sm = _through(self._devices["id"], self._sms.rows_in(self._devices))
-        self.device_of_grid = _through(self._devices["id"], self.grids.rows_in(self._devices))
+        self._device_of_grid = _through(self._devices["id"], self.grids.rows_in(self._devices))
         self.block_of_warp = self.warp_table.rows_in(self.blocks)
         self._sm_of_warp = _through(self.blocks.rows_in(self._sms), self.block_of_warp)
-        self.code = Code(self._images(), source_map)
+        self.code = Code(self._modules(), source_map)
 
-    def _images(self) -> Iterator[bytes | memoryview]:
-        modules, every = self.sections.table(Kind.MODULE), self.sections.of(Kind.RELOCATED_CUBIN).tolist()
-        running = np.flatnonzero(np.isin(modules["handle"], self.grids["module"]))[:64].tolist()
-        likely = (self.child(Kind.RELOCATED_CUBIN, modules, row) for row in running)
-        yield from map(self.sections.data, dict.fromkeys([*filter(None, likely), *every]))
-
-    def child(self, kind: Kind, table: Table, row: int) -> int | None:
-        return self.sections.children(kind, table.section(row)).get(int(table.row[row]))
+    def _modules(self) -> Iterator[list[Cubin]]:
+        """First those of the running kernels, and then all the others."""
+        sections, modules = self.sections, self.sections.table(Kind.MODULE)
+        rows = np.flatnonzero(np.isin(modules["handle"], self.grids["module"]))[:_MOST_RUNNING_MODULES].tolist()
+        running = [index for index in sections.children(Kind.RELOCATED_CUBIN, modules, rows) if index]
+        idle = [index for index in sections.of(Kind.RELOCATED_CUBIN).tolist() if index not in running]
+        sections.elf.prefetch(index for index in running if sections.sizes[index] <= SMALL_CUBIN)
+        for batch in (running, idle):
+            yield cubins_in(sections.elf.source, [sections.elf.span(index) for index in batch])
 
     @cached_property
     def devices(self) -> tuple[Device, ...]:
         columns = (self._devices[name].tolist() for name in ("id", "name", "architecture", "sms", "warps"))
         text = self.sections.string
         found = (
-            Device(n, text(name), text(isa), min(sms, 4096), min(warps, 256))
-            for n, name, isa, sms, warps in zip(*columns, strict=True)
+            Device(index, text(name), text(architecture), min(sms, _MOST_SMS), min(warps, _MOST_WARPS))
+            for index, name, architecture, sms, warps in zip(*columns, strict=True)
         )
         return tuple(sorted(found, key=lambda device: device.index))
 
     @cached_property
-    def kernels(self) -> tuple[Kernel, ...]:
+    def kernels(self) -> dict[int, Kernel]:
         """A kernel's id is its row in the grids' table."""
+        return {row: self._kernel(row) for row in range(min(len(self.grids), _MOST_KERNELS))}
 
-        def size(prefix: str, row: int) -> Dim3:
+    def _kernel(self, row: int) -> Kernel:
+        def size(prefix: str) -> Dim3:
             return Dim3(*(max(1, int(self.grids[f"{prefix}_{axis}"][row])) for axis in "xyz"))
 
-        return tuple(
-            Kernel(
-                row,
-                device,
-                self.code.function(entry) or f"{entry:#x}",
-                size("grid", row),
-                size("block", row),
-                _STATUS.get(status, "Unknown"),
-            )
-            for row, (device, entry, status) in enumerate(
-                zip(
-                    self.device_of_grid[:4096].tolist(),
-                    self.grids["entry"].tolist(),
-                    self.grids["status"].tolist(),
-                    strict=False,
-                )
-            )
-        )
-
-    def kernel(self, number: int) -> Kernel | None:
-        return self.kernels[number] if 0 <= number < len(self.kernels) else None
+        entry, status = int(self.grids["entry"][row]), _STATUS.get(int(self.grids["status"][row]), "Unknown")
+        name = self.code.function(entry) or f"{entry:#x}"
+        return Kernel(row, int(self._device_of_grid[row]), name, size("grid"), size("block"), status)
 
     @cached_property
-    def seats(self) -> dict[tuple[int, int, int], int]:
-        """The row of each warp that holds a thread, by its device, SM and slot, in that order."""
-        device, sm = _through(self._device_of_sm, self._sm_of_warp), _through(self._sms["id"], self._sm_of_warp)
-        sound = (
-            (device >= 0)
-            & (sm < 4096)
-            & (self.warp_table["id"] < 256)
-            & np.isin(np.arange(len(device)), self.warp_of_lane)
-        )
+    def seats(self) -> dict[WarpSeat, int]:
+        """The row of each warp that holds a thread, in the order of their seats."""
+        sound = np.isin(np.arange(len(self.warp_table)), self.warp_of_lane) & (self.warp_table["id"] < _MOST_WARPS)
+        sound &= _through(self._device_of_sm, self._sm_of_warp) >= 0
+        sound &= _through(self._sms["id"], self._sm_of_warp) < _MOST_SMS
         rows = np.flatnonzero(sound)
-        seats = zip(device[rows].tolist(), sm[rows].tolist(), self.warp_table["id"][rows].tolist(), strict=True)
-        return dict(sorted(zip(seats, rows.tolist(), strict=True)))
+        sms = self._sm_of_warp[rows]
+        columns = (self._device_of_sm[sms], self._sms["id"][sms], self.warp_table["id"][rows], rows)
+        listed = sorted(zip(*(column.tolist() for column in columns), strict=True))
+        return {WarpSeat(self.process, device, sm, slot): row for device, sm, slot, row in listed}
 
     @cached_property
-    def seat_of(self) -> dict[int, tuple[int, int, int]]:
+    def seat_of(self) -> dict[int, WarpSeat]:
         return {row: seat for seat, row in self.seats.items()}
 
     @cached_property
-    def homes(self) -> list[tuple[int, Dim3]]:
+    def homes(self) -> list[BlockHome]:
         """The kernel and the coordinates of each block."""
-        grids = {
-            key: row
-            for row, key in enumerate(zip(self.device_of_grid.tolist(), self.grids["id"].tolist(), strict=True))
-        }
+        grids = zip(self._device_of_grid.tolist(), self.grids["id"].tolist(), strict=True)
+        kernel_of = {grid: row for row, grid in enumerate(grids)}
         devices = _through(self._device_of_sm, self.blocks.rows_in(self._sms)).tolist()
         columns = (self.blocks[name].tolist() for name in ("grid", "x", "y", "z"))
         return [
-            (grids.get((device, grid), -1), Dim3(x, y, z))
+            BlockHome(kernel_of.get((device, grid), -1), Dim3(x, y, z))
             for device, grid, x, y, z in zip(devices, *columns, strict=True)
         ]
 
@@ -133,120 +113,114 @@ class GpuDump:
     @cached_property
     def warp_of_lane(self) -> Numbers:
         """-1 for a lane that its warp does not list as valid."""
-        rows = self.lanes.rows_in(self.warp_table)
-        listed = (self.lanes["id"] < LANES) & (
-            _through(self.warp_table["valid"], rows) >> (self.lanes["id"] % LANES) & 1 > 0
-        )
-        return np.where(listed, rows, -1)
-
-    def lanes_of(self, warp: int) -> dict[int, int]:
-        """Rows of the lanes' table, by lane."""
-        rows = np.flatnonzero(self.warp_of_lane == warp)
-        return dict(sorted(zip(self.lanes["id"][rows].tolist(), rows.tolist(), strict=True)))
-
-    def thread(self, lane_row: int) -> Dim3:
-        return Dim3(*(int(self.lanes[axis][lane_row]) for axis in "xyz"))
+        warps, numbers = self.lanes.rows_in(self.warp_table), self.lanes["id"]
+        valid = _through(self.warp_table["valid"], warps) >> (numbers % LANES) & 1
+        return np.where((numbers < LANES) & (valid > 0), warps, -1)
 
     @cached_property
-    def traps(self) -> list[Trap]:
-        table, sms = self.warp_table, self._sms
-        codes, raised = np.zeros(len(table) + 1, np.int64), np.flatnonzero(self.lanes["exception"])
-        codes[self.warp_of_lane[raised]] = self.lanes["exception"][raised]
-        found, explained = [], set()
-        for row in np.flatnonzero(codes[:-1] | table["has_error_pc"]).tolist():
-            sm = int(self._sm_of_warp[row])
-            if row in self.seat_of and (code := int(codes[row] or sms["exception"][sm])):
-                pc = int(table["error_pc"][row]) if table["has_error_pc"][row] else None
-                found.append(Trap(code, pc, *self.seat_of[row][:2], row, self._message(sm)))
-                explained.add(sm)
-        found.sort(key=lambda trap: self.seat_of[trap.warp or 0])
-        for sm in sorted(set(np.flatnonzero(sms["exception"]).tolist()) - explained):
-            pc = int(sms["error_pc"][sm]) if sms["has_error_pc"][sm] else None
-            found.append(
-                Trap(
-                    int(sms["exception"][sm]),
-                    pc,
-                    int(self._device_of_sm[sm]),
-                    int(sms["id"][sm]),
-                    None,
-                    self._message(sm),
-                )
-            )
-        return found
+    def _lane_rows(self) -> dict[int, list[range]]:
+        return self.lanes.rows_under(self.warp_table)
 
-    def _message(self, sm: int) -> str:
-        return self.sections.string(offset) if (offset := int(self._sms["message"][sm])) else ""
+    def lanes_of(self, warp: int) -> dict[int, int]:
+        """The rows of a warp's lanes, by their numbers."""
+        rows = np.array([row for table in self._lane_rows.get(warp, ()) for row in table], np.int64)
+        rows = rows[self.warp_of_lane[rows] == warp]
+        return dict(sorted(zip(self.lanes["id"][rows].tolist(), rows.tolist(), strict=True)))
 
     @cached_property
     def trap_of(self) -> dict[int, Trap]:
-        return {trap.warp: trap for trap in self.traps if trap.warp is not None}
+        """The exception of each warp that has one, in the order of their seats."""
+        warps, found = self.warp_table, {}
+        codes, raised = np.zeros(len(warps) + 1, np.int64), np.flatnonzero(self.lanes["exception"])
+        codes[self.warp_of_lane[raised]] = self.lanes["exception"][raised]
+        suspects = [row for row in np.flatnonzero(codes[:-1] | warps["has_error_pc"]).tolist() if row in self.seat_of]
+        for row in sorted(suspects, key=self.seat_of.__getitem__):
+            sm = int(self._sm_of_warp[row])
+            if code := int(codes[row] or self._sms["exception"][sm]):
+                pc = int(warps["error_pc"][row]) if warps["has_error_pc"][row] else None
+                found[row] = Trap(exception_name(code), pc, *self.seat_of[row], self._message(sm))
+        return found
+
+    @cached_property
+    def traps(self) -> list[Trap]:
+        """An SM remembers an exception even after its warp has exited."""
+        sms, traps = self._sms, list(self.trap_of.values())
+        explained = {int(self._sm_of_warp[row]) for row in self.trap_of}
+        for sm in sorted(set(np.flatnonzero(sms["exception"]).tolist()) - explained):
+            name = exception_name(int(sms["exception"][sm]))
+            pc = int(sms["error_pc"][sm]) if sms["has_error_pc"][sm] else None
+            device, index = int(self._device_of_sm[sm]), int(sms["id"][sm])
+            traps.append(Trap(name, pc, self.process, device, index, message=self._message(sm)))
+        return traps
+
+    def _message(self, sm: int) -> str:
+        offset = int(self._sms["message"][sm])
+        return self.sections.string(offset) if offset else ""
 
     @cached_property
     def sms(self) -> tuple[Sm, ...]:
-        masks: defaultdict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0])
-        for (device, sm, slot), row in self.seats.items():
-            masks[device, sm][0] |= 1 << slot
-            masks[device, sm][1] |= (row in self.trap_of) << slot
-        return tuple(Sm(device, sm, resident, faulted) for (device, sm), (resident, faulted) in masks.items())
+        resident: defaultdict[tuple[int, int], int] = defaultdict(int)
+        faulted: defaultdict[tuple[int, int], int] = defaultdict(int)
+        for seat, row in self.seats.items():
+            resident[seat.device, seat.sm] |= 1 << seat.warp
+            if row in self.trap_of:
+                faulted[seat.device, seat.sm] |= 1 << seat.warp
+        return tuple(
+            Sm(device, sm, warps, faulted[device, sm], process=self.process) for (device, sm), warps in resident.items()
+        )
 
     def warp(self, row: int) -> Warp:
-        rows, active = self.lanes_of(row), int(self.warp_table["active"][row])
-        name = exception_name(self.trap_of[row].code) if row in self.trap_of else ""
-
-        columns = (self.lanes[name][list(rows.values())].tolist() for name in ("pc", "x", "y", "z"))
-        alive = {number: (Dim3(x, y, z), pc) for number, pc, x, y, z in zip(rows, *columns, strict=True)}
-
-        def lane(number: int) -> Lane:
-            if number not in alive:
-                return Lane(LaneState.EXITED)
-            state = LaneState.FAULTED if name else LaneState.ACTIVE if active >> number & 1 else LaneState.DIVERGENT
-            return Lane(state, *alive[number], name)
-
+        rows, trap = self.lanes_of(row), self.trap_of.get(row)
         valid = sum(1 << number for number in rows)
-        first = rows[bits(active & valid or valid)[0]]
-        pc, lanes = int(self.lanes["pc"][first]), tuple(map(lane, range(LANES)))
-        kernel, block = self.homes[self.block_of_warp[row]]
-        return Warp(*self.seat_of[row], kernel, block, pc, active & valid, valid & ~active, lanes, self.thread(first))
-
-    def warps_on(self, device: int, sm: int) -> tuple[Warp, ...]:
-        return tuple(self.warp(row) for seat, row in self.seats.items() if seat[:2] == (device, sm))
+        active, lanes = int(self.warp_table["active"][row]) & valid, [Lane(LaneState.EXITED)] * LANES
+        columns = (self.lanes[name][list(rows.values())].tolist() for name in ("pc", "x", "y", "z"))
+        for number, pc, x, y, z in zip(rows, *columns, strict=True):
+            if trap:
+                lanes[number] = Lane(LaneState.FAULTED, Dim3(x, y, z), pc, trap.exception)
+            else:
+                lanes[number] = Lane(
+                    LaneState.ACTIVE if active >> number & 1 else LaneState.DIVERGENT, Dim3(x, y, z), pc
+                )
+        seat, home = self.seat_of[row], self.homes[self.block_of_warp[row]]
+        first = lanes[lowest_bit(active or valid)]
+        return Warp(
+            seat.device,
+            seat.sm,
+            seat.warp,
+            home.kernel,
+            home.block,
+            first.pc or 0,
+            active,
+            valid & ~active,
+            tuple(lanes),
+            first.thread,
+            self.process,
+        )
 
     def focus(self, row: int, lane: int | None = None) -> Focus:
         warp = self.warp(row)
         lane = warp.first_lane if lane is None else lane
-        return Focus(warp.device, warp.sm, warp.slot, lane, warp.kernel, warp.block, warp.lanes[lane].thread or Dim3(0))
+        thread = warp.lanes[lane].thread or Dim3(0)
+        return Focus(warp.device, warp.sm, warp.slot, lane, warp.kernel, warp.block, thread, self.process)
 
     def find(self, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
-        blocks = [row for row, (number, at) in enumerate(self.homes) if number == kernel and block in (None, at)]
+        """The first thread that has these coordinates."""
+        blocks = [row for row, home in enumerate(self.homes) if home.kernel == kernel and block in (None, home.block)]
         warps = np.intersect1d(np.flatnonzero(np.isin(self.block_of_warp, blocks)), list(self.seat_of))
         matches = np.isin(self.warp_of_lane, warps)
         for axis, wanted in zip("xyz", thread or (), strict=False):
             matches &= self.lanes[axis] == wanted
-        row = int(matches.argmax()) if matches.any() else None
-        return None if row is None else self.focus(int(self.warp_of_lane[row]), int(self.lanes["id"][row]))
+        if not matches.any():
+            return None
+        row = int(matches.argmax())
+        return self.focus(int(self.warp_of_lane[row]), int(self.lanes["id"][row]))
 
     @cached_property
     def returns(self) -> dict[int, tuple[int, ...]]:
-        """By lane row, for those that are inside a call."""
+        """The return addresses of the lanes that are inside a call."""
         calls, stacks = self.sections.table(Kind.CALLS), defaultdict(list)
         lanes = calls.rows_in(self.lanes)
         order = np.lexsort((calls["level"], lanes))
         for lane, pc in zip(lanes[order].tolist(), calls["returns_to"][order].tolist(), strict=True):
             stacks[lane].append(pc)
         return {lane: tuple(stack) for lane, stack in stacks.items() if lane >= 0}
-
-    def words(self, section: int | None, prefix: str) -> dict[str, int]:
-        data = b"" if section is None else self.sections.data(section, 0, 1024)
-        return {f"{prefix}{n}": word for n, word in enumerate(np.frombuffer(data, "<u4", len(data) // 4).tolist())}
-
-    def registers(self, warp: int) -> dict[int, dict[str, int]]:
-        """By lane, with the warp's uniform registers in each."""
-        rows = self.lanes_of(warp)
-        uniform = self.words(self.child(Kind.UNIFORM_REGISTERS, self.warp_table, warp), "UR")
-        table = self.lanes.section(next(iter(rows.values())))
-        general, predicates = (self.sections.children(kind, table) for kind in (Kind.REGISTERS, Kind.PREDICATES))
-        positions = {lane: int(self.lanes.row[row]) for lane, row in rows.items()}
-        return {
-            lane: self.words(general.get(at), "R") | self.words(predicates.get(at), "P") | uniform
-            for lane, at in positions.items()
-        }

@@ -9,7 +9,6 @@ _USER = 0x8000_0000
 
 
 class Kind(IntEnum):
-    STRINGS = 3
     MANAGED = _USER + 1
     GLOBAL = _USER + 2
     LOCAL = _USER + 3
@@ -29,6 +28,7 @@ class Kind(IntEnum):
     PREDICATES = _USER + 17
     PARAMETERS = _USER + 18
     UNIFORM_REGISTERS = _USER + 19
+    UNIFORM_PREDICATES = _USER + 20
     CONSTANT_BANK = _USER + 21
     METADATA = _USER + 22
 

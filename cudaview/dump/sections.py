@@ -1,22 +1,23 @@
-"""The ELF container. No offset, count or link is used unchecked, and a size that is only claimed allocates nothing."""
+"""A dump's sections and tables in NumPy, since a full GPU has 700,000 of them."""
 
 from __future__ import annotations
 
-import mmap
-import os
-import struct
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cudaview.binary.elf import STRINGS, Elf
+from cudaview.binary.source import Span
 from cudaview.dump.layout import LAYOUTS, Kind
 
-MOST_SECTIONS = 1 << 25  # eight full GPUs have about 9 million
 Numbers = NDArray[np.int64]
-Read = Callable[[int, int], bytes | memoryview]  # offset and size
 
+_LARGEST_ROW, _LONGEST_STRING, _MOST_STRINGS = 4096, 1024, 1 << 20
+_GAP = 1 << 14  # bytes between two sections. Up to here, fetching them costs less than asking for another range.
+_BULK = (Kind.GLOBAL, Kind.MANAGED, Kind.CUBIN, Kind.RELOCATED_CUBIN)  # never fetched to fill a gap
 _HEADER = np.dtype(
     {
         "names": ["kind", "address", "offset", "size", "link", "info", "row_size"],
@@ -28,76 +29,94 @@ _HEADER = np.dtype(
 
 
 class Sections:
-    """Holds as many section headers as the file really has, which may be none."""
-
-    def __init__(self, read: Read, size: int, most: int = MOST_SECTIONS) -> None:
-        self.read, self.size = read, size
-        self.head = bytes(read(0, 64))
-        self.table_at = self.claimed = self.header_size = 0
-        if len(self.head) == 64:
-            self.table_at, self.header_size, self.claimed = struct.unpack_from("<Q10xHH", self.head, 40)
-        if not self.claimed and 0 < self.table_at <= size - 64:  # too many for the header's 16 bits
-            (self.claimed,) = struct.unpack("<Q", read(self.table_at + 32, 8))
-        self.present = min(self.claimed, max(0, size - self.table_at) // 64) if self.table_at else 0
-        count = self.present if self.present <= most and self.header_size == 64 else 0
-        self.headers = np.frombuffer(read(self.table_at, 64 * count) if count else b"", _HEADER)
+    def __init__(self, elf: Elf) -> None:
+        self.elf = elf
+        self.headers = np.frombuffer(elf.table, _HEADER)
         self.kinds = np.ascontiguousarray(self.headers["kind"])
         self.sizes = np.ascontiguousarray(self.headers["size"])
-        self._of: dict[Kind, Numbers] = {}
+        self._of: dict[int, Numbers] = {}
+        self._links: dict[Kind, Numbers] = {}
         self._tables: dict[Kind, Table] = {}
-
-    @classmethod
-    def mapped(cls, path: str) -> Sections:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            view = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"")
-        return cls(lambda offset, length: view[offset : offset + length], size)
 
     @cached_property
     def whole(self) -> NDArray[np.bool_]:
         """Which sections lie inside the file."""
-        offset, size = self.headers["offset"], self.sizes
-        inside: NDArray[np.bool_] = (size == 0) | ((size <= self.size) & (offset <= self.size - size))
+        offsets, sizes, limit = self.headers["offset"], self.sizes, self.elf.source.size
+        inside: NDArray[np.bool_] = (sizes == 0) | ((sizes <= limit) & (offsets <= limit - sizes))
         return inside
 
-    def of(self, kind: Kind) -> Numbers:
+    def of(self, kind: int) -> Numbers:
         if kind not in self._of:
             self._of[kind] = np.flatnonzero(self.kinds == kind)
         return self._of[kind]
 
+    def links(self, kind: Kind) -> Numbers:
+        """The table that each section of a kind hangs from."""
+        if kind not in self._links:
+            self._links[kind] = self.headers["link"][self.of(kind)].astype(np.int64)
+        return self._links[kind]
+
     def filled(self, kind: Kind) -> Numbers:
-        """Most lanes have an empty table of calls."""
+        """The sections of a kind that are not empty. Most lanes have an empty table of calls."""
         return np.asarray(self.of(kind)[self.sizes[self.of(kind)] > 0])
 
-    def data(self, index: int, start: int = 0, most: int | None = None) -> bytes | memoryview:
-        """As much of a section as the file holds."""
-        offset, size = int(self.headers["offset"][index]), int(self.headers["size"][index])
-        length = min(size - start, self.size - offset - start, size if most is None else most)
-        return self.read(offset + start, length) if length > 0 else b""
+    def children(self, kind: Kind, table: Table, rows: Sequence[int]) -> list[int | None]:
+        """The section of a kind that hangs from each of these rows, if one does."""
+        parents = [(table.section(row), int(table.row[row])) for row in rows]
+        found = self.of(kind)[np.isin(self.links(kind), list({section for section, _ in parents}))]
+        headers = self.headers[found]
+        keys = zip(headers["link"].tolist(), headers["info"].tolist(), strict=True)
+        by_parent = dict(zip(keys, found.tolist(), strict=True))
+        return [by_parent.get(parent) for parent in parents]
 
-    def children(self, kind: Kind, parent: int) -> dict[int, int]:
-        """The sections of a kind that hang from a table, by its row."""
-        found = self.of(kind)
-        found = found[self.headers["link"][found] == parent]
-        return dict(zip(self.headers["info"][found].tolist(), found.tolist(), strict=True))
+    @cached_property
+    def _strings(self) -> int | None:
+        return next((index for index in self.of(STRINGS)[:2].tolist() if index != self.elf.names_index), None)
 
     def string(self, offset: int) -> str:
-        names_of_sections = int.from_bytes(self.head[62:], "little")
-        table = next((index for index in self.of(Kind.STRINGS)[:2].tolist() if index != names_of_sections), None)
-        text = b"" if table is None else bytes(self.data(table, offset, 1024))
+        text = bytes(self.elf.data(self._strings, offset, _LONGEST_STRING))
         return text.partition(b"\0")[0].decode(errors="replace")
 
     def unsound(self, kind: Kind) -> Numbers:
-        """Tables whose rows are too small, too large or too many."""
+        """The tables whose rows are too small, too large or too many."""
         found, layout = self.filled(kind), LAYOUTS[kind]
         size, row = self.sizes[found], self.headers["row_size"][found]
-        wrong = (row < layout.smallest_row) | (row > 4096) | (size // np.maximum(row, 1) > layout.most_rows)
+        wrong = (row < layout.smallest_row) | (row > _LARGEST_ROW) | (size // np.maximum(row, 1) > layout.most_rows)
         return np.asarray(found[wrong])
 
+    def readable(self, kind: Kind, indices: Numbers) -> Numbers:
+        """Those of some tables that are whole and sound. Tables that overlap could add up to any size."""
+        indices = indices[(self.sizes[indices] > 0) & self.whole[indices]]
+        indices = indices[~np.isin(indices, self.unsound(kind))]
+        return np.asarray(indices[np.cumsum(self.sizes[indices]) <= self.elf.source.size])
+
     def table(self, kind: Kind) -> Table:
+        if not self._tables:
+            self._fetch_tables()
         if kind not in self._tables:
             self._tables[kind] = Table(self, kind, self.filled(kind))
         return self._tables[kind]
+
+    def _fetch_tables(self) -> None:
+        """Every diagnosis reads them all, with their strings and the kernels' arguments."""
+        if self.elf.source.is_far:
+            tables = [self.readable(kind, self.of(kind)) for kind in LAYOUTS]
+            others = np.append(self.of(Kind.PARAMETERS), self.of(STRINGS)[self.of(STRINGS) == self._strings])
+            self.prefetch(np.concatenate([*tables, others[self.sizes[others] <= _MOST_STRINGS]]))
+
+    def prefetch(self, indices: Sequence[int] | Numbers) -> None:
+        """Fetches many small sections of a far dump, in few ranges."""
+        if not (self.elf.source.is_far and len(indices)):
+            return
+        wanted = np.asarray(indices, np.int64)
+        headers = np.sort(self.headers[wanted[self.whole[wanted] & (self.sizes[wanted] > 0)]], order="offset")
+        starts = headers["offset"].astype(np.int64)
+        ends = np.maximum.accumulate(starts + headers["size"].astype(np.int64))
+        bulk = np.sort(self.headers["offset"][np.isin(self.kinds, _BULK)].astype(np.int64))
+        bulk_between = np.searchsorted(bulk, starts[1:]) > np.searchsorted(bulk, ends[:-1])
+        apart = (starts[1:] - ends[:-1] > _GAP) | bulk_between
+        firsts, lasts = np.append(starts[:1], starts[1:][apart]), np.append(ends[:-1][apart], ends[-1:])
+        self.elf.source.prefetch(map(Span, firsts.tolist(), (lasts - firsts).tolist()))
 
 
 class Table:
@@ -105,13 +124,10 @@ class Table:
 
     def __init__(self, sections: Sections, kind: Kind, indices: Numbers) -> None:
         self._fields = LAYOUTS[kind].fields
-        indices = indices[(sections.sizes[indices] > 0) & sections.whole[indices]]
-        indices = indices[~np.isin(indices, sections.unsound(kind))] if len(indices) else indices
-        # Tables that overlap could add up to any size.
-        self.indices = indices[np.cumsum(sections.sizes[indices]) <= sections.size]
+        self.indices = sections.readable(kind, indices)
         self._headers = sections.headers[self.indices]
         offsets, sizes, widths = (self._headers[name].astype(np.int64) for name in ("offset", "size", "row_size"))
-        self._bytes = b"".join([*map(sections.read, offsets.tolist(), sizes.tolist()), bytes(128)])
+        self._bytes = b"".join([*map(sections.elf.source.read, offsets.tolist(), sizes.tolist()), bytes(128)])
         self._counts = sizes // widths
         self._firsts = np.cumsum(self._counts) - self._counts
         self._owner = np.repeat(np.arange(len(sizes)), self._counts)
@@ -148,3 +164,10 @@ class Table:
     def rows_in(self, parent: Table) -> Numbers:
         """For each row, the parent's row that its table hangs from, or -1."""
         return parent.rows_named_by(self._headers)[self._owner]
+
+    def rows_under(self, parent: Table) -> dict[int, list[range]]:
+        """The rows that hang from each row of the parent."""
+        under, parents = defaultdict(list), parent.rows_named_by(self._headers).tolist()
+        for row, first, count in zip(parents, self._firsts.tolist(), self._counts.tolist(), strict=True):
+            under[row].append(range(first, first + count))
+        return under

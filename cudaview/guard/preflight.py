@@ -95,7 +95,7 @@ def _dump(machine: Machine, dump: Dump) -> tuple[Dump, Needs, list[Finding], Sec
     from cudaview.guard import dumps  # NumPy is slow to import
 
     path, findings, sections = dumps.examine(machine, dump.path)
-    needs = dumps.needs(sections, bool(machine.name)) if sections and not errors(findings) else Needs()
+    needs = dumps.needs(sections) if sections and not errors(findings) else Needs()
     return replace(dump, unpacked=path if path != dump.path else ""), needs, findings, sections
 
 

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudaview.binary.elf import Elf
 from cudaview.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger
@@ -43,13 +44,9 @@ def images(machine: Machine, path: str) -> list[Image]:
 
 
 def _fatbin(machine: Machine, path: str) -> bytes:
-    table_at, count, names_index = struct.unpack_from("<Q12xHH", machine.read(path, 64), 40)
-    headers = list(struct.iter_unpack("<I20xQQ24x", machine.read(path, 64 * count, table_at)))
-    names = machine.read(path, min(headers[names_index][2], 1 << 20), headers[names_index][1])
-    for name, offset, size in headers:
-        if names.startswith(b".nv_fatbin\0", name):
-            return machine.read(path, min(size, _LOOKED_AT >> 3 * bool(machine.name)), offset)
-    return b""
+    program = Elf(machine.open(path))
+    most = _LOOKED_AT // 8 if program.source.is_far else _LOOKED_AT
+    return bytes(program.data(program.named(".nv_fatbin"), most=most))
 
 
 def _images(fatbins: bytes) -> Iterator[Image]:

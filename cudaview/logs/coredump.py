@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cudaview.binary.cubin import demangled
+from cudaview.binary.names import demangled
 from cudaview.catalogue import known
 from cudaview.logs.stream import NUMBER, Origin, Piece, number
 from cudaview.logs.tally import Tallies
-from cudaview.model.exceptions import exception_name, kind_named, slug
+from cudaview.model.exceptions import exception_name, slug
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.program import Place
 from cudaview.text import short_name
@@ -107,11 +107,9 @@ def _fault(exception: _Exception) -> Finding:
     seat = ", ".join(
         f"{key if key == 'SM' else key.lower()} {where[key]}" for key in ("Device", "SM", "Warp") if key in where
     )
-    kind = kind_named(name)
     evidence = [
         f"On {seat}." * bool(seat),
         "The warp had exited." * exception.exited,
-        f"Usual causes: {kind.causes}." if kind else "",
     ]
     return Finding(
         slug(name),

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
-from cudaview.analysis.groups import spanned
 from cudaview.logs.stream import Origin
 from cudaview.model.facts.common import QuotedLines
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3
+from cudaview.report.threads import spanned
 from cudaview.text import size_in_words
 
 MOST_FINDINGS, MOST_COORDINATES = 500, 2048

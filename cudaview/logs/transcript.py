@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cudaview import catalogue
 from cudaview.logs.stream import Origin, Piece
 from cudaview.logs.tally import TRIPLE, Tallies, dim3
-from cudaview.model.exceptions import kind_named, slug
+from cudaview.model.exceptions import slug
 from cudaview.model.facts.common import QuotedLines
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import own_frame
@@ -184,8 +184,6 @@ def _device(name: str, signal: str, before: str, after: str) -> Finding:
             f"The focus was on thread {dim3(focus[2])}. The GPU blames a whole warp, so that lane may be innocent."
         )
     stopped = signal in ("SIGINT", "SIGTRAP")
-    if kind := kind_named(name):
-        evidence.append(f"Usual causes: {kind.causes}.")
     return Finding(
         "device-stop" if stopped else slug(name),
         Severity.NOTE if signal == "SIGINT" else Severity.ERROR,

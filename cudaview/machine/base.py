@@ -1,10 +1,14 @@
+"""What cudaview needs of a computer, whether this one or another."""
+
 from __future__ import annotations
 
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import BinaryIO, Literal, NamedTuple, Protocol
+
+from cudaview.binary.source import Source
 
 
 class FileInfo(NamedTuple):
@@ -67,6 +71,18 @@ class Machine(ABC):
     @abstractmethod
     def read(self, path: str, size: int, offset: int = 0) -> bytes:
         """At most `size` bytes. Raises OSError."""
+
+    @abstractmethod
+    def open(self, path: str) -> Source:
+        """A binary file, of which only the parts that are read are loaded. Raises OSError."""
+
+    @abstractmethod
+    def stream(self, path: str) -> BinaryIO:
+        """A file to read through, from its start. Raises OSError."""
+
+    @abstractmethod
+    def files_under(self, folder: str, most: int) -> list[str]:
+        """The regular files in a folder and below it, in any order, and at most so many."""
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]: ...

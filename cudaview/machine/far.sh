@@ -75,6 +75,21 @@ describe() {  # PATH... A line for each: kind, size, time and rights.
     done
 }
 
+measure() {  # FILE. Fails if it cannot be read.
+    [ -f "$1" ] && [ -r "$1" ] && stat -L -c %s -- "$1"
+}
+
+ranges() {  # FILE FIRST:SIZE... The first byte of a file is 1.
+    file=$1
+    shift
+    for range; do tail -c "+${range%:*}" "$file" | head -c "${range#*:}"; done 2>/dev/null
+}
+
+files_under() {  # FOLDER MOST. A name with a newline in it is left out.
+    find -H "$1" \( -type f -o -type l \) ! -path '*
+*' 2>/dev/null | head -n "$2"
+}
+
 limited() {  # SECONDS COMMAND...
     if command -v timeout >/dev/null; then timeout "$@"; else shift; "$@"; fi
 }

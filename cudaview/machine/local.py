@@ -1,3 +1,5 @@
+"""This computer."""
+
 from __future__ import annotations
 
 import contextlib
@@ -9,8 +11,11 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
+from cudaview.binary.source import Source, mapped
 from cudaview.binary.tools import bundled_tools
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
@@ -60,6 +65,16 @@ class LocalMachine(Machine):
         with open(path, "rb") as file:
             file.seek(offset)
             return file.read(size)
+
+    def open(self, path: str) -> Source:
+        return mapped(path)
+
+    def stream(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def files_under(self, folder: str, most: int) -> list[str]:
+        paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        return list(islice(filter(os.path.isfile, paths), most))
 
     def glob(self, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern))

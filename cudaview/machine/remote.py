@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import posixpath
 import re
 import select
 import subprocess
 import threading
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from shlex import join, quote
-from typing import Literal
+from typing import BinaryIO, Literal
 
+from cudaview.binary.source import Span
 from cudaview.errors import CudaviewError, LinkLost
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
+from cudaview.machine.far_file import STREAMED, FarFile, FarStream
 from cudaview.machine.link import Link
 from cudaview.machine.shell import Shell
 
 # In seconds: between heartbeats, until we give up on the far side, and until it gives up on us.
 BEAT, NEAR_PATIENCE, FAR_PATIENCE = 1.0, 8, 30
+# In bytes: what comes with the opening of a file, and the least that is compressed.
+_HEAD, _WORTH_PACKING = 4096, 1 << 16
 
 
 class RemoteMachine(Machine):
@@ -35,14 +41,13 @@ class RemoteMachine(Machine):
         self._closed = closed = threading.Event()
         shell = Shell(self.link.first_shell(), lambda why: self._lose(why, closed))
         try:
-            shell.ask(":")  # takes whatever a login script prints
             self._settle_in(shell)
         except BaseException as error:
             closed.set()
             shell.close(0)
             self.link.close()
             if isinstance(error, LinkLost):
-                hint = " The prefix must pass its input on, as `docker exec -i` does." * bool(self.link.via)
+                hint = " The prefix must pass its input on, as `docker exec -i` does." if self.link.via else ""
                 raise CudaviewError(f"cannot reach {self.name}: {error}{hint}") from error
             raise
         self._shell, self.lost = shell, ""  # until now, other threads met the old one, which refuses
@@ -51,18 +56,20 @@ class RemoteMachine(Machine):
 
     def _settle_in(self, shell: Shell) -> None:
         functions = Path(__file__).with_name("far.sh").read_text()
+        shell.send(":")  # takes whatever a login script prints
         _, said = shell.ask(f"eval {quote(functions)}; printf '%s\\0' \"$PWD\"; cat /proc/self/environ")
         self._home, *variables = os.fsdecode(said).split("\0")
         self.environ = environ = dict(entry.split("=", 1) for entry in variables if "=" in entry)
         old = f"end_all {quote(self._scratch)}; " if self._scratch else ""  # may still hold an attached process
         parents = join(self.scratch_parents())
         make = f'for p in {parents}; do d=$(mktemp -d "$p/cudaview-XXXXXX" 2>/dev/null) && break; done'
-        status, said = shell.ask(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
-        if status or not said:
-            raise CudaviewError(f"no temporary folder can be written on {self.name}. Set TMPDIR there")
-        self._scratch = os.fsdecode(said)
+        made = shell.send(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
         ask_login = """limited 10 "${SHELL:-sh}" -lc 'echo; env | grep ^PATH='"""
         _, said = shell.ask(f"command -v cuda-gdb >/dev/null || {ask_login}")
+        status, scratch = made.result()
+        if status or not scratch:
+            raise CudaviewError(f"no temporary folder can be written on {self.name}. Set TMPDIR there")
+        self._scratch = os.fsdecode(scratch)
         if login := re.search(r"(?m)^PATH=(.*)$", os.fsdecode(said)):
             environ["PATH"] = f"{environ.get('PATH', '')}:{login[1]}".strip(":")
 
@@ -84,7 +91,8 @@ class RemoteMachine(Machine):
                     silent, started = 0, True
                 elif started and not self.link.watches_itself and (silent := silent + 1) * BEAT > NEAR_PATIENCE:
                     self._lose(f"Nothing has come back for {NEAR_PATIENCE} seconds.", closed)
-                keeper.stdin.write(b"\n" * started)
+                if started:
+                    keeper.stdin.write(b"\n")
         keeper.stdin.close()
         try:
             keeper.wait(0 if self.lost else 20)  # while it clears up
@@ -153,6 +161,31 @@ class RemoteMachine(Machine):
         if status:
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
         return data
+
+    def open(self, path: str) -> FarFile:
+        file = self.absolute(path)
+        status, said = self._shell.ask(f"{join(['measure', file])} && head -c {_HEAD} {quote(file)}")
+        if status:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+        size, _, head = said.partition(b"\n")
+        return FarFile(file, int(size), head[: int(size)], self._fetch)
+
+    def _fetch(self, path: str, spans: Sequence[Span]) -> bytes:
+        ranges = join(["ranges", path, *(f"{span.offset + 1}:{span.size}" for span in spans)])
+        if sum(span.size for span in spans) < _WORTH_PACKING:
+            return self._shell.ask(ranges)[1]
+        # A dump's tables shrink to a tenth. With no gzip there, the shell says so and nothing has been read.
+        status, packed = self._shell.ask(f"command -v gzip >/dev/null && {ranges} | gzip -1")
+        return self._shell.ask(ranges)[1] if status else zlib.decompress(packed, wbits=31)
+
+    def stream(self, path: str) -> BinaryIO:
+        return io.BufferedReader(FarStream(path, self.read), STREAMED)
+
+    def files_under(self, folder: str, most: int) -> list[str]:
+        start = self.absolute(folder)
+        _, said = self._shell.ask(join(["files_under", start, str(most)]))
+        found = os.fsdecode(said).split("\n")[:-1]
+        return [posixpath.join(folder, path.removeprefix(start).lstrip("/")) for path in found]
 
     def glob(self, pattern: str) -> list[str]:
         said = self._shell.ask(f"""for p in {_pattern(pattern)}; do [ -e "$p" ] && printf '%s\\0' "$p"; done""")[1]

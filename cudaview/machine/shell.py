@@ -31,6 +31,10 @@ class Shell:
 
     def ask(self, script: str) -> tuple[int, bytes]:
         """The status and output of some shell code."""
+        return self.send(script).result()
+
+    def send(self, script: str) -> Future[tuple[int, bytes]]:
+        """Asks without waiting, so that the next question shares the round trip."""
         answer: Future[tuple[int, bytes]] = Future()
         request = f"{{ {script}\n}} </dev/null 2>&1; echo {self._mark} $?\n".encode(errors="surrogateescape")
         assert self._process.stdin
@@ -40,7 +44,7 @@ class Shell:
             self._waiting.append(answer)
             with contextlib.suppress(OSError, ValueError):  # the reader reports the end
                 self._process.stdin.write(request)
-        return answer.result()
+        return answer
 
     def _read(self) -> None:
         assert self._process.stdout

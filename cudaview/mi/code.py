@@ -7,7 +7,7 @@ import re
 
 from cudaview.mi import replies
 from cudaview.mi.controller import Controller
-from cudaview.mi.syntax import Payload, quote
+from cudaview.mi.syntax import Payload, console, quote
 from cudaview.model.program import SASS_BYTES, HostThread, Instruction, Place
 
 DEEPEST_STACK = 256
@@ -62,6 +62,13 @@ async def locate(mi: Controller, location: str) -> Place:
         file=line[2] if line else "",
         line=int(line[1]) if line else None,
     )
+
+
+async def module_file(mi: Controller, pc: int) -> str:
+    """The file in which cuda-gdb keeps the relocated cubin that holds a PC. Empty if it names none."""
+    said = (await mi.send(console(f"info symbol {pc:#x}"))).console
+    found = re.search(r" in section \S+ of (/.*)$", said.strip())
+    return found[1] if found else ""
 
 
 async def error_pc(mi: Controller) -> int | None:

@@ -70,7 +70,7 @@ async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
     if "\n" in path + host_core or (host_core and re.search(r"\s", path + host_core)):
         raise CommandError("cuda-gdb cannot open a dump by this name. Make a link to it: ln -s DUMP gpu.core")
     target = f"core {host_core} {path}" if host_core else f"cudacore {path}"
-    return replies.stop(await mi.call(f"-target-select {target}", aloud=True))
+    return replies.stop(await mi.call(f"-target-select {target}", aloud=True), mi.process)
 
 
 async def attach(mi: Controller, pid: int, version: tuple[int, ...]) -> str:
@@ -84,19 +84,19 @@ async def attach(mi: Controller, pid: int, version: tuple[int, ...]) -> str:
     return ((await attached).checked().log + probe.log).strip()
 
 
-async def detach(mi: Controller) -> str:
-    """Also ends cuda-gdb. A program that is running is only interrupted, and the refusal is returned."""
-    if "is running" in (refusal := (await mi.send("-stack-info-depth 1")).error):
+async def detach(mi: Controller) -> bool:
+    """Also ends cuda-gdb. A program that is running is only interrupted, and then the answer is False."""
+    if "is running" in (await mi.send("-stack-info-depth 1")).error:
         await mi.send("-exec-interrupt")
-        return refusal
+        return False
     await mi.send("-target-detach")
     await mi.send("-gdb-exit")
-    return ""
+    return True
 
 
 async def save_dump(mi: Controller, path: str, with_memory: bool) -> str:
     """What cuda-gdb warned of. It reports success either way, so the caller must look for the file."""
-    flags = "skip_nonrelocated_elf_images" + ",skip_global_memory" * (not with_memory)
+    flags = "skip_nonrelocated_elf_images" if with_memory else "skip_nonrelocated_elf_images,skip_global_memory"
     command = f"generate-core-file --no-cpu --cuda-flags {flags} --cuda-core-file {_word(path)}"
     return (await mi.send(console(command), aloud=True)).checked().log.strip()
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.mi import events, syntax
 from cudaview.mi.syntax import Payload, Record
+from cudaview.mi.transcript import Transcript
 
 LONGEST_LINE = 1 << 28
 EXIT_GRACE = 3.0  # seconds for cuda-gdb to let go of its program, before it is killed
@@ -57,18 +58,20 @@ class Controller:
         self,
         process: asyncio.subprocess.Process,
         on_event: Callable[[events.Event], None],
-        transcript: Callable[[str], None],
+        transcript: Transcript | None,
         preamble: bytes,
     ) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process, self._stdin = process, process.stdin
-        self._on_event, self._transcript = on_event, transcript
+        self._on_event = on_event
+        self._transcript = transcript.write if transcript else lambda line: None
         self._tokens = itertools.count(1)
         self._pending: deque[_Pending] = deque()
         self._unfinished = ""
         self._gone = self._answered = False
         self._complaint = ""
         self.forbidden: Collection[str] = ()  # by query_key. Only a command that the user typed gets past.
+        self.process = 0  # the number that its program has among those of a job
         self.frame_level = 0  # the selected frame, for queries that must put it back
         # The shell that reads a preamble would read on into our commands, so they wait for cuda-gdb's first prompt.
         self._held: list[bytes] | None = [] if preamble else None
@@ -81,7 +84,7 @@ class Controller:
         argv: Sequence[str],
         env: Mapping[str, str] | None,
         on_event: Callable[[events.Event], None],
-        transcript: Callable[[str], None] = lambda line: None,
+        transcript: Transcript | None = None,
         preamble: bytes = b"",
     ) -> Controller:
         pipe = asyncio.subprocess.PIPE
@@ -138,10 +141,17 @@ class Controller:
         """What a console command prints."""
         return (await self.send(syntax.console(command))).checked().console
 
-    async def close(self, grace: float = EXIT_GRACE) -> None:
-        """At the end of its input cuda-gdb kills a program that it launched, and detaches from any other."""
+    async def hang_up(self, grace: float) -> bool:
+        """Ends its input, and says whether it has ended in time.
+
+        At the end of its input cuda-gdb kills a program that it launched, and detaches from any other.
+        """
         self._stdin.close()
         await asyncio.wait([self._reader], timeout=grace)
+        return self._reader.done()
+
+    async def close(self, grace: float = EXIT_GRACE) -> None:
+        await self.hang_up(grace)
         self.kill()
         await self._reader
 
@@ -199,7 +209,7 @@ class Controller:
             self._answered = True
             self._answer(record)
         elif record.kind in ("*", "="):
-            if event := events.from_record(record):
+            if event := events.from_record(record, self.process):
                 self._on_event(event)
         else:
             self._hear(record)

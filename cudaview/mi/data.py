@@ -11,7 +11,7 @@ from dataclasses import replace
 from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.gpu import switch_command
 from cudaview.mi.syntax import Payload, last, quote
-from cudaview.model.gpu import Focus
+from cudaview.model.gpu import Focus, LaneSeat
 from cudaview.model.program import Variable
 
 MOST_CHILDREN = 256
@@ -123,24 +123,24 @@ async def registers(mi: Controller) -> tuple[Variable, ...]:
 async def lane_values(
     mi: Controller, expressions: Sequence[str], focus: Focus, level: int, lanes: Sequence[int]
 ) -> list[dict[int, Variable]]:
-    seats = {lane: (*focus.warp_seat, lane) for lane in lanes}
+    seats = {lane: focus.warp_seat.lane(lane) for lane in lanes}
     return await values_in(mi, expressions, focus, level, seats)
 
 
 async def values_in(
-    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, seats: Mapping[int, tuple[int, int, int, int]]
+    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, seats: Mapping[int, LaneSeat]
 ) -> list[dict[int, Variable]]:
     """Expressions in many threads, in one round trip. The focus and the frame are put back."""
     # A switch to another lane selects frame 0 and names its function, so that frame needs no more commands.
     own_seat, evaluations = focus.seat, [*map(_evaluation, expressions)]
     own_frame, asked = mi.send("-stack-info-frame"), []
     for seat in seats.values():
-        switch = frame = mi.send(switch_command(*seat))
+        switch = frame = mi.send(switch_command(seat))
         if level or seat == own_seat:
             mi.send(f"-stack-select-frame {level}")
             frame = mi.send("-stack-info-frame")
         asked.append((switch, frame, [mi.send(evaluation) for evaluation in evaluations]))
-    mi.send(switch_command(*own_seat))
+    mi.send(switch_command(own_seat))
     await mi.call(f"-stack-select-frame {level}")
 
     function = own_frame.result().payload.get("frame", {}).get("func")
@@ -148,7 +148,7 @@ async def values_in(
     for (key, seat), (switch, frame, answers) in zip(seats.items(), asked, strict=True):
         landed, there = last(switch.result().payload.get("CudaFocus")), frame.result().payload.get("frame", {})
         # After a failed switch the value would be the previous lane's.
-        if switch.result().error or (landed and (landed["warp"], landed["lane"]) != (str(seat[2]), str(seat[3]))):
+        if switch.result().error or (landed and (landed["warp"], landed["lane"]) != (str(seat.warp), str(seat.lane))):
             problem = "cannot be focused"
         else:
             problem = "in another function" if there.get("func") != function else ""

@@ -70,13 +70,13 @@ class Gone:
 Event = Running | Stopped | RunFailed | Stalled | Refused | Process | BreakpointChanged | LibraryLoaded | Said | Gone
 
 
-def from_record(record: Record) -> Event | None:
+def from_record(record: Record, process: int = 0) -> Event | None:
     payload = record.payload
     match record.text:
         case "running":
             return Running()
         case "stopped":
-            return Stopped(replies.stop(payload))
+            return Stopped(replies.stop(payload, process))
         case "thread-group-started":
             return Process(replies.number(payload.get("pid")))
         case "thread-group-exited":

@@ -13,7 +13,21 @@ from cudaview.mi import code, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.replies import dim3
 from cudaview.mi.syntax import Payload
-from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, bits
+from cudaview.model.gpu import (
+    LANES,
+    Device,
+    Dim3,
+    Focus,
+    Kernel,
+    Lane,
+    LaneSeat,
+    LaneState,
+    Sm,
+    Warp,
+    WarpSeat,
+    bits,
+    described,
+)
 
 _FEW_WARPS = 64  # fewer are asked for one by one, more in a single table
 
@@ -40,7 +54,7 @@ async def devices_and_sms(mi: Controller) -> tuple[tuple[Device, ...], tuple[Sm,
         owner = next((device for device, sm in busy if sm == int(row["sm"])), None)
         if owner is None:
             raise CommandError("cuda-gdb's tables of devices and SMs disagree.")
-        sms.append(Sm(owner, int(row["sm"]), int(row["active_warps_mask"], 16)))
+        sms.append(Sm(owner, int(row["sm"]), int(row["active_warps_mask"], 16), process=mi.process))
     return devices, tuple(sms)
 
 
@@ -64,7 +78,7 @@ def _kernel_name(invocation: str) -> str:
     return name if found else re.sub(r"\([^()]*\)$", "", name)
 
 
-def _warp(row: Payload, device: int, sm: int) -> Warp:
+def _warp(row: Payload, process: int, device: int, sm: int) -> Warp:
     return Warp(
         device,
         sm,
@@ -75,6 +89,7 @@ def _warp(row: Payload, device: int, sm: int) -> Warp:
         int(row["active_lanes_mask"], 16),
         int(row["divergent_lanes_mask"], 16),
         thread=dim3(row["threadIdx"]),
+        process=process,
     )
 
 
@@ -84,11 +99,14 @@ async def all_warps(mi: Controller, sms: Sequence[Sm]) -> list[Warp]:
     owners = [sm for sm in sms for _ in range(sm.resident.bit_count())]
     if len(owners) != len(rows):
         raise CommandError("cuda-gdb's tables of SMs and warps disagree.")
-    return [_warp(row, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
+    return [_warp(row, mi.process, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
 
 
 async def warps(mi: Controller, device: int, sm: int) -> list[Warp]:
-    return [_warp(row, device, sm) for row in await _rows(mi, f"-cuda-info-warps device {device} sm {sm} warp any")]
+    return [
+        _warp(row, mi.process, device, sm)
+        for row in await _rows(mi, f"-cuda-info-warps device {device} sm {sm} warp any")
+    ]
 
 
 async def warps_with_lanes(mi: Controller, device: int, sm: int) -> tuple[Warp, ...]:
@@ -109,42 +127,53 @@ async def warps_with_lanes(mi: Controller, device: int, sm: int) -> tuple[Warp, 
 
 def _lane(row: Payload) -> Lane:
     exception = "" if row["exception"] == "None" else row["exception"]
-    state = LaneState.FAULTED if exception else LaneState.ACTIVE if row["state"] == "active" else LaneState.DIVERGENT
-    return Lane(state, dim3(row["threadIdx"]), int(row["physical_pc"], 16), exception)
+    running = LaneState.ACTIVE if row["state"] == "active" else LaneState.DIVERGENT
+    return Lane(
+        LaneState.FAULTED if exception else running, dim3(row["threadIdx"]), int(row["physical_pc"], 16), exception
+    )
 
 
-async def faulted_warps(mi: Controller, warps: Sequence[Warp]) -> list[Warp]:
-    """Only lane rows name an exception. One active lane of each warp is enough, and 32 times cheaper than all."""
+async def exceptions(mi: Controller, warps: Sequence[Warp]) -> dict[WarpSeat, str]:
+    """The exception of each of these warps that has one.
+
+    Only lane rows name an exception. One active lane of each warp is enough, and 32 times cheaper than all.
+    """
     by_lane = defaultdict(list)
     for warp in warps:
         by_lane[warp.first_lane].append(warp)
 
-    async def among(candidates: Sequence[Warp], where: str) -> list[Warp]:
+    async def among(candidates: Sequence[Warp], where: str) -> dict[WarpSeat, str]:
         rows = [row for row in await _rows(mi, f"-cuda-info-lanes {where}") if row["state"] != "inactive"]
         if len(rows) != len(candidates):
             raise CommandError("cuda-gdb's tables of warps and lanes disagree.")
-        return [warp for warp, row in zip(candidates, rows, strict=True) if row["exception"] != "None"]
+        pairs = zip(candidates, rows, strict=True)
+        return {warp.seat: row["exception"] for warp, row in pairs if row["exception"] != "None"}
 
     queries = []
     for lane, group in by_lane.items():
         if len(group) < _FEW_WARPS:
-            queries += [among([w], f"device {w.device} sm {w.sm} warp {w.slot} lane {lane}") for w in group]
+            queries += [among([warp], _coordinates(warp.seat.lane(lane))) for warp in group]
         else:
-            queries.append(among([w for w in warps if w.valid >> lane & 1], f"device any sm any warp any lane {lane}"))
-    return sorted({warp for found in await asyncio.gather(*queries) for warp in found})
+            having_it = [warp for warp in warps if warp.valid >> lane & 1]
+            queries.append(among(having_it, f"device any sm any warp any lane {lane}"))
+    return {seat: name for found in await asyncio.gather(*queries) for seat, name in found.items()}
 
 
-def switch_command(device: int, sm: int, warp: int, lane: int) -> str:
-    return f"-cuda-focus-switch device {device} sm {sm} warp {warp} lane {lane}"
+def _coordinates(seat: LaneSeat) -> str:
+    return f"device {seat.device} sm {seat.sm} warp {seat.warp} lane {seat.lane}"
 
 
-async def switch_to_lane(mi: Controller, device: int, sm: int, warp: int, lane: int) -> Focus | None:
-    return await _switch(mi, switch_command(device, sm, warp, lane))
+def switch_command(seat: LaneSeat) -> str:
+    return f"-cuda-focus-switch {_coordinates(seat)}"
+
+
+async def switch_to_lane(mi: Controller, seat: LaneSeat) -> Focus | None:
+    return await _switch(mi, switch_command(seat))
 
 
 async def switch_to_thread(mi: Controller, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
     """cuda-gdb chooses a coordinate that is left out."""
-    where = f"kernel {kernel}" + f" block {block}" * bool(block) + f" thread {thread}" * bool(thread)
+    where = described(kernel, block, thread)
     try:
         return await _switch(mi, f"-cuda-focus-switch {where}")
     except CommandError as error:
@@ -166,4 +195,4 @@ async def current_focus(mi: Controller) -> Focus | None:
     if "text" in payload:  # before 12.8, a sentence
         words = dict(re.findall(r"(\w+) (\d+|\([\d,]+\))", payload["text"]))
         payload = {"CudaFocus": words | {"blockIdx": words.get("block"), "threadIdx": words.get("thread")}}
-    return replies.focus(payload)
+    return replies.focus(payload, mi.process)

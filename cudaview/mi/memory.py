@@ -21,7 +21,7 @@ async def located(mi: Controller, array: Array, on_device: bool) -> Array:
     target, pointer, _ = declared.partition("*")
     sizes = () if pointer else tuple(map(int, re.findall(r"\[(\d+)\]", declared)))
     is_array = "[" in declared and not pointer
-    address = await data.evaluate(mi, f"(unsigned long long){'&' * is_array}({array.expression})")
+    address = await data.evaluate(mi, f"(unsigned long long){'&' if is_array else ''}({array.expression})")
     name = " ".join(re.sub(r"@\w+|\b(const|volatile|struct)\b|[\[(].*", "", target).split())
     if not (element := array.element or (element_named(name) if pointer or is_array else "")):
         raise CommandError(f"`{array.expression}` is a {declared}. Add one of these types: {', '.join(ELEMENTS)}.")

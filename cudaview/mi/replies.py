@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from cudaview.mi.syntax import Payload, last
+from cudaview.model.exceptions import canonical
 from cudaview.model.gpu import Dim3, Focus
 from cudaview.model.program import Breakpoint, BreakpointState, Place
 from cudaview.model.stops import Fault, Reason, Stop
@@ -36,11 +37,11 @@ def dim3(text: str) -> Dim3:
     return Dim3(*map(int, text.strip("()").split(",")))
 
 
-def focus(payload: Payload) -> Focus | None:
+def focus(payload: Payload, process: int) -> Focus | None:
     fields = last(payload.get("CudaFocus"))
     try:
         device, sm, warp, lane, kernel = (int(fields[name]) for name in ("device", "sm", "warp", "lane", "kernel"))
-        return Focus(device, sm, warp, lane, kernel, dim3(fields["blockIdx"]), dim3(fields["threadIdx"]))
+        return Focus(device, sm, warp, lane, kernel, dim3(fields["blockIdx"]), dim3(fields["threadIdx"]), process)
     except (TypeError, KeyError, ValueError):  # on the host, or in a warp that has exited
         return None
 
@@ -56,12 +57,13 @@ def place(frame: Payload) -> Place:
     )
 
 
-def stop(payload: Payload) -> Stop:
+def stop(payload: Payload, process: int = 0) -> Stop:
     """From a `*stopped` record, or from the reply to opening a dump."""
     reason = _REASONS.get(last(payload.get("reason", "")), Reason.OTHER)
     signal, meaning = payload.get("signal-name", ""), payload.get("signal-meaning", "")
     hit = number(last(payload.get("bkptno")))
-    fault = _fault(payload, meaning if signal.startswith("CUDA_EXCEPTION") else "")
+    at = focus(payload, process)
+    fault = _fault(payload, at, meaning if signal.startswith("CUDA_EXCEPTION") else "")
     if fault:
         reason = Reason.EXCEPTION
     elif reason is Reason.BREAKPOINT and hit is None:
@@ -73,7 +75,7 @@ def stop(payload: Payload) -> Stop:
     return Stop(
         reason=reason,
         place=place(last(payload.get("frame", {}))),
-        focus=focus(payload),
+        focus=at,
         thread=number(last(payload.get("thread-id"))),
         breakpoint=hit,
         fault=fault,
@@ -83,16 +85,14 @@ def stop(payload: Payload) -> Stop:
     )
 
 
-def _fault(payload: Payload, signal_meaning: str) -> Fault | None:
+def _fault(payload: Payload, at: Focus | None, signal_meaning: str) -> Fault | None:
     # An assert is the one exception that cuda-gdb gives a PC and no name.
     name = payload.get("exception_name") or signal_meaning or ("Warp Assert" if "pc" in payload else "")
     if not name:
         return None
-    at = Place(
-        number(payload.get("pc")), payload.get("function", ""), payload.get("filename", ""), number(payload.get("line"))
-    )
-    caller = Place(file=payload.get("inline_filename", ""), line=number(payload.get("inline_line")))
-    return Fault(name, at, caller if caller.line else None, focus(payload), payload.get("message", ""))
+    file, line = payload.get("filename", ""), number(payload.get("line"))
+    faulting = Place(number(payload.get("pc")), payload.get("function", ""), file, line)
+    return Fault(canonical(name), faulting, focus=at, message=payload.get("message", ""))
 
 
 def breakpoint(fields: Payload) -> Breakpoint:
@@ -104,7 +104,7 @@ def breakpoint(fields: Payload) -> Breakpoint:
     if asked := re.fullmatch(r"(.+):(\d+)", request):
         shown = Place(file=asked[1].strip("'\""), line=int(asked[2]))
     else:
-        shown = usable[0] if usable else found[0][0] if found else Place()
+        shown = next(iter((*usable, *(at for at, _ in found))), Place())
 
     if fields.get("enabled") == "n":
         state = BreakpointState.DISABLED

@@ -7,19 +7,27 @@ import os
 import re
 import tempfile
 import time
-from typing import TextIO
-
-import platformdirs
+from typing import Protocol, TextIO
 
 KEPT_LOGS, LARGEST_PART, LONGEST_LINE = 20, 4 << 20, 4000
 _SETS = re.compile(r"(\bset\s+env\w*\s+\w+).*")
 _SHOWS = re.compile(r"(\d+)-.*(\bsho\w*\s+env|\b_*environ\b|\benvp\b)")
 
 
+class Transcript(Protocol):
+    """Takes each line that goes to cuda-gdb or comes from it."""
+
+    path: str  # where a user can find them, if anywhere
+
+    def write(self, line: str) -> None: ...
+
+
 class MiLog:
     """Without a folder that can be written, there is no log and `path` is empty."""
 
     def __init__(self) -> None:
+        import platformdirs  # only a session that keeps a log waits for it
+
         self.path, self._hidden_until = "", ""
         self._file: TextIO | None = None
         folder = platformdirs.user_state_path("cudaview") / "logs"

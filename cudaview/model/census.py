@@ -6,16 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cudaview.model.gpu import Dim3, Kernel, LaneState
+from cudaview.model.gpu import Dim3, Kernel, LaneSeat, LaneState, WarpSeat, lowest_bit
 from cudaview.model.program import Instruction, Place
 
 
 class Cohort(NamedTuple):
     """The lanes of one warp that share a PC, a call stack and a state."""
 
-    device: int
-    sm: int
-    slot: int
+    seat: WarpSeat
     kernel: int
     block: Dim3
     base: int | None  # the position of the warp's lane 0 in its block
@@ -25,8 +23,8 @@ class Cohort(NamedTuple):
     returns: tuple[int, ...] | None = ()  # innermost first; None if the callers were not read
 
     @property
-    def lane(self) -> int:
-        return (self.mask & -self.mask).bit_length() - 1
+    def first_lane(self) -> LaneSeat:
+        return self.seat.lane(lowest_bit(self.mask))
 
 
 def threads_in(cohorts: Iterable[Cohort]) -> int:
@@ -35,13 +33,26 @@ def threads_in(cohorts: Iterable[Cohort]) -> int:
 
 @dataclass(frozen=True)
 class Census:
+    """The threads of one moment, with the code that they stand in."""
+
     cohorts: Sequence[Cohort] = ()
     kernels: Mapping[int, Kernel] = field(default_factory=dict)
     places: Mapping[int, Place] = field(default_factory=dict)  # by PC
     functions: Mapping[int, Sequence[Instruction]] = field(default_factory=dict)  # by PC: the function that holds it
     named_lanes: Mapping[Cohort, int] = field(default_factory=dict)  # the mask of the collective that each stands at
     sampled: Collection[int] = ()  # PCs whose callers were read in some warps, agreed, and were taken for the rest
-    faulted_sms: Collection[tuple[int, int]] = ()  # by device and SM, for a fault whose warp has exited
+
+
+class ThreadSet(NamedTuple):
+    """The same threads in each of some blocks."""
+
+    blocks: tuple[Dim3, ...]
+    mask: int  # a bit for each position in a block
+
+
+class ThreadSets(NamedTuple):
+    kernel: Kernel
+    sets: tuple[ThreadSet, ...]  # the one with the most blocks first
 
 
 @dataclass(frozen=True)
@@ -53,5 +64,7 @@ class Group:
     place: Place
     callers: tuple[Place, ...] | None  # None if they were not read
     kernel: str
-    who: str  # ranges of blocks and threads
+    who: ThreadSets | None = None
+    sampled: bool = False  # the callers are those of a sample of its warps
+    dumps: int = 1  # that it was merged from
     cohorts: Sequence[Cohort] = field(default=(), compare=False, repr=False)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeVar
 
+from cudaview.model.census import Census, Group
 from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
-from cudaview.model.gpu import Dim3
+from cudaview.model.gpu import Dim3, WarpSeat
 from cudaview.model.program import Place
+from cudaview.text import short_name
 
 F = TypeVar("F", bound=Fact)
 
@@ -64,12 +66,34 @@ class Finding:
     def key(self) -> str:
         """The same for the same failure, in any run, rank or source. It holds no address and no folder."""
         lines = "<".join(place.file_line for place in (self.place, *self.inlined_at) if place.file_line)
-        return "|".join((self.id, self.kernel, lines, self.subject)).rstrip("|")
+        kernel = short_name(self.kernel).removeprefix("void ").partition("(")[0]  # sources differ in the rest
+        return "|".join((self.id, kernel, lines, self.subject)).rstrip("|")
+
+    @property
+    def seat(self) -> WarpSeat | None:
+        if self.device is None or self.sm is None or self.warp is None:
+            return None
+        return WarpSeat(self.process, self.device, self.sm, self.warp)
 
     def fact(self, kind: type[F]) -> F | None:
         """The first fact of a kind, in the headline or the claims."""
         facts = (self.what, *(claim.fact for claim in self.claims))
         return next((fact for fact in facts if isinstance(fact, kind)), None)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """All that has been concluded from one moment of a GPU."""
+
+    faults: tuple[Finding, ...] = ()
+    hangs: tuple[Finding, ...] = ()
+    gaps: tuple[Finding, ...] = ()  # what kept the diagnosis from being whole
+    census: Census | None = None  # None until the threads have been counted
+    groups: tuple[Group, ...] | None = None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (*self.faults, *self.hangs, *self.gaps)
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

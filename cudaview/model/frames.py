@@ -1,3 +1,5 @@
+"""Tells the user's own code from that of libraries."""
+
 from __future__ import annotations
 
 import re
@@ -22,6 +24,6 @@ def own_frame(frames: Sequence[Place]) -> int:
     return next((level for level, frame in enumerate(frames) if frame.line and not is_library(frame.file)), 0)
 
 
-def own_line(chain: list[Place]) -> Place:
+def own_line(chain: Sequence[Place]) -> Place:
     """Where a thread is said to be: the innermost line of an inline chain that is not a library's."""
     return replace(chain[own_frame(chain)], pc=chain[0].pc)

@@ -13,6 +13,36 @@ def bits(mask: int) -> list[int]:
     return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
+def lowest_bit(mask: int) -> int:
+    return (mask & -mask).bit_length() - 1
+
+
+class WarpSeat(NamedTuple):
+    """Where a warp sits. Processes are numbered from 0, since each rank of a job has a device 0 of its own."""
+
+    process: int
+    device: int
+    sm: int
+    warp: int
+
+    def lane(self, lane: int) -> LaneSeat:
+        return LaneSeat(*self, lane)
+
+
+class LaneSeat(NamedTuple):
+    """Where a thread sits."""
+
+    process: int
+    device: int
+    sm: int
+    warp: int
+    lane: int
+
+    @property
+    def warp_seat(self) -> WarpSeat:
+        return WarpSeat(self.process, self.device, self.sm, self.warp)
+
+
 class Dim3(NamedTuple):
     x: int
     y: int = 0
@@ -30,12 +60,23 @@ class Dim3(NamedTuple):
         """As a launch would write it: `256` or `(16,16,1)`."""
         return str(self.x) if self.y == self.z == 1 else str(self)
 
+    @property
+    def in_order(self) -> tuple[int, int, int]:
+        """A key that sorts coordinates as CUDA counts them, with x fastest."""
+        return self.z, self.y, self.x
+
     def position(self, of: Dim3) -> int:
         """The linear position of a coordinate within this extent."""
         return of.x + self.x * (of.y + self.y * of.z)
 
     def coordinate(self, position: int) -> Dim3:
         return Dim3(position % self.x, position // self.x % self.y, position // (self.x * self.y))
+
+
+def described(kernel: int, block: Dim3 | None, thread: Dim3 | None) -> str:
+    """Software coordinates as cuda-gdb takes them, without those that are left open."""
+    named = {"kernel": kernel, "block": block, "thread": thread}
+    return " ".join(f"{name} {value}" for name, value in named.items() if value is not None)
 
 
 @dataclass(frozen=True)
@@ -49,14 +90,15 @@ class Focus:
     kernel: int
     block: Dim3
     thread: Dim3
+    process: int = 0
 
     @property
-    def warp_seat(self) -> tuple[int, int, int]:
-        return self.device, self.sm, self.warp
+    def warp_seat(self) -> WarpSeat:
+        return WarpSeat(self.process, self.device, self.sm, self.warp)
 
     @property
-    def seat(self) -> tuple[int, int, int, int]:
-        return *self.warp_seat, self.lane
+    def seat(self) -> LaneSeat:
+        return self.warp_seat.lane(self.lane)
 
 
 @dataclass(frozen=True)
@@ -91,6 +133,10 @@ class Sm:
     resident: int
     faulted: int = 0
     at_breakpoint: int = 0
+    process: int = 0
+
+    def seat(self, slot: int) -> WarpSeat:
+        return WarpSeat(self.process, self.device, self.index, slot)
 
 
 class LaneState(Enum):
@@ -122,6 +168,11 @@ class Warp(NamedTuple):
     divergent: int
     lanes: tuple[Lane, ...] = ()  # all 32, but only for warps that are on screen
     thread: Dim3 | None = None  # of its first lane
+    process: int = 0
+
+    @property
+    def seat(self) -> WarpSeat:
+        return WarpSeat(self.process, self.device, self.sm, self.slot)
 
     @property
     def valid(self) -> int:
@@ -129,5 +180,10 @@ class Warp(NamedTuple):
 
     @property
     def first_lane(self) -> int:
-        mask = self.active or self.valid
-        return (mask & -mask).bit_length() - 1
+        return lowest_bit(self.active or self.valid)
+
+    def base(self, kernel: Kernel | None) -> int | None:
+        """The position in its block of the thread that lane 0 has, or had."""
+        if not (kernel and self.thread):
+            return None
+        return kernel.block.position(self.thread) - self.first_lane

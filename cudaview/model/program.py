@@ -48,6 +48,10 @@ class Place:
         return bool(self.file) and (path == self.file or path.endswith("/" + self.file.removeprefix("./")))
 
 
+# An instruction's own line, and then each line that it is inlined into. Only the first has the PC.
+Chain = tuple[Place, ...]
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str

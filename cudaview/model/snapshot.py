@@ -1,3 +1,5 @@
+"""What the panes show of a session."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -6,7 +8,7 @@ from enum import Enum, auto
 
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding
-from cudaview.model.gpu import Device, Focus, Kernel, Sm, Warp
+from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
 from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
 from cudaview.model.stops import Fault, Stop
 
@@ -76,11 +78,8 @@ class Snapshot:
     @property
     def place(self) -> Place | None:
         """The code to show: the faulting instruction if this frame has one, else the frame, else main."""
-        if (
-            self.error_place
-            and self.frame_index == 0
-            and (self.error_place.line or not (self.frame and self.frame.line))
-        ):
+        frame_has_line = bool(self.frame and self.frame.line)
+        if self.error_place and self.frame_index == 0 and (self.error_place.line or not frame_has_line):
             return self.error_place
         return self.frame or (self.entry if self.phase is Phase.IDLE and not self.stop else None)
 
@@ -89,14 +88,14 @@ class Snapshot:
         return self.stop.fault if self.stop else None
 
     @property
-    def suspect(self) -> tuple[int, int, int, int] | None:
-        """The seat of the first lane that evidence blames for the fault."""
-        at, first = (
-            self.fault and self.fault.focus,
-            next((one for one in self.findings if one.address is not None), None),
-        )
-        if at and first and first.lanes and (first.device, first.sm, first.warp) == at.warp_seat:
-            return *at.warp_seat, first.lanes[0]
+    def suspect(self) -> LaneSeat | None:
+        """The first lane that evidence blames for the fault."""
+        faulted = {sm.seat(slot) for sm in self.sms for slot in bits(sm.faulted)}
+        if self.fault and self.fault.focus:
+            faulted.add(self.fault.focus.warp_seat)
+        for finding in self.findings:
+            if finding.lanes and finding.seat and finding.seat in faulted:
+                return finding.seat.lane(finding.lanes[0])
         return None
 
     @property
@@ -105,7 +104,7 @@ class Snapshot:
         return next(reversed([*self.lane_watches.values()]), {})
 
     @property
-    def doomed(self) -> bool:
+    def cannot_resume(self) -> bool:
         """Resuming would make cuda-gdb kill the program."""
         return bool(self.fault and not self.fault.resumable and not self.is_dump)
 

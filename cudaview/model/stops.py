@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from cudaview.model.gpu import Focus
-from cudaview.model.program import Place
+from cudaview.model.program import Chain, Place
 
 
 class Reason(Enum):
@@ -27,7 +27,7 @@ class Reason(Enum):
 class Fault:
     name: str
     place: Place  # of the faulting instruction; the warp often halts later
-    inlined_at: Place | None = None
+    chain: Chain = ()  # of that instruction, as far as it is known. `place` is the user's own line in it
     focus: Focus | None = None  # a lane of the faulting warp, which need not be the guilty one
     message: str = ""
 
@@ -57,8 +57,7 @@ class Stop:
         where = self.place.phrase
         match self.reason:
             case Reason.EXCEPTION if self.fault:
-                place = self.fault.place
-                return self.fault.name + place.phrase
+                return self.fault.name + self.fault.place.phrase
             case Reason.EXIT:
                 return f"Exited with status {self.exit_code}"
             case Reason.KILLED:

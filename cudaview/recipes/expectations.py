@@ -11,6 +11,7 @@ from cudaview.model.exceptions import slug
 from cudaview.model.findings import Finding
 from cudaview.model.numbers import elements_in, number_in
 from cudaview.model.program import Place
+from cudaview.model.stops import Stop
 from cudaview.recipes.values import NO, YES
 from cudaview.recipes.verbs import Expect
 from cudaview.session.session import Session
@@ -25,8 +26,8 @@ class Check(NamedTuple):
 
 
 def same(wanted: str, actual: str, tolerance: float = 0) -> bool:
-    word = wanted.lower()
-    theirs, ours = number_in(actual), 1 if word in YES else 0 if word in NO else number_in(wanted)
+    truths = dict.fromkeys(YES, 1) | dict.fromkeys(NO, 0)
+    theirs, ours = number_in(actual), truths.get(wanted.lower(), number_in(wanted))
     if ours is None or theirs is None:
         return wanted == actual or actual.endswith((f' "{wanted}"', f" '{wanted}'")) or actual == f'"{wanted}"'
     return ours == theirs or abs(ours - theirs) <= tolerance or (math.isnan(ours) and math.isnan(theirs))
@@ -51,6 +52,17 @@ async def _in_lanes(session: Session, condition: str, everywhere: bool) -> Check
     return Check(condition, f"true in {'all lanes' if everywhere else 'some lane'}", "; ".join(parts), passed)
 
 
+def _at_line(wanted: str, stop: Stop | None) -> Check:
+    """An instruction that was inlined is on every line of its chain."""
+    if stop and stop.fault:
+        places = (stop.fault.place, *stop.fault.chain)
+    else:
+        places = (stop.place if stop else Place(),)
+    file, _, line = wanted.rpartition(":")
+    in_file = [place for place in places if not file or Place(file=file).is_in(place.file) or place.is_in(file)]
+    return Check("the line", wanted, places[0].file_line or "none", any(place.line == int(line) for place in in_file))
+
+
 async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) -> AsyncIterator[Check]:
     stop, fault = session.snapshot.stop, session.snapshot.fault
     if expect.stop is not None:
@@ -60,17 +72,13 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) 
         name = fault.name if fault else "none"
         yield Check("the exception", expect.exception, name, slug(name) == slug(expect.exception))
     if expect.line is not None:
-        place = fault.place if fault else stop.place if stop else Place()
-        file, _, line = expect.line.rpartition(":")
-        in_file = not file or Place(file=file).is_in(place.file) or place.is_in(file)
-        yield Check("the line", expect.line, place.file_line or "none", in_file and place.line == int(line))
+        yield _at_line(expect.line, stop)
     if expect.exit_code is not None:
         code = stop.exit_code if stop else None
         actual = f"none ({stop or 'not started'})" if code is None else str(code)
         yield Check("the exit code", str(expect.exit_code), actual, code == expect.exit_code)
     if expect.output is not None:
-        if session.terminal:
-            await session.terminal.catch_up()
+        await session.catch_up_output()
         printed = "\n".join(session.output.lines)
         yield Check(
             "the output", f"to hold `{expect.output}`", printed[-300:] or "empty", expect.output.strip("\n") in printed
@@ -85,7 +93,8 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) 
         value, wanted, tolerance = await _value(session, expect.expr), expect.equals, expect.tolerance or 0
         parts = [value] if len(wanted) == 1 else elements_in(value)
         passed = len(parts) == len(wanted) and all(same(*pair, tolerance) for pair in zip(wanted, parts, strict=True))
-        yield Check(expect.expr, ", ".join(wanted) + f" within {tolerance:g}" * bool(tolerance), value, passed)
+        within = f" within {tolerance:g}" if tolerance else ""
+        yield Check(expect.expr, ", ".join(wanted) + within, value, passed)
     for condition, everywhere in ((expect.all_lanes, True), (expect.any_lane, False)):
         if condition is not None:
             yield await _in_lanes(session, condition, everywhere)

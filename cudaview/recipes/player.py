@@ -17,7 +17,7 @@ from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
 from cudaview.report.keys import known, of_place
-from cudaview.report.report import group_lines
+from cudaview.report.threads import group_lines
 from cudaview.report.words import summary
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
@@ -34,7 +34,6 @@ class Player:
     def __init__(self, session: Session, folder: Path) -> None:
         self.session, self._folder = session, folder
         self._tracepoints: dict[int, verbs.Trace] = {}
-        self._watches: list[str] = []
 
     @property
     def findings(self) -> list[Finding]:
@@ -61,10 +60,10 @@ class Player:
             if interrupting and interrupting.is_set():
                 break
             await self.session.resume(Motion.CONTINUE)
-        if stop.reason in (Reason.INTERRUPT, Reason.EXCEPTION) and stop.focus:
-            await self.session.census()
+        if stop.fault or (stop.reason is Reason.INTERRUPT and stop.focus):
+            await self.session.diagnose()
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
-        await self._log_values(result, () if stop.ended else tuple(self._watches))
+        await self._log_values(result, () if stop.ended else tuple(self.session.watches))
         at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
         place = stop.fault.place if stop.fault else stop.place
         exception = stop.fault and stop.fault.name
@@ -187,7 +186,6 @@ class Player:
     async def do_watch(self, result: Result, keys: verbs.Expressions) -> None:
         for expression in keys.expr:
             await self.session.watch(expression)
-        self._watches = self.session.watches
         if self.session.latest.phase is Phase.STOPPED:
             result.value = await self._log_values(result, keys.expr)
 
@@ -205,7 +203,9 @@ class Player:
         async for page in arrays.pages(self.session, array):
             arrays.include(extremes, page)
         rows = [f"[{at}] {' '.join(shown[at : at + 8])}" for at in range(0, len(shown), 8)]
-        result.log += [str(array), str(extremes), *rows, *["…"] * (array.count > len(shown))]
+        result.log += [str(array), str(extremes), *rows]
+        if array.count > len(shown):
+            result.log.append("…")
         result.value = known(
             min=extremes.low, max=extremes.high, nan=extremes.nans, inf=extremes.infinities, first=shown
         )
@@ -213,7 +213,7 @@ class Player:
             await arrays.save(self.session, array, self._folder / keys.save)
 
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
-        await self.session.census()
+        await self.session.diagnose()
         result.log += [*group_lines(self.session.snapshot.groups or ()), *map(summary, self.findings)]
         result.value = [one.id for one in self.findings]
 
@@ -221,18 +221,17 @@ class Player:
         result.log.append(await trace_warp(self.session, 200 if keys.times is None else keys.times))
 
     async def do_dump(self, result: Result, keys: verbs.Dump) -> None:
-        path = keys.file if self.session.machine.name else str(self._folder / keys.file)
+        path = keys.file if self.session.machine_name else str(self._folder / keys.file)
         result.value = await self.session.save_dump(path, bool(keys.memory))
         result.log.append(f"Saved {result.value}")
 
     async def do_input(self, result: Result, keys: verbs.Line) -> None:
-        if not self.session.terminal:
-            raise CommandError("Only a program that cudaview launches can be typed to.")
-        self.session.terminal.write(keys.text.removesuffix("\n").encode() + b"\n")
+        self.session.send_input(keys.text.removesuffix("\n") + "\n", ahead=True)
 
     async def do_echo(self, result: Result, keys: verbs.Line) -> None:
         result.value = keys.text
-        result.log += keys.text.splitlines() * ("\n" in keys.text.strip())  # one line is in the title already
+        if "\n" in keys.text.strip():  # one line is in the title already
+            result.log += keys.text.splitlines()
 
     async def do_gdb(self, result: Result, keys: verbs.Line) -> None:
         lines: list[str] = []
@@ -249,5 +248,5 @@ class Player:
 
     async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
         if (await self.session.settled()).phase is Phase.STOPPED and keys.finding:
-            await self.session.census()
+            await self.session.diagnose()
         result.checks = [check async for check in expectations.checks(self.session, keys, self.findings)]

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.findings import Finding, errors
+from cudaview.model.gpu import bits
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import verbs
@@ -63,6 +64,8 @@ class Runner:
         snapshot = await self.session.loaded()
         if snapshot.failure:
             raise CommandError(f"{summary(snapshot.failure)}.")
+        if snapshot.is_dump or snapshot.fault:
+            await self.session.diagnose()
         self.findings += self.player.findings  # a dump's fault is no news
 
     async def _steps(self, steps: Sequence[Step], counters: Counters, depth: int) -> None:
@@ -144,7 +147,7 @@ class Runner:
 
     async def _go_back(self, before: Snapshot) -> None:
         at = before.focus
-        await (self.session.focus_hardware(*at.seat) if at else self.session.focus_host())
+        await (self.session.focus_seat(at.seat) if at else self.session.focus_host())
         await self.session.select_frame(before.frame_index)
 
     async def _turns(self, step: Step) -> AsyncIterator[Counters]:
@@ -161,13 +164,14 @@ class Runner:
                 yield {"hit": str(hit)}
         warps, focus = await session.warps(), session.latest.focus
         if subject == "warp":
-            seats = [(warp.device, warp.sm, warp.slot, warp.first_lane) for warp in warps]
+            seats = [warp.seat.lane(warp.first_lane) for warp in warps]
         elif focus:
-            (warp,) = (one for one in warps if one[:3] == focus.warp_seat)
-            seats = [(*warp[:3], lane) for lane in range(32) if warp.valid >> lane & 1]
+            seats = [
+                warp.seat.lane(lane) for warp in warps if warp.seat == focus.warp_seat for lane in bits(warp.valid)
+            ]
         else:
             raise CommandError("The focus is on the host, which has no lanes.")
-        for device, sm, slot, lane in seats:
-            at = await session.focus_hardware(device, sm, slot, lane)
+        for seat in seats:
+            at = await session.focus_seat(seat)
             self._current.log.append(f"block {at.block} thread {at.thread}")
-            yield {"sm": str(sm), "warp": str(slot), "lane": str(lane)}
+            yield {"sm": str(seat.sm), "warp": str(seat.warp), "lane": str(seat.lane)}

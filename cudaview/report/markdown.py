@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from cudaview.report.report import Report, group_lines
+from cudaview.report.report import Report
+from cudaview.report.threads import group_lines
 from cudaview.report.words import worded
 from cudaview.text import printable
 

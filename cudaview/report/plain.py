@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from cudaview.model.findings import Severity
-from cudaview.report.report import Report, group_lines
+from cudaview.report.report import Report
+from cudaview.report.threads import group_lines
 from cudaview.report.words import worded
 from cudaview.text import printable
 

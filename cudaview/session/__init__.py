@@ -1,1 +1,1 @@
-"""The one debugger API, which the TUI and recipes both drive."""
+"""A GPU's state and perhaps a debugger, behind the one interface that the screen, recipes and traces use."""

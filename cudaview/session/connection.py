@@ -1,160 +1,133 @@
-"""One cuda-gdb process with one target loaded, and a new one in its place after a failure."""
+"""One cuda-gdb process with one target loaded. It starts it, listens to it, explains its failures and ends it."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import posixpath
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from cudaview.catalogue import known
+from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard.monitor import Monitor, crashed
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.mi import breakpoints, code, control, events
 from cudaview.mi.controller import EXIT_GRACE, Controller, query_key
+from cudaview.mi.transcript import Transcript
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
+from cudaview.model.facts.sessions import CarryingOut, TrafficKept
 from cudaview.model.findings import Finding
 from cudaview.model.program import BreakpointState
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
-from cudaview.session.journal import Journal
+from cudaview.session.channel import Channel
 from cudaview.session.output import Output
-from cudaview.session.reader import Reader
-from cudaview.session.sources import Sources
 from cudaview.session.tracker import Tracker
 from cudaview.text import dotted
 
 _DETACH_PATIENCE = 30  # seconds
 
 
+@dataclass
+class Setting:
+    """What each cuda-gdb of a session is started with, and writes to."""
+
+    machine: Machine
+    source_map: Sequence[tuple[str, str]]
+    tracker: Tracker
+    channel: Channel
+    process: int
+    only_for_variables: bool  # a dump is read without it, so the session outlives it
+    output: Output = field(default_factory=Output)
+    console: Output = field(default_factory=Output)
+    transcript: Transcript | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    forbidden: set[str] = field(default_factory=set)  # queries that have crashed an earlier one
+
+
 class Connection:
     mi: Controller
 
-    def __init__(
-        self,
-        machine: Machine,
-        debugger: Debugger,
-        target: Target,
-        source_map: Sequence[tuple[str, str]] = (),
-        findings: Sequence[Finding] = (),
-    ) -> None:
-        self.machine, self.debugger, self.target, self.source_map = machine, debugger, target, source_map
-        self.output, self.console, self.journal = Output(), Output(), Journal()
-        self.reader = self._new_reader(Sources(machine, target.path))
-        name = posixpath.basename(target.path) + (f" (process {target.pid})" if isinstance(target, Attach) else "")
-        name = f"{machine.name}:{name}" if machine.name else name
-        self._initial = Snapshot(target=name, is_dump=isinstance(target, Dump), findings=tuple(findings))
-        self.tracker = Tracker(self.reader, self._initial)
+    def __init__(self, setting: Setting, debugger: Debugger, target: Target) -> None:
+        self._setting, self._debugger, self._target = setting, debugger, target
+        self._machine, self._tracker = setting.machine, setting.tracker
+        self._monitor, self._closing = Monitor(), False
         self.terminal: Terminal | None = None
         self.version: tuple[int, ...] = ()
-        self.transcript: Callable[[str], None] = lambda line: None
-        self.log_path = ""  # of the transcript
-        self._monitor = Monitor()
-        self._forbidden: set[str] = set()
-        self._closing, self.loading = False, True
-        self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
 
-    def _new_reader(self, sources: Sources) -> Reader:
-        return Reader(sources)
-
-    async def start(self, restoring: Snapshot | None = None) -> None:
-        """Returns as soon as cuda-gdb has its work, so that the caller can do its own meanwhile."""
-        env = self.debugger.environment(self.machine)
-        if isinstance(self.target, Dump):  # its cubins are unpacked there, and stay when cuda-gdb is killed
-            env["TMPDIR"] = self.machine.scratch()
-        guard = self.machine.attach_guard() if isinstance(self.target, Attach) else []
-        argv, environ, preamble = self.machine.command([*guard, *self.debugger.argv, *control.ARGUMENTS], env)
-        self._closing, self.loading = False, True
-        self.mi = self.reader.mi = await Controller.start(argv, environ, self._on_event, self.transcript, preamble)
-        self.mi.forbidden, loop = self._forbidden, asyncio.get_running_loop()
-        self.machine.on_lost = lambda: loop.call_soon_threadsafe(self._link_lost)
-        control.configure(self.mi, self.source_map)
-        self.tracker.spawn(self._load(restoring))
-        await asyncio.sleep(0)
+    async def start(self) -> None:
+        setting, machine = self._setting, self._machine
+        env = {**self._debugger.environment(machine), **setting.env}
+        if isinstance(self._target, Dump):  # its cubins are unpacked there, and stay when cuda-gdb is killed
+            env["TMPDIR"] = machine.scratch()
+        guard = machine.attach_guard() if isinstance(self._target, Attach) else []
+        argv, environ, preamble = machine.command([*guard, *self._debugger.argv, *control.ARGUMENTS], env)
+        self.mi = await Controller.start(argv, environ, self._on_event, setting.transcript, preamble)
+        self.mi.forbidden, self.mi.process = setting.forbidden, setting.process
+        control.configure(self.mi, setting.source_map)
+        if not setting.only_for_variables:
+            setting.channel.settle(self.mi)
 
     async def close(self) -> None:
-        self._closing, self.machine.on_lost = True, None
-        await self.tracker.cancel()
-        if isinstance(self.target, Attach):
+        self._closing = True
+        if isinstance(self._target, Attach):
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._detach(), EXIT_GRACE if self.tracker.state.failure else _DETACH_PATIENCE)
+                await asyncio.wait_for(self._detach(), EXIT_GRACE if self._tracker.state.failure else _DETACH_PATIENCE)
         # A dump needs no orderly end, and cuda-gdb takes a second to free a large one.
-        await self.mi.close(0 if isinstance(self.target, Dump) else EXIT_GRACE)
-        terminal, self.terminal = self.terminal, None
-        if terminal:
-            await terminal.close()
+        ended = await self.mi.hang_up(0 if isinstance(self._target, Dump) else EXIT_GRACE)
+        if not ended and self._machine.name and not self._machine.lost:  # killing our end would not reach it
+            with contextlib.suppress(CommandError):
+                await asyncio.to_thread(self._machine.signal_debugger, self.mi.pid, "KILL")
+        await self.mi.close(0)
+        if self.terminal:
+            await self.terminal.close()
 
     async def _detach(self) -> None:
         """Detaching from a CUDA program that is running fails, and can kill it."""
-        while "is running" in await control.detach(self.mi):
+        while not await control.detach(self.mi):
             await asyncio.sleep(0.05)
-
-    def reconnect(self) -> None:
-        """Before a restart, if the link was lost. It blocks, and may use the terminal."""
-        old = self.machine.scratch()
-        self.machine.reconnect()
-        if self.debugger.env.get("TMPDIR") == old:
-            self.debugger = replace(self.debugger, env={**self.debugger.env, "TMPDIR": self.machine.scratch()})
-        if isinstance(self.target, Dump) and self.target.unpacked:  # the copy went with the link
-            from cudaview.guard.dumps import examine
-
-            self.target = replace(self.target, unpacked=examine(self.machine, self.target.path).path)
-
-    async def restart(self) -> None:
-        """A program is loaded but not run. Its focus comes back at the first stop that has that thread."""
-        stopped = self.tracker.last_stopped
-        before = self._unrestored or replace(self.tracker.state, focus=stopped.focus, frame_index=stopped.frame_index)
-        self._unrestored = before
-        await self.close()
-        self._monitor = Monitor()
-        self.tracker.reset(self._initial, before)
-        try:
-            await self.start(before)
-        except CudaviewError as error:
-            self._fail(known("debugger-cannot-start", str(error)))
 
     # What cuda-gdb says
 
     def _on_event(self, event: events.Event) -> None:
         if self._closing:
             return
+        tracker = self._tracker
         match event:
             case events.Said(text, is_log, quiet, command):
                 if not quiet:
-                    self.console.write(text)
+                    self._setting.console.write(text)
                 if is_log or not quiet:
                     self._hear(text, "log" if is_log else "console", command)
             case events.Refused(message):
                 self._hear(f"{message}\n", "log")
             case events.RunFailed(message):
-                self.console.write(f"{message}\n")
+                self._setting.console.write(f"{message}\n")
                 self._hear(f"{message}\n", "log")
-            case events.Stalled(message) if self.tracker.state.phase is Phase.RUNNING:
-                self._fail(known("run-never-stopped", message))
+            case events.Stalled(message) if tracker.state.phase is Phase.RUNNING:
+                self._fail(known("run-never-stopped", seen(Quoted(message))))
             case events.Stopped(stop):
                 self._stopped(stop)
             case events.Process(pid) if pid:
-                self.output.end_line()
+                self._setting.output.end_line()
                 self._monitor = Monitor()
-                self._monitor.breakpoints_are(one for one in self.tracker.state.breakpoints if not one.hits)
-                self.tracker.keep_findings(lambda finding: finding in self._initial.findings)
+                self._monitor.breakpoints_are(unhit for unhit in tracker.state.breakpoints if not unhit.hits)
+                tracker.keep_findings(lambda finding: finding in tracker.initial.findings)
             case events.LibraryLoaded(path):
                 self._monitor.library_loaded(path)
-            case events.Gone(status, command) if self.machine.name:
-                self.tracker.spawn(self._gone_far_away(status, command))
-            case events.Gone(status, command):
-                self._fail(self._monitor.ended(status), command if crashed(status) else "")
-        self.tracker.on_event(event)
-        self._monitor.breakpoints_are(self.tracker.state.breakpoints)
+            case events.Gone() if self._machine.name:
+                tracker.spawn(self._gone_far_away(event))
+            case events.Gone():
+                self._gone(event)
+        tracker.on_event(event)
+        self._monitor.breakpoints_are(tracker.state.breakpoints)
 
     def _on_output(self, data: bytes) -> None:
-        self.output.feed(data)
+        self._setting.output.feed(data)
         self._hear(data.decode(errors="replace"), "program")
 
     def _hear(self, text: str, source: str, command: str = "") -> None:
@@ -162,81 +135,89 @@ class Connection:
             if fatal:
                 self._fail(finding, "" if finding.id == "backend-died" else command)
             else:
-                self.tracker.note(finding)
+                self._tracker.note(finding)
 
     def _stopped(self, stop: Stop) -> None:
         if self.terminal:
             self.terminal.drain()
-        state = self.tracker.state
+        state = self._tracker.state
         if stop.focus:  # whatever /proc said, there is a GPU
-            self.tracker.keep_findings(lambda finding: finding.id != "no-gpu")
+            self._tracker.keep_findings(lambda finding: finding.id != "no-gpu")
         if stop.reason is Reason.EXIT and (missed := self._monitor.unresolved(state.breakpoints, state.findings)):
-            self.tracker.note(missed)
+            self._tracker.note(missed)
 
-    async def _gone_far_away(self, status: int, command: str) -> None:
+    async def _gone_far_away(self, gone: events.Gone) -> None:
         """From here, the end of cuda-gdb and the end of the link look alike."""
         with contextlib.suppress(CommandError):
-            await asyncio.to_thread(self.machine.stat, "/")
-        self._fail(self._monitor.ended(status), command if crashed(status) else "")
+            await asyncio.to_thread(self._machine.stat, "/")
+        self._gone(gone)
 
-    def _link_lost(self) -> None:
-        if not self._closing:
-            self._fail(known("link-lost", self.machine.lost))
-            self.mi.kill()
+    def _gone(self, gone: events.Gone) -> None:
+        self._fail(self._monitor.ended(gone.status), gone.command if crashed(gone.status) else "")
 
     def _fail(self, finding: Finding, guilty_command: str = "") -> None:
-        if self.machine.lost:
-            finding = known("link-lost", self.machine.lost)
-        more = [f"It was carrying out: {guilty_command[:200]}"] if guilty_command else []
-        more += [f"For a bug report, the MI traffic is in {self.log_path}"] if self.log_path else []
+        setting, claims = self._setting, list(finding.claims)
+        if self._machine.lost:
+            self._tracker.fail(link_lost(self._machine.lost))
+            return
+        if guilty_command:
+            claims.append(seen(CarryingOut(guilty_command)))
         if guilty_command and self.version:  # which is known once the target has loaded
-            self._forbidden.add(query_key(guilty_command))
-        self._give_up(replace(finding, claims=(*finding.claims, *(seen(Quoted(text)) for text in more))))
-
-    def _give_up(self, finding: Finding) -> None:
-        self.tracker.fail(finding)
+            setting.forbidden.add(query_key(guilty_command))
+        if setting.transcript and setting.transcript.path:
+            claims.append(seen(TrafficKept(setting.transcript.path)))
+        failure = replace(finding, claims=tuple(claims))
+        if not setting.only_for_variables:
+            self._tracker.fail(failure)
+        elif not self._tracker.state.failure:
+            setting.channel.settle(None)
+            self._tracker.update(failure=failure)
 
     # Loading
 
-    async def _load(self, restoring: Snapshot | None) -> None:
-        async with self.tracker.turn:
+    async def load(self, restoring: Snapshot | None) -> None:
+        """Gives cuda-gdb its target, and the breakpoints that an earlier one had."""
+        channel = self._setting.channel
+        # Commands wait until it is done. Those that need only a dump's own tables do not.
+        async with contextlib.nullcontext() if self._setting.only_for_variables else self._tracker.turn:
             try:
-                await self._load_target(restoring)
-                self._unrestored = restoring if self.tracker.state.failure else None
+                await self._load_target()
+                if restoring:
+                    await self._restore(restoring)
             except DebuggerGone:
-                pass  # its end is reported as such
+                return  # its end is reported as such
             except CudaviewError as error:
-                self._fail(
-                    known("attach-failed" if isinstance(self.target, Attach) else "target-not-loaded", str(error))
-                )
-            self.loading = False
-            self.tracker.update()
+                failure = "attach-failed" if isinstance(self._target, Attach) else "target-not-loaded"
+                self._fail(known(failure, seen(Quoted(str(error)))))
+        if channel.is_coming:
+            channel.settle(self.mi)
 
-    async def _load_target(self, restoring: Snapshot | None) -> None:
-        banner = asyncio.ensure_future(code.banner(self.mi))
+    async def _load_target(self) -> None:
+        target, banner = self._target, asyncio.ensure_future(code.banner(self.mi))
         banner.add_done_callback(lambda done: done.cancelled() or done.exception())  # the load reports any failure
-        if isinstance(self.target, Dump):
-            self.tracker.stopped(await self._open(self.target))
-        elif isinstance(self.target, Attach):
-            complaint = await control.attach(self.mi, self.target.pid, banner_version(await banner))
-            if complaint and not self.tracker.state.stop:
-                self._fail(known("attach-failed", complaint[:400]))
+        if isinstance(target, Dump):
+            stop = await self._open(target)
+            if not self._setting.only_for_variables:
+                self._tracker.stopped(stop)
+        elif isinstance(target, Attach):
+            complaint = await control.attach(self.mi, target.pid, banner_version(await banner))
+            if complaint and not self._tracker.state.stop:
+                self._fail(known("attach-failed", seen(Quoted(complaint[:400]))))
         else:
-            await self._prepare(self.target)
-        self._name_debugger(await banner)
-        for one in restoring.breakpoints if restoring else ():
-            if one.kind == "breakpoint":
-                with contextlib.suppress(CommandError):
-                    enabled = one.state is not BreakpointState.DISABLED
-                    again = await breakpoints.insert(self.mi, one.request, one.condition, enabled)
-                    self.tracker.set_breakpoint(again.number, again)
-        if restoring and restoring.break_on_launch:
-            await breakpoints.set_break_on_launch(self.mi, True)
-            self.tracker.update(break_on_launch=True)
+            await self._prepare(target)
+        self.version = banner_version(await banner)
+        self._tracker.update(debugger=f"{self._debugger.name} {dotted(self.version)}".strip())
 
-    def _name_debugger(self, banner: str) -> None:
-        self.version = banner_version(banner)
-        self.tracker.update(debugger=f"{self.debugger.name} {dotted(self.version)}".strip())
+    async def _restore(self, before: Snapshot) -> None:
+        for old in before.breakpoints:
+            if old.kind == "breakpoint":
+                with contextlib.suppress(CommandError):
+                    enabled = old.state is not BreakpointState.DISABLED
+                    new = await breakpoints.insert(self.mi, old.request, old.condition, enabled)
+                    self._tracker.set_breakpoint(new.number, new)
+        if before.break_on_launch:
+            await breakpoints.set_break_on_launch(self.mi, True)
+            self._tracker.update(break_on_launch=True)
 
     async def _open(self, dump: Dump) -> Stop:
         if dump.program:  # after the dump, this would wreck the stack
@@ -247,17 +228,17 @@ class Connection:
         """cuda-gdb takes no quoting in the name of a dump."""
         if not re.search(r"\s", path):
             return path
-        link = f"{self.machine.scratch()}/{re.sub(r'[^A-Za-z0-9.]', '_', path[-200:])}"
-        self.machine.run(["ln", "-sf", "--", path, link])
+        link = f"{self._machine.scratch()}/{re.sub(r'[^A-Za-z0-9.]', '_', path[-200:])}"
+        self._machine.run(["ln", "-sf", "--", path, link])
         return link
 
     async def _prepare(self, program: Program) -> None:
         await control.load_program(self.mi, program.path)
-        self.terminal = terminal = await self.machine.open_terminal(self._on_output)
-        theirs = {name: self.machine.environ.get(name) for name in ("PATH", "SHELL")}  # we change cuda-gdb's
+        self.terminal = terminal = await self._machine.open_terminal(self._on_output)
+        theirs = {name: self._machine.environ.get(name) for name in ("PATH", "SHELL")}  # we change cuda-gdb's
         env = {**theirs, **program.env}
         await control.prepare_launch(self.mi, program.args, env, program.cwd, terminal.path, terminal.wrapper)
         entry = None
         with contextlib.suppress(CommandError):  # stripped
             entry = await code.locate(self.mi, "main")
-        self.tracker.update(phase=Phase.IDLE, entry=entry)
+        self._tracker.update(phase=Phase.IDLE, entry=entry)

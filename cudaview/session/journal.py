@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
+from cudaview.model.gpu import Focus
+from cudaview.model.program import Breakpoint, BreakpointState
 from cudaview.model.target import Attach, Dump, Target
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, demo: str = "") -> None:
+        """`demo` is its name, if the target is one."""
         self.steps: list[Any] = []
-        self.demo = ""  # its name, if the target is one
+        self._demo = demo
         self._resumed_at, self._resumed_step = 0.0, 0
 
     def add(self, verb: str, value: Any = None) -> None:
@@ -24,6 +28,25 @@ class Journal:
             while self.steps and isinstance(self.steps[-1], dict) and "focus" in self.steps[-1]:
                 self.steps.pop()
         self.steps.append(verb if value is None else {verb: value})
+
+    def focused(self, focus: Focus, among_kernels: bool) -> None:
+        kernel = {"kernel": focus.kernel} if among_kernels else {}
+        self.add("focus", {**kernel, "block": list(focus.block), "thread": list(focus.thread)})
+
+    def watched(self, expression: str, in_lanes: bool) -> None:
+        self.add("watch", expression)
+        if in_lanes:
+            self.add("lanes", expression)
+
+    def switched(self, breakpoints: Iterable[Breakpoint], number: int, on: bool) -> None:
+        """A recipe has no disabled breakpoints, so one is set or deleted."""
+        for changed in (breakpoint for breakpoint in breakpoints if breakpoint.number == number):
+            if on and changed.condition:
+                self.add("break", {"at": changed.request, "if": changed.condition})
+            elif on:
+                self.add("break", changed.request)
+            elif changed.state is not BreakpointState.DISABLED:
+                self.add("delete", changed.request)
 
     def resumed(self, verb: str, location: str) -> None:
         self._resumed_at, self._resumed_step = time.monotonic(), len(self.steps)
@@ -40,8 +63,8 @@ class Journal:
             return file if machine.name else os.path.join(".", os.path.relpath(file, path.absolute().parent))
 
         named: dict[str, Any]
-        if self.demo:
-            named = {"demo": self.demo}
+        if self._demo:
+            named = {"demo": self._demo}
         elif isinstance(target, Attach):
             named = {"attach": target.pid}
         elif isinstance(target, Dump):

@@ -25,7 +25,8 @@ class Output:
         if "\r" in text or max(map(len, lines), default=0) > LONGEST_LINE or self._partial.endswith("\r"):
             lines = [piece for line in lines for piece in _broken(_visible(line))]
         # A return at the very end may be half of a line ending.
-        *overflow, self._partial = _broken(_visible(partial) + "\r" * partial.endswith("\r"))
+        pending = "\r" if partial.endswith("\r") else ""
+        *overflow, self._partial = _broken(_visible(partial) + pending)
         self._lines.extend(lines + overflow)
         self.finished_lines += len(lines) + len(overflow)
         self.version += 1

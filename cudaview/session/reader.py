@@ -1,34 +1,38 @@
-"""Fills a snapshot from a stopped cuda-gdb. Queries go in two waves, each of them one round trip."""
+"""Fills a snapshot for one stop and one focus. Queries go in two waves, each of them one round trip."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudaview.analysis.lanes import refined
 from cudaview.binary import sass
 from cudaview.errors import CommandError
-from cudaview.mi import code, data, gpu
-from cudaview.mi.controller import Controller
-from cudaview.model.frames import own_frame
-from cudaview.model.gpu import Sm, Warp, bits
+from cudaview.mi import code, data
+from cudaview.model.frames import own_frame, own_line
+from cudaview.model.gpu import Warp, bits
 from cudaview.model.numbers import number_in
 from cudaview.model.program import Instruction, Place, Variable
 from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
+from cudaview.session.channel import Channel
+from cudaview.session.gpu_source import GpuSource, Hardware
 from cudaview.session.sources import Sources
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from cudaview.session.dump_gpu import DumpGpu
 
 T = TypeVar("T")
 
 
 class Reader:
-    mi: Controller
+    """The GPU comes from the session's source, and variables from cuda-gdb."""
 
-    def __init__(self, sources: Sources) -> None:
-        self.sources = sources
+    def __init__(self, gpu: GpuSource, dump: DumpGpu | None, channel: Channel, sources: Sources) -> None:
+        """`dump` gives a thread's frames and registers while cuda-gdb cannot."""
+        self.gpu, self._dump, self._channel, self.sources = gpu, dump, channel, sources
         self.views: set[View] = set()
         self.watches: list[str] = []
         self.opened: set[tuple[str, str]] = set()
@@ -36,55 +40,45 @@ class Reader:
         self._tree = data.Tree()
         self._problems: dict[str, str] = {}
         self._last_sm: tuple[int, int] | None = None
-        self._places: dict[int, Place] = {}
         self._opcodes: dict[int, str] = {}
         self._listing: tuple[Instruction, ...] = ()
-        self._gpu: dict[str, Any] = {}
-        self._surveyed = False
-
-    def forget_gpu(self) -> None:
-        """Any warp may have moved, even after a step."""
-        self._gpu, self._surveyed = {}, False
 
     def forget_code(self) -> None:
-        """A module may have been unloaded, and another put at its addresses."""
-        self._places, self._opcodes, self._listing = {}, {}, ()
+        self._opcodes, self._listing = {}, ()
+        self.gpu.forget_code()
 
     async def read(self, base: Snapshot, pick_frame: bool, publish: Callable[[Snapshot], None]) -> None:
-        """Publish the snapshot twice: with its quick parts, and whole."""
+        """Publishes the snapshot twice: with its quick parts, and whole."""
         if not (self.views or self.watches):
             publish(replace(base, complete=True))
             return
         self._problems = {}
-        now = await self._first_wave(base)
+        # Where the faulting warp has exited, cuda-gdb's focus is on some innocent thread.
+        thread_is_lost = bool(base.fault) and not (base.focus or base.thread)
+        dump = self._dump if thread_is_lost or not self._channel.is_open else None
+        now = await self._first_wave(base, dump)
         if pick_frame and not now.error_place and (level := own_frame(now.frames)):
-            await code.select_frame(self.mi, level)
-            now = await self._first_wave(replace(base, frame_index=level))
+            if not dump:
+                await code.select_frame(self._channel.mi, level)
+            now = await self._first_wave(replace(base, frame_index=level), dump)
 
-        new = sorted(pcs_in(now) - self._places.keys())
-        places = asyncio.gather(*(self._tried("places", self._locate(pc), Place(pc)) for pc in new))
-        values = asyncio.ensure_future(self._tried("lane_values", self._lane_watches(now), {}))
-        # These queue behind the others. cuda-gdb's first disassembly takes half a second, and so can the survey.
-        slow = asyncio.gather(self._disassembly(now), self._survey(now))
-        self._places.update(zip(new, await places, strict=True))
-        now = await self._with_lines(replace(now, lane_watches=await values))
+        chains = asyncio.ensure_future(self._tried("places", self.gpu.chains(_pcs_in(now)), {}))
+        values = asyncio.ensure_future(self._tried("lane_values", self._lane_watches(now, dump), {}))
+        # These queue behind the others. The first disassembly takes half a second, and so can marking the SMs.
+        slow = asyncio.gather(self._disassembly(now), self._tried("sms", self.gpu.marked_sms(now), now.sms))
+        places = {pc: Place(pc) for pc in _pcs_in(now)} | {pc: own_line(chain) for pc, chain in (await chains).items()}
+        error_place = now.error_place and places[now.error_place.pc or 0]
+        now = replace(now, places=places, error_place=error_place, lane_watches=await values)
+        if View.SOURCE in self.views and now.place and now.place.file:
+            now = replace(now, source=await self.sources.get(now.place.file))
         if not slow.done():
             publish(self._refined(now))
+
         instructions, sms = await slow
-        if now.source and now.source.problem and not instructions:
+        if View.SOURCE in self.views and not (now.source and now.source.lines) and not instructions:
             instructions = await self._instructions(now)
-        named = await self._tried("named_lanes", self._named_lanes(now), None)
+        named = None if dump else await self._tried("named_lanes", self._named_lanes(now), None)
         publish(self._refined(replace(now, instructions=instructions, sms=sms, named_lanes=named, complete=True)))
-
-    async def _named_lanes(self, now: Snapshot) -> int | None:
-        pc = now.warp.lanes[now.focus.lane].pc if now.warp and now.focus else None
-        if not isinstance(operand := sass.lane_mask(self._opcodes.get(pc or 0, "")), str):
-            return operand
-        mask = number_in(await data.innermost_value(self.mi, f"${operand}"))
-        return None if mask is None else int(mask) & 0xFFFFFFFF
-
-    async def _locate(self, pc: int) -> Place:
-        return await code.locate(self.mi, f"*{pc:#x}")
 
     async def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> T:
         """One pane's failure leaves the others to be shown."""
@@ -94,121 +88,114 @@ class Reader:
             self._problems[part] = str(error)
             return otherwise
 
-    async def _first_wave(self, base: Snapshot) -> Snapshot:
-        mi, views = self.mi, self.views
+    async def _first_wave(self, base: Snapshot, dump: DumpGpu | None) -> Snapshot:
+        if not dump:
+            await self.gpu.lead_debugger(base)
+        now, (hardware, warps), error_pc = await asyncio.gather(
+            self._thread_in_dump(base, dump) if dump else self._thread_in_debugger(base),
+            self._tried("sms", self._overview(base), (Hardware(), ())),
+            self.gpu.error_pc(base),
+        )
+        return replace(now, **hardware._asdict(), warps=warps, error_place=Place(error_pc) if error_pc else None)
+
+    async def _thread_in_dump(self, base: Snapshot, dump: DumpGpu) -> Snapshot:
+        if self._channel.is_open:
+            why = "The faulting thread is not known."
+        elif self._channel.is_coming:
+            why = "cuda-gdb is still loading the dump, for its variables…"
+        else:
+            why = "Variables need cuda-gdb. Findings says why there is none."
+        self._problems |= {"variables": why, "threads": why}
+        registers = await dump.registers(base.focus) if base.focus and View.REGISTERS in self.views else ()
+        return replace(base, frames=await dump.frames(base.focus), registers=registers)
+
+    async def _thread_in_debugger(self, base: Snapshot) -> Snapshot:
+        mi, views = self._channel.mi, self.views
         queries: dict[str, Awaitable[Any]] = {"frames": code.frames(mi)}
         if View.VARIABLES in views:
             queries["variables"] = data.variables(mi)
         if self.watches:
-            queries["watches"] = asyncio.gather(*(data.watch(mi, one) for one in self.watches))
+            queries["watches"] = asyncio.gather(*(data.watch(mi, expression) for expression in self.watches))
         if View.REGISTERS in views:
             queries["registers"] = data.registers(mi)
         if View.THREADS in views:
             queries["threads"] = code.threads(mi)
         roots = sorted({root for root, way in self.opened if not way}) if View.VARIABLES in views else []
-        parts, trees, overview, error_pc = await asyncio.gather(
+        parts, trees = await asyncio.gather(
             asyncio.gather(*(self._tried(part, query, ()) for part, query in queries.items())),
             asyncio.gather(*(self._tree.fetch(mi, root, self.opened) for root in roots)),
-            self._tried("sms", self._overview(base), {}),
-            self._error_pc(base),
         )
-        found = dict(zip(queries, parts, strict=True))
+        found, listings = dict(zip(queries, parts, strict=True)), dict(zip(roots, trees, strict=True))
         frames = found["frames"]
         function = frames[base.frame_index].function if base.frame_index < len(frames) else ""
         scope = (base.focus or base.thread, function, len(frames) - base.frame_index)
-        listings = dict(zip(roots, trees, strict=True))
         for part in found.keys() & {"variables", "watches", "registers"}:
-            whole = (data.expanded(one, listings.get(one.name, {}), self.opened) for one in found[part])
+            whole = (data.expanded(variable, listings.get(variable.name, {}), self.opened) for variable in found[part])
             found[part] = self.changes.marked((scope, part), whole)
-        return replace(base, **found, **overview, error_place=Place(error_pc) if error_pc else None)
+        return replace(base, **found)
 
-    async def _error_pc(self, base: Snapshot) -> int | None:
-        return await code.error_pc(self.mi) if base.fault and base.focus else None
-
-    async def _overview(self, base: Snapshot) -> dict[str, Any]:
+    async def _overview(self, base: Snapshot) -> tuple[Hardware, tuple[Warp, ...]]:
+        """All of the hardware, and the warps of the SM that was last in focus."""
         if View.GPU not in self.views:
-            return {}
+            return Hardware(), ()
         if base.focus:
             self._last_sm = (base.focus.device, base.focus.sm)
-        overview, warps = await asyncio.gather(self._devices(), self._warps(self._last_sm))
-        if not warps and overview["sms"]:  # the focus is on the host
-            self._last_sm = (overview["sms"][0].device, overview["sms"][0].index)
-            warps = await self._warps(self._last_sm)
-        return {**overview, "warps": warps}
+        hardware, warps = await asyncio.gather(self.gpu.hardware(), self._warps_of_last_sm())
+        if not warps and hardware.sms:  # the focus is on the host
+            self._last_sm = (hardware.sms[0].device, hardware.sms[0].index)
+            warps = await self._warps_of_last_sm()
+        return hardware, warps
 
-    async def _devices(self) -> dict[str, Any]:
-        if not self._gpu:
-            (devices, sms), kernels = await asyncio.gather(gpu.devices_and_sms(self.mi), gpu.kernels(self.mi))
-            self._gpu = {"devices": devices, "sms": sms, "kernels": kernels}
-        return self._gpu
+    async def _warps_of_last_sm(self) -> tuple[Warp, ...]:
+        return tuple(await self._tried("warps", self.gpu.warps_on(*self._last_sm), ())) if self._last_sm else ()
 
-    async def _warps(self, sm: tuple[int, int] | None) -> tuple[Warp, ...]:
-        return await self._tried("warps", gpu.warps_with_lanes(self.mi, *sm), ()) if sm else ()
-
-    async def _with_lines(self, now: Snapshot) -> Snapshot:
-        places = {pc: self._places.get(pc, Place(pc)) for pc in pcs_in(now)}
-        now = replace(now, places=places, error_place=now.error_place and places[now.error_place.pc or 0])
-        if View.SOURCE in self.views and now.place and now.place.file:
-            now = replace(now, source=await self.sources.get(now.place.file))
-        return now
-
-    async def _lane_watches(self, now: Snapshot) -> dict[str, dict[int, Variable]]:
-        if not (self.watches and now.focus and now.warp):
+    async def _lane_watches(self, now: Snapshot, dump: DumpGpu | None) -> dict[str, dict[int, Variable]]:
+        if dump or not (self.watches and now.focus and now.warp):
             return {}
         lanes, watches = bits(now.warp.valid), list(self.watches)
-        found = await data.lane_values(self.mi, watches, now.focus, now.frame_index, lanes)
+        found = await data.lane_values(self._channel.mi, watches, now.focus, now.frame_index, lanes)
         scope = (now.focus.kernel, now.focus.block, now.focus.warp, now.frame and now.frame.function)
         return {
-            expression: {lane: self.changes.marked((scope, lane), [one])[0] for lane, one in values.items()}
+            expression: {lane: self.changes.marked((scope, lane), [value])[0] for lane, value in values.items()}
             for expression, values in zip(watches, found, strict=True)
         }
 
+    async def _named_lanes(self, now: Snapshot) -> int | None:
+        pc = now.warp.lanes[now.focus.lane].pc if now.warp and now.focus else None
+        operand = sass.lane_mask(self._opcodes.get(pc or 0, ""))
+        if not isinstance(operand, str):
+            return operand
+        mask = number_in(await data.innermost_value(self._channel.mi, f"${operand}"))
+        return None if mask is None else int(mask) & 0xFFFFFFFF
+
     async def _disassembly(self, now: Snapshot) -> tuple[Instruction, ...]:
-        new = sorted(pcs_in(now) - self._opcodes.keys()) if now.focus else []
+        """Reads the instruction at each lane's PC, and gives the whole function if that is to be shown."""
+        new = sorted(_pcs_in(now) - self._opcodes.keys()) if now.focus or self._dump else []
         wanted = View.INSTRUCTIONS in self.views or (View.SOURCE in self.views and now.frame and not now.frame.line)
         instructions, opcodes = await asyncio.gather(
             self._instructions(now) if wanted else asyncio.sleep(0, ()),
-            asyncio.gather(*(self._tried("opcodes", code.opcode(self.mi, pc), "") for pc in new)),
+            self._tried("opcodes", self.gpu.opcodes(new), dict.fromkeys(new, "")),
         )
-        self._opcodes.update(zip(new, opcodes, strict=True))
+        self._opcodes.update(opcodes)
         return instructions
 
     async def _instructions(self, now: Snapshot) -> tuple[Instruction, ...]:
         place = now.error_place if now.error_place and now.frame_index == 0 else now.frame
-        if not place or place.pc is None:
+        # A function that another is inlined into may have no PC of its own.
+        pc = next((at.pc for at in (place, *reversed(now.frames[: now.frame_index])) if at and at.pc), None)
+        if pc is None:
             return ()
-        if not any(instruction.place.pc == place.pc for instruction in self._listing):
-            self._listing = await self._tried("instructions", code.disassemble(self.mi, place.pc), ())
+        if not any(instruction.place.pc == pc for instruction in self._listing):
+            on_host = now.thread and not now.focus
+            listing = code.disassemble(self._channel.mi, pc) if on_host else self.gpu.listing(pc)
+            self._listing = await self._tried("instructions", listing, ())
         return self._listing
-
-    async def _survey(self, now: Snapshot) -> tuple[Sm, ...]:
-        """Mark the SMs that hold a faulted warp, or one that stands at a breakpoint."""
-        stops = {location.pc for breakpoint in now.breakpoints for location in breakpoint.locations}
-        if self._surveyed or not now.sms or not (now.fault or stops):
-            return now.sms
-        warps = await self._tried("sms", gpu.all_warps(self.mi, now.sms), [])
-        faulted = _masks(await self._tried("sms", gpu.faulted_warps(self.mi, warps), []) if now.fault else [])
-        stopped = _masks(warp for warp in warps if warp.pc in stops)
-        sms = tuple(
-            replace(sm, faulted=faulted[sm.device, sm.index], at_breakpoint=stopped[sm.device, sm.index])
-            for sm in now.sms
-        )
-        if self._gpu:
-            self._gpu["sms"], self._surveyed = sms, True
-        return sms
 
     def _refined(self, now: Snapshot) -> Snapshot:
         warps = tuple(refined(warp, now.kernel(warp.kernel), self._opcodes) for warp in now.warps)
         return replace(now, warps=warps, problems=dict(self._problems))
 
 
-def pcs_in(snapshot: Snapshot) -> set[int]:
+def _pcs_in(snapshot: Snapshot) -> set[int]:
     pcs = {lane.pc for warp in snapshot.warps for lane in warp.lanes}
     return {pc for pc in (*pcs, snapshot.error_place.pc if snapshot.error_place else None) if pc is not None}
-
-
-def _masks(warps: Iterable[Warp]) -> defaultdict[tuple[int, int], int]:
-    masks: defaultdict[tuple[int, int], int] = defaultdict(int)
-    for warp in warps:
-        masks[warp.device, warp.sm] |= 1 << warp.slot
-    return masks

@@ -1,62 +1,302 @@
+"""All that the screen, recipes and traces can ask of a program or a dump."""
+
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from cudaview.errors import CommandError, DebuggerGone
+from cudaview.catalogue import known, link_lost
+from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard import commands
-from cudaview.mi import breakpoints, code, console, control, gpu
+from cudaview.live.code import LiveCode
+from cudaview.machine.base import Machine
+from cudaview.machine.debugger import Debugger
+from cudaview.mi import breakpoints, code, console, control, data, gpu, memory
 from cudaview.mi.control import Motion
-from cudaview.model.gpu import Dim3, Focus, bits
-from cudaview.model.program import Breakpoint, BreakpointState
-from cudaview.model.snapshot import Phase, View
+from cudaview.mi.controller import Controller
+from cudaview.mi.transcript import Transcript
+from cudaview.model.arrays import Array
+from cudaview.model.claims import seen
+from cudaview.model.facts.common import Quoted
+from cudaview.model.findings import Diagnosis, Finding
+from cudaview.model.gpu import Dim3, Focus, LaneSeat, Warp, WarpSeat, bits
+from cudaview.model.program import Breakpoint, Place, SourceFile, Variable
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Stop
-from cudaview.model.target import Attach
+from cudaview.model.target import Attach, Dump, Target
 from cudaview.report.words import summary
-from cudaview.session.inspector import Inspector
-from cudaview.session.refusals import require
+from cudaview.session import navigation
+from cudaview.session.channel import Channel
+from cudaview.session.connection import Connection, Setting
+from cudaview.session.diagnoser import Diagnoser
+from cudaview.session.gpu_source import GpuSource
+from cudaview.session.journal import Journal
+from cudaview.session.live_gpu import LiveGpu
+from cudaview.session.reader import Reader
+from cudaview.session.refusals import refusal, require
+from cudaview.session.sources import Sources
+from cudaview.session.tracker import Tracker
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from cudaview.dump.gpu import GpuDump
+    from cudaview.session.dump_gpu import DumpGpu
 
 __all__ = ["Motion", "Session", "View"]
 
 _STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
+_FIRST_TO_SAVE_DUMPS = (12, 7)
 
 
-def chosen(what: str, asked: int | None, there: Sequence[int], now: Focus | None) -> int:
-    if asked is not None and asked not in there:
-        raise CommandError(f"There is no thread on {what} {asked}.")
-    if not there:
-        raise CommandError("No kernel is on the GPU.")
-    current: int = getattr(now, what.lower(), -1)
-    return asked if asked is not None else current if current in there else there[0]
+class WarpValues(NamedTuple):
+    warp: Warp
+    values: dict[int, Variable]  # by lane
+    warps: int  # how many there are to go through
 
 
-class Session(Inspector):
-    """Adds the commands that move the program or the focus."""
+class Session:
+    """A GPU's state, and perhaps a debugger.
 
-    interrupts = 0  # since the program was resumed
-    _resuming = _typed = False
+    Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        debugger: Debugger | None,
+        target: Target,
+        source_map: Sequence[tuple[str, str]] = (),
+        findings: Sequence[Finding] = (),
+        dump: GpuDump | None = None,
+        demo: str = "",
+        process: int = 0,
+    ) -> None:
+        """With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables."""
+        self.target, self.machine_name = target, machine.name
+        self.debugger_name = debugger.name if debugger else ""
+        self.interrupts = 0  # since the program was resumed
+        self._machine, self._debugger, self._source_map = machine, debugger, source_map
+        self._channel, self._journal = Channel(), Journal(demo)
+        self._dump: DumpGpu | None = None
+        if dump:
+            from cudaview.session import dump_gpu
+
+            self._dump = dump_gpu.DumpGpu(self._channel, dump)
+        self._gpu: GpuSource = self._dump or LiveGpu(self._channel, LiveCode(machine, source_map))
+        self._reader = Reader(self._gpu, self._dump, self._channel, Sources(machine, target.path))
+        initial = Snapshot(target=_title(machine, target), is_dump=isinstance(target, Dump), findings=tuple(findings))
+        self._tracker = Tracker(self._reader, self._channel, initial)
+        self._diagnoser = Diagnoser(self._tracker, self._gpu, machine, target.path if initial.is_dump else "")
+        self._setting = Setting(machine, source_map, self._tracker, self._channel, process, bool(dump))
+        self.output, self.console = self._setting.output, self._setting.console
+        self._connection: Connection | None = None
+        self._following: asyncio.Task[None] | None = None  # the back end's log
+        self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
+        self._loading, self._resuming, self._typed = True, False, False
+
+    # Starting and ending
+
+    async def start(self, transcript: Transcript | None = None, log_backend: bool = False) -> None:
+        """Returns as soon as cuda-gdb has its work, so that the caller can do its own meanwhile."""
+        self._setting.transcript = transcript
+        if log_backend:
+            from cudaview.session import backend_log
+
+            self._setting.env, path = backend_log.switch_on(self._machine)
+            self._following = asyncio.create_task(backend_log.follow(self._machine, path, self._tracker))
+        await self._connect()
+
+    async def _connect(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._loading, self._machine.on_lost = True, lambda: loop.call_soon_threadsafe(self._on_link_lost)
+        self._channel.expect()
+        if self._debugger:
+            connection = Connection(self._setting, self._debugger, self.target)
+            await connection.start()
+            self._connection = connection
+        else:
+            self._channel.settle(None)
+        self._tracker.spawn(self._load())
+        await asyncio.sleep(0)
+
+    async def _load(self) -> None:
+        # cuda-gdb is the slowest part, so it gets its work before anything else runs.
+        shown = asyncio.ensure_future(self._show_dump())
+        if self._connection:
+            await self._connection.load(self._unrestored)
+        await shown
+        if self._dump:
+            with contextlib.suppress(CommandError):  # the link is lost, which is reported as such
+                await self.diagnose()
+        if not self.latest.failure:
+            self._unrestored = None
+        self._loading = False
+        self._tracker.update()
+
+    async def _show_dump(self) -> None:
+        try:
+            if self._dump:
+                self._tracker.stopped(await self._dump.stop())
+        except CommandError as error:
+            self._tracker.fail(known("link-lost" if self.link_lost else "dump-truncated", seen(Quoted(str(error)))))
+
+    def _on_link_lost(self) -> None:
+        if self._machine.on_lost:
+            self._tracker.fail(link_lost(self._machine.lost))
+            if self._connection:
+                self._connection.mi.kill()
+
+    async def _disconnect(self) -> None:
+        self._machine.on_lost = None
+        self._diagnoser.cancel()
+        await self._tracker.cancel()
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    async def close(self) -> None:
+        if self._following:
+            self._following.cancel()
+        self._gpu.close()
+        await self._disconnect()
+
+    def reconnect(self) -> None:
+        """Comes before a restart, if the link was lost. It blocks, and may use the terminal."""
+        machine, old_scratch = self._machine, self._machine.scratch()
+        machine.reconnect()
+        if self._debugger and self._debugger.env.get("TMPDIR") == old_scratch:
+            self._debugger = replace(self._debugger, env={**self._debugger.env, "TMPDIR": machine.scratch()})
+        if isinstance(self.target, Dump) and self.target.unpacked:  # the copy went with the link
+            from cudaview.dump.gpu import GpuDump
+            from cudaview.guard.dumps import examine
+
+            again = examine(machine, self.target.path)
+            self.target = replace(self.target, unpacked=again.path)
+            if self._dump and again.sections:
+                self._dump.use(GpuDump(again.sections, self._source_map, self._setting.process))
+
+    async def restart(self) -> None:
+        """Starts a new cuda-gdb. A program is loaded but not run, and its focus comes back at a stop."""
+        stopped = self._tracker.last_stopped
+        before = self._unrestored or replace(self.latest, focus=stopped.focus, frame_index=stopped.frame_index)
+        self._unrestored = before
+        await self._disconnect()
+        self._tracker.reset(before)
+        try:
+            await self._connect()
+        except CudaviewError as error:
+            self._tracker.fail(known("debugger-cannot-start", seen(Quoted(str(error)))))
+
+    # How things stand
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._tracker.snapshot
+
+    @property
+    def latest(self) -> Snapshot:
+        """The phase, stop, focus and breakpoints as they are now. It lacks the parts that have to be fetched."""
+        return self._tracker.state
+
+    @property
+    def up_to_date(self) -> bool:
+        """Whether `snapshot` shows the latest stop and focus."""
+        return self._tracker.up_to_date
+
+    @property
+    def moves(self) -> int:
+        """Grows with each resume and each stop."""
+        return self._tracker.moves
+
+    @property
+    def conclusions(self) -> list[Finding]:
+        """The findings that are about this stop."""
+        return list(self._tracker.conclusions)
+
+    @property
+    def watches(self) -> list[str]:
+        return self._reader.watches
+
+    @property
+    def busy(self) -> bool:
+        """Whether cuda-gdb owes an answer."""
+        return bool(self._connection and self._connection.mi.busy)
+
+    @property
+    def link_lost(self) -> bool:
+        return bool(self._machine.lost)
+
+    def absolute(self, path: str) -> str:
+        """The full path of a file on the target's machine."""
+        return self._machine.absolute(path)
+
+    def listen(self, listener: Callable[[Snapshot], None]) -> Callable[[], None]:
+        """Calls the listener with each new snapshot, until the function that it returns is called."""
+        self._tracker.listeners.append(listener)
+        return lambda: self._tracker.listeners.remove(listener)
+
+    def note(self, finding: Finding) -> None:
+        """Adds a finding that outlives this stop, unless there is one with its id."""
+        self._tracker.note(finding)
+
+    def raise_bug(self) -> None:
+        """Raises any error of cudaview's own that happened in the background."""
+        self._tracker.raise_bug()
+
+    def save_recipe(self, path: Path) -> int:
+        """Saves what has been done so far, and gives the number of steps."""
+        self._journal.save(path, self._machine, self.target)
+        return len(self._journal.steps)
+
+    async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
+        """Waits for an up-to-date snapshot that meets the condition."""
+        return await self._tracker.until(condition)
+
+    async def settled(self) -> Snapshot:
+        """Waits, for as long as it takes, until the program is not running and its snapshot is whole."""
+        return await self.until(lambda now: now.complete)
+
+    async def answered(self) -> Snapshot:
+        """Waits as `settled` does, but the slow parts of the snapshot may still be to come."""
+        return await self.until(lambda now: now.phase not in (Phase.RUNNING, Phase.LOADING))
+
+    async def loaded(self) -> Snapshot:
+        """Waits until the target is loaded, or cuda-gdb has failed."""
+        return await self.until(lambda now: now.complete and (now.failure or not self._loading))
+
+    @contextlib.asynccontextmanager
+    async def _debugger_turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Controller]:
+        """A turn with cuda-gdb, at the session's focus."""
+        require(self.latest, live=live)
+        await self._channel.opened()
+        async with self._tracker.in_turn(stopped, live) as state:
+            await self._gpu.lead_debugger(state)
+            yield self._channel.mi
 
     # Running
 
     async def resume(self, motion: Motion, location: str = "") -> None:
         """Returns once the program is on its way."""
-        async with self._turn(stopped=motion is not Motion.RUN, live=True) as state:
-            if state.phase is Phase.RUNNING:
-                require(state, stopped=True)
-            self.tracker.stepping, self.interrupts = motion in _STEPS, 0
+        async with self._debugger_turn(stopped=motion is not Motion.RUN, live=True) as mi:
+            if self.latest.phase is Phase.RUNNING:
+                require(self.latest, stopped=True)
             if motion is Motion.RUN and isinstance(self.target, Attach):
                 raise CommandError("cudaview did not start this process, so it cannot start it again.")
             if motion is Motion.RUN:
-                self.reader.sources.forget()  # it may have been rebuilt
-            self._resuming = True
+                self._reader.sources.forget()  # it may have been rebuilt
+            self._tracker.stepping, self.interrupts, self._resuming = motion in _STEPS, 0, True
             try:
-                await control.resume(self.mi, motion, location)
-                self.journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
+                await control.resume(mi, motion, location)
+                self._journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
             finally:
                 self._resuming = False
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
-        """Resume, and wait for the next stop."""
+        """Resumes the program, and waits for its next stop."""
         await self.resume(motion, location)
         return await self.next_stop()
 
@@ -69,182 +309,265 @@ class Session(Inspector):
     async def interrupt(self) -> None:
         """Stops the program. A second call stops even one that blocks SIGINT."""
         if self._resuming:
-            async with self.tracker.turn:
+            async with self._tracker.turn:
                 pass
-        if self.tracker.state.phase is Phase.RUNNING:
+        if self.latest.phase is Phase.RUNNING:
             self.interrupts += 1
-            self.journal.interrupted()
-            if self.interrupts > 1 and self.tracker.pid:
-                await asyncio.to_thread(self.machine.signal, self.tracker.pid, "STOP")
+            self._journal.interrupted()
+            if self.interrupts > 1 and self._tracker.pid:
+                await asyncio.to_thread(self._machine.signal, self._tracker.pid, "STOP")
             else:
-                await control.interrupt(self.mi)
-        elif self.mi.busy and self._typed:  # our own queries are short, and a load that is cut leaves nothing
-            await asyncio.to_thread(self.machine.signal_debugger, self.mi.pid, "INT")
+                await control.interrupt(self._channel.mi)
+        elif self.busy and self._typed:  # our own queries are short, and a load that is cut leaves nothing
+            await asyncio.to_thread(self._machine.signal_debugger, self._channel.mi.pid, "INT")
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""
-        async with self._turn(stopped=True, live=True):
-            if () < self.version < (12, 7):
+        async with self._debugger_turn(stopped=True, live=True) as mi:
+            if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
-            path = self.machine.absolute(path)
-            if await asyncio.to_thread(self.machine.stat, path):
+            path = self.absolute(path)
+            if await asyncio.to_thread(self._machine.stat, path):
                 raise CommandError(f"{path} exists already. Choose another name.")
-            warning = await control.save_dump(self.mi, path, with_memory)
-            if not await asyncio.to_thread(self.machine.stat, path):
+            warning = await control.save_dump(mi, path, with_memory)
+            if not await asyncio.to_thread(self._machine.stat, path):
                 raise CommandError(f"No dump was written. {warning}")
-            self.journal.add("dump", path)
+            self._journal.add("dump", path)
             return path
 
-    def send_input(self, text: str) -> None:
-        if not self.terminal or self.tracker.pid is None:
+    def send_input(self, text: str, ahead: bool = False) -> None:
+        """Types to the program. With `ahead`, the text waits for a program that has not started yet."""
+        terminal = self._connection and self._connection.terminal
+        if not terminal:
+            raise CommandError("Only a program that cudaview launches can be typed to.")
+        if self._tracker.pid is None and not ahead:
             raise CommandError("The program is not running, so it cannot read this.")
-        self.terminal.write(text.encode(errors="surrogateescape"))
+        terminal.write(text.encode(errors="surrogateescape"))
+
+    async def catch_up_output(self) -> None:
+        """Waits until `output` has all that the program has written so far."""
+        if self._connection and self._connection.terminal and not self.link_lost:
+            await self._connection.terminal.catch_up()
 
     # Breakpoints
 
     async def add_breakpoint(self, location: str, condition: str = "", enabled: bool = True) -> Breakpoint:
-        async with self._turn(live=True):
-            added = await breakpoints.insert(self.mi, location, condition, enabled)
-            self.tracker.set_breakpoint(added.number, added)
-            self._journal_breakpoint(added.number, enabled)
+        async with self._debugger_turn(live=True) as mi:
+            added = await breakpoints.insert(mi, location, condition, enabled)
+            self._tracker.set_breakpoint(added.number, added)
+            self._journal.switched(self.latest.breakpoints, added.number, enabled)
             return added
 
     async def delete_breakpoint(self, number: int) -> None:
-        async with self._turn():
-            await breakpoints.delete(self.mi, number)
-            self._journal_breakpoint(number, False)
-            self.tracker.set_breakpoint(number, None)
+        async with self._debugger_turn() as mi:
+            await breakpoints.delete(mi, number)
+            self._journal.switched(self.latest.breakpoints, number, False)
+            self._tracker.set_breakpoint(number, None)
 
     async def enable_breakpoint(self, number: int, on: bool) -> None:
-        async with self._turn():
-            changed = await breakpoints.enable(self.mi, number, on)
-            self._journal_breakpoint(number, on)
-            self.tracker.set_breakpoint(number, changed)
-
-    def _journal_breakpoint(self, number: int, on: bool) -> None:
-        for one in self.tracker.state.breakpoints:
-            if one.number == number and on:
-                self.journal.add("break", {"at": one.request, "if": one.condition} if one.condition else one.request)
-            elif one.number == number and one.state is not BreakpointState.DISABLED:
-                self.journal.add("delete", one.request)
+        async with self._debugger_turn() as mi:
+            changed = await breakpoints.enable(mi, number, on)
+            self._journal.switched(self.latest.breakpoints, number, on)
+            self._tracker.set_breakpoint(number, changed)
 
     async def set_break_on_launch(self, on: bool) -> None:
-        async with self._turn(live=True):
-            await breakpoints.set_break_on_launch(self.mi, on)
-            self.journal.add("break_on_launch", on)
-            self.tracker.update(break_on_launch=on)
+        async with self._debugger_turn(live=True) as mi:
+            await breakpoints.set_break_on_launch(mi, on)
+            self._journal.add("break_on_launch", on)
+            self._tracker.update(break_on_launch=on)
 
-    # Focus
+    # The focus
 
     async def focus_hardware(
         self, device: int | None = None, sm: int | None = None, warp: int | None = None, lane: int | None = None
     ) -> Focus:
         """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
-        async with self._turn(stopped=True) as state:
-            # cuda-gdb would settle for the nearest thread, so the coordinates are checked here.
-            now, sms = state.focus or self.tracker.last_focus, (await gpu.devices_and_sms(self.mi))[1]
-            device = chosen("device", device, [one.device for one in sms], now)
-            sm = chosen("SM", sm, [one.index for one in sms if one.device == device], now)
-            warps = {one.slot: one for one in await gpu.warps(self.mi, device, sm)}
-            warp = chosen("warp", warp, list(warps), now)
-            lane = chosen("lane", lane, bits(warps[warp].valid), now)
-            return self._focused(await gpu.switch_to_lane(self.mi, device, sm, warp, lane))
+        async with self._tracker.in_turn(stopped=True) as state:
+            now = state.focus or self._tracker.last_focus
+            return self._focused(await navigation.to_hardware(self._gpu, now, device, sm, warp, lane))
+
+    async def focus_seat(self, seat: LaneSeat | WarpSeat) -> Focus:
+        lane = seat.lane if isinstance(seat, LaneSeat) else None
+        return await self.focus_hardware(seat.device, seat.sm, seat.warp, lane)
 
     async def focus_thread(
         self, block: Dim3 | None = None, thread: Dim3 | None = None, kernel: int | None = None
     ) -> Focus:
-        async with self._turn(stopped=True) as state:
-            now = state.focus
-            if kernel is None and not now and not (running := await gpu.kernels(self.mi)):
-                raise CommandError("No kernel is on the GPU.")
-            kernel = kernel if kernel is not None else now.kernel if now else running[0].id
-            if block is None and thread is not None and now and now.kernel == kernel:
-                block = now.block
-            return self._focused(await gpu.switch_to_thread(self.mi, kernel, block, thread))
+        async with self._tracker.in_turn(stopped=True) as state:
+            return self._focused(await navigation.to_thread(self._gpu, state.focus, kernel, block, thread))
+
+    async def focus_fault(self) -> Focus:
+        """Goes to the lane that is to blame, or else the faulting warp, and from there to the next faulted warp."""
+        return await self.focus_seat(navigation.next_fault(self.snapshot))
 
     def _focused(self, focus: Focus | None) -> Focus:
         if not focus:
             raise CommandError("cuda-gdb left the focus on the host.")
-        self.tracker.pick_frame = True
-        self.tracker.update(focus=focus, frame_index=0)
-        other_kernel = {"kernel": focus.kernel} if len(self.snapshot.kernels) > 1 else {}
-        self.journal.add("focus", {**other_kernel, "block": list(focus.block), "thread": list(focus.thread)})
+        self._tracker.pick_frame = True
+        self._tracker.update(focus=focus, frame_index=0)
+        self._journal.focused(focus, among_kernels=len(self.snapshot.kernels) > 1)
         return focus
 
-    async def focus_fault(self) -> Focus:
-        """Go to the lane that is to blame, or else the faulting warp, and from there to the next faulted warp."""
-        snapshot = self.snapshot
-        faulted = [(sm.device, sm.index, slot) for sm in snapshot.sms for slot in bits(sm.faulted)]
-        now, first = snapshot.focus, snapshot.fault and snapshot.fault.focus
-        here, suspect = now and now.seat, snapshot.suspect
-        if suspect and here != suspect and not (here and here[:3] in faulted and here[:3] != suspect[:3]):
-            return await self.focus_hardware(*suspect)
-        if here and here[:3] in faulted and snapshot.frame_index == 0:
-            following = faulted[(faulted.index(here[:3]) + 1) % len(faulted)]
-            return await self.focus_hardware(*(suspect if suspect and suspect[:3] == following else following))
-        if suspect:
-            return await self.focus_hardware(*suspect)
-        if not first:
-            raise CommandError("The faulting thread is not known." if snapshot.fault else "Nothing has faulted.")
-        return await self.focus_hardware(*first.seat)
-
     async def focus_host(self, thread: int | None = None) -> None:
-        async with self._turn(stopped=True) as state:
-            threads = [one.id for one in await code.threads(self.mi)]
+        async with self._debugger_turn(stopped=True) as mi:
+            threads = [host.id for host in await code.threads(mi)]
             if not threads:
                 raise CommandError("This dump has no host threads. Open it with --host-core to see them.")
-            thread = thread or (state.thread if state.thread in threads else None) or threads[0]
-            await code.select_thread(self.mi, thread)
-            self.tracker.pick_frame = True
-            self.tracker.update(focus=None, thread=thread, frame_index=0)
-            self.journal.add("focus", {"host_thread": thread})
+            last = self.latest.thread if self.latest.thread in threads else None
+            thread = thread or last or threads[0]
+            await code.select_thread(mi, thread)
+            await self._gpu.follow_debugger(None)
+            self._tracker.pick_frame = True
+            self._tracker.update(focus=None, thread=thread, frame_index=0)
+            self._journal.add("focus", {"host_thread": thread})
 
     async def select_frame(self, level: int) -> None:
-        async with self._turn(stopped=True):
-            self.tracker.pick_frame = False
-            self.tracker.update(frame_index=await code.select_frame(self.mi, level))
-            self.journal.add("focus", {"frame": self.tracker.state.frame_index})
+        """A level past the end means the outermost frame."""
+        async with self._tracker.in_turn(stopped=True) as state:
+            if self._dump and not self._channel.is_open:
+                level = max(0, min(level, len(await self._dump.frames(state.focus)) - 1))
+            else:
+                await self._gpu.lead_debugger(state)
+                level = await code.select_frame(self._channel.mi, level)
+            self._tracker.pick_frame = False
+            self._tracker.update(frame_index=level)
+            self._journal.add("focus", {"frame": level})
+
+    # Looking
+
+    async def show(self, views: Iterable[View]) -> None:
+        """Chooses the parts of a snapshot to fetch from now on."""
+        async with self._tracker.turn:
+            before, self._reader.views = self._reader.views, set(views)
+            if self._reader.views - before:
+                self._tracker.update()
+
+    async def diagnose(self) -> Diagnosis:
+        """Diagnoses this stop, once. Each stage adds its findings, and the last its groups, to the snapshot."""
+        return await self._diagnoser.diagnose()
+
+    async def frames(self) -> tuple[Place, ...]:
+        if self._dump and not self._channel.is_open:
+            return await self._dump.frames(self.latest.focus)
+        async with self._debugger_turn(stopped=True) as mi:
+            return await code.frames(mi)
+
+    async def warps(self) -> Sequence[Warp]:
+        """The warps of every SM."""
+        async with self._tracker.in_turn(stopped=True):
+            return await self._gpu.all_warps()
+
+    async def source(self, path: str) -> SourceFile:
+        return await self._reader.sources.get(path)
+
+    async def source_files(self) -> list[str]:
+        return await code.source_files(await self._channel.opened())
+
+    async def evaluate(self, expression: str) -> str:
+        async with self._debugger_turn() as mi:
+            return await data.evaluate(mi, expression)
+
+    async def watch(self, expression: str, on: bool = True) -> None:
+        console.refuse_assignment(expression)
+        async with self._debugger_turn():
+            self._reader.watches = [other for other in self.watches if other != expression]
+            if on:
+                self._reader.watches.append(expression)
+                self._journal.watched(expression, in_lanes=bool(self.latest.focus))
+            self._tracker.update()
+
+    async def expand(self, variable: Variable, on: bool = True) -> None:
+        async with self._debugger_turn():
+            if variable.path:
+                change = self._reader.opened.add if on else self._reader.opened.discard
+                change(variable.path)
+                self._tracker.update()
+
+    def _device_focus(self) -> Focus:
+        if not self.latest.focus:
+            raise refusal(self.latest, stopped=True) or CommandError("The focus is on the host, which has no lanes.")
+        return self.latest.focus
+
+    async def lane_values(self, expression: str) -> dict[int, Variable]:
+        """An expression in every live lane of the warp in focus."""
+        console.refuse_assignment(expression)
+        async with self._debugger_turn(stopped=True) as mi:
+            focus, warp = self._device_focus(), self.snapshot.warp if self.up_to_date else None
+            if not warp:
+                resident = await self._gpu.warps_on(focus.device, focus.sm, with_lanes=False)
+                warp = next(candidate for candidate in resident if candidate.slot == focus.warp)
+            (values,) = await data.lane_values(mi, [expression], focus, self.latest.frame_index, bits(warp.valid))
+            return values
+
+    async def thread_values(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
+        """An expression in the block in focus, or in its kernel, warp by warp."""
+        console.refuse_assignment(expression)
+        moves, focus, level = self.moves, self._device_focus(), self.latest.frame_index
+        of_kernel = [warp for warp in await self.warps() if warp.kernel == focus.kernel]
+        warps = [warp for warp in of_kernel if whole_kernel or warp.block == focus.block]
+        for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
+            async with self._debugger_turn(stopped=True) as mi:
+                if (moves, focus, level) != (self.moves, self.latest.focus, self.latest.frame_index):
+                    raise CommandError("The focus has moved, so the search has ended.")
+                seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
+                (values,) = await data.values_in(mi, [expression], focus, level, seats)
+            yield WarpValues(warp, values, len(warps))
+
+    async def locate_array(self, array: Array) -> Array:
+        console.refuse_assignment(array.expression)
+        async with self._debugger_turn(stopped=True) as mi:
+            return await memory.located(mi, array, bool(self.latest.focus))
+
+    async def read_array(self, array: Array, first: int, count: int) -> bytes:
+        async with self._debugger_turn(stopped=True) as mi:
+            return await memory.read(mi, array, first, count)
 
     # The console
 
     async def complete(self, text: str) -> list[str]:
-        return await code.complete(self.mi, text)
+        return await code.complete(self._channel.mi, text) if self._channel.is_open else []
 
     async def execute(self, command: str, body: Sequence[str] = ()) -> str:
         """Any cuda-gdb command, and what it printed. `body` is the rest of a block, up to and with its `end`."""
         if not console.is_complete([command, *body]):
             raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
         if (line := console.shell_command(command)) is not None:
-            printed = await asyncio.to_thread(self.machine.shell, line)
+            printed = await asyncio.to_thread(self._machine.shell, line)
             self.console.write(printed)
             return printed
-        async with self._turn() as state:
+        async with self._debugger_turn() as mi:
             self.interrupts = 0
-            if state.is_dump and commands.lists_threads(command):
-                rows = [f"{one.id}  {one.name}  {one.place}\n" for one in await code.threads(self.mi)]
-                self.console.write(printed := "".join(rows) or "This dump has no host threads.\n")
+            if self.latest.is_dump and commands.lists_threads(command):
+                rows = [f"{host.id}  {host.name}  {host.place}\n" for host in await code.threads(mi)]
+                printed = "".join(rows) or "This dump has no host threads.\n"
+                self.console.write(printed)
                 return printed
-            command, *body = (commands.vetted(line, state) for line in (command, *body))
+            command, *body = (commands.vetted(line, self.latest) for line in (command, *body))
             try:
                 self._typed = True
-                reply = await control.execute(self.mi, command, body)
-                self.journal.add("gdb", "\n".join([command, *body]))
+                reply = await control.execute(mi, command, body)
+                self._journal.add("gdb", "\n".join([command, *body]))
                 return reply.console
             finally:
                 self._typed = False
-                await self._catch_up()
+                await self._catch_up(mi)
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self, mi: Controller) -> None:
         """A console command can change anything, and cuda-gdb announces no move of the GPU focus."""
-        if self.tracker.state.phase is Phase.RUNNING:
+        if self.latest.phase is Phase.RUNNING:
             return
         focus, level, thread, on_launch = await asyncio.gather(
-            gpu.current_focus(self.mi),
-            code.selected_frame(self.mi),
-            code.current_thread(self.mi),
-            breakpoints.breaks_on_launch(self.mi),
+            gpu.current_focus(mi), code.selected_frame(mi), code.current_thread(mi), breakpoints.breaks_on_launch(mi)
         )
-        self.reader.forget_gpu()
-        self.reader.forget_code()
-        self.reader.sources.forget()
-        self.tracker.update(focus=focus, frame_index=level, thread=thread, break_on_launch=on_launch)
+        self._gpu.forget_threads()
+        self._reader.forget_code()
+        self._reader.sources.forget()
+        focus = await self._gpu.follow_debugger(focus)
+        self._tracker.update(focus=focus, frame_index=level, thread=thread, break_on_launch=on_launch)
+
+
+def _title(machine: Machine, target: Target) -> str:
+    name = posixpath.basename(target.path)
+    if isinstance(target, Attach):
+        name += f" (process {target.pid})"
+    return f"{machine.name}:{name}" if machine.name else name

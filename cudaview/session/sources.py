@@ -1,11 +1,12 @@
+"""The source files that a session shows."""
+
 from __future__ import annotations
 
 import asyncio
 
 from cudaview.machine.base import Machine
+from cudaview.machine.sources import LARGEST_SOURCE, read_lines
 from cudaview.model.program import SourceFile
-
-LARGEST_SOURCE = 16 << 20
 
 
 class Sources:
@@ -30,9 +31,7 @@ class Sources:
         if info.size > LARGEST_SOURCE:
             return SourceFile(path, problem=f"{path} is larger than {LARGEST_SOURCE >> 20} MB, the most that is shown.")
         try:
-            text = self._machine.read(path, LARGEST_SOURCE).decode("utf-8-sig", errors="replace")
+            lines = read_lines(self._machine, path)
         except OSError as error:
             return SourceFile(path, problem=f"{path} cannot be read: {error.strerror}.")
-        # Not splitlines(): a compiler counts no line at a form feed.
-        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-        return SourceFile(path, tuple(lines), stale=bool(built and info.modified > built.modified))
+        return SourceFile(path, lines, stale=bool(built and info.modified > built.modified))

@@ -1,31 +1,34 @@
-"""Follows cuda-gdb's events, and publishes a snapshot after each change."""
+"""Follows a session's events, and publishes a snapshot after each change."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from cudaview.analysis.fault import Suspect, fault_finding
+from cudaview.analysis.faults import fault_finding, reported_at
 from cudaview.errors import CommandError
-from cudaview.mi import code, events, gpu
-from cudaview.model.census import Group
-from cudaview.model.findings import Finding, worst_first
-from cudaview.model.gpu import Focus, bits
+from cudaview.mi import code, events
+from cudaview.model.findings import Diagnosis, Finding, worst_first
+from cudaview.model.frames import own_line
+from cudaview.model.gpu import Focus, lowest_bit
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
+from cudaview.session.channel import Channel
 from cudaview.session.reader import Reader
+from cudaview.session.refusals import require
 
 _NO_THREAD: dict[str, Any] = {"stop": None, "focus": None, "thread": None, "frame_index": 0}
+_ANYWHERE = (Reason.INTERRUPT, Reason.SIGNAL, Reason.EXCEPTION, Reason.OTHER)  # stops that may be inside a library
 
 
 class Tracker:
-    def __init__(self, reader: Reader, initial: Snapshot) -> None:
-        self.reader = reader
+    def __init__(self, reader: Reader, channel: Channel, initial: Snapshot) -> None:
+        self._reader, self._channel, self.initial = reader, channel, initial
         self.state = initial  # only what cuda-gdb says unasked; `snapshot` adds what the reader fetches
         self.snapshot = initial
         self.listeners: list[Callable[[Snapshot], None]] = []
@@ -33,26 +36,26 @@ class Tracker:
         self.pid: int | None = None
         self.last_focus: Focus | None = None  # to come back to from the host
         self.last_stopped = initial  # its focus and frame are those to come back to after a restart
-        self._to_restore: Snapshot | None = None
-        self.moves = 0  # counts each resume and stop, after which a census is void
-        self.fault_finding: Callable[[Snapshot, Suspect | None], Finding | None] = fault_finding
-        self._suspect: Suspect | None = None
-        self.running_time = self._moved_at = 0.0  # in seconds
-        self._fault: Finding | None = None
-        self._verdicts: tuple[Finding, ...] = ()
+        self.moves = 0  # counts each resume and stop, after which a diagnosis is void
+        self.running_time = 0.0  # in seconds
+        self.conclusions: tuple[Finding, ...] = ()  # the findings that are about this stop
         self.stepping = False
         self.pick_frame = False  # move up to the user's own code at the next refresh
+        self._to_restore: Snapshot | None = None
+        self._moved_at = 0.0
         self._revision = self._shown_revision = 0
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._bug: BaseException | None = None
+
+    # Changes
 
     def on_event(self, event: events.Event) -> None:
         match event:
             case events.Running() if self.state.phase is not Phase.RUNNING:
                 self._moved()
                 if not self.stepping:
-                    self.reader.forget_code()
+                    self._reader.forget_code()
                 self.update(phase=Phase.RUNNING, **_NO_THREAD)
             case events.Stopped(stop):
                 self.stopped(stop)
@@ -60,7 +63,7 @@ class Tracker:
                 self.stopped(Stop(Reason.OTHER))
             case events.Process(pid):
                 self.pid = pid
-                self.reader.changes.forget()
+                self._reader.changes.forget()
                 if pid is None and self.state.phase is Phase.STOPPED and not self.state.is_dump:  # from the console
                     self._moved()
                     self.update(phase=Phase.IDLE, **_NO_THREAD)
@@ -68,51 +71,48 @@ class Tracker:
                 self.set_breakpoint(number, changed)
 
     def _moved(self) -> None:
-        self.moves, self._fault, self._suspect, self._verdicts = self.moves + 1, None, None, ()
-        self.running_time += (time.monotonic() - self._moved_at) * (self.state.phase is Phase.RUNNING)
-        self._moved_at = time.monotonic()
+        if self.state.phase is Phase.RUNNING:
+            self.running_time += time.monotonic() - self._moved_at
+        self.moves, self._moved_at, self.conclusions = self.moves + 1, time.monotonic(), ()
         self.state = replace(self.state, groups=None)
-
-    def counted(self, groups: tuple[Group, ...], verdicts: tuple[Finding, ...], suspect: Suspect | None = None) -> None:
-        self.state, self._verdicts, self._suspect = replace(self.state, groups=groups), verdicts, suspect
-        if suspect:
-            self._fault = self.fault_finding(self.snapshot, suspect)
-        self._announce(self.snapshot)
+        self._reader.gpu.forget_threads()
 
     def stopped(self, stop: Stop) -> None:
         self._moved()
-        self.stepping = False
-        self.pick_frame = stop.reason in (Reason.INTERRUPT, Reason.SIGNAL, Reason.EXCEPTION, Reason.OTHER)
-        self.reader.forget_gpu()
-        self.reader.changes.next_stop()
+        self.stepping, self.pick_frame = False, stop.reason in _ANYWHERE
+        self._reader.changes.next_stop()
         phase = Phase.IDLE if stop.ended or (self.pid is None and not self.state.is_dump) else Phase.STOPPED
         self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
 
+    def diagnosed(self, diagnosis: Diagnosis) -> None:
+        self.state, self.conclusions = replace(self.state, groups=diagnosis.groups), diagnosis.findings
+        self._announce(self.snapshot)
+
     def set_breakpoint(self, number: int, changed: Breakpoint | None) -> None:
-        kept = [one for one in self.state.breakpoints if one.number != number] + ([changed] if changed else [])
-        self.reader.forget_gpu()
-        self.update(breakpoints=tuple(sorted(kept, key=lambda one: one.number)))
+        by_number = {breakpoint.number: breakpoint for breakpoint in self.state.breakpoints}
+        by_number.pop(number, None)
+        if changed:
+            by_number[number] = changed
+        self._reader.gpu.forget_threads()  # the SMs mark the warps that stand at one
+        self.update(breakpoints=tuple(by_number[number] for number in sorted(by_number)))
 
     def fail(self, finding: Finding) -> None:
-        """Keep the last snapshot on show, as stale."""
+        """Keeps the last snapshot on show, as stale."""
         if self.state.phase is not Phase.FAILED:
             self.state = replace(self.state, phase=Phase.FAILED, failure=finding)
             self._revision += 1
             self._publish(replace(self.snapshot, phase=Phase.FAILED, failure=finding, complete=True))
 
-    def reset(self, initial: Snapshot, restoring: Snapshot) -> None:
-        self.state, self.pid, self._to_restore = initial, None, restoring
+    def reset(self, restoring: Snapshot) -> None:
+        """Starts afresh. The focus that `restoring` has comes back at the first stop that has its thread."""
+        self.state, self.pid, self._to_restore = self.initial, None, restoring
         self._moved()
-        self.reader.forget_gpu()
-        self.reader.forget_code()
+        self._reader.forget_code()
         self.update()
 
-    def forget_restoring(self) -> None:
-        self._to_restore = None
-
     def note(self, finding: Finding) -> None:
-        """A finding that outlives this stop. It fetches nothing, since fetching may be what caused it."""
-        if all(one.id != finding.id for one in self.state.findings):
+        """Adds a finding that outlives this stop. It fetches nothing, since fetching may be what caused it."""
+        if all(noted.id != finding.id for noted in self.state.findings):
             self.state = replace(self.state, findings=(*self.state.findings, finding))
             self._announce(self.snapshot)
 
@@ -120,22 +120,28 @@ class Tracker:
         self.state = replace(self.state, findings=tuple(filter(wanted, self.state.findings)))
 
     def update(self, **changes: Any) -> None:
-        """Take a change of state, and fetch whatever depends on it."""
+        """Takes a change of state, and fetches whatever depends on it."""
         if self.state.phase is Phase.FAILED:
             return
         self.state = replace(self.state, **changes)
         self.last_focus = self.state.focus or self.last_focus
-        self.last_stopped = self.state if self.state.phase is Phase.STOPPED else self.last_stopped
+        if self.state.phase is Phase.STOPPED:
+            self.last_stopped = self.state
         self._revision += 1
         if self.state.phase in (Phase.STOPPED, Phase.IDLE):
             self.spawn(self._refresh(self._revision))
         else:
             self._publish(self.state)
 
-    @property
-    def conclusions(self) -> list[Finding]:
-        """The findings that are about this stop."""
-        return [*filter(None, [self._fault]), *self._verdicts]
+    # Waiting
+
+    @contextlib.asynccontextmanager
+    async def in_turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
+        """Waits for the commands ahead, and then refuses if the session is in no state for this one."""
+        require(self.state)  # after a failure, the turn may be held by a command that will never end
+        async with self.turn:
+            require(self.state, stopped, live)
+            yield self.state
 
     @property
     def up_to_date(self) -> bool:
@@ -170,49 +176,68 @@ class Tracker:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    # Snapshots
+
     async def _refresh(self, revision: int) -> None:
         def publish(snapshot: Snapshot) -> None:
-            if revision == self._revision:
+            if revision == self._revision:  # or else it shows an earlier stop or focus
                 self.state = replace(self.state, frame_index=snapshot.frame_index)
-                self._fault = self.fault_finding(snapshot, self._suspect)
                 self._publish(snapshot)
 
         async with self.turn:
             if revision != self._revision:
                 return
-            state, views = self.state, self.reader.views
             pick_frame, self.pick_frame = self.pick_frame, False
-            if state.phase is Phase.IDLE:
-                path = state.place.file if state.place and View.SOURCE in views else ""
-                with contextlib.suppress(CommandError):  # the link is lost, which is reported as such
-                    source = await self.reader.sources.get(path) if path else None
-                    publish(replace(state, source=source, complete=True))
+            with contextlib.suppress(CommandError):  # cuda-gdb or the link has gone, which is reported as such
+                if self.state.phase is Phase.IDLE:
+                    publish(await self._with_main_source(self.state))
+                    return
+                await self._place_fault()
+                if pick_frame and self.state.stop and self.state.stop.reason is Reason.INTERRUPT:
+                    await self._focus_device()
+                if self._to_restore and self.state.focus and await self._restore_focus(self._to_restore):
+                    pick_frame = False
+                await self._reader.read(self.state, pick_frame and View.SOURCE in self._reader.views, publish)
+
+    async def _with_main_source(self, state: Snapshot) -> Snapshot:
+        path = state.place.file if state.place and View.SOURCE in self._reader.views else ""
+        return replace(state, source=await self._reader.sources.get(path) if path else None, complete=True)
+
+    async def _place_fault(self) -> None:
+        """Gives a new fault its true line, and a first finding until there is a diagnosis."""
+        stop, fault = self.state.stop, self.state.fault
+        if not stop or not fault:
+            return
+        if fault.place.pc and not fault.chain:
+            chain = (await self._reader.gpu.chains([fault.place.pc]))[fault.place.pc]
+            if stop is not self.state.stop:
                 return
-            if pick_frame and state.stop and state.stop.reason is Reason.INTERRUPT and not state.focus:
-                await self._focus_device()
-            if self._to_restore and state.focus and await self._restore_focus(self._to_restore):
-                pick_frame = False
-            with contextlib.suppress(CommandError):  # only if cuda-gdb has gone, which is reported as such
-                await self.reader.read(self.state, pick_frame and View.SOURCE in views, publish)
+            if fault.place.line and not chain[0].line:
+                chain = (fault.place,)
+            stop = replace(stop, fault=replace(fault, place=own_line(chain), chain=chain))
+            self.state = replace(self.state, stop=stop)
+        self.conclusions = self.conclusions or tuple(map(fault_finding, reported_at(stop)))
 
     async def _focus_device(self) -> None:
         """12.4 can leave an interrupt's focus on the host, though a kernel is resident."""
-        mi = self.reader.mi
+        gpu = self._reader.gpu
         with contextlib.suppress(CommandError):
-            for sm in (await gpu.devices_and_sms(mi))[1][:1]:
-                warp = (await gpu.warps_with_lanes(mi, sm.device, sm.index))[0]
-                focus = await gpu.switch_to_lane(mi, sm.device, sm.index, warp.slot, bits(warp.valid)[0])
+            for sm in () if self.state.focus else (await gpu.hardware()).sms[:1]:
+                warp = (await gpu.warps_on(sm.device, sm.index, with_lanes=False))[0]
+                focus = await gpu.go_to_lane(warp.seat.lane(lowest_bit(warp.valid)))
                 self.state = replace(self.state, focus=focus)
 
     async def _restore_focus(self, before: Snapshot) -> bool:
         """A new run seats its blocks elsewhere, so the thread is found by its block. A fault keeps the focus."""
-        self._to_restore, mi, now = None, self.reader.mi, self.state.focus
+        self._to_restore, now = None, self.state.focus
         if not before.focus or not now or (self.state.fault and not self.state.is_dump):
             return False
-        kernel = before.focus.kernel if self.state.is_dump else now.kernel
+        kernel, level = before.focus.kernel if self.state.is_dump else now.kernel, before.frame_index
         with contextlib.suppress(CommandError):
-            focus = await gpu.switch_to_thread(mi, kernel, before.focus.block, before.focus.thread)
-            self.state = replace(self.state, focus=focus, frame_index=await code.select_frame(mi, before.frame_index))
+            focus = await self._reader.gpu.go_to_thread(kernel, before.focus.block, before.focus.thread)
+            if self._channel.is_open:
+                level = await code.select_frame(self._channel.mi, level)
+            self.state = replace(self.state, focus=focus, frame_index=level)
             return True
         return False
 
@@ -221,10 +246,10 @@ class Tracker:
         self._announce(snapshot)
 
     def _announce(self, snapshot: Snapshot) -> None:
-        state, conclusions = self.state, self.conclusions
-        failure = [state.failure] if state.failure else []
-        first = failure + conclusions if state.phase is Phase.FAILED else conclusions + failure
+        state = self.state
+        failure = (state.failure,) if state.failure else ()
+        first = failure + self.conclusions if state.phase is Phase.FAILED else self.conclusions + failure
         self.snapshot = replace(snapshot, findings=worst_first([*first, *state.findings]), groups=state.groups)
         self._changed.set()
-        for listener in self.listeners:
+        for listener in list(self.listeners):
             listener(self.snapshot)

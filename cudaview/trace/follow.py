@@ -20,7 +20,7 @@ async def trace_warp(session: Session, most: int, progress: Callable[[int], None
     focus = start.focus
     if not focus:
         raise CommandError("Tracing needs the focus on a GPU thread.")
-    if start.doomed:
+    if start.cannot_resume:
         raise CommandError("A faulted program cannot be stepped.")
     for steps in range(1, most + 1):
         began = time.monotonic()
@@ -33,7 +33,7 @@ async def trace_warp(session: Session, most: int, progress: Callable[[int], None
         stop = await session.next_stop()
         progress(steps)
         if stop.reason is Reason.INTERRUPT:
-            await session.census()
+            await session.diagnose()
             return f"Step {steps} did not finish in {time.monotonic() - began:.0f} s, and was interrupted."
         if stop.reason not in (Reason.STEP, Reason.BREAKPOINT):
             return f"{stop}."

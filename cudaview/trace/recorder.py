@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
+from cudaview.binary.kinds import is_trace
 from cudaview.errors import CudaviewError
 from cudaview.model.facts.recording import RecordingStopped
 from cudaview.model.findings import Finding, Severity
@@ -16,7 +17,7 @@ from cudaview.report.keys import of_finding
 from cudaview.session.session import Session
 from cudaview.trace.records import FORMAT, VERSION, Header, Record, Source, Step, Verdicts
 from cudaview.trace.steps import step_of
-from cudaview.trace.timeline import Timeline, is_trace
+from cudaview.trace.timeline import Timeline
 
 _AROUND = 3  # source lines on each side
 _LONGEST_LINE = 500
@@ -36,7 +37,7 @@ class Recorder:
     def __init__(self, session: Session, path: str = "") -> None:
         self._session = session
         self._file = _create(path) if path else None
-        self.timeline = Timeline(Header(FORMAT, VERSION, session.snapshot.target, session.debugger.name))
+        self.timeline = Timeline(Header(FORMAT, VERSION, session.snapshot.target, session.debugger_name))
         self._last_moment: object = None
         self._concluded: _Concluded | None = None
         self._write(self.timeline.header)

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from cudaview.binary.kinds import TRACE_FORMAT
 from cudaview.model.gpu import LaneState
 
-FORMAT, VERSION = "cudaview-trace", 1
+FORMAT, VERSION = TRACE_FORMAT, 1
 STATE_OF_LETTER = {
     "a": LaneState.ACTIVE,
     "d": LaneState.DIVERGENT,

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import codecs
-import re
 from collections import defaultdict
 from pathlib import Path
 
 import msgspec
 
 from cudaview.errors import CudaviewError
+from cudaview.machine.base import Machine
+from cudaview.machine.local import LocalMachine
 from cudaview.model.findings import Finding
 from cudaview.report.keys import to_finding
 from cudaview.trace.records import FORMAT, VERSION, Header, Record, Source, Step, Verdicts
 
 LARGEST_TRACE = 1 << 30
-_NAME_WITHIN = 40  # bytes from the start of a file
-
-
-def is_trace(head: bytes) -> bool:
-    """Whether a file that starts with these bytes is a trace, even one that an editor or a JSON tool has saved."""
-    name = FORMAT.encode()
-    starts_with_format = re.match(rb'\W{0,8}format": ?"' + name, head)
-    return bool(starts_with_format) or b'"' + name + b'"' in head[:_NAME_WITHIN]
 
 
 class Timeline:
@@ -43,9 +36,9 @@ class Timeline:
                 self.findings[step] = [to_finding(keys) for keys in findings]
 
     @classmethod
-    def load(cls, path: Path) -> Timeline:
+    def load(cls, path: str | Path, machine: Machine | None = None) -> Timeline:
         """Reads a trace. A record that cannot be read is counted, and the rest are kept."""
-        first, *lines = _contents(path).splitlines() or [b""]
+        first, *lines = _contents(str(path), machine or LocalMachine()).splitlines() or [b""]
         timeline = cls(_header(first, path))
         decoder = msgspec.json.Decoder(Step | Source | Verdicts)
         for line in filter(None, lines):
@@ -70,16 +63,17 @@ class Timeline:
         return found
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: str, machine: Machine) -> bytes:
     try:
-        if path.stat().st_size > LARGEST_TRACE:
+        if (info := machine.stat(path)) and info.size > LARGEST_TRACE:
             raise CudaviewError(f"{path} is larger than {LARGEST_TRACE >> 30} GB, which is the limit for a trace")
-        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        with machine.stream(path) as file:
+            return file.read().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise CudaviewError(f"{path}: {error.strerror}") from error
 
 
-def _header(line: bytes, path: Path) -> Header:
+def _header(line: bytes, path: str | Path) -> Header:
     try:
         header = msgspec.json.decode(line, type=Header)
     except (msgspec.DecodeError, ValueError, RecursionError):

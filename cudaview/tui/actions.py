@@ -102,11 +102,11 @@ def label_of(key: str) -> str:
 
 
 def _can_go_on(snapshot: Snapshot) -> bool:
-    return not snapshot.doomed
+    return not snapshot.cannot_resume
 
 
 def _can_start(snapshot: Snapshot) -> bool:
-    return snapshot.phase is Phase.IDLE or snapshot.doomed
+    return snapshot.phase is Phase.IDLE or snapshot.cannot_resume
 
 
 def _is_running(snapshot: Snapshot) -> bool:

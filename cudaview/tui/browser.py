@@ -8,11 +8,12 @@ from dataclasses import replace
 from textual.geometry import Size
 
 from cudaview.errors import CommandError
+from cudaview.machine.local import LocalMachine
 from cudaview.model.facts.common import SourceLines
 from cudaview.model.findings import Finding
 from cudaview.model.program import Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot
-from cudaview.report.excerpts import source_lines
+from cudaview.report.excerpts import Excerpts
 from cudaview.text import counted
 from cudaview.tui.actions import LOG_KEYS
 from cudaview.tui.appearance import Appearance
@@ -76,7 +77,7 @@ class LogScreen(PaneScreen):
     def _file_with(self, place: Place) -> SourceFile | None:
         """A file that is too short to have the line is some other file."""
         if place.file not in self._files:
-            self._files[place.file] = SourceFile(place.file, tuple(source_lines(place.file)))
+            self._files[place.file] = SourceFile(place.file, tuple(Excerpts(LocalMachine()).lines(place.file)))
         file = self._files[place.file]
         return file if place.line and place.line <= len(file.lines) else None
 

@@ -123,7 +123,7 @@ class DebuggerScreen(PaneScreen):
         if snapshot.stop and snapshot.stop.reason is Reason.STEP:
             await asyncio.sleep(_PAUSE)  # another step may follow
         with contextlib.suppress(CudaviewError):  # it has moved on
-            await self.session.census()
+            await self.session.diagnose()
 
     def _tick(self) -> None:
         self.session.raise_bug()

@@ -5,10 +5,8 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
+from cudaview.analysis.census import take_census
 from cudaview.analysis.groups import grouped
-from cudaview.dump.census import census
-from cudaview.dump.gpu import GpuDump
-from cudaview.dump.sections import Sections
 from cudaview.model.target import Dump
 from cudaview.session.session import View
 from scripts.benches.measure import (
@@ -22,7 +20,7 @@ from scripts.benches.measure import (
     session_on,
     timed,
 )
-from tests.conftest import dump
+from tests.conftest import dump, state_of
 from tests.rig.toolchain import ROOT
 from tests.terminal import Terminal
 
@@ -44,11 +42,13 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
     with bare_gdb() as ask:
         ask(f"-target-select cudacore {path}")
         async with session_on(Dump(path), views=()) as session:
-            send = session.mi.send
-            session.mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
-            first = await both(session.census())
-            session.moves += 1  # as after a step
-            again = await both(session.census())
+            send = session._connection.mi.send
+            session._connection.mi.send = lambda command, *more, **options: (
+                sent.append(command) or send(command, *more, **options)
+            )
+            first = await both(session.diagnose())
+            session._tracker.moves += 1  # as after a step
+            again = await both(session.diagnose())
             await session.show({View.GPU})
             await session.settled()
             watches = [await both(session.lane_values("index")) for _ in range(21)]
@@ -57,7 +57,7 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
 
 def from_the_reader(path: str) -> float:
     began = time.perf_counter()
-    assert sum(group.threads for group in grouped(census(GpuDump(Sections.mapped(path))))) == 221_184
+    assert sum(group.threads for group in grouped(take_census(state_of(path)))) == 221_184
     return time.perf_counter() - began
 
 

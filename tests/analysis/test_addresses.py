@@ -4,16 +4,19 @@ import re
 
 import pytest
 
-from cudaview.analysis.addresses import Buffer, Memory, blame
+from cudaview.analysis.addresses import Memory, blame
 from cudaview.binary import sass
 from cudaview.binary.flow import Flow
 from cudaview.model.program import Instruction, Place
+from cudaview.model.state import Argument, Buffer, Lack, Unknown, Windows
+from cudaview.report.wording import sentence
 from tests.conftest import need
 from tests.rig.cubin import Cubin
 from tests.rig.toolchain import KERNELS
 
 DATA, WINDOW = 0x7F00_0000_0000, 0x7F3B_0000_0000
-MEMORY = Memory([Buffer(DATA, 4096), Buffer(DATA + (1 << 24), 256)], {1: DATA}, 256, WINDOW)
+ARGUMENTS = [Argument("int", bytes(4)), Argument("float*", DATA.to_bytes(8, "little"))]
+MEMORY = Memory([Buffer(DATA, 4096), Buffer(DATA + (1 << 24), 256)], ARGUMENTS, Windows(256, WINDOW))
 WIDTHS = {"load8": 1, "load16": 2, "load64": 8, "load128": 16, "store128": 16, "atomic64": 8, "copy_async": 16}
 
 
@@ -25,6 +28,10 @@ def judged(texts, addresses, exception=14, memory=MEMORY, halt=None, **more):
         for lane, at in enumerate(addresses)
     }
     return blame(flow, 0, 16 * len(texts) if halt is None else halt, exception, registers, memory)
+
+
+def said(found):
+    return [sentence(claim.fact) for claim in found.claims]
 
 
 def with_one(bad, start=DATA):
@@ -50,7 +57,7 @@ def test_every_form_that_nvcc_emits(arch, flags):
             for lane, value in enumerate(values)
         }
         flow = Flow([Instruction(Place(0), re.sub(r"@\S+ +", "", at.text))])
-        found = blame(flow, 0, 0, 14, pair, Memory(MEMORY.buffers, shared_size=1024))
+        found = blame(flow, 0, 0, 14, pair, Memory(MEMORY.buffers, windows=Windows(1024)))
         assert (found.lanes, found.addresses[5]) == ((5,), wanted[5]), at.text
         sizes.setdefault(at.function, set()).add(sass.access(at.text).size)
     assert flags == ("-G",) or all(width in sizes[kernel] for kernel, width in WIDTHS.items())
@@ -82,7 +89,7 @@ def test_every_form_that_nvcc_emits(arch, flags):
 )
 def test_verdicts(text, addresses, exception, verdict):
     found = judged([text], addresses, exception)
-    assert found.verdict.startswith(f"Lane 5 {verdict}") and (found.lanes, found.caveats) == ((5,), ())
+    assert said(found)[0].startswith(f"Lane 5 {verdict}") and (found.lanes, said(found)[1:]) == ((5,), [])
 
 
 @pytest.mark.parametrize(
@@ -102,13 +109,20 @@ def test_verdicts(text, addresses, exception, verdict):
 )
 def test_registers_that_may_have_been_overwritten_blame_no_lane(later, blamed):
     found = judged(["LDG.E R0, [R2.64]", later], with_one(0))
-    assert (found.lanes, "overwritten" in "".join(found.caveats)) == ((5,) * blamed, not blamed)
+    assert (found.lanes, "overwritten" in "".join(said(found))) == ((5,) * blamed, not blamed)
 
 
 def test_doubts():
-    assert "Less sure" in judged(["LDG.E R2, [R2.64]"], with_one(0)).caveats[0]
+    assert "Less sure" in said(judged(["LDG.E R2, [R2.64]"], with_one(0)))[1]
     assert judged(["@!P0 LDG.E R0, [R2.64]"], [0, 0, DATA], P0=lambda lane: lane == 0).lanes == (1,)
     assert judged(["LDG.E R0, [R2.64]"], with_one(DATA)).lanes == ()
-    assert judged(["LDG.E R0, [R2.64]"], [DATA + (lane << 20) for lane in range(32)], memory=Memory()).lanes == ()
-    assert "host pointer" in judged(["LDG.E R0, [R2.64]"], [0x5555_0000_0000] * 32).verdict
+    assert (
+        judged(
+            ["LDG.E R0, [R2.64]"],
+            [DATA + (lane << 20) for lane in range(32)],
+            memory=Memory(Unknown(Lack.NOT_CAPTURED)),
+        ).lanes
+        == ()
+    )
+    assert "host pointer" in said(judged(["LDG.E R0, [R2.64]"], [0x5555_0000_0000] * 32))[0]
     assert judged(["LDG.E R0, [R2.U32+UR4]"], [8], UR4=lambda _: 16, UR5=lambda _: 1).addresses == {0: (1 << 32) + 24}

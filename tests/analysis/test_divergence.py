@@ -7,21 +7,18 @@ import struct
 import numpy as np
 import pytest
 
-from cudaview.analysis.groups import grouped
+from cudaview.analysis.diagnosis import diagnose
 from cudaview.analysis.spin import only_polls
-from cudaview.analysis.verdicts import verdicts
-from cudaview.binary.code import Code
 from cudaview.binary.flow import Flow
-from cudaview.dump.census import census
-from cudaview.dump.gpu import GpuDump
-from cudaview.dump.sections import Sections
 from cudaview.errors import CommandError
 from cudaview.model.arrays import Array, Extremes
 from cudaview.model.gpu import Dim3
 from cudaview.model.target import Dump, Program
+from cudaview.report.threads import members
+from cudaview.report.words import summary, worded
 from cudaview.session import arrays
 from cudaview.session.session import Motion
-from tests.conftest import dump, need
+from tests.conftest import code_of, dump, need, state_of
 from tests.rig import scenarios, toolchain
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.capture import captured
@@ -33,11 +30,10 @@ BUFFER = 0x7F39_0000_0000
 
 def judged(state, folder):
     state.write(folder / "gpu.core")
-    threads = census(GpuDump(Sections.mapped(str(folder / "gpu.core"))))
-    assert sum(group.threads for group in grouped(threads)) == sum(
-        len(w.lanes) for b in state.blocks for w in b.warps.values()
-    )
-    return verdicts(threads)
+    diagnosis = diagnose(state_of(folder / "gpu.core"))
+    resident = sum(len(warp.lanes) for block in state.blocks for warp in block.warps.values())
+    assert sum(group.threads for group in diagnosis.groups) == resident
+    return diagnosis.hangs
 
 
 def moments(source, kernel, n, first):
@@ -84,11 +80,11 @@ def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
         return scenarios.standing(cubin, kernel, {0: lanes, 1: lanes})
 
     def polls(cubin, kernel, line):
-        flow = Flow(Code(iter([cubin.relocated])).listing(cubin.entry(kernel)))
+        flow = Flow(code_of(cubin).listings([entry := cubin.entry(kernel)])[entry])
         loads = [pc for pc in flow.text if cubin.code[pc].line == line and flow.name(pc) in ("LD", "LDG")]
         return any(only_polls(flow, flow.loop(pc)) for pc in loads)
 
-    said = [one.summary for one in judged(halves(broken, "reduce", 10), tmp_path)]
+    said = [summary(one) for one in judged(halves(broken, "reduce", 10), tmp_path)]
     if (arch, flags[0]) == ("sm_100", "-O3"):  # its barrier has a guard, so a thread that stands there need not wait
         assert said == []
         return
@@ -107,7 +103,7 @@ def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
 
 @pytest.mark.parametrize("scenario", ["fault", "fault-exited"])
 def test_waiting_for_a_warp_that_faulted_is_no_verdict(scenario):
-    assert verdicts(census(GpuDump(Sections.mapped(dump(scenario)[0])))) == ()
+    assert diagnose(state_of(dump(scenario)[0])).hangs == ()
 
 
 async def sampled(session, id):
@@ -117,7 +113,7 @@ async def sampled(session, id):
         await asyncio.sleep(0.25)  # lets the warps move; the loop does not rely on it
         await session.interrupt()
         await session.next_stop()
-        await session.census()
+        await session.diagnose()
     return next(one for one in session.snapshot.findings if one.id == id)
 
 
@@ -125,11 +121,11 @@ async def test_a_divergent_barrier_and_its_spin(demo):
     session = await stopped_at(demo, "reduce.cu:7", "reduce")
     assert (await sampled(session, "spin")).place.line == 10
     barrier = session.snapshot.findings[0]
-    assert (barrier.summary, barrier.count) == (
+    assert (summary(barrier), barrier.count) == (
         "128 of 256 threads of block (0,0,0) wait at reduce.cu:7; the other 128 are at reduce.cu:10",
         2,
     )
-    assert sorted((one.threads, one.place.line, one.who) for one in session.snapshot.groups) == [
+    assert sorted((one.threads, one.place.line, members(one)) for one in session.snapshot.groups) == [
         (256, 7, "blocks 0-1: threads 0-254 by 2"),
         (256, 10, "blocks 0-1: threads 1-255 by 2"),
     ]
@@ -146,18 +142,18 @@ async def test_a_mask_that_names_absent_lanes(demo):
 async def test_a_hung_dump_gets_the_same_verdict_from_cuda_gdb(gdb, open_session):
     path = dump("hang")[0]
     session = await open_session(gdb, Dump(path))
-    await session.census()
-    assert session.snapshot.findings[0].summary == verdicts(census(GpuDump(Sections.mapped(path))))[0].summary
+    await session.diagnose()
+    assert summary(session.snapshot.findings[0]) == summary(diagnose(state_of(path)).hangs[0])
 
 
 async def test_a_live_fault_is_traced_to_its_lane(demo):
     session = await demo("gather")
     await session.move(Motion.RUN)
     await session.settled()
-    await session.census()
+    await session.diagnose()
     finding = session.snapshot.findings[0]
     assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
-    assert "rests only on its address standing apart" in finding.evidence[1]
+    assert "rests only on its address standing apart" in worded(finding).evidence[2]
     assert await session.evaluate("threadIdx.x") == "96"
     for _ in range(2):
         assert (await session.focus_fault()).thread == Dim3(101)

@@ -92,7 +92,7 @@ def test_no_corruption_crashes_the_check_or_makes_it_allocate(machine, good, tmp
         _, findings, sections = dumps.examine(machine, str(path))
         stopped += bool(errors(findings))
         if sections:
-            dumps.needs(sections, remote=False)
+            dumps.needs(sections)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 30 < stopped < 300

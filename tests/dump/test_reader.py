@@ -11,15 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from cudaview import explain
 from cudaview.binary import disassembly
-from cudaview.binary.code import Code
 from cudaview.binary.tools import bundled_tools
 from cudaview.cli.main import main
-from cudaview.dump.explain import explain
-from cudaview.machine.local import LocalMachine
 from cudaview.model.target import Dump
-from cudaview.session.dump_session import DumpSession
-from tests.conftest import dump, need, release
+from tests.conftest import code_of, dump, need, release
 from tests.rig import scenarios, toolchain
 from tests.rig.cubin import Cubin
 from tests.rig.damage import corrupted, damaged
@@ -53,7 +50,7 @@ async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_
     need("nvcc")
     rng = random.Random(seed)
     state = scenarios.anything(rng)
-    ours = await open_session(None, Dump(str(written(state, tmp_path))), kind=DumpSession)
+    ours = await open_session(None, Dump(str(written(state, tmp_path))), own_reader=True)
     # cuda-gdb 13.2 refuses a dump in which an idle SM has no row, and crashes on an old driver's innocent device.
     state.compact, state.driver = False, max(state.driver, 555 * (state.devices > 1))
     theirs = await open_session(newest_gdb, Dump(str(written(state, tmp_path, "full.core"))))
@@ -63,7 +60,10 @@ async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_
             await session.focus_hardware(sm.device, sm.index, sm.resident.bit_length() - 1)
             await session.focus_hardware(lane=(await session.settled()).warp.valid.bit_length() - 1)
         assert shape(await ours.settled()) == shape(await theirs.settled())
-    counts = [{one[:3] + one[4:] for one in (await session.census()).cohorts} for session in (theirs, ours)]
+    counts = [
+        {cohort._replace(kernel=0) for cohort in (await session.diagnose()).census.cohorts}
+        for session in (theirs, ours)
+    ]
     assert counts[0] == counts[1]
 
 
@@ -74,7 +74,7 @@ def test_lines_and_inline_chains_are_nvdisasms(source, arch, flags):
     plain = toolchain.compile_cubin(toolchain.KERNELS / source, arch, flags)
     cubin, checked = Cubin(plain.read_bytes()), 0
     code, listing = (
-        Code(iter([cubin.relocated])),
+        code_of(cubin),
         subprocess.check_output([f"{bundled_tools()[0]}/nvdisasm", "-c", "-gi", plain], text=True),
     )
     for name, body in re.findall(r"(?ms)^\.text\.(\S+):(.*?)(?=^//----|\Z)", listing):
@@ -181,13 +181,13 @@ def test_no_corruption_crashes_the_reader(tmp_path):
     rng, good, path, explained = random.Random(4), Path(dump("fault")[0]).read_bytes(), tmp_path / "gpu.core", 0
     for _ in range(150):
         path.write_bytes(corrupted(good, rng))
-        explained += any(one.lanes for one in explain(LocalMachine(), str(path)).findings)
+        explained += any(one.lanes for one in explain(path).findings)
     assert explained > 30
 
 
 def test_without_nvdisasm_there_is_still_a_line(report, monkeypatch):
     path = dump("fault")[0]
-    monkeypatch.setattr(disassembly, "_started", {})
+    monkeypatch.setattr(disassembly, "DISASSEMBLER", disassembly.Disassembler())
     monkeypatch.setattr(disassembly, "bundled_tools", list)
     monkeypatch.setenv("PATH", "")
     assert [(one["id"], one.get("line")) for one in report(path)["findings"]] == [

@@ -76,7 +76,7 @@ async def test_input_output_and_interrupt(far, newest_gdb, open_session):
     await session.resume(Motion.RUN)
     session.send_input("hello\n")
     while "got hello" not in session.output.lines:
-        await session.terminal.catch_up()
+        await session.catch_up_output()
     assert set(session.output.lines) <= {"ready", "hello", "got hello"}
     await session.interrupt()
     assert (await session.next_stop()).reason is Reason.INTERRUPT

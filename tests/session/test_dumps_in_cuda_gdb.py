@@ -8,6 +8,7 @@ import pytest
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Dim3, LaneState
 from cudaview.model.target import Dump
+from cudaview.report.words import worded
 from cudaview.session.session import Motion
 from tests.conftest import cuda_program, dump
 from tests.rig import toolchain
@@ -60,14 +61,14 @@ async def test_exited_lanes_short_blocks_and_a_second_fault(gdb, open_session):
 async def test_optimised_code_has_the_fault_and_the_frame_on_different_lines(gdb, open_session):
     path, truth = dump("optimised")
     snapshot = (await open_session(gdb, Dump(path))).snapshot
-    assert (snapshot.place.line, snapshot.frame.line) == (truth["caller_line"], truth["halt_line"])
-    assert "halted at inlined.cu:15" in " ".join(snapshot.findings[0].evidence)
+    assert (snapshot.place.line, snapshot.frame.line) == (truth["line"], truth["halt_line"])
+    assert "halted at inlined.cu:15" in " ".join(worded(snapshot.findings[0]).evidence)
 
 
 async def test_without_lines_there_is_sass(gdb, open_session):
     snapshot = (await open_session(gdb, Dump(dump("no-lines")[0]))).snapshot
     assert next(one.text for one in snapshot.instructions if one.place.pc == snapshot.place.pc).startswith("LDG")
-    assert "-lineinfo" in snapshot.findings[0].fix
+    assert "-lineinfo" in worded(snapshot.findings[0]).fix
 
 
 async def test_an_assert_is_a_fault_though_cuda_gdb_gives_it_no_name(gdb, open_session):

@@ -7,6 +7,7 @@ import signal
 import stat
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -146,7 +147,7 @@ async def test_a_dump_comes_back_with_its_focus(gdb, open_session, number, id):
     session = await open_session(gdb, Dump(dump("fault")[0]))
     focus = await session.focus_hardware(sm=2, warp=5, lane=7)
     await session.settled()
-    os.kill(session.mi.pid, number)
+    os.kill(session._connection.mi.pid, number)
     assert (await failed(session)).id == id
     await session.restart()
     assert (await session.until(lambda now: now.complete and now.variables)).focus == focus
@@ -156,7 +157,7 @@ async def test_a_dead_back_end(gdb, open_session):
     session = await open_session(gdb, Program(cuda_program("gather"), ["2"]))
     await session.add_breakpoint("gather.cu:11")
     await session.move(Motion.RUN)
-    (backend,) = descendants(session.tracker.pid)
+    (backend,) = descendants(session._tracker.pid)
     os.kill(backend, signal.SIGKILL)
     with contextlib.suppress(CommandError):
         await session.move(Motion.NEXT)
@@ -185,13 +186,14 @@ async def test_a_query_that_crashed_is_not_repeated(newest_gdb, open_session):
 
 
 async def test_killing_cuda_gdb_at_random_moments(gdb, open_session):
-    rng, session = random.Random(3), await open_session(gdb, Program(cuda_program("gather"), ["1"]))
+    rng, traffic = random.Random(3), SimpleNamespace(path="", write=lambda line: None)
+    session = await open_session(gdb, Program(cuda_program("gather"), ["1"]), transcript=traffic)
     await session.add_breakpoint("gather.cu:10")
     await session.watch("index")
     await session.show(View)
     for _ in range(8):
         lines = iter(range(rng.choice([rng.randrange(40), rng.randrange(900)]), -1, -1))
-        session.transcript = lambda line, lines=lines: next(lines, 1) or session.mi.kill()
+        traffic.write = lambda line, lines=lines: next(lines, 1) or session._connection.mi.kill()
         await session.restart()
         with pytest.raises(CommandError):
             while True:
@@ -200,7 +202,7 @@ async def test_killing_cuda_gdb_at_random_moments(gdb, open_session):
                 await session.execute("bt")
                 await session.move(Motion.NEXT)
         assert (await failed(session)).id == "debugger-ended"
-    session.transcript = lambda line: None
+    traffic.write = lambda line: None
     await session.restart()
     assert (await session.move(Motion.RUN)).reason is Reason.BREAKPOINT
 

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from cudaview.binary.kinds import is_trace
 from cudaview.cli.main import main
 from cudaview.errors import CudaviewError
 from cudaview.model.facts.recording import RecordingStopped
@@ -11,7 +12,7 @@ from cudaview.session.session import Motion
 from cudaview.trace import follow
 from cudaview.trace.recorder import Recorder
 from cudaview.trace.records import Source, Step, Verdicts
-from cudaview.trace.timeline import Timeline, is_trace
+from cudaview.trace.timeline import Timeline
 from tests.rig import toolchain
 from tests.session.test_contract import stopped_at
 

@@ -42,7 +42,7 @@ class Restarting:
     def _reconnect(self) -> None:
         failure = None
         with self._screen.app.suspend():  # ssh may ask for a password
-            print(f"Reconnecting to {self._session.machine.name}...", flush=True)
+            print(f"Reconnecting to {self._session.machine_name}...", flush=True)
             try:
                 self._session.reconnect()
             except CudaviewError as error:

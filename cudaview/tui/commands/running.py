@@ -22,7 +22,11 @@ class Running:
 
     async def run(self) -> None:
         snapshot = self._session.snapshot
-        if snapshot.phase is Phase.STOPPED and not snapshot.doomed and not isinstance(self._session.target, Attach):
+        if (
+            snapshot.phase is Phase.STOPPED
+            and not snapshot.cannot_resume
+            and not isinstance(self._session.target, Attach)
+        ):
             text = "The program is still alive. Running it again ends this run."
             if not await self._screen.choose("Run again", text, {"y": "end it, and start again"}):
                 return
@@ -57,7 +61,7 @@ class Running:
 
     async def may_resume(self) -> bool:
         """Asks the user first, if resuming would kill the program."""
-        if not self._session.latest.doomed:
+        if not self._session.latest.cannot_resume:
             return True
         text = "A program cannot go on after this exception. cuda-gdb will kill it, and the GPU's state will be lost."
         answer = await self._screen.choose(

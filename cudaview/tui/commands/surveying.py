@@ -30,7 +30,7 @@ class Surveying:
     async def _show_verdict(self) -> None:
         screen = self._screen
         screen.tell("Counting the threads…")
-        await self._session.census()
+        await self._session.diagnose()
         if found := self._session.conclusions:
             screen.workspace.choose(screen.panes.findings)
             screen.tell(summary(found[0]))

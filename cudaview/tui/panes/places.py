@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cudaview.model.census import Cohort, Group
 from cudaview.model.gpu import Focus, bits
+from cudaview.report.threads import members
 from cudaview.text import counted
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
@@ -33,8 +34,8 @@ class PlacesPane(Pane):
             return
         cohorts, focus = self._groups()[self.cursor].cohorts, self.snapshot.focus
         here = next((index for index, cohort in enumerate(cohorts) if focus and _holds(cohort, focus)), -1)
-        following = cohorts[(here + 1) % len(cohorts)]
-        self.send(FocusGpu(following.device, following.sm, following.slot, following.lane))
+        following = cohorts[(here + 1) % len(cohorts)].first_lane
+        self.send(FocusGpu(following.device, following.sm, following.warp, following.lane))
 
     def subtitle(self) -> Row:
         total = sum(group.threads for group in self._groups())
@@ -58,9 +59,8 @@ def _group_row(group: Group, total: int) -> Row:
     ]
     if is_rare:
         row.append((" ◂ rare", "warning"))
-    return [*row, (f"  {group.who}", "muted")]
+    return [*row, (f"  {members(group)}", "muted")]
 
 
 def _holds(cohort: Cohort, focus: Focus) -> bool:
-    in_the_warp = (cohort.device, cohort.sm, cohort.slot) == (focus.device, focus.sm, focus.warp)
-    return in_the_warp and focus.lane in bits(cohort.mask)
+    return cohort.seat == focus.warp_seat and focus.lane in bits(cohort.mask)

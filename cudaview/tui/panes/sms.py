@@ -43,8 +43,8 @@ class SmsPane(Pane):
         if (seats := self.appearance.filter.seats(self.snapshot.groups)) is None:
             return busy
         masks: defaultdict[tuple[int, int], int] = defaultdict(int)
-        for on_device, index, slot in seats:
-            masks[on_device, index] |= 1 << slot
+        for seat in seats:
+            masks[seat.device, seat.sm] |= 1 << seat.warp
         kept = {}
         for sm in busy.values():
             if mask := masks[sm.device, sm.index]:

@@ -26,7 +26,7 @@ class WarpsPane(Pane):
 
     def build(self) -> list[Row]:
         seats = self.appearance.filter.seats(self.snapshot.groups)
-        self._warps = [warp for warp in self.snapshot.warps if seats is None or warp[:3] in seats]
+        self._warps = [warp for warp in self.snapshot.warps if seats is None or warp.seat in seats]
         return []
 
     def count(self) -> int:

@@ -1,0 +1,44 @@
+"""All that can be concluded from one moment of a GPU, whichever source tells of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudaview.analysis.census import take_census
+from cudaview.analysis.faults import examined, fault_finding, incidents
+from cudaview.analysis.groups import grouped
+from cudaview.analysis.verdicts import verdicts
+from cudaview.catalogue import known
+from cudaview.model.census import Census
+from cudaview.model.claims import seen
+from cudaview.model.facts.common import Quoted
+from cudaview.model.facts.dumps import NoDisassembler
+from cudaview.model.findings import Diagnosis, Finding
+from cudaview.model.state import GpuState, Lack, Unknown
+
+
+def stages(state: GpuState) -> Iterator[Diagnosis]:
+    """Ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can."""
+    found = incidents(state)
+    faults = tuple(fault_finding(incident.report) for incident in found)
+    if found:
+        yield Diagnosis(faults)
+        faults = tuple(examined(state, incident) for incident in found)
+        yield Diagnosis(faults)
+    census = take_census(state)
+    hangs = verdicts(census, state.traps())
+    yield Diagnosis(faults, hangs, _gaps(state, census), census, grouped(census))
+
+
+def diagnose(state: GpuState) -> Diagnosis:
+    *_, whole = stages(state)
+    return whole
+
+
+def _gaps(state: GpuState, census: Census) -> tuple[Finding, ...]:
+    pcs = {trap.pc for trap in state.traps() if trap.pc is not None} | (census.places.keys() - census.functions.keys())
+    for listing in state.listings(sorted(pcs)).values():
+        if isinstance(listing, Unknown) and listing.lack is Lack.NOT_DISASSEMBLED:
+            reason = Quoted(listing.detail) if listing.detail else NoDisassembler()
+            return (known("disassembly-failed", seen(reason)),)
+    return ()

@@ -1,0 +1,216 @@
+"""From an exception to its finding. Dumps, live sessions and logs all come through `fault_finding`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudaview.analysis.addresses import Blame, Memory, blame, registers_needed
+from cudaview.analysis.census import call_chains
+from cudaview.binary.flow import Flow
+from cudaview.model.claims import Advice, Claim, Exhibit, derived, seen
+from cudaview.model.exceptions import canonical, kind_named, slug
+from cudaview.model.facts import faults as facts
+from cudaview.model.facts.common import Quoted, RebuildWithLines
+from cudaview.model.facts.lanes import FollowTheIndex, LaneAddresses, LaneIsThread, NoLaneBlamed, Obstacle
+from cudaview.model.faults import FaultReport, Trap
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import own_frame
+from cudaview.model.gpu import Kernel, Warp, bits
+from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place
+from cudaview.model.state import GpuState, Unknown
+from cudaview.model.stops import Stop
+
+MOST_FAULTS = 20
+_DEEPEST_STACK = 64
+_AROUND = 4  # instructions on each side, where there is no source to show
+
+
+class Incident(NamedTuple):
+    """The first of the warps that have one exception on one line."""
+
+    trap: Trap
+    warp: Warp | None  # None if it has exited
+    report: FaultReport
+
+
+def fault_finding(report: FaultReport) -> Finding:
+    """All that can be said of an exception without its registers."""
+    name = canonical(report.exception)
+    frames = [place for chain in report.stack for place in chain] or [Place()]
+    own = frames[own_frame(frames)]
+    guilty = report.stack[0] if report.stack and report.at_fault else (Place(),)
+    return Finding(
+        slug(name),
+        Severity.ERROR,
+        facts.Raised(name, own if report.at_fault else Place()),
+        claims=tuple(_claims(report, frames[0])),
+        advice=_advice(report, frames[0]),
+        exhibits=(facts.CallChain(report.stack, own),) if len(frames) > 1 else (),
+        count=report.warps,
+        kernel=report.kernel,
+        place=guilty[0],
+        inlined_at=guilty[1:],
+        process=report.process,
+        device=report.device,
+        sm=report.sm,
+        warp=report.warp,
+        block=report.block,
+    )
+
+
+def _claims(report: FaultReport, innermost: Place) -> list[Claim]:
+    kind, claims = kind_named(report.exception), []
+    if report.message:
+        claims.append(seen(Quoted(report.message)))
+    if report.launch:
+        claims.append(seen(facts.Launched(report.launch)))
+    if any(part is not None for part in (report.device, report.sm, report.warp, report.block)):
+        claims.append(seen(facts.Seated(report.device, report.sm, report.warp, report.block)))
+    if report.warp_exited:
+        claims.append(seen(facts.WarpExited()))
+    if not report.at_fault:
+        claims.append(seen(facts.NoInstruction()))
+    elif kind and innermost.pc is not None:
+        claims.append(derived(facts.Precision(kind.exact)))
+    if report.at_fault and report.halted_at and report.halted_at.file_line not in ("", innermost.file_line):
+        claims.append(seen(facts.RanOn(report.halted_at)))
+    if report.warps > 1:
+        claims.append(seen(facts.ManyWarps(report.warps)))
+    claims.append(derived(facts.UsualCauses(report.exception)))
+    return claims
+
+
+def _advice(report: FaultReport, innermost: Place) -> tuple[Advice, ...]:
+    if innermost.function and not innermost.line:
+        return (RebuildWithLines(),)
+    return (facts.KeepWarpsAlive(),) if report.warp_exited else ()
+
+
+def reported_at(stop: Stop) -> Iterator[FaultReport]:
+    """What a stop itself says of its exception, if it has one, before anything has been asked."""
+    if not (fault := stop.fault):
+        return
+    chain = fault.chain or (stop.place,)
+    report = FaultReport(fault.name, (chain,), at_fault=bool(fault.chain), halted_at=stop.place, message=fault.message)
+    if at := fault.focus:
+        report = replace(report, process=at.process, device=at.device, sm=at.sm, warp=at.warp, block=at.block)
+    yield report
+
+
+def incidents(state: GpuState) -> list[Incident]:
+    """An unrolled loop faults at several PCs, so exceptions are told apart by their lines where there are any."""
+    traps = state.traps()
+    chains = state.chains({trap.pc for trap in traps if trap.pc is not None})
+    alike: defaultdict[object, list[Trap]] = defaultdict(list)
+    for trap in traps:
+        chain = () if trap.pc is None else chains[trap.pc]
+        lines = tuple(replace(place, pc=None) for place in chain if place.line)
+        alike[trap.exception, lines or trap.pc].append(trap)
+    return [_incident(state, same[0], len(same)) for same in list(alike.values())[:MOST_FAULTS]]
+
+
+def _incident(state: GpuState, trap: Trap, count: int) -> Incident:
+    warp = state.warps([trap.seat])[0] if trap.seat else None
+    chains = state.chains({pc for pc in (trap.pc, warp.pc if warp else None) if pc is not None})
+    at_halt = chains[warp.pc] if warp else ()
+    innermost = at_halt if trap.pc is None else chains[trap.pc]
+    stack = [innermost] if innermost else []
+    # The warp's callers are those of the fault only while it has stayed in that function.
+    if warp and at_halt[-1].function == innermost[-1].function:
+        stack += _callers(state, warp)
+    kernel = state.kernels().get(warp.kernel) if warp else _kernel_without_warp(state, trap, innermost)
+    report = FaultReport(
+        trap.exception,
+        tuple(stack),
+        at_fault=trap.pc is not None,
+        halted_at=at_halt[0] if at_halt else None,
+        kernel=kernel.name if kernel else "",
+        launch=kernel,
+        process=trap.process,
+        device=trap.device,
+        sm=trap.sm,
+        warp=trap.warp,
+        block=warp.block if warp else None,
+        warp_exited=warp is None,
+        warps=count,
+        message=trap.message,
+    )
+    return Incident(trap, warp, report)
+
+
+def _callers(state: GpuState, warp: Warp) -> list[Chain]:
+    (returns,) = state.returns([warp.seat.lane(warp.first_lane)])
+    if isinstance(returns, Unknown):
+        return []
+    chains = call_chains(state, returns[:_DEEPEST_STACK])
+    return [chains[pc] for pc in returns[:_DEEPEST_STACK]]
+
+
+def _kernel_without_warp(state: GpuState, trap: Trap, chain: Chain) -> Kernel | None:
+    """The kernel that holds the faulting instruction, or else the only one that ran there."""
+    candidates = [kernel for kernel in state.kernels().values() if trap.device in (None, kernel.device)]
+    for kernel in candidates:
+        if chain and kernel.name == chain[-1].function:
+            return kernel
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def examined(state: GpuState, incident: Incident) -> Finding:
+    """The finding with all that the code, the registers and the arguments add."""
+    trap, warp, finding = incident.trap, incident.warp, fault_finding(incident.report)
+    pc = warp.pc if warp and trap.pc is None else trap.pc
+    listing = () if pc is None else state.listings([pc])[pc]
+    if isinstance(listing, Unknown):
+        listing = ()
+    exhibits = [*finding.exhibits, *_instructions(listing, pc, warp, incident.report)]
+    if not warp:
+        return replace(finding, exhibits=tuple(exhibits))
+
+    arguments, claims = state.arguments(warp.kernel), list(finding.claims)
+    passed = () if isinstance(arguments, Unknown) else tuple(arguments)
+    memory = Memory(state.allocations(), passed, state.windows(warp.seat))
+    blamed = _blamed(state, trap, warp, Flow(listing), memory)
+    if blamed.addresses:
+        exhibits.append(LaneAddresses(tuple(blamed.addresses.items()), blamed.lanes))
+    if passed:
+        exhibits.append(facts.Arguments(passed, memory.pointees()))
+    if isinstance(arguments, Unknown):
+        claims.append(seen(facts.ArgumentsUnknown(arguments)))
+
+    finding = replace(finding, exhibits=tuple(exhibits))
+    if not blamed.lanes:
+        return replace(finding, claims=(*blamed.claims, *claims), advice=finding.advice or (facts.CompareLanes(),))
+    (verdict, *doubts), lane = blamed.claims, blamed.lanes[0]
+    thread = warp.lanes[lane].thread
+    who = [seen(LaneIsThread(lane, thread, warp.block))] if thread else []
+    return replace(
+        finding,
+        claims=(verdict, *who, *doubts, *claims),
+        advice=finding.advice or (FollowTheIndex(),),
+        thread=thread,
+        lanes=blamed.lanes,
+        address=blamed.addresses[lane],
+    )
+
+
+def _blamed(state: GpuState, trap: Trap, warp: Warp, flow: Flow, memory: Memory) -> Blame:
+    kind = kind_named(trap.exception)
+    if trap.pc is None or not kind or not kind.exact:
+        return Blame((seen(NoLaneBlamed(Obstacle.NO_ACCESS)),))
+    names = registers_needed(flow.text.get(trap.pc, ""), kind.code)
+    registers = state.registers([warp.seat.lane(lane) for lane in bits(warp.active)], names)
+    return blame(flow, trap.pc, warp.pc, kind.code, {seat.lane: values for seat, values in registers.items()}, memory)
+
+
+def _instructions(
+    listing: Sequence[Instruction], pc: int | None, warp: Warp | None, report: FaultReport
+) -> list[Exhibit]:
+    if pc is None:
+        return []
+    has_source = any(place.line for chain in report.stack for place in chain)
+    reach = 0 if has_source else _AROUND * SASS_BYTES
+    shown = tuple(Instruction(Place(at.place.pc), at.text) for at in listing if abs((at.place.pc or 0) - pc) <= reach)
+    return [facts.Instructions(shown, pc, warp.pc if warp else None)] if shown else []

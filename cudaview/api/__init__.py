@@ -1,0 +1,54 @@
+"""What Python callers and the command line share."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from cudaview.api.inputs import Options, machine_for
+from cudaview.errors import CudaviewError
+
+if TYPE_CHECKING:  # these are slow to import, and the command line needs neither
+    from cudaview.api.dump import Dump
+    from cudaview.api.results import Report
+
+StrPath = str | os.PathLike[str]
+
+
+def _options(source_map: Mapping[str, StrPath] | None) -> Options:
+    moved = [(old, os.fspath(new)) for old, new in (source_map or {}).items()]
+    return Options(moved, left_out=lambda error: warnings.warn(str(error), stacklevel=2))
+
+
+def explain(*paths: StrPath, ssh: str = "", via: str = "", source_map: Mapping[str, StrPath] | None = None) -> Report:
+    """Names the cause of a crash or a hang, from dumps, logs, traces and folders of them.
+
+    With `ssh` (a host) or `via` (a command such as "docker exec -i NAME"), the paths are on that machine. `source_map`
+    says where source has moved since the build. A damaged dump gives a finding. A path that cannot be read raises
+    CudaviewError.
+    """
+    from cudaview.api.explaining import explain_paths
+    from cudaview.api.results import Report
+
+    if not paths:
+        raise CudaviewError("name a dump, a log or a folder to explain")
+    with closing(machine_for(ssh, via)) as machine:
+        return Report(explain_paths(machine, [os.fspath(path) for path in paths], _options(source_map)))
+
+
+def open_dump(path: StrPath, *, ssh: str = "", via: str = "", source_map: Mapping[str, StrPath] | None = None) -> Dump:
+    """Opens a GPU dump, to read its kernels, warps, lanes, registers and memory. Use it in a `with` statement.
+
+    Raises CudaviewError if the file is no GPU dump, or is too damaged to be trusted.
+    """
+    from cudaview.api.dump import Dump
+
+    machine = machine_for(ssh, via)
+    try:
+        return Dump(machine, os.fspath(path), _options(source_map))
+    except BaseException:
+        machine.close()
+        raise

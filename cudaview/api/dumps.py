@@ -1,0 +1,93 @@
+"""Reports on dumps, here or far away."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from cudaview.analysis import groups, job
+from cudaview.analysis.diagnosis import stages
+from cudaview.api.inputs import Input, Options
+from cudaview.catalogue import known, link_lost
+from cudaview.dump.gpu import GpuDump
+from cudaview.dump.state import DumpState
+from cudaview.errors import FileShrank, LinkLost
+from cudaview.guard.dumps import examine
+from cudaview.machine.base import Machine
+from cudaview.model.claims import seen
+from cudaview.model.facts import dumps as facts
+from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
+from cudaview.report.excerpts import Excerpts
+from cudaview.report.report import Report
+
+_MOST_AT_ONCE = 8
+
+
+def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
+    excerpts = Excerpts(machine)
+    if len(dumps) == 1:
+        return _explain(machine, dumps[0], 0, excerpts, options)
+
+    def explain(dump: Input, process: int) -> Report:
+        report = _explain(machine, dump, process, excerpts, options)
+        return replace(report, findings=[replace(finding, inputs=(dump.path,)) for finding in report.findings])
+
+    # The time in a dump's name is when its process started, so the file's own is used.
+    earliest_first = sorted(dumps, key=lambda dump: dump.modified)
+    with ThreadPoolExecutor(_MOST_AT_ONCE if machine.name else min(_MOST_AT_ONCE, os.cpu_count() or 2)) as pool:
+        reports = list(pool.map(explain, earliest_first, range(len(dumps))))
+    findings = job.merged([report.findings for report in reports])
+    return Report(findings, groups.merged([report.groups for report in reports]))
+
+
+def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> Report:
+    """A broken dump gives its damage, and whatever can still be read."""
+    try:
+        _, damage, sections = examine(machine, dump.path)
+        if sections:
+            state = DumpState(GpuDump(sections, options.source_map, process))
+            report = explain_state(state, damage, excerpts, dump.modified)
+        else:
+            report = Report(damage)
+    except (LinkLost, FileShrank) as error:
+        report = Report([cut_short(error)])
+    except OSError as error:
+        unreadable = seen(facts.Unreadable(error.strerror or ""))
+        report = Report([known("dump-corrupt", unreadable, advice=facts.CheckPermissions())])
+    return replace(report, findings=[replace(finding, ranks=_ranks(dump.path)) for finding in report.findings])
+
+
+def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> Report:
+    """If the link drops or the file is cut on the way, the report has what was known by then."""
+    diagnosis, notes = Diagnosis(), []
+    try:
+        state.threads()  # it needs no disassembly, so it is done while nvdisasm runs
+        for fuller in stages(state):
+            diagnosis = fuller
+        if errors(damage):  # absent threads may only have been lost, so nothing is concluded from their absence
+            diagnosis = replace(diagnosis, hangs=())
+        elif not diagnosis.faults:
+            notes.append(job.no_exception(state.kernels().values()))
+        diagnosis = excerpts.added(diagnosis, written_at)
+    except (LinkLost, FileShrank) as error:
+        notes.append(cut_short(error, in_part=bool(diagnosis.findings)))
+    findings = (*errors(damage), *diagnosis.findings, *notes, *(note for note in damage if note not in errors(damage)))
+    return Report(worst_first(findings), diagnosis.groups or ())
+
+
+def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:
+    """The finding for a far file that could not be read to the end."""
+    if isinstance(error, LinkLost):
+        finding = link_lost(str(error))
+    else:
+        finding = known("dump-truncated", seen(facts.Flawed(facts.Flaw.SHRANK)))
+    return replace(finding, claims=(*finding.claims, seen(facts.ReadInPart()))) if in_part else finding
+
+
+def _ranks(path: str) -> tuple[int, ...]:
+    """A dump holds no rank, so only its name can tell."""
+    named = re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path))
+    return (int(named[1]),) if named else ()

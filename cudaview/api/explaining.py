@@ -1,0 +1,56 @@
+"""One report from any mix of dumps, logs and traces. Each kind's reader is imported only if it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudaview.api import inputs
+from cudaview.api.inputs import Input, Kind, Options
+from cudaview.errors import LinkLost
+from cudaview.machine.base import Machine
+from cudaview.model.findings import Finding
+from cudaview.report.report import Report
+
+
+def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> Report:
+    found = inputs.find(machine, paths, options)
+    dumps = [file for file in found if file.kind is Kind.DUMP]
+    texts = [file for file in found if file.kind in (Kind.LOG, Kind.TRACE)]
+    report = _of_dumps(machine, dumps, options) if dumps else Report([])
+    if dumps and not texts:
+        return report
+
+    from cudaview.analysis.join import joined
+    from cudaview.api import texts as reader
+    from cudaview.logs.explain import nothing_recognised
+
+    of_texts: list[Finding] = []
+    silent = []
+    for file in texts:
+        try:
+            findings = reader.findings_in(machine, file, options)
+        except LinkLost as error:
+            from cudaview.api.dumps import cut_short
+
+            if not any(finding.id == "link-lost" for finding in report.findings):
+                of_texts.append(cut_short(error))
+            break
+        of_texts += [replace(finding, inputs=(file.path,) if len(found) > 1 else ()) for finding in findings]
+        if file.named and not findings:
+            silent.append(file.path)
+    if not (report.findings or of_texts or silent):
+        silent = list(paths)
+    names = ["standard input" if path == inputs.STANDARD_INPUT else path for path in silent]
+    unrecognised = map(nothing_recognised, names if options.mention_unrecognised else ())
+    return Report([*joined(report.findings, of_texts), *unrecognised], report.groups)
+
+
+def _of_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
+    if not machine.name:
+        from cudaview.dump import head_start
+
+        head_start.begin(dumps[0].path)
+    from cudaview.api.dumps import explain_dumps
+
+    return explain_dumps(machine, dumps, options)

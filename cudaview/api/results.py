@@ -1,0 +1,114 @@
+"""A report as Python callers get it. A finding's attributes are its keys in the JSON, so one promise covers both."""
+
+from __future__ import annotations
+
+import io
+import json
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from cudaview.report import keys, markdown, plain, report
+
+Sure = Literal["seen", "derived", "likely"]
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """A line of source."""
+
+    function: str = ""
+    file: str = ""
+    line: int | None = None
+
+
+class Claim(Struct, frozen=True):
+    """One sentence of a finding, and how sure it is."""
+
+    sure: Sure
+    text: str
+
+
+class Exhibit(Struct, frozen=True):
+    """Source, SASS or a table."""
+
+    title: str
+    lines: tuple[str, ...] = ()
+
+
+class Finding(Place, frozen=True, kw_only=True):
+    """One conclusion. What is not known is None, or empty."""
+
+    id: str
+    key: str
+    severity: Literal["error", "warning", "note"]
+    summary: str
+    sure: Sure
+    fix: str = ""
+    count: int = 1
+    kernel: str = ""
+    inlined_at: tuple[Place, ...] = ()
+    pc: int | None = None
+    address: int | None = None
+    device: int | None = None
+    sm: int | None = None
+    warp: int | None = None
+    block: tuple[int, int, int] | None = None
+    thread: tuple[int, int, int] | None = None
+    lanes: tuple[int, ...] = ()
+    ranks: tuple[int, ...] = ()
+    inputs: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+    inferred: tuple[str, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
+
+
+class Group(Place, frozen=True, kw_only=True):
+    """The threads of a kernel that share a state and a stack of lines."""
+
+    threads: int
+    state: str
+    kernel: str = ""
+    callers: tuple[Place, ...] = ()
+
+
+class Report:
+    """What `explain` has found. `str(report)` is the text that the command prints."""
+
+    def __init__(self, found: report.Report) -> None:
+        self._found = found
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The likeliest cause first."""
+        listed = self.to_dict()["findings"]
+        for finding in listed:  # JSON has these as text, since its numbers cannot hold 64 bits
+            finding |= {name: int(finding[name], 16) for name in ("pc", "address") if name in finding}
+        return msgspec.convert(listed, list[Finding])
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Every resident thread, counted once."""
+        return msgspec.convert(self.to_dict()["groups"], list[Group])
+
+    @property
+    def status(self) -> int:
+        """The exit status of `cudaview explain`: 1 if a finding is an error, and 2 if nothing was recognised."""
+        return self._found.status
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        as_json: dict[str, Any] = json.loads(keys.render(self._found))
+        return as_json
+
+    def to_markdown(self) -> str:
+        return markdown.render(self._found)
+
+    def __str__(self) -> str:
+        plain.write(self._found, text := io.StringIO())
+        return text.getvalue()
+
+    def __repr__(self) -> str:
+        return f"<cudaview.Report: {', '.join(finding.id for finding in self._found.findings) or 'no findings'}>"

@@ -1,0 +1,165 @@
+"""A dump's answers to the questions of a diagnosis."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cudaview.binary.source import Span
+from cudaview.dump.cohorts import cohorts
+from cudaview.dump.gpu import GpuDump
+from cudaview.dump.layout import SKIPPED_GLOBAL_MEMORY, Kind
+from cudaview.model.faults import Trap
+from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
+from cudaview.model.program import Chain, Instruction
+from cudaview.model.state import Argument, Buffer, Lack, Read, Threads, Unknown, Windows
+
+_NOT_CAPTURED = Unknown(Lack.NOT_CAPTURED)
+_OF_A_LANE = {"R": Kind.REGISTERS, "P": Kind.PREDICATES}
+_OF_A_WARP = {"UR": Kind.UNIFORM_REGISTERS, "UP": Kind.UNIFORM_PREDICATES}
+_MOST_REGISTERS = 256
+
+
+class DumpState:
+    """A GpuState."""
+
+    def __init__(self, dump: GpuDump) -> None:
+        self.dump, self.process = dump, dump.process
+        self._sections = dump.sections
+
+    def devices(self) -> Sequence[Device]:
+        return self.dump.devices
+
+    def kernels(self) -> Mapping[int, Kernel]:
+        return self.dump.kernels
+
+    def traps(self) -> Sequence[Trap]:
+        return self.dump.traps
+
+    def threads(self) -> Threads:
+        return self._threads
+
+    @cached_property
+    def _threads(self) -> Threads:
+        return Threads(cohorts(self.dump))
+
+    def warps(self, seats: Sequence[WarpSeat]) -> list[Warp]:
+        return [self.dump.warp(self.dump.seats[seat]) for seat in seats]
+
+    def _lane_rows(self, lanes: Sequence[LaneSeat]) -> list[int]:
+        of_warp = {seat: self.dump.lanes_of(self.dump.seats[seat]) for seat in {lane.warp_seat for lane in lanes}}
+        return [of_warp[lane.warp_seat][lane.lane] for lane in lanes]
+
+    def returns(self, lanes: Sequence[LaneSeat]) -> list[tuple[int, ...]]:
+        return [self.dump.returns.get(row, ()) for row in self._lane_rows(lanes)]
+
+    # Registers
+
+    def register_files(self, lanes: Sequence[LaneSeat], files: Collection[str]) -> list[dict[str, list[int]]]:
+        """For each lane, all the values of some files of registers: R, P, UR or UP."""
+        dump, sections = self.dump, self._sections
+        lane_rows, warp_rows = self._lane_rows(lanes), [dump.seats[lane.warp_seat] for lane in lanes]
+        found = {
+            file: sections.children(kind, dump.lanes, lane_rows) for file, kind in _OF_A_LANE.items() if file in files
+        }
+        for file, kind in _OF_A_WARP.items():
+            if file in files:
+                found[file] = sections.children(kind, dump.warp_table, warp_rows)
+        sections.prefetch([index for indices in found.values() for index in indices if index])
+        return [{file: self._words(indices[n]) for file, indices in found.items()} for n in range(len(lanes))]
+
+    def _words(self, section: int | None) -> list[int]:
+        data = self._sections.elf.data(section, 0, 4 * _MOST_REGISTERS)
+        words: list[int] = np.frombuffer(data, "<u4", len(data) // 4).tolist()
+        return words
+
+    def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> dict[LaneSeat, dict[str, int]]:
+        files = {name: name.rstrip("0123456789") for name in names if name[-1].isdigit()}
+        numbers = {name: int(name[len(file) :]) for name, file in files.items()}
+        answers = {}
+        for lane, values in zip(lanes, self.register_files(lanes, set(files.values())), strict=True):
+            held = (name for name, file in files.items() if numbers[name] < len(values.get(file, ())))
+            answers[lane] = {name: values[files[name]][numbers[name]] for name in held}
+        return answers
+
+    # Code
+
+    def chains(self, pcs: Collection[int]) -> dict[int, Chain]:
+        self.dump.code.want(pcs)  # their instructions are asked for next
+        return {pc: self.dump.code.chain(pc) for pc in pcs}
+
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+        return self.dump.code.listings(pcs)
+
+    # Memory
+
+    @cached_property
+    def _global_sections(self) -> dict[Buffer, int]:
+        indices = np.concatenate([self._sections.of(Kind.GLOBAL), self._sections.of(Kind.MANAGED)])
+        headers = self._sections.headers[indices]
+        buffers = map(Buffer, headers["address"].tolist(), headers["size"].tolist())
+        return dict(sorted(zip(buffers, indices.tolist(), strict=True)))
+
+    def allocations(self) -> Sequence[Buffer] | Unknown:
+        skipped = (self._sections.table(Kind.METADATA)["flags"] & SKIPPED_GLOBAL_MEMORY).any()
+        banks = set(self._sections.table(Kind.CONSTANT_BANK)["address"].tolist())  # these are kept either way
+        if skipped or all(buffer.start in banks for buffer in self._global_sections):
+            return _NOT_CAPTURED
+        return list(self._global_sections)
+
+    def _global_span(self, address: int, size: int) -> Span | None:
+        for buffer, index in self._global_sections.items():
+            if buffer.start <= address < buffer.end:
+                return self._sections.elf.span(index, address - buffer.start, size)
+        return None
+
+    def _shared_section(self, seat: WarpSeat) -> int | None:
+        block = int(self.dump.block_of_warp[self.dump.seats[seat]])
+        return self._sections.children(Kind.SHARED, self.dump.blocks, [block])[0]
+
+    def _span(self, read: Read) -> Span | None:
+        if read.space == "global":
+            return self._global_span(read.address, read.size)
+        section = self._shared_section(read.lane.warp_seat) if read.space == "shared" and read.address >= 0 else None
+        return self._sections.elf.span(section, read.address, read.size) if section else None
+
+    def _bytes(self, span: Span | None, size: int) -> bytes | Unknown:
+        return bytes(self._sections.elf.source.read(*span)) if span and span.size == size else _NOT_CAPTURED
+
+    def memory(self, reads: Sequence[Read]) -> list[bytes | Unknown]:
+        spans = [self._span(read) for read in reads]
+        self._sections.elf.source.prefetch(filter(None, spans))
+        return [self._bytes(span, read.size) for span, read in zip(spans, reads, strict=True)]
+
+    def global_memory(self, address: int, size: int) -> bytes | Unknown:
+        return self._bytes(self._global_span(address, size), size)
+
+    def arguments(self, kernel: int) -> Sequence[Argument] | Unknown:
+        known = kernel in self.dump.kernels
+        parameters = self.dump.code.parameters(int(self.dump.grids["entry"][kernel])) if known else None
+        if parameters is None:
+            return Unknown(Lack.NO_CODE)
+        data = self._parameter_bytes(kernel, parameters.size) if parameters.each else b""
+        return data if isinstance(data, Unknown) else parameters.arguments(data)
+
+    def _parameter_bytes(self, kernel: int, size: int) -> bytes | Unknown:
+        """They have a section of their own, or lie in constant bank 0."""
+        sections, grids = self._sections, self.dump.grids
+        if section := sections.children(Kind.PARAMETERS, grids, [kernel])[0]:
+            return self._bytes(sections.elf.span(section, 0, size), size)
+        banks = sections.table(Kind.CONSTANT_BANK)
+        rows = np.flatnonzero((banks.rows_in(grids) == kernel) & (banks["bank"] == 0))
+        if not len(rows):
+            return _NOT_CAPTURED
+        return self.global_memory(int(banks["address"][rows[0]]) + int(grids["parameters_at"][kernel]), size)
+
+    def windows(self, seat: WarpSeat) -> Windows:
+        dump, contexts = self.dump, self._sections.table(Kind.CONTEXT)
+        row, shared = dump.seats[seat], self._shared_section(seat)
+        shared_size = max(int(dump.warp_table["shared_size"][row]), int(self._sections.sizes[shared]) if shared else 0)
+        kernel = dump.homes[dump.block_of_warp[row]].kernel
+        ours = np.flatnonzero(contexts["id"] == dump.grids["context"][kernel]).tolist() if kernel >= 0 else []
+        starts = [int(contexts[name][ours[0]]) for name in ("shared_window", "local_window") if ours]
+        return Windows(shared_size or None, *starts)

@@ -1,0 +1,152 @@
+"""A stopped cuda-gdb's answers to the questions of a diagnosis."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Coroutine, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from cudaview.live.code import LiveCode, listing_from_debugger
+from cudaview.live.survey import Overview, Surveyor, spread
+from cudaview.model.exceptions import canonical
+from cudaview.model.faults import Trap
+from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
+from cudaview.model.program import Chain, Instruction
+from cudaview.model.state import Argument, Buffer, Lack, Read, Threads, Unknown, Windows
+from cudaview.model.stops import Fault
+
+T = TypeVar("T")
+
+MOST_LANES = 256  # whose registers are read for one question. Of more, an even sample is taken.
+
+
+class LiveState:
+    """A GpuState for one stop. It is made in the session's event loop, and asked from another thread."""
+
+    def __init__(self, surveyor: Surveyor, code: LiveCode, fault: Fault | None) -> None:
+        self._surveyor, self._code, self._fault = surveyor, code, fault
+        self._loop, self.process = asyncio.get_running_loop(), surveyor.mi.process
+        self._warps: dict[WarpSeat, Warp] = {}
+        self._debuggers_listings: list[Sequence[Instruction]] = []
+
+    def _ask(self, question: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(question, self._loop).result()
+
+    @cached_property
+    def _overview(self) -> Overview:
+        return self._ask(self._surveyor.overview(any_faulted=bool(self._fault)))
+
+    def devices(self) -> Sequence[Device]:
+        return self._overview.devices
+
+    @cached_property
+    def _first_warps(self) -> dict[int, Warp]:
+        """One warp of each kernel."""
+        return {warp.kernel: warp for warp in reversed(self._overview.warps)}
+
+    @cached_property
+    def _kernel_pcs(self) -> dict[int, int]:
+        """For each kernel that has a thread, a PC in its own function."""
+        warps, pcs = self._first_warps, {}
+        stacks = self.returns([warp.seat.lane(warp.first_lane) for warp in warps.values()])
+        for (kernel, warp), returns in zip(warps.items(), stacks, strict=True):
+            if not isinstance(returns, Unknown):
+                pcs[kernel] = returns[-1] if returns else warp.pc
+        return pcs
+
+    def kernels(self) -> Mapping[int, Kernel]:
+        return self._kernels
+
+    @cached_property
+    def _kernels(self) -> dict[int, Kernel]:
+        """cuda-gdb's table leaves the parameters out of a name, and a dump does not."""
+        kernels, chains = (
+            {kernel.id: kernel for kernel in self._overview.kernels},
+            self.chains(self._kernel_pcs.values()),
+        )
+        for number, pc in self._kernel_pcs.items():
+            signature = chains[pc][-1].function
+            if number in kernels and kernels[number].name.partition("<")[0] in signature:
+                kernels[number] = replace(kernels[number], name=signature)
+        return kernels
+
+    def traps(self) -> Sequence[Trap]:
+        return self._traps
+
+    @cached_property
+    def _traps(self) -> list[Trap]:
+        if not (fault := self._fault):
+            return []
+        traps = self._ask(self._surveyor.traps(self._overview))
+        if not traps:  # the warp has exited. 12.9 then puts the focus on an innocent one.
+            return [Trap(canonical(fault.name), fault.place.pc, self.process, message=fault.message)]
+        stopped = fault.focus and fault.focus.warp_seat
+        return [
+            trap._replace(pc=trap.pc or fault.place.pc, message=fault.message) if trap.seat == stopped else trap
+            for trap in traps
+        ]
+
+    def threads(self) -> Threads:
+        return self._ask(self._surveyor.threads(self._overview))
+
+    def warps(self, seats: Sequence[WarpSeat]) -> list[Warp]:
+        self._warps |= self._ask(self._surveyor.warps([seat for seat in seats if seat not in self._warps]))
+        return [self._warps[seat] for seat in seats]
+
+    def returns(self, lanes: Sequence[LaneSeat]) -> list[tuple[int, ...] | Unknown]:
+        stacks = self._ask(self._surveyor.returns(lanes))
+        return [Unknown(Lack.UNREADABLE) if stack is None else stack for stack in stacks]
+
+    def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
+        values = self._ask(self._surveyor.registers(spread(lanes, MOST_LANES), sorted(names))) if names else {}
+        return {lane: values.get(lane, {}) for lane in lanes}
+
+    def memory(self, reads: Sequence[Read]) -> list[bytes | Unknown]:
+        return [self._ask(self._surveyor.memory(read)) for read in reads]
+
+    def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
+        async def in_turn() -> dict[int, Chain]:
+            async with self._surveyor.turn():
+                return await self._code.chains(self._surveyor.mi, pcs)
+
+        return self._ask(in_turn())
+
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+        self.chains(pcs)  # which finds their modules
+        listings = self._code.listings(pcs)
+        for pc, ours in listings.items():
+            if isinstance(ours, Unknown):
+                theirs = self._listing_from_debugger(pc)
+                listings[pc] = ours if isinstance(theirs, Unknown) else theirs
+        return listings
+
+    def _listing_from_debugger(self, pc: int) -> Sequence[Instruction] | Unknown:
+        for listing in self._debuggers_listings:
+            if (listing[0].place.pc or 0) <= pc <= (listing[-1].place.pc or 0):
+                return listing
+        if not self._overview.warps:
+            return Unknown(Lack.NO_CODE)
+        warp, surveyor = self._overview.warps[0], self._surveyor
+        found = self._ask(
+            surveyor.in_lane(warp.seat.lane(warp.first_lane), lambda: listing_from_debugger(surveyor.mi, pc))
+        )
+        if found and not isinstance(found, Unknown):
+            self._debuggers_listings.append(found)
+        return found
+
+    def arguments(self, kernel: int) -> Sequence[Argument] | Unknown:
+        self.kernels()  # which finds its module
+        parameters = self._code.parameters(self._kernel_pcs[kernel]) if kernel in self._kernel_pcs else None
+        if parameters is None:
+            return Unknown(Lack.NO_CODE)
+        warp = self._first_warps[kernel]
+        (data,) = self.memory([Read(warp.seat.lane(warp.first_lane), "parameter", parameters.start, parameters.size)])
+        return data if isinstance(data, Unknown) else parameters.arguments(data)
+
+    def allocations(self) -> Sequence[Buffer] | Unknown:
+        return Unknown(Lack.NOT_OFFERED)
+
+    def windows(self, seat: WarpSeat) -> Windows:
+        return Windows()

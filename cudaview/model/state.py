@@ -1,0 +1,116 @@
+"""One moment of a process's GPUs. A dump and a live cuda-gdb both answer these questions, and conclude nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from cudaview.model.census import Cohort
+from cudaview.model.faults import Trap
+from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
+from cudaview.model.program import Chain, Instruction
+
+
+class Lack(Enum):
+    NOT_CAPTURED = auto()  # the dump was written without it
+    NOT_OFFERED = auto()  # cuda-gdb has no way to tell
+    UNREADABLE = auto()  # cuda-gdb tried, and failed
+    NO_CODE = auto()  # no module holds that PC
+    NOT_DISASSEMBLED = auto()  # nvdisasm is missing, or refused
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands in place of an answer, and says why there is none."""
+
+    lack: Lack
+    detail: str = ""  # a tool's own message
+
+
+class Threads(NamedTuple):
+    """Every resident thread."""
+
+    cohorts: Sequence[Cohort]
+    sampled: Collection[int] = ()  # PCs whose callers were read in some warps, agreed, and were taken for the rest
+
+
+class Argument(NamedTuple):
+    """What a kernel was given for one parameter."""
+
+    type: str  # empty for an extern "C" kernel, whose name has no types
+    data: bytes
+    offset: int = 0  # in constant bank 0
+    name: str = ""
+
+
+class Buffer(NamedTuple):
+    """An allocation of global memory."""
+
+    start: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+
+class Windows(NamedTuple):
+    """How much shared memory a block has, and where shared and local memory lie among generic addresses."""
+
+    shared_size: int | None = None
+    shared_start: int | None = None
+    local_start: int | None = None
+
+
+class Read(NamedTuple):
+    """Some bytes, as one lane would see them."""
+
+    lane: LaneSeat
+    space: str  # global or shared
+    address: int
+    size: int
+
+
+class GpuState(Protocol):
+    """Calls take batches, so that MI is pipelined and a dump stays in NumPy.
+
+    Any call may block, and raises CommandError if the program moves on or the link to it is lost.
+    """
+
+    process: int
+
+    def devices(self) -> Sequence[Device]: ...
+
+    def kernels(self) -> Mapping[int, Kernel]:
+        """The kernels on any device, by their ids."""
+
+    def traps(self) -> Sequence[Trap]:
+        """The exceptions, in the order of their warps. Those whose warp has exited come last."""
+
+    def threads(self) -> Threads: ...
+
+    def warps(self, seats: Sequence[WarpSeat]) -> Sequence[Warp]:
+        """These warps, each with all of its lanes."""
+
+    def returns(self, lanes: Sequence[LaneSeat]) -> Sequence[tuple[int, ...] | Unknown]:
+        """The return addresses of each lane, innermost first."""
+
+    def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
+        """Registers by their names in SASS: R4, UR8, P0, UP1. One that is not known is left out."""
+
+    def memory(self, reads: Sequence[Read]) -> Sequence[bytes | Unknown]: ...
+
+    def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
+        """The function and the lines of each PC."""
+
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+        """The whole function that holds each PC. The PCs of one function get the very same object."""
+
+    def arguments(self, kernel: int) -> Sequence[Argument] | Unknown: ...
+
+    def allocations(self) -> Sequence[Buffer] | Unknown:
+        """The allocations of global memory, in order of address."""
+
+    def windows(self, seat: WarpSeat) -> Windows: ...

@@ -1,0 +1,154 @@
+"""Words for an exception on the GPU."""
+
+from __future__ import annotations
+
+import re
+import struct
+
+from cudaview.model.exceptions import Cause, kind_named
+from cudaview.model.facts import faults as facts
+from cudaview.model.state import Argument, Buffer, Lack
+from cudaview.report.wording import Block, advises, always, by_face, says, shows
+from cudaview.text import counted, short_name, size_in_words
+
+_MOST_ROWS, _MOST_BYTES = 64, 32
+_INTEGER = re.compile(r"(unsigned |signed )?(char|short|int|long|long long|bool)")
+_FLOATS = {("float", 4): "<f", ("double", 8): "<d"}
+
+_CAUSES = {
+    Cause.BAD_ADDRESS: "an index out of bounds, a freed or host pointer, or an index that overflowed 32 bits",
+    Cause.DEEP_STACK: "recursion or large local arrays; cudaLimitStackSize raises the limit",
+    Cause.DEEP_DIVERGENCE: "deep divergence combined with calls",
+    Cause.BAD_INSTRUCTION: "a bad branch target, or a misused TMA or MMA instruction",
+    Cause.SHARED_INDEX: "a shared or local index that is too large, or too little dynamic shared memory",
+    Cause.MISALIGNED: "a vector or 64-bit access through a pointer that is not a multiple of its size",
+    Cause.WRONG_SPACE: "an atomic or a copy on the wrong kind of memory",
+    Cause.BAD_CALL: "a corrupt function pointer or return address, or a host vtable used on the device",
+    Cause.DEEP_CALLS: "very deep calls",
+    Cause.ASSERT: "an assert in device code, such as an index check; the program prints its text",
+    Cause.BAD_FREE: "a bad free() in device code",
+    Cause.SYSTEM_ATOMIC: "a system-scope atomic on memory that does not support one",
+    Cause.CLUSTER_OFFSET: "a bad offset into another block's shared memory",
+    Cause.EARLY_BLOCK_EXIT: "a block that exited early, for want of a cluster sync",
+    Cause.LOCAL_OVERRUN: "a local array that was overrun before this check",
+    Cause.TENSOR_MEMORY_ACCESS: "a bad tcgen05 access",
+    Cause.TENSOR_MEMORY_LEAK: "tensor memory that was not freed before the exit",
+    Cause.OLD_DRIVER: "a device feature that this driver lacks",
+    Cause.FAR_JUMP: "a jump beyond the address space",
+    Cause.BAD_CODE: "bad generated code",
+    Cause.CORRUPT_CODE: "corrupt code, or a jump into data",
+    Cause.BAD_PARAMETER: "a bad descriptor, barrier number or mask",
+    Cause.REGISTER_BUDGET: "a register budget that does not match the code, as with setmaxnreg",
+    Cause.CONSTANT_INDEX: "a bad index into constant memory or a parameter array",
+    Cause.EXTRA_ARRIVALS: "more mbarrier arrivals than were expected",
+    Cause.HARDWARE: "an uncorrectable memory error: suspect the hardware",
+    Cause.API_STACK: "the API's stack limit was exceeded",
+    Cause.BLOCK_GONE: "a cluster operation on a block that has gone",
+    Cause.TMA_CALL: "an error in a TMA system call",
+    Cause.OLD_DEBUGGER: "a cuda-gdb that is older than the driver",
+}
+
+
+def _usual_causes(usual: facts.UsualCauses) -> str:
+    kind = kind_named(usual.exception)
+    return f"Usual causes: {_CAUSES[kind.cause]}." if kind else "This exception is newer than cudaview."
+
+
+def _seated(seat: facts.Seated) -> str:
+    named = {"device": seat.device, "SM": seat.sm, "warp": seat.warp, "block": seat.block}
+    listed = ", ".join(f"{name} {value}" for name, value in named.items() if value is not None)
+    return f"{listed[:1].upper()}{listed[1:]}."
+
+
+def _precision(precision: facts.Precision) -> str:
+    if precision.exact:
+        return "The PC is exact."
+    return "This exception is not precise: the instruction may only be near the one that faulted."
+
+
+def _arguments_unknown(unknown: facts.ArgumentsUnknown) -> str:
+    if unknown.why.lack is Lack.NOT_CAPTURED:
+        return "The kernel's arguments were not captured."
+    return "The kernel's arguments could not be read."
+
+
+def _call_chain(chain: facts.CallChain) -> Block:
+    lines: list[str] = []
+    for frame in chain.stack:
+        for depth, place in enumerate(frame):
+            if not lines:
+                relation = "in"
+            else:
+                relation = "inlined at" if depth else "called from"
+            where = f"{place.file}:{place.line}" if place.line else ""
+            mark = "  < your code" if lines and place == chain.own else ""
+            lines.append(f"{relation:<11} {where}  {short_name(place.function)}{mark}")
+    return Block("Call chain", tuple(lines[:_MOST_ROWS]))
+
+
+def _instructions(listing: facts.Instructions) -> Block:
+    lines = []
+    for instruction in listing.shown:
+        pc = instruction.place.pc
+        line = f"{'>' if pc == listing.pc else ' '} {pc:#x}  {instruction.text}"
+        lines.append(f"{line}  < halted" if pc == listing.halt_pc != listing.pc else line)
+    return Block("Instruction", tuple(lines))
+
+
+def _value(argument: Argument) -> str:
+    data = argument.data
+    if layout := _FLOATS.get((argument.type, len(data))):
+        return f"{struct.unpack(layout, data)[0]:.9g}"
+    if _INTEGER.fullmatch(argument.type):
+        return str(int.from_bytes(data, "little", signed=not argument.type.startswith("unsigned")))
+    if len(data) > _MOST_BYTES:
+        return f"{data[:_MOST_BYTES].hex(' ', -4)} … ({len(data)} bytes)"
+    if len(data) > 8:
+        return data.hex(" ", -4)
+    return hex(int.from_bytes(data, "little"))
+
+
+def _pointee(argument: Argument, buffer: Buffer | None) -> str:
+    address = int.from_bytes(argument.data, "little")
+    if buffer and address > buffer.start:
+        return f"  ({size_in_words(address - buffer.start)} into a buffer of {size_in_words(buffer.size)})"
+    if buffer:
+        return f"  (a buffer of {size_in_words(buffer.size)})"
+    return "  (in no buffer of the dump)" if address and argument.type.endswith("*") else ""
+
+
+def _arguments(passed: facts.Arguments) -> Block:
+    lines = []
+    for position, argument in enumerate(passed.arguments[:_MOST_ROWS]):
+        pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers[position])
+        lines.append(f"{position}  {short_name(argument.type)}  {_value(argument)}{pointee}")
+    return Block("Arguments", tuple(lines))
+
+
+says(facts.Raised, lambda raised: raised.exception + raised.place.phrase)
+says(facts.Launched, lambda launched: f"Kernel {short_name(launched.kernel.name)}{launched.kernel.launch}.")
+says(facts.Seated, _seated)
+says(facts.WarpExited, lambda _: "The warp had exited, so its block and threads are not known.")
+says(facts.NoInstruction, lambda _: "No faulting instruction was recorded. What is shown is where the warp halted.")
+says(facts.Precision, _precision)
+says(
+    facts.RanOn,
+    lambda ran: f"The warp ran on and halted at {ran.halted_at}. cuda-gdb's backtrace and variables are from there.",
+)
+says(facts.ManyWarps, lambda many: f"{counted(many.warps, 'warp')} faulted here. This is the first.")
+says(facts.UsualCauses, _usual_causes)
+says(facts.ArgumentsUnknown, _arguments_unknown)
+
+shows(facts.CallChain, _call_chain)
+shows(facts.Instructions, _instructions)
+shows(facts.Arguments, _arguments)
+
+advises(facts.KeepWarpsAlive, always("To catch the thread, rebuild with: nvcc -Xptxas --make-errors-visible-at-exit"))
+advises(
+    facts.CompareLanes,
+    by_face(
+        screen="Watch the index or pointer (w) to compare it across the lanes.",
+        recipe="Compare the index or pointer across the lanes, with `lanes: EXPRESSION`.",
+        report="To find the lane: cudaview catch --sanitizer memcheck COMMAND",
+    ),
+)

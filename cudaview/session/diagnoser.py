@@ -1,0 +1,83 @@
+"""Diagnoses each stop of a session once, beside the event loop, and compares one interrupt with the last."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudaview.analysis.diagnosis import stages
+from cudaview.analysis.spin import spins
+from cudaview.errors import CommandError
+from cudaview.machine.base import Machine
+from cudaview.model.census import Census
+from cudaview.model.findings import Diagnosis
+from cudaview.model.snapshot import Snapshot
+from cudaview.model.state import GpuState
+from cudaview.model.stops import Reason
+from cudaview.report.excerpts import Excerpts
+from cudaview.session.gpu_source import GpuSource
+from cudaview.session.refusals import require
+from cudaview.session.tracker import Tracker
+
+_LEAST_SAMPLE = 0.2  # seconds of running, below which a wait is no spin
+
+
+class _Sample(NamedTuple):
+    census: Census
+    running_time: float
+
+
+class Diagnoser:
+    def __init__(self, tracker: Tracker, gpu: GpuSource, machine: Machine, dump_path: str) -> None:
+        self._tracker, self._gpu, self._machine, self._dump_path = tracker, gpu, machine, dump_path
+        self._task: asyncio.Task[Diagnosis] | None = None
+        self._moves = -1  # the stop that the task is for
+        self._sample: _Sample | None = None  # from the last interrupt
+
+    async def diagnose(self) -> Diagnosis:
+        require(self._tracker.state, stopped=True)
+        if not self._task or self._moves != self._tracker.moves:
+            self._moves, self._task = self._tracker.moves, asyncio.create_task(self._diagnose(self._tracker.moves))
+            self._task.add_done_callback(lambda done: done.cancelled() or done.exception())  # those who wait hear of it
+        return await asyncio.shield(self._task)
+
+    def cancel(self) -> None:
+        """Its thread ends at its next question."""
+        self._moves = -1
+        if self._task:
+            self._task.cancel()
+
+    async def _diagnose(self, moves: int) -> Diagnosis:
+        def check() -> None:
+            if not moves == self._moves == self._tracker.moves:
+                raise CommandError("The program has moved.")
+
+        @contextlib.asynccontextmanager
+        async def turn() -> AsyncIterator[Snapshot]:
+            check()
+            async with self._tracker.in_turn(stopped=True) as state:
+                check()
+                yield state
+
+        latest, running_time = self._tracker.state, self._tracker.running_time
+        work = self._stages(self._gpu.state(latest, turn), latest, running_time)
+        diagnosis = Diagnosis()
+        while fuller := await asyncio.to_thread(next, work, None):
+            check()
+            diagnosis = fuller
+            self._tracker.diagnosed(diagnosis)
+        return diagnosis
+
+    def _stages(self, state: GpuState, latest: Snapshot, running_time: float) -> Iterator[Diagnosis]:
+        excerpts = Excerpts(self._machine)
+        dump = self._machine.stat(self._dump_path) if self._dump_path else None
+        for diagnosis in stages(state):
+            hangs = diagnosis.hangs
+            if diagnosis.census and latest.stop and latest.stop.reason in (Reason.INTERRUPT, Reason.OTHER):
+                before, self._sample = self._sample, _Sample(diagnosis.census, running_time)
+                if before and running_time - before.running_time >= _LEAST_SAMPLE:
+                    hangs += spins(before.census, diagnosis.census, running_time - before.running_time)
+            yield excerpts.added(replace(diagnosis, hangs=hangs), dump.modified if dump else None)

@@ -1,0 +1,63 @@
+"""Where a session gets its GPU from: cuda-gdb's tables (live_gpu.py), or a dump's own (dump_gpu.py)."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from cudaview.live.survey import Turn
+from cudaview.model.gpu import Device, Dim3, Focus, Kernel, LaneSeat, Sm, Warp
+from cudaview.model.program import Chain, Instruction
+from cudaview.model.snapshot import Snapshot
+from cudaview.model.state import GpuState
+
+
+class Hardware(NamedTuple):
+    devices: tuple[Device, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    sms: tuple[Sm, ...] = ()
+
+
+class GpuSource(Protocol):
+    """The panes need a little of the GPU at each keystroke, so these calls are narrower than a GpuState's."""
+
+    def state(self, latest: Snapshot, turn: Turn) -> GpuState:
+        """The state for a diagnosis of this stop."""
+
+    async def hardware(self) -> Hardware: ...
+
+    async def marked_sms(self, now: Snapshot) -> tuple[Sm, ...]:
+        """The snapshot's SMs, with the warps that have faulted or that stand at a breakpoint."""
+
+    async def warps_on(self, device: int, sm: int, with_lanes: bool = True) -> Sequence[Warp]: ...
+
+    async def all_warps(self) -> Sequence[Warp]: ...
+
+    async def error_pc(self, now: Snapshot) -> int | None:
+        """The faulting instruction of the warp in focus."""
+
+    async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]: ...
+
+    async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]: ...
+
+    async def listing(self, pc: int) -> tuple[Instruction, ...]:
+        """The function that holds a PC, with a line for each instruction."""
+
+    async def go_to_lane(self, seat: LaneSeat) -> Focus | None: ...
+
+    async def go_to_thread(self, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
+        """A coordinate that is left out is chosen freely."""
+
+    async def lead_debugger(self, now: Snapshot) -> None:
+        """Brings cuda-gdb to the session's focus and frame, before it is asked something."""
+
+    async def follow_debugger(self, focus: Focus | None) -> Focus | None:
+        """Takes note that cuda-gdb has moved its focus, and gives that in the session's terms."""
+
+    def forget_threads(self) -> None:
+        """Any warp may have moved, even after a step."""
+
+    def forget_code(self) -> None:
+        """A module may have been unloaded, and another put at its addresses."""
+
+    def close(self) -> None: ...
