@@ -42,10 +42,9 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
     with bare_gdb() as ask:
         ask(f"-target-select cudacore {path}")
         async with session_on(Dump(path), views=()) as session:
-            send = session._connection.mi.send
-            session._connection.mi.send = lambda command, *more, **options: (
-                sent.append(command) or send(command, *more, **options)
-            )
+            mi = session._connection.mi
+            send = mi.send
+            mi.send = lambda command, *more, **options: sent.append(command) or send(command, *more, **options)
             first = await both(session.diagnose())
             session._tracker.moves += 1  # as after a step
             again = await both(session.diagnose())
