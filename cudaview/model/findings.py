@@ -11,6 +11,7 @@ from cudaview.model.census import Census, Group
 from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
 from cudaview.model.gpu import Dim3, WarpSeat
 from cudaview.model.program import Place
+from cudaview.model.waits import Role
 from cudaview.text import short_name
 
 F = TypeVar("F", bound=Fact)
@@ -90,6 +91,7 @@ class Diagnosis:
     gaps: tuple[Finding, ...] = ()  # what kept the diagnosis from being whole
     census: Census | None = None  # None until the threads have been counted
     groups: tuple[Group, ...] | None = None
+    waits: tuple[Role, ...] | None = None  # of the blocks in which a thread waits
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -11,6 +11,7 @@ from cudaview.model.findings import Finding
 from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
 from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
 from cudaview.model.stops import Fault, Stop
+from cudaview.model.waits import Role
 
 
 class Phase(Enum):
@@ -60,6 +61,7 @@ class Snapshot:
     lane_watches: Mapping[str, Mapping[int, Variable]] = field(default_factory=dict)  # each watch, by lane
     named_lanes: int | None = None  # the mask of the collective that the lane in focus stands at
     groups: tuple[Group, ...] | None = None  # None until the threads of this stop have been counted
+    waits: tuple[Role, ...] | None = None  # None until then too; empty if no thread waits
 
     frames: tuple[Place, ...] = ()
     variables: tuple[Variable, ...] = ()

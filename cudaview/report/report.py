@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cudaview.errors import BAD_INPUT
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding, errors
+from cudaview.model.waits import Role
 from cudaview.report.words import Face
 
 
@@ -17,6 +18,7 @@ class Report:
     groups: Sequence[Group] = ()
     all_clear: str = ""  # said when there is no finding
     face: Face = Face.REPORT
+    waits: Sequence[Role] = ()
 
     @property
     def status(self) -> int:

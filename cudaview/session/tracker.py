@@ -74,7 +74,7 @@ class Tracker:
         if self.state.phase is Phase.RUNNING:
             self.running_time += time.monotonic() - self._moved_at
         self.moves, self._moved_at, self.conclusions = self.moves + 1, time.monotonic(), ()
-        self.state = replace(self.state, groups=None)
+        self.state = replace(self.state, groups=None, waits=None)
         self._reader.gpu.forget_threads()
 
     def stopped(self, stop: Stop) -> None:
@@ -85,7 +85,8 @@ class Tracker:
         self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
 
     def diagnosed(self, diagnosis: Diagnosis) -> None:
-        self.state, self.conclusions = replace(self.state, groups=diagnosis.groups), diagnosis.findings
+        self.state = replace(self.state, groups=diagnosis.groups, waits=diagnosis.waits)
+        self.conclusions = diagnosis.findings
         self._announce(self.snapshot)
 
     def set_breakpoint(self, number: int, changed: Breakpoint | None) -> None:
@@ -249,7 +250,8 @@ class Tracker:
         state = self.state
         failure = (state.failure,) if state.failure else ()
         first = failure + self.conclusions if state.phase is Phase.FAILED else self.conclusions + failure
-        self.snapshot = replace(snapshot, findings=worst_first([*first, *state.findings]), groups=state.groups)
+        findings = worst_first([*first, *state.findings])
+        self.snapshot = replace(snapshot, findings=findings, groups=state.groups, waits=state.waits)
         self._changed.set()
         for listener in list(self.listeners):
             listener(self.snapshot)

@@ -1,0 +1,80 @@
+"""What a thread waits for, and the roles of a block: who waits on what, and who could release it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from cudaview.model.gpu import Dim3, Kernel, LaneSeat
+from cudaview.model.program import Place
+
+
+class WaitKind(Enum):
+    """Each value is a `waits_on` of the JSON report."""
+
+    __hash__ = object.__hash__  # Enum's own is slow, and there is a wait for every warp of a GPU
+
+    BARRIER = "barrier"  # for every thread of the block
+    NAMED_BARRIER = "named-barrier"  # for a count of threads
+    CLUSTER_BARRIER = "cluster-barrier"
+    WARP_COLLECTIVE = "warp-collective"
+    MBARRIER = "mbarrier"
+    POLL = "poll"  # a loop that reads a flag until it changes
+    LOCK = "lock"  # a loop that tries an atomic until it succeeds
+    SLEEP = "sleep"
+    ASYNC_COPY = "async-copy"
+    TENSOR_CORE = "tensor-core"  # for a warpgroup's matrix multiplication
+    REGISTERS = "registers"  # setmaxnreg waits for other warps to give theirs up
+    EARLIER_KERNEL = "earlier-kernel"  # a programmatic dependent launch
+
+
+class Wait(NamedTuple):
+    """One wait, with its object. What is not known, or does not apply to its kind, is left empty."""
+
+    kind: WaitKind
+    pc: int  # of the wait itself. A thread's own PC may be past it, or in its retry loop.
+    barrier: int | None = None  # the id of a block's barrier
+    count: int | None = None  # of the threads that a named barrier waits for
+    mask: int | None = None  # of the lanes that a warp collective names
+    space: str = ""  # of the address: shared or global
+    address: int | None = None  # of an mbarrier, a flag or a lock
+    parity: int | None = None  # of the phase whose end an mbarrier's waiter needs
+    symbol: str = ""  # the variable that holds the address
+    argument: int | None = None  # or else the position of the kernel's argument that points there
+    offset: int = 0  # in bytes, from the symbol or the argument
+
+
+class Outsider(Enum):
+    """What may release a wait, other than the warps of its own block."""
+
+    ITSELF = "itself"  # a sleep or a copy ends with no one's help
+    COPY = "copy"  # an asynchronous copy or multiplication that may be in flight
+    CLUSTER = "cluster"  # another block of the cluster
+    ELSEWHERE = "elsewhere"  # another block, another kernel, the host or another GPU
+    UNREAD_CODE = "unread-code"  # some warp can go where the code could not be followed
+
+
+class Releaser(NamedTuple):
+    """Warps of the same block that can still reach an instruction that would release a wait."""
+
+    warps: tuple[int, ...]  # by their position in the block
+    place: Place  # of that instruction
+
+
+@dataclass(frozen=True)
+class Role:
+    """A row of the Waits table: the warps of a block that do the same thing, and the blocks that are alike."""
+
+    kernel: Kernel
+    blocks: tuple[Dim3, ...]
+    warps: tuple[int, ...]  # by their position in the block
+    threads: int  # in each block
+    wait: Wait | None  # None if they are at work
+    place: Place  # the line of the wait, or of the work
+    first_lane: LaneSeat  # in the first block: where to go to look at it
+    callers: tuple[Place, ...] = ()  # the outer frames, innermost first, with those that are inlined
+    releasers: tuple[Releaser, ...] = ()
+    outsiders: tuple[Outsider, ...] = ()
+    stuck: bool = False  # whoever could release it is stuck too, or there is no one
+    ranks: tuple[int, ...] = ()
