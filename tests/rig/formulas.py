@@ -101,7 +101,5 @@ class Formulas:
         chosen = [self.formula(self.chance.choice(list(WIDE_TYPES)), 3).cast("u8") for _ in range(count)]
         parameters = "const unsigned long *in, unsigned long *out, unsigned long p0, unsigned long p1, unsigned long p2"
         stores = [f"    out[{n * THREADS} + threadIdx.x] = {formula.text};\n" for n, formula in enumerate(chosen)]
-        return (
-            f'#pragma nv_diag_suppress 186\nextern "C" __global__ void formulas({parameters})\n{{\n{"".join(stores)}}}\n',
-            chosen,
-        )
+        quiet = "#pragma nv_diag_suppress 186"  # some comparisons are always true
+        return f'{quiet}\nextern "C" __global__ void formulas({parameters})\n{{\n{"".join(stores)}}}\n', chosen
