@@ -5,45 +5,61 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview import catalogue
+from cudaview.analysis.logs.events import LAUNCH_FAILURE, error_after
+from cudaview.model.claims import seen
+from cudaview.model.facts.faults import Raised
+from cudaview.model.facts.logs import LogAgrees
 from cudaview.model.findings import Finding, worst_first
 
 _ACCESSES = ("invalid-read", "invalid-write", "invalid-atomic")
 
 
-def _same_event(ours: Finding, theirs: Finding) -> bool:
-    same_line = bool(ours.place.line) and ours.place.file_line == theirs.place.file_line
+def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Finding, ...]:
+    """A dump knows more than a log of the same event, so the log only adds to it."""
+    found, others = list(of_dumps), dict[object, Finding]()
+    for theirs in of_logs:
+        same = next((at for at, ours in enumerate(found) if _is_same_event(ours, theirs)), None)
+        if same is not None:
+            found[same] = _with_log(found[same], theirs)
+        elif not (of_dumps and theirs.id == "dump-written"):
+            key = (theirs.key, theirs.what)
+            others[key] = _added(others[key], theirs) if key in others else theirs
+    return worst_first([*found, *others.values()])
+
+
+def _added(first: Finding, second: Finding) -> Finding:
+    ranks, inputs = sorted({*first.ranks, *second.ranks}), dict.fromkeys((*first.inputs, *second.inputs))
+    return replace(first, count=first.count + second.count, ranks=tuple(ranks), inputs=tuple(inputs))
+
+
+def _is_same_event(ours: Finding, theirs: Finding) -> bool:
+    if ours.ranks and theirs.ranks and not set(ours.ranks) & set(theirs.ranks):
+        return False
+    lines = {place.file_line for place in (ours.place, *ours.inlined_at)}
+    raised = ours.fact(Raised)
+    if raised:
+        lines.add(raised.place.file_line)
+    same_line = bool(theirs.place.line) and theirs.place.file_line in lines
     if ours.id == theirs.id:
         same_pc = ours.place.pc is not None and ours.place.pc == theirs.place.pc
-        return same_pc or same_line or ours.what == theirs.what or ours.id == "dump-truncated"
+        return same_pc or same_line or ours.key == theirs.key
     if (ours.id, theirs.id) == ("warp-assert", "device-assert"):
-        return theirs.place.file_line in ours.summary
+        return same_line
+    if theirs.id == "cuda-error":
+        return raised is not None and theirs.error in (error_after(raised.exception), LAUNCH_FAILURE)
     return same_line and ours.id.endswith("-address") and theirs.id in _ACCESSES
 
 
-def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Finding, ...]:
-    """A dump knows more than a log of the same event, so the log only adds to it."""
-    found = list(of_dumps)
-    for theirs in of_logs:
-        at = next(
-            (n for n, ours in enumerate(found) if _same_event(ours, theirs) and ours.inputs != theirs.inputs), None
-        )
-        if at is None:
-            found += [theirs] * (not of_dumps or theirs.id not in ("dump-written", "cuda-error"))
-            continue
-        ours = found[at]
-        ranks, inputs = (
-            tuple(sorted({*ours.ranks, *theirs.ranks})),
-            tuple(dict.fromkeys((*ours.inputs, *theirs.inputs))),
-        )
-        if at >= len(of_dumps):
-            found[at] = replace(ours, count=ours.count + theirs.count, ranks=ranks, inputs=inputs)
-            continue
-        agrees = f"The log agrees: {theirs.summary or catalogue.entries()[theirs.id].summary}."
-        evidence = (
-            *ours.evidence,
-            *[agrees] * (agrees not in ours.evidence),
-            *theirs.evidence[:2] * (ours.id != theirs.id),
-        )
-        found[at] = replace(ours, evidence=evidence, ranks=ranks, inputs=inputs if ours.inputs else ())
-    return worst_first(found)
+def _with_log(ours: Finding, theirs: Finding) -> Finding:
+    added = [seen(LogAgrees(theirs.what))]
+    if ours.id != theirs.id:
+        added += theirs.claims
+    return replace(
+        ours,
+        claims=(*ours.claims, *(claim for claim in added if claim not in ours.claims)),
+        ranks=ours.ranks or theirs.ranks,
+        inputs=tuple(dict.fromkeys((*ours.inputs, *theirs.inputs))) if ours.inputs else (),
+        error=ours.error or theirs.error,
+        message=ours.message or theirs.message,
+        surfaced_at=ours.surfaced_at or theirs.surfaced_at,
+    )

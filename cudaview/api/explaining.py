@@ -22,8 +22,8 @@ def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> R
         return report
 
     from cudaview.analysis.join import joined
+    from cudaview.analysis.logs import nothing_recognised
     from cudaview.api import texts as reader
-    from cudaview.logs.explain import nothing_recognised
 
     of_texts: list[Finding] = []
     silent = []

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
+from cudaview.analysis.logs import diagnose_log
 from cudaview.api.inputs import STANDARD_INPUT, Input, Kind, Options
 from cudaview.errors import CudaviewError, LinkLost
 from cudaview.logs import stream
-from cudaview.logs.explain import findings_in as of_blocks
+from cudaview.logs.reader import read
 from cudaview.machine.base import Machine
 from cudaview.model.facts.dumps import NoVerdictRecorded
 from cudaview.model.findings import Finding, Severity
@@ -37,7 +38,8 @@ def source_of(machine: Machine, place: Place, log: str, options: Options) -> Pla
 def _of_log(machine: Machine, file: Input, options: Options) -> list[Finding]:
     far = machine.stream(file.path) if machine.name and file.path != STANDARD_INPUT else None
     try:
-        findings = of_blocks(stream.blocks(far or file.path, lambda done: options.progress(done, file.size)))  # type: ignore
+        blocks = stream.blocks(far or file.path, lambda done: options.progress(done, file.size), not file.named)
+        findings = diagnose_log(read(blocks))
     finally:
         options.progress(file.size, file.size)
     excerpts = Excerpts(machine)

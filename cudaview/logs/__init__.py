@@ -1,1 +1,1 @@
-"""Explains the text that CUDA's tools print. `stream` undoes what pasting did to it, once for all families."""
+"""Reads the text that CUDA's tools and programs print, as typed records. analysis/logs/ draws the conclusions."""

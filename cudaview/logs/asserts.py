@@ -1,75 +1,57 @@
-"""Device asserts, and the errors that frameworks raise after a fault."""
+"""Device asserts. The driver prints a line for each thread."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
-from cudaview.logs.stream import Origin, Piece, origin_of, split_tail
-from cudaview.logs.tally import TRIPLE, Tallies, dim3
-from cudaview.model.findings import Finding, Severity
+from cudaview.logs.family import Family
+from cudaview.logs.lines import LONGEST_PIECE, TRIPLE, Piece, dim3, origin_of, split_tail
+from cudaview.model.logs import Origin, Unread
+from cudaview.model.logs.tools import DeviceAssert
 from cudaview.model.program import Place
-from cudaview.text import short_name
 
-CUES = ("block: [", "CUDA error: ", "[CUDA]: ")
 _ASSERT = re.compile(rf"block: \[({TRIPLE})\], thread: \[({TRIPLE})\] Assertion `")
-_ERROR = re.compile(
-    r"(?:CUDA error|\[CUDA\]): (an illegal (?:memory access|instruction) was encountered|device-side assert triggered"
-    r"|misaligned address|unspecified launch failure|[a-z][a-z -]{2,60})"
-)
-_LOOK_BACK = 1 << 14
+_CUT = re.compile(r"block: \[\d{1,10},\d{1,10},\d{1,10}\], t")
+_END = "` failed"
+_LONGEST_EXPRESSION = 2000
 
 
-class Asserts:
-    def __init__(self) -> None:
-        self._tallies = Tallies()
+class Asserts(Family):
+    CUES = ("block: [",)
 
     def take(self, piece: Piece) -> None:
         text, start = piece.text, 0
         for match in _ASSERT.finditer(text):
-            end = text.find("` failed", match.end(), match.end() + 2000)
+            end = text.find(_END, match.end(), match.end() + _LONGEST_EXPRESSION)
+            place, origin = _place(text[max(start, match.start() - LONGEST_PIECE) : match.start()], piece.origin)
             expression = text[match.end() : end] if end >= 0 else ""
-            self._assert(text[max(start, match.start() - _LOOK_BACK) : match.start()], match, expression, piece.origin)
-            start = end + len("` failed.") if end >= 0 else match.end()
-        if "block: [" in text and not start:
-            self._tallies.not_understood("a device assert", text.strip(), piece.origin, Severity.NOTE)
-        for match in _ERROR.finditer(text):
-            fix = "It surfaces at a later call than its cause. To find the kernel and line: cudaview catch COMMAND"
-            finding = Finding(
-                "cuda-error", Severity.ERROR, f"The program raised a CUDA error: {match[1].strip()}", fix=fix
-            )
-            self._tallies.of(("error", match[1]), finding).add(piece.origin)
+            failed = DeviceAssert(place, expression, dim3(match[1]), dim3(match[2]))
+            trail = self.log.add(failed, origin, piece.at + match.start(), self._key(failed))
+            trail.add_thread(failed.block, failed.thread)
+            start = end + len(f"{_END}.") if end >= 0 else match.end()
+        if not start and _CUT.search(text):
+            self.log.add(Unread("a device assert", text.strip()[:200], is_partial=True), piece.origin, piece.at)
 
-    def _assert(self, before: str, match: re.Match[str], expression: str, origin: Origin) -> None:
-        place = Place()
-        for line in list(re.finditer(r":(\d{1,9}): ", before))[-1:]:
-            # A path ends here, and starts after a space or a progress bar.
-            head = before[: line.start()][-500:]
-            file = head[head.rindex("<") :] if head.endswith(">") and "<" in head else re.split(r"[\s\]|]", head)[-1]
-            place = Place(None, before[line.end() :].removesuffix(": ").strip(), file, int(line[1]))
-            glued = origin_of(split_tail(head.removesuffix(file))[1])
-            origin = glued if glued.key else origin
-        key: object = (place.file, place.line, expression)
-        if not expression or not place.line:  # the paste starts or ends inside it
-            like = (
-                old
-                for old in self._tallies
-                if isinstance(old, tuple) and (old[:2] == (place.file, place.line) or old[2:] == (expression,))
-            )
-            key = next(like, key)
-        block, thread = dim3(match[1]), dim3(match[2])
-        finding = Finding(
-            "device-assert",
-            Severity.ERROR,
-            f"An assert failed on the GPU{f' at {place}' * bool(place.line)}: {expression or 'its text is cut off'}",
-            (f"In {short_name(place.function)}.",) * (place.function not in ("", "unknown")),
-            "Find the call whose input breaks it. To get its Python line, rerun with CUDA_LAUNCH_BLOCKING=1.",
-            kernel=place.function * (place.function != "unknown"),
-            place=place,
-            block=block,
-            thread=thread,
-        )
-        self._tallies.of(key, finding).add(origin, block, thread)
+    def _key(self, failed: DeviceAssert) -> object:
+        """An assert whose start or end is cut off counts as a whole one that it matches."""
+        if not (failed.expression and failed.place.line):
+            for entry in self.log.of(DeviceAssert):
+                if failed.place == entry.record.place or failed.expression == entry.record.expression:
+                    failed = entry.record
+                    break
+        return failed.place.file, failed.place.line, failed.expression
 
-    def findings(self) -> Iterator[Finding]:
-        return self._tallies.findings()
+
+def _place(before: str, origin: Origin) -> tuple[Place, Origin]:
+    """Reads `FILE:LINE: [FUNCTION: ]`. Where newlines were lost, the assert's own prefix stands in front of that."""
+    lines = list(re.finditer(r":(\d{1,9}): ", before))
+    if not lines:
+        return Place(), origin
+    line = lines[-1]
+    head = before[: line.start()][-500:]
+    # A path starts after a space or a progress bar, but Python also has names such as `<frozen runpy>`.
+    file = head[head.rindex("<") :] if head.endswith(">") and "<" in head else re.split(r"[\s\]|]", head)[-1]
+    function = before[line.end() :].removesuffix(": ").strip()
+    glued = origin_of(split_tail(head.removesuffix(file)).next_prefix)
+    place = Place(function="" if function == "unknown" else function, file=file, line=int(line[1]))
+    return place, glued if glued.process else origin

@@ -1,124 +1,100 @@
-"""Turns a log as people have it into pieces, each from one family and one process."""
+"""Reads a log in blocks of whole lines, in bounded memory. They stay bytes, since most are never looked at closely."""
 
 from __future__ import annotations
 
 import codecs
 import contextlib
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from typing import IO
 
 from cudaview.errors import CudaviewError
+from cudaview.logs.lines import ANCHOR, LONGEST_PIECE, split_tail
 
-BLOCK = 1 << 20  # characters at a time
-LONGEST_PIECE = 1 << 14
-_COLOR = re.compile(r"(?:\x1b|\ufffd|\\u001b|\\x1b|\\033|\^\[|#033)\[[0-9;?]{0,30}[A-Za-z]")
-# A record is found by its anchor anywhere in a line, so a progress bar glued to it or a lost newline does no harm.
-ANCHOR = re.compile(r"=========(?<!==========)(?= |$)|coredump: (?<!GPU coredump: )|NVRM: Xid ", re.MULTILINE)
-_FAMILIES = {"=": "sanitizer", "c": "coredump", "N": "xid"}
-_PROCESS = (
-    r"\[rank(?P<torch>\d+)\]:|\[\d+,(?P<mpi>\d+)\]<std\w{3}>:|(?P<slurm>\d{1,5}):(?= )|\[(?P<hydra>\d{1,5})\](?= )"
-    r"|\[default(?P<elastic>\d+)\]:|(?P<name>[\w.-]{1,60} {1,30}\|(?= )|\([\w .-]{0,60}pid=\d+[^()]{0,40}\))"
-)
-_NOISE = (
-    r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,10}(?:Z|[+-]\d\d:?\d\d)?\]?|\[\d\d:\d\d:\d\d(?:\.\d{1,9})?\]"
-    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]{8} \[[\w.]{1,60}:\d+\]|[>|│-](?= )|>"
-    r"|\[ {0,9}\d{1,9}\.\d{1,9}\]"
-)
-_PREFIX = re.compile(rf"(?:[ \t]{{0,40}}(?:{_PROCESS}|{_NOISE})){{0,8}}")
-_LINE_NUMBER = re.compile(r"(?m)^\d{1,9}[:-](?!\d\d[:-])")
-_TAIL = re.compile(rf"(?:[ \t]{{1,9}}(?:{_PROCESS}|{_NOISE})){{1,8}}[ \t]{{0,9}}$")
-_WHO = re.compile(rf"(?:^|(?<=[\s>:\]]))(?<![\d:]:)(?:{_PROCESS})")
+BLOCK = 1 << 20
+_HEAD = 4096
+_GZIP = b"\x1f\x8b"
+_COLOR = re.compile(rb"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+_LINE_NUMBER = re.compile(rb"(?m)^\d{1,9}[:-](?!\d\d[:-])")
+_RECORD_START = re.compile(rf"{ANCHOR.pattern}|\d\d:\d\d:\d\d[:.]\d{{3}}\||(?<=` failed\.)")
 
 
-class Origin(NamedTuple):
-    key: str = ""  # tells the processes of one log apart
-    rank: int | None = None
+def blocks(
+    source: str | IO[bytes], progress: Callable[[int], None] = lambda done: None, skip_binary: bool = False
+) -> Iterator[bytes]:
+    """Gives whole lines without colours, from a path, from `-`, or from an open file, which is left open.
 
-
-class Piece(NamedTuple):
-    family: str  # `text` if it has no anchor
-    text: str  # what follows the anchor
-    origin: Origin
-    before: str  # what stood in front of it
-
-
-@lru_cache(4096)
-def origin_of(prefix: str) -> Origin:
-    marks = list(_WHO.finditer(prefix + " "))
-    ranks = [mark[mark.lastgroup] for mark in marks if mark.lastgroup and mark.lastgroup != "name"]
-    ranks += re.findall(r"(?:_TP|rank)(\d{1,5})\b", prefix) * bool(marks and not ranks)
-    return Origin("".join(mark[0] for mark in marks), int(ranks[-1]) if ranks else None)
-
-
-def split_tail(text: str) -> tuple[str, str]:
-    """Where newlines were lost, some text ends with the prefix of the next line."""
-    start = max(0, len(text) - 160)
-    tail = _TAIL.search(text, start)
-    return (text[: tail.start()], tail[0]) if tail else (text, "")
-
-
-def _without_line_numbers(block: str) -> str:
-    """Those of `grep -n`. Slurm's ranks look the same, but a space always follows them."""
-    numbers = [_LINE_NUMBER.match(line) for line in block.split("\n", 50)[:50] if line.strip("-")]
-    unspaced = all(numbers) and any(found.string[found.end() :][:1].strip() for found in numbers if found)
-    return _LINE_NUMBER.sub("", block) if unspaced else block
-
-
-def pieces(block: str) -> Iterator[Piece]:
-    for line in _without_line_numbers(block).split("\n"):
-        anchor = ANCHOR.search(line)
-        lead = line[: anchor.start()] if anchor else line
-        prefix = lead and _PREFIX.match(lead)[0]  # type: ignore[index]
-        if lead[len(prefix) :].strip():
-            text, tail = split_tail(lead[len(prefix) :]) if anchor else (lead[len(prefix) :], "")
-            yield Piece("text", text, origin_of(prefix), prefix)
-            prefix = tail if origin_of(tail).key else prefix
-        while anchor:
-            following = ANCHOR.search(line, anchor.end())
-            text, tail = split_tail(line[anchor.end() : following.start()]) if following else (line[anchor.end() :], "")
-            yield Piece(_FAMILIES[anchor[0][0]], text, origin_of(prefix), lead[-80:])
-            anchor, prefix, lead = following, tail, text + tail
-
-
-def blocks(path: str, progress: Callable[[int], None] = lambda done: None) -> Iterator[str]:
-    """Whole lines, without colours. A line that is too long is cut between two records."""
+    `progress` is told how many bytes of the source have been read. `skip_binary` gives nothing for what is no text.
+    """
+    name = source if isinstance(source, str) else str(getattr(source, "name", "the log"))
     try:
         with contextlib.ExitStack() as stack:
-            raw = stack.enter_context(open(0 if path == "-" else path, "rb", closefd=path != "-"))
-            packed = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            if packed.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-                raise CudaviewError(f"{path} is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8 FILE | cudaview explain -")
-            text, rest = io.TextIOWrapper(packed, "utf-8-sig", "replace"), ""
-            with contextlib.suppress(EOFError):  # gzip that was cut short
-                while more := text.read(BLOCK >> 4):
-                    if len(rest := rest + more) >= BLOCK:
-                        cut = rest.rfind("\n") + 1 or _between_records(rest)
-                        yield _plain(rest[:cut])
-                        rest = rest[cut:]
-                        progress(raw.tell() if raw.seekable() else 0)
-            yield _plain(rest)
+            if isinstance(source, str):
+                source = stack.enter_context(open(0 if source == "-" else source, "rb", closefd=source != "-"))
+            raw = _Counted(source)
+            read = gzip.GzipFile(fileobj=raw).read1 if raw.head.startswith(_GZIP) else raw.read  # type: ignore[call-overload]
+            for block in _whole_lines(read, name, skip_binary):
+                yield _plain(block)
+                progress(raw.done)
     except (OSError, zlib.error) as error:
-        raise CudaviewError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        raise CudaviewError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _plain(text: str) -> str:
-    return _COLOR.sub("", text).replace("\u00a0", " ")  # web pages keep their spacing with these
+class _Counted:
+    """A file whose start can be looked at before it is read, even if it is a pipe."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.head = file.read(_HEAD)
+        self.done = 0
+
+    def read(self, size: int) -> bytes:
+        data = self.head[self.done : self.done + size] or self._file.read(size)
+        self.done += len(data)
+        return data
 
 
-def _between_records(text: str) -> int:
-    starts = re.compile(rf"{ANCHOR.pattern}|\d\d:\d\d:\d\d[:.]\d{{3}}\||(?<=` failed\.)")
-    last = max((start.start() for start in starts.finditer(text, len(text) - LONGEST_PIECE)), default=len(text))
-    return last if text[last : last + 1].isdigit() else len(split_tail(text[:last])[0])  # NVLOG has no prefix
+def _whole_lines(read: Callable[[int], bytes], name: str, skip_binary: bool) -> Iterator[bytes]:
+    rest = bytearray()
+    with contextlib.suppress(EOFError):  # gzip that was cut short
+        rest += read(_HEAD).removeprefix(codecs.BOM_UTF8)
+        if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise CudaviewError(f"{name} is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8 FILE | cudaview explain -")
+        if skip_binary and 0 in rest:
+            return
+        while more := read(BLOCK):
+            rest += more
+            if len(rest) >= BLOCK:
+                cut = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1 or _between_records(rest)
+                yield bytes(memoryview(rest)[:cut])
+                del rest[:cut]
+    yield bytes(rest)
 
 
-def number(text: str) -> int:
-    """With any locale's thousands separators."""
-    return int(re.sub(r"\D", "", text)[:30] or 0)
+def _between_records(line: bytearray) -> int:
+    """Finds where to cut a line that is longer than a block, as a log that has lost its newlines is."""
+    end = line[-LONGEST_PIECE:].decode("latin-1")  # one character for each byte
+    last = max((start.start() for start in _RECORD_START.finditer(end)), default=len(end))
+    if not end[last : last + 1].isdigit():  # NVLOG has no prefix
+        last = len(split_tail(end[:last]).text)
+    return len(line) - len(end) + last
 
 
-NUMBER = r"\d(?:[,.'\u00a0\u202f ]?\d){0,24}"
+def _plain(block: bytes) -> bytes:
+    # Looking for one byte is far quicker than looking for two.
+    if b"\x1b" in block:
+        block = _COLOR.sub(b"", block)
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\xc2" in block:
+        block = block.replace("\u00a0".encode(), b" ")  # web pages keep their spacing with these
+    return _LINE_NUMBER.sub(b"", block) if _has_line_numbers(block) else block
+
+
+def _has_line_numbers(block: bytes) -> bool:
+    """Tells those of `grep -n` from Slurm's ranks, which look the same, but are always followed by a space."""
+    lines = [line for line in block[:_HEAD].split(b"\n")[:-1] or [block[:_HEAD]] if line.strip(b"-")]
+    numbers = [number for number in map(_LINE_NUMBER.match, lines) if number]
+    return len(numbers) == len(lines) and any(number.string[number.end() :][:1].strip() for number in numbers)

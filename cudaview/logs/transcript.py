@@ -3,57 +3,117 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from cudaview import catalogue
-from cudaview.logs.stream import Origin, Piece
-from cudaview.logs.tally import TRIPLE, Tallies, dim3
-from cudaview.model.exceptions import slug
-from cudaview.model.facts.common import QuotedLines
-from cudaview.model.findings import Finding, Severity
-from cudaview.model.frames import own_frame
-from cudaview.model.program import Place
-from cudaview.text import counted, short_name
-
-CUES: tuple[str, ...] = (
-    "cuda-gdb",
-    "CUDA Exception",
-    "received signal",
-    "with signal",
-    "ocus to CUDA",
-    "ocus set to",
-    "internal-error",
+from cudaview.logs.family import Family
+from cudaview.logs.lines import HEX, TRIPLE, Piece, dim3
+from cudaview.model.logs import Log, Origin, Record
+from cudaview.model.logs.tools import (
+    DumpOpened,
+    GpuStop,
+    HostStop,
+    KnownMessage,
+    RunningKernel,
+    Seat,
+    ThreadsAt,
+    ThreadTable,
 )
-CUES += ("Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR")
-_KEPT, _AFTER_A_CUE, _EVENT = 2 << 20, 1 << 15, 1 << 14  # characters
+from cudaview.model.program import Place
+
+_KEPT, _AFTER_A_CUE, _LONGEST_STOP = 2 << 20, 1 << 15, 1 << 14  # characters
+_MOST_STOPS = 200
+_PROMPT = re.compile(r" \((?:cuda-)?gdb\)")
 _STOP = re.compile(
-    r"CUDA Exception: (?P<exception>(?:Warp|Lane|Device|Cluster) [\w -]{3,50}?)(?= The | "
-    r"Thread | Program | \[| #| \(| 0x|$)"
-    r"|(?P<assertion>Assertion failed\.)(?= The exception| Thread| \[)"
+    r"CUDA Exception: (?P<exception>(?:Warp|Lane|Device|Cluster|Invalid|Non-migratable|TMA) [\w -]{3,50}?)"
+    r"(?= The | Thread | Program | \[| #| \(| 0x|$)"
+    r"|(?P<assertion>Assertion failed\.)(?= The exception| Thread| \[| #0)"
     r"|(?:received|terminated with) signal (?P<signal>SIG[A-Z]{2,6}|CUDA_EXCEPTION_\d+), (?P<meaning>[\w /-]{3,60})\."
 )
 _FOCUS = re.compile(
-    rf"ocus (?:set )?to CUDA kernel \d+, grid \d+, (?:cluster \({TRIPLE}\), )?block "
-    rf"\(({TRIPLE})\), thread \(({TRIPLE})\), "
-    r"device (\d{1,4}), sm (\d{1,4}), warp (\d{1,4})"
+    rf"ocus (?:set )?to CUDA kernel \d+, grid \d+, (?:cluster (?:dim )?\({TRIPLE}\), ){{0,2}}"
+    rf"block \((?P<block>{TRIPLE})\), thread \((?P<thread>{TRIPLE})\), "
+    r"device (?P<device>\d{1,4}), sm (?P<sm>\d{1,4}), warp (?P<warp>\d{1,4})"
 )
-_AT = re.compile(r"\) at ([^ :]{1,500}):(\d{1,9})")
-_ROW = re.compile(
-    rf"\({TRIPLE}\) \({TRIPLE}\) \({TRIPLE}\) \({TRIPLE}\) (\d{{1,9}}) 0x[0-9a-f]+ (\S{{1,500}}) (\d{{1,9}})"
+_AT = re.compile(r"\) (?:at (?P<file>[^ :]{1,500}):(?P<line>\d{1,9})|from (?P<library>\S{1,500}))")
+_THREAD_ROW = re.compile(
+    rf"\({TRIPLE}\) \({TRIPLE}\) \({TRIPLE}\) \({TRIPLE}\) (\d{{1,9}}) {HEX} (\S{{1,500}}) (\d{{1,9}})"
 )
-_GENERAL = ("debugger-internal-error", "debugger-crashed")
+_KERNEL_ROW = re.compile(
+    rf"(?P<device>\d{{1,4}}) -?\d{{1,20}} Active 0x[0-9a-f]{{1,80}} \((?P<grid>{TRIPLE})\) \((?P<block>{TRIPLE})\) "
+    r"(?P<name>[^()]{1,4000})\("
+)
+
+
+@dataclass
+class _Console:
+    at: int
+    lines: list[str] = field(default_factory=list)
+
+
+class Transcript(Family):
+    CUES = (
+        *("cuda-gdb", "(gdb) ", "CUDA Exception", "received signal", "with signal", "ocus to CUDA", "ocus set to"),
+        *("internal-error", "Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR", "SMs Mask"),
+        *("Debugger back-end", "coredump flag"),
+    )
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._consoles: dict[Origin, _Console] = {}
+        self._room = _KEPT
+
+    def take(self, piece: Piece) -> None:
+        has_cue = any(cue in piece.text for cue in self.CUES)
+        if has_cue and self._room > 0:
+            self.listens_until = piece.at + len(piece.text) + _AFTER_A_CUE
+            self._consoles.setdefault(piece.origin, _Console(piece.at))
+        if (console := self._consoles.get(piece.origin)) and self._room > 0 and (has_cue or not piece.anchor):
+            console.lines.append(piece.text[: self._room])
+            self._room -= len(piece.text)
+
+    def finish(self) -> None:
+        for origin, console in self._consoles.items():
+            lines = "\n".join(console.lines)
+            text = " ".join(lines.split())
+            for record in (*_stops(text), *_tables(text), *_dumps_opened(text), *_messages(lines)):
+                self.log.add(record, origin, console.at, _key(record))
+
+
+def _key(record: Record) -> object:
+    if isinstance(record, GpuStop):
+        return record.exception, record.signal, record.error_place.file_line, record.frames[:1]
+    if isinstance(record, HostStop):
+        return record.signal, record.frames
+    return record.entry if isinstance(record, KnownMessage) else record
+
+
+def _messages(lines: str) -> Iterator[KnownMessage]:
+    for entry, match in catalogue.all_in(lines, "log"):
+        start = max(lines.rfind("\n", 0, match.start()) + 1, match.start() - 60)
+        yield KnownMessage(entry.id, lines[start : match.end() + 100].partition("\n")[0].strip())
+
+
+def _dumps_opened(text: str) -> Iterator[DumpOpened]:
+    has_focus = bool(_FOCUS.search(text))
+    return (DumpOpened(path, has_focus) for path in re.findall(r"Opening GPU coredump: (\S{1,4096})", text))
 
 
 def _frame(text: str) -> Place:
-    text = re.sub(r"^(0x[0-9a-f]+ in )", "", text.strip())
+    text = re.sub(rf"^{HEX} in ", "", _PROMPT.split(text, maxsplit=1)[0].strip())
     name = re.split(r"<<<| \((?=\w+=|\))", text, maxsplit=1)[0][:4000]
-    where = _AT.search(text)
-    return Place(None, "" if name == "??" else name, *((where[1], int(where[2])) if where else ()))
+    function = "" if name == "??" else name
+    if not (where := _AT.search(text)):
+        return Place(function=function)
+    if where["library"]:
+        return Place(function=function, library=where["library"])
+    return Place(function=function, file=where["file"], line=int(where["line"]))
 
 
-def _frames(text: str) -> list[Place]:
-    """The first backtrace, or else the frame that the stop printed."""
+def _frames(text: str) -> tuple[Place, ...]:
+    """Reads the first backtrace, or else the frame that the stop printed."""
     numbered = re.split(r"(?:^| )#(\d{1,4}) ", text)
     frames: list[Place] = []
     for level, frame in zip(numbered[1::2], numbered[2::2], strict=True):
@@ -61,155 +121,80 @@ def _frames(text: str) -> list[Place]:
             frames = []
         if int(level) != len(frames):
             break
-        frames.append(_frame(frame.partition(" (cuda-gdb)")[0]))
-    if not frames and (
-        stop := re.search(r"(?:^ ?|\] )((?:0x[0-9a-f]+ in )?[A-Za-z_?][^\[]{0,4000}?(?:<<<| \().*)", text)
-    ):
-        frames = [_frame(stop[1].partition(" (cuda-gdb)")[0])]
-    return frames
+        frames.append(_frame(frame))
+    if frames:
+        return tuple(frames)
+    stop = re.search(rf"(?:^ ?|\] )((?:{HEX} in )?[A-Za-z_?][^\[]{{0,4000}}?(?:<<<| \().*)", text)
+    return (_frame(stop[1]),) if stop else ()
 
 
-class Transcript:
-    def __init__(self) -> None:
-        self._texts: defaultdict[Origin, list[str]] = defaultdict(list)
-        self._listening: dict[Origin, int] = {}
-        self._room = _KEPT
-        self._known = Tallies()
-        self.opened: list[str] = []  # dumps
-
-    @property
-    def is_listening(self) -> bool:
-        return any(left > 0 for left in self._listening.values())
-
-    def take(self, piece: Piece) -> None:
-        if any(cue in piece.text for cue in CUES):
-            self._listening[piece.origin] = _AFTER_A_CUE + len(piece.text)
-        if self._listening.get(piece.origin, 0) > 0:
-            self._listening[piece.origin] -= len(piece.text)
-            if self._room > 0:
-                self._texts[piece.origin].append(piece.text[: self._room])
-                self._room -= len(piece.text)
-
-    def take_messages(self, text: str, origin: Origin, source: str) -> None:
-        for entry, match in catalogue.all_in(text, source):
-            if entry.id not in self._known:
-                start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 60)
-                said = text[start : match.end() + 100].partition("\n")[0].strip()
-                self._known.of(entry.id, catalogue.known(entry.id, said))
-            self._known[entry.id].ranks |= set() if origin.rank is None else {origin.rank}
-
-    def findings(self) -> Iterator[Finding]:
-        stops = Tallies()
-        for origin, lines in self._texts.items():
-            self.take_messages("\n".join(lines), origin, "log")
-            text = " ".join(" ".join(lines).split())
-            self.opened += re.findall(r"Opening GPU coredump: (\S+)", text)
-            for finding in (*self._stops(text), *_table(text)):
-                stops.of((finding.id, finding.place), finding).add(origin)
-        yield from stops.findings()
-        specific = any(catalogue.entries()[str(id)].fatal and id not in _GENERAL for id in self._known)
-        noted = {"source-stale"} if any(tally.first.id.startswith("host-") for tally in stops.values()) else set()
-        yield from (
-            one for one in self._known.findings() if one.id not in noted and not (specific and one.id in _GENERAL)
-        )
-
-    def _stops(self, text: str) -> Iterator[Finding]:
-        events = list(_STOP.finditer(text))[:200]
-        # A live exception is announced twice: by name, and as a signal.
-        events = [
-            event
-            for n, event in enumerate(events)
-            if not (
-                n
-                and (event["signal"] or "").startswith("CUDA")
-                and not events[n - 1]["signal"]
-                and event.start() - events[n - 1].end() < 5000
-            )
-        ]
-        for event, following in zip(events, [*events[1:], None], strict=False):
-            after = text[event.end() : min(event.end() + _EVENT, following.start() if following else len(text))]
-            name = event["exception"] or ("Warp Assert" if event["assertion"] else event["meaning"])
-            if event["signal"] and not event["signal"].startswith("CUDA") and not _FOCUS.search(after[:300]):
-                on_gpu = any(not one["signal"] or one["signal"].startswith("CUDA") for one in events)
-                yield _host(event["signal"], name, after, on_gpu, "more recent than executable" in text)
-            else:
-                yield _device(name, event["signal"] or "", text[max(0, event.start() - 300) : event.start()], after)
-        if not events and _FOCUS.search(text) and "Opening GPU coredump" in text:
-            yield Finding(
-                "no-exception", Severity.NOTE, "The dump that was opened shows no exception, as that of a hang does"
-            )
+def _announcements(text: str) -> list[re.Match[str]]:
+    """Finds each stop once. A live exception is announced twice: by name, and then as a signal."""
+    found: list[re.Match[str]] = []
+    for match in _STOP.finditer(text):
+        follows_name = found and not found[-1]["signal"] and match.start() - found[-1].end() < 5000
+        if not (follows_name and (match["signal"] or "").startswith("CUDA")):
+            found.append(match)
+    return found[:_MOST_STOPS]
 
 
-def _chain(frames: list[Place]) -> tuple[QuotedLines, ...]:
-    lines = tuple(f"#{n}  {at.file_line}  {short_name(at.function)}" for n, at in enumerate(frames[:32]))
-    return (QuotedLines("Backtrace", lines),) * (len(frames) > 1)
+def _stops(text: str) -> Iterator[GpuStop | HostStop]:
+    announcements = _announcements(text)
+    ends = [*(match.start() for match in announcements[1:]), len(text)]
+    for match, end in zip(announcements, ends, strict=False):
+        before = text[max(0, match.start() - 300) : match.start()]
+        after = text[match.end() : min(match.end() + _LONGEST_STOP, end)]
+        signal = match["signal"] or ""
+        if match["assertion"]:
+            yield _gpu_stop("Warp Assert", signal, before, after)
+        elif match["exception"] or signal.startswith("CUDA"):
+            yield _gpu_stop(match["exception"] or match["meaning"], signal, before, after)
+        elif _FOCUS.search(after[:300]) or "<<<" in after[:300].partition("#1")[0] or _focus_leads(before):
+            yield _gpu_stop("", signal, before, after)
+        else:
+            yield HostStop(signal, match["meaning"], _frames(after), "<optimized out>" in after)
+    if not announcements and (backtrace := re.search(r"gdb\) (?:bt|where|backtrace)(?: \w{1,9})? (?=#0 )", text)):
+        frames = text[backtrace.end() : backtrace.end() + _LONGEST_STOP]
+        if "<<<" in frames.partition("gdb)")[0]:
+            yield _gpu_stop("", "", text[max(0, backtrace.start() - 2000) : backtrace.start()], frames)
+        else:
+            yield HostStop("", "", _frames(frames), "<optimized out>" in frames)
 
 
-def _host(signal: str, meaning: str, after: str, on_gpu: bool, stale: bool) -> Finding:
-    frames = _frames(after) or [Place()]
-    own = frames[own_frame(frames)]
-    evidence = ["The log shows no fault on the GPU."] * (not on_gpu) + [f"In {short_name(own.function)}."] * bool(
-        own.line
-    )
-    evidence += ["Values are <optimized out>, so this is an optimised build."] * ("<optimized out>" in after)
-    evidence += ["The source has changed since the build, so the line may be off."] * stale
-    crashed = signal not in ("SIGINT", "SIGTRAP", "SIGSTOP")
-    return Finding(
-        "host-crash" if crashed else "host-stop",
-        Severity.ERROR if crashed else Severity.NOTE,
-        f"The host {'crashed' if crashed else 'stopped'} with {signal} ({meaning}){own.phrase}",
-        tuple(evidence),
-        "Rebuild with -O0 -g, and run it again: cudaview ./app" * crashed,
-        exhibits=_chain(frames),
-        place=own,
-    )
+def _focus_leads(before: str) -> bool:
+    """A dump prints its focus, and then its signal."""
+    return bool(_FOCUS.search(before)) and before.endswith("] Program ") and "gdb)" not in before.rpartition("ocus")[2]
 
 
-def _device(name: str, signal: str, before: str, after: str) -> Finding:
-    focus = _FOCUS.search(after) or _FOCUS.search(before)
-    frames = _frames(after[after.find("]", focus.end()) :] if focus and focus.string is after else after) or [Place()]
-    place, evidence = frames[0], []
-    if pc := re.search(r"triggered at PC (0x[0-9a-f]{1,16})", after):
-        said = re.split(r" Thread \d| Program rec| \[| #0 ", after[pc.end() :], maxsplit=1)[0]
+def _gpu_stop(exception: str, signal: str, before: str, after: str) -> GpuStop:
+    own_part = _PROMPT.split(after, maxsplit=1)[0]
+    later_focus = _FOCUS.search(own_part)
+    focus = later_focus or _FOCUS.search(before)
+    error_place, frames_start = Place(), 0
+    if pc := re.search(rf"triggered at PC ({HEX})", own_part):
+        said = re.split(r" Thread \d| Program rec| \[| #0 ", own_part[pc.end() :], maxsplit=1)[0]
         line = re.search(r"\(([^ ():]{1,500}):(\d{1,9})\)", said)
-        function = said[: line.start() if line else 0].strip()
-        place = Place(int(pc[1], 16), function or place.function, *((line[1], int(line[2])) if line else ()))
-    if frames[0].line and frames[0].file_line != place.file_line:
-        evidence.append(f"The warp halted at {frames[0]}, which may be past the faulting instruction.")
-    seat = {}
+        error_place = Place(int(pc[1], 16))
+        if line:
+            error_place = Place(int(pc[1], 16), said[: line.start()].strip(), line[1], int(line[2]))
+        frames_start = pc.end() + len(said)
+    if later_focus:
+        frames_start = max(frames_start, after.find("]", later_focus.end()))
+    elif announced := _STOP.search(own_part):
+        frames_start = max(frames_start, announced.end())
+    seat = Seat()
     if focus:
-        seat = {"device": int(focus[3]), "sm": int(focus[4]), "warp": int(focus[5])}
-        evidence.append(f"Block {dim3(focus[1])}, device {focus[3]}, SM {focus[4]}, warp {focus[5]}.")
-        evidence.append(
-            f"The focus was on thread {dim3(focus[2])}. The GPU blames a whole warp, so that lane may be innocent."
-        )
-    stopped = signal in ("SIGINT", "SIGTRAP")
-    return Finding(
-        "device-stop" if stopped else slug(name),
-        Severity.NOTE if signal == "SIGINT" else Severity.ERROR,
-        name + place.phrase,
-        tuple(evidence),
-        "To see every lane: cudaview ./app" if place.line else "Rebuild with nvcc -lineinfo to get the line.",
-        exhibits=_chain(frames),
-        kernel=frames[-1].function,
-        place=place,
-        block=dim3(focus[1]) if focus else None,
-        device=seat.get("device"),
-        sm=seat.get("sm"),
-        warp=seat.get("warp"),
-    )
+        device, sm, warp = map(int, focus.group("device", "sm", "warp"))
+        seat = Seat(device, sm, warp, dim3(focus["block"]), dim3(focus["thread"]))
+    return GpuStop(exception, signal, error_place, _frames(after[frames_start:]), seat)
 
 
-def _table(text: str) -> Iterator[Finding]:
-    """The first answer to `info cuda threads`."""
-    counts: defaultdict[Place, int] = defaultdict(int)
-    for count, file, line in _ROW.findall(text.partition("ThreadIdx")[2].partition("(cuda-gdb)")[0]):
+def _tables(text: str) -> Iterator[ThreadTable | RunningKernel]:
+    """Reads the first answers to `info cuda threads` and to `info cuda kernels`."""
+    counts: Counter[Place] = Counter()
+    for count, file, line in _THREAD_ROW.findall(_PROMPT.split(text.partition("ThreadIdx")[2], maxsplit=1)[0]):
         counts[Place(file=file, line=int(line))] += int(count)
     if counts:
-        where = ", ".join(f"{count:,} at {place}" for place, count in list(counts.items())[:6])
-        yield Finding(
-            "threads-by-place",
-            Severity.NOTE,
-            f"Of {counted(sum(counts.values()), 'thread')}: {where}",
-            place=min(counts, key=counts.__getitem__),
-        )
+        yield ThreadTable(tuple(ThreadsAt(place, threads) for place, threads in counts.items()))
+    for row in _KERNEL_ROW.finditer(_PROMPT.split(text.partition("SMs Mask")[2], maxsplit=1)[0]):
+        yield RunningKernel(row["name"].strip(), int(row["device"]), dim3(row["grid"]), dim3(row["block"]))

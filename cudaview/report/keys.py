@@ -61,7 +61,11 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         inlined_at=[of_place(caller) for caller in finding.inlined_at],
         pc=_hex(finding.place.pc),
         address=_hex(finding.address),
+        message=finding.message,
+        error=finding.error,
+        surfaced_at=of_place(finding.surfaced_at) if finding.surfaced_at else None,
         ranks=finding.ranks,
+        waiting_ranks=finding.waiting_ranks,
         inputs=finding.inputs,
         evidence=words.evidence,
         inferred=words.inferred,
@@ -82,7 +86,10 @@ def to_finding(keys: Keys) -> Finding:
     """A stored finding, in the words that it had then. Raises ValueError, TypeError or KeyError if it is none."""
     fields: Keys = {key: int(keys[key]) for key in ("count", "device", "sm", "warp") if key in keys}
     fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
-    fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks")}
+    fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks", "waiting_ranks")}
+    fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
+    if "surfaced_at" in keys:
+        fields["surfaced_at"] = to_place(dict(keys["surfaced_at"]))
     exhibits = (QuotedLines(str(one["title"]), tuple(map(str, one["lines"]))) for one in keys.get("exhibits", ()))
     return Finding(
         str(keys["id"]),

@@ -7,6 +7,7 @@ import contextlib
 import time
 from dataclasses import replace
 
+from cudaview.analysis.logs.backend import backend_findings
 from cudaview.errors import CommandError
 from cudaview.logs.nvlog import CONFIG, Nvlog
 from cudaview.machine.base import Machine
@@ -33,6 +34,6 @@ async def follow(machine: Machine, path: str, tracker: Tracker) -> None:
                 offset += len(whole_lines)
                 await asyncio.to_thread(log.take, whole_lines.decode(errors="replace"))
                 tracker.keep_findings(lambda finding: finding.id not in shown)
-                for finding in log.findings():
+                for finding in backend_findings(log.summary()) if log.records else ():
                     shown.add(finding.id)
                     tracker.note(replace(finding, inputs=(path,)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.test_logs import SAMPLES, nvlog, text_of
 
 from cudaview.logs import stream
-from cudaview.logs.explain import findings_in
+from cudaview.logs.reader import read
 from scripts.benches.measure import CUDAVIEW, cost, medians, report, seconds
 
 RECORD = re.compile(r"(\d\d):(\d\d):(\d\d):(\d{3})\|(\w{3})\|")
@@ -24,7 +24,7 @@ def back_end(path: Path) -> None:
     path.write_bytes(gzip.decompress(real.read_bytes()) if real.exists() else nvlog(5000).encode() * 10)
     bare, ours, command = medians(
         lambda: elapsed(lambda: sum(1 for _ in RECORD.finditer(path.read_text()))),
-        lambda: elapsed(lambda: findings_in(stream.blocks(str(path)))),
+        lambda: elapsed(lambda: read(stream.blocks(str(path)))),
         lambda: seconds(*CUDAVIEW, "explain", path),
     )
     report(

@@ -9,9 +9,11 @@ import tracemalloc
 
 import pytest
 
+from cudaview.analysis.logs import diagnose_log
 from cudaview.cli.main import main
 from cudaview.logs import stream
-from cudaview.logs.explain import findings_in
+from cudaview.logs.reader import read
+from cudaview.report.words import worded
 from tests.conftest import cuda_program, dump
 from tests.rig.toolchain import DATA, DEMOS, ROOT
 from tests.terminal import DOWN, ENTER, Terminal
@@ -69,6 +71,10 @@ def explain(capsys):
     return run
 
 
+def findings_in(blocks):
+    return diagnose_log(read(block.encode() if isinstance(block, str) else block for block in blocks))
+
+
 def text_of(name):
     return (LOGS / f"{name}.log").read_text()
 
@@ -100,7 +106,7 @@ def test_what_is_said(explain):
         "threads 101-102 of block 1",
         "a span of 1 KiB",
         "2,147,479,553 bytes after",
-        "1 later call failed with error 719",
+        "cudaDeviceSynchronize failed with error 719",
     ):
         assert words in said(read)
     assert 'index < size && "a: b"' in said(assertion) and "only follows" in said(assertion)
@@ -172,8 +178,8 @@ def nvlog(functions):
 
 def test_the_back_ends_log():
     (slow,) = findings_in([nvlog(300)])
-    assert (slow.id, slow.evidence[0]) == ("lazy-loading", "1,201 records over 29 s.")
-    assert "29 waits of about 1.0 s" in slow.evidence[2] and "start-up noise" in slow.evidence[3]
+    assert (slow.id, worded(slow).evidence[0]) == ("lazy-loading", "1,201 records over 29 s.")
+    assert "29 waits of about 1.0 s" in worded(slow).evidence[2] and "start-up noise" in worded(slow).evidence[3]
     long_after = "00:20:00:000|inf|50| 7|dbg | - Waiting for it."
     for text in (nvlog(20), nvlog(300) + long_after):
         assert [one.id for one in findings_in([text])] == ["backend-log"]
@@ -182,13 +188,13 @@ def test_the_back_ends_log():
 def test_asking_for_the_last_error_is_no_new_failure():
     hit = "========= Program hit error 11 on CUDA API call to {}\n".format
     (copy,) = findings_in([hit("cudaMemcpy") + hit("cudaGetLastError")])
-    assert copy.evidence == ("cudaGetLastError reported it again, 1 time.",)
+    assert worded(copy).inferred[0].startswith("cudaGetLastError failed with error 11")
 
 
 def test_no_record_is_lost_between_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "BLOCK", 1 << 15)
     (path := tmp_path / "log").write_text(nvlog(2000).replace("Waiting for it.", "[0]"))
-    assert findings_in(stream.blocks(str(path)))[0].evidence[0].startswith("8,001 records")
+    assert worded(findings_in(stream.blocks(str(path)))[0]).evidence[0].startswith("8,001 records")
 
 
 def test_a_session_switches_that_log_on(newest_gdb, tmp_path):
@@ -219,7 +225,7 @@ def test_a_flood_is_read_in_bounded_memory(tmp_path, monkeypatch):
         (finding,) = findings_in(stream.blocks(str(path)))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert (finding.count, finding.evidence[0]) == (4000, "In threads 0-255 of block 1.")
+        assert (finding.count, worded(finding).evidence[0]) == (4000, "In threads 0-255 of block 1.")
         assert peak < path.stat().st_size
 
 

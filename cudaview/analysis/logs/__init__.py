@@ -1,0 +1,48 @@
+"""From the records of logs to findings. Each module reads one family, and causes.py relates what they find."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cudaview.analysis.logs import asserts, backend, console, cuda_errors, dumps, sanitizer, xids
+from cudaview.analysis.logs.causes import in_order_of_cause
+from cudaview.analysis.logs.events import Event
+from cudaview.model.claims import seen
+from cudaview.model.facts import logs as facts
+from cudaview.model.facts.common import QuotedLines
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.logs import MOST_RECORDS, Entry, Log, TooMany, Unread, combined
+
+NOTHING_RECOGNISED = "nothing-recognised"
+_MOST_QUOTED = 10
+
+
+def diagnose_log(log: Log) -> list[Finding]:
+    """Gives the findings of a log, or of several that it has absorbed, with the likeliest cause first."""
+    families = (asserts, sanitizer, dumps, console, xids, cuda_errors, backend)
+    events = [event for family in families for event in family.events(log)]
+    return in_order_of_cause([*events, *_not_understood(log)])
+
+
+def nothing_recognised(name: str) -> Finding:
+    return Finding(
+        NOTHING_RECOGNISED,
+        Severity.WARNING,
+        facts.NothingRecognised(name),
+        claims=(seen(facts.NotKnownToBeClean()),),
+        advice=(facts.CatchIt(),),
+    )
+
+
+def _not_understood(log: Log) -> Iterator[Event]:
+    by_tool: defaultdict[facts.NotUnderstood, list[Entry[Unread]]] = defaultdict(list)
+    for entry in log.of(Unread):
+        by_tool[facts.NotUnderstood(entry.record.tool, entry.record.is_partial)].append(entry)
+    for what, entries in by_tool.items():
+        quoted = QuotedLines("As it stands", tuple(entry.record.text for entry in entries[:_MOST_QUOTED]))
+        severity = Severity.NOTE if what.is_partial else Severity.WARNING
+        finding = Finding("unrecognised-record", severity, what, exhibits=(quoted,), subject=what.tool)
+        yield Event(finding, combined(entry.trail for entry in entries))
+    for beyond in log.of(TooMany):
+        yield Event(Finding("more-reports", Severity.WARNING, facts.BeyondLimit(MOST_RECORDS)), beyond.trail)

@@ -1,0 +1,71 @@
+"""A finding from a log, with what is needed to relate it to the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from cudaview.model.claims import Claim, seen
+from cudaview.model.exceptions import Cause, kind_named
+from cudaview.model.facts.logs import AddressSpan, SeenInThreads
+from cudaview.model.findings import Finding
+from cudaview.model.logs import MOST_COORDINATES, Trail
+
+LAUNCH_FAILURE = "cudaErrorLaunchFailure"
+ILLEGAL_ADDRESS = "cudaErrorIllegalAddress"
+_ERROR_OF = {
+    Cause.BAD_ADDRESS: ILLEGAL_ADDRESS,
+    Cause.SHARED_INDEX: ILLEGAL_ADDRESS,
+    Cause.CONSTANT_INDEX: ILLEGAL_ADDRESS,
+    Cause.DEEP_STACK: ILLEGAL_ADDRESS,
+    Cause.MISALIGNED: "cudaErrorMisalignedAddress",
+    Cause.ASSERT: "cudaErrorAssert",
+    Cause.BAD_INSTRUCTION: "cudaErrorIllegalInstruction",
+    Cause.BAD_PARAMETER: "cudaErrorIllegalInstruction",
+    Cause.CORRUPT_CODE: "cudaErrorIllegalInstruction",
+    Cause.REGISTER_BUDGET: "cudaErrorIllegalInstruction",
+    Cause.WRONG_SPACE: "cudaErrorInvalidAddressSpace",
+    Cause.BAD_CALL: "cudaErrorInvalidPc",
+    Cause.DEEP_CALLS: "cudaErrorHardwareStackError",
+    Cause.TENSOR_MEMORY_LEAK: "cudaErrorTensorMemoryLeak",
+}
+
+
+class Role(IntEnum):
+    """The part that something plays in a failure. Findings of one severity are reported in this order."""
+
+    HARDWARE = auto()
+    KERNEL = auto()  # a bug in a kernel, seen on the GPU
+    ERROR = auto()  # a program reports it
+    FAILED_CALL = auto()  # a tool saw a call fail, which the program may have handled
+    EXCEPTION = auto()  # a failure that does not name the GPU
+    WAITING = auto()  # a time-out, or a lost peer
+    TEARDOWN = auto()
+    OTHER = auto()
+
+
+@dataclass(eq=False)
+class Event:
+    finding: Finding
+    trail: Trail
+    role: Role = Role.OTHER
+    raises: tuple[str, ...] = ()  # if it ends a kernel: the errors that its process then gets
+    is_xid: bool = False  # then it has its own clock, and its place in a file says nothing of its order
+    pid: int | None = None
+    is_counted: bool = True  # each sighting is one more occurrence, and not the same one printed again
+
+
+def error_after(exception: str) -> str:
+    """Gives the error that CUDA's calls return after an exception on the GPU."""
+    kind = kind_named(exception) or kind_named(f"Warp {exception}")
+    return _ERROR_OF.get(kind.cause, LAUNCH_FAILURE) if kind else LAUNCH_FAILURE
+
+
+def spread(trail: Trail) -> list[Claim]:
+    """Says in which threads and at which addresses a record was seen."""
+    claims = []
+    if trail.threads or trail.blocks:
+        claims.append(seen(SeenInThreads(frozenset(trail.threads), frozenset(trail.blocks), MOST_COORDINATES)))
+    if trail.lowest_address is not None and trail.highest_address not in (None, trail.lowest_address):
+        claims.append(seen(AddressSpan(trail.lowest_address, trail.highest_address or 0)))
+    return claims

@@ -1,0 +1,92 @@
+"""Findings from Xid incidents. In a burst the first Xid is the cause, unless it cannot cause what comes after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, Role, error_after
+from cudaview.catalogue.xids import XidClass, xid
+from cudaview.model.claims import likely, seen
+from cudaview.model.facts import xids as facts
+from cudaview.model.facts.logs import Followed, Rule
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.logs import Log
+from cudaview.model.logs.tools import XidIncident, XidLine
+
+_ONLY_FOLLOW = (43, 45, 154)  # the driver's own reactions to another Xid
+_FOLLOW_A_KERNEL = (109,)
+_PEER_ACCESS, _CONTAINED = 137, 94
+_ECC = ("cudaErrorECCUncorrectable", "cudaErrorContained")
+_RAISES = {
+    8: ("cudaErrorLaunchTimeout",),
+    13: (ILLEGAL_ADDRESS, "cudaErrorMisalignedAddress", "cudaErrorIllegalInstruction"),
+    31: (ILLEGAL_ADDRESS,),
+    43: ("cudaErrorAssert",),
+    109: ("cudaErrorLaunchTimeout",),
+    137: ("cudaErrorContained",),
+    **dict.fromkeys((48, 94, 95, 140, 171, 172), _ECC),
+    **dict.fromkeys((74, *range(144, 151), 155), ("cudaErrorNvlinkUncorrectable", "cudaErrorContained")),
+}
+_IDS = {XidClass.ENGINE: "xid-driver"}
+_SEVERITIES = {XidClass.NOTE: Severity.NOTE, XidClass.UNKNOWN: Severity.WARNING}
+
+
+def events(log: Log) -> Iterator[Event]:
+    for entry in log.of(XidIncident):
+        for cause, *effects in _by_cause(entry.record.lines):
+            kind = xid(cause.code).kind
+            finding = _finding(entry.record, cause, effects)
+            role = Role.KERNEL if kind is XidClass.KERNEL else Role.HARDWARE
+            raises = _raises(cause) if finding.severity is Severity.ERROR else ()
+            yield Event(finding, entry.trail, role, raises, is_xid=True, pid=entry.record.pid)
+
+
+def _by_cause(lines: tuple[XidLine, ...]) -> list[list[XidLine]]:
+    """Splits an incident into chains, each of a cause and the lines that follow from it."""
+    chains: list[list[XidLine]] = []
+    for line in sorted(lines, key=lambda line: (line.code in _ONLY_FOLLOW, xid(line.code).kind is XidClass.NOTE)):
+        chain = next((chain for chain in chains if _can_cause(chain[0].code, line.code)), None)
+        if chain:
+            chain.append(line)
+        else:
+            chains.append([line])
+    return chains
+
+
+def _can_cause(first: int, second: int) -> bool:
+    kind = xid(first).kind
+    if kind is XidClass.NOTE:
+        return False
+    if second in _ONLY_FOLLOW or kind in (XidClass.HARDWARE, XidClass.DRIVER):
+        return kind is not XidClass.DRIVER or xid(second).kind is not XidClass.HARDWARE
+    if kind is XidClass.KERNEL:
+        is_usual = second in _FOLLOW_A_KERNEL or (first, second) == (_PEER_ACCESS, _CONTAINED)
+        return is_usual or xid(second).kind is XidClass.KERNEL
+    return False
+
+
+def _raises(cause: XidLine) -> tuple[str, ...]:
+    named = [error_after(reason) for reason in cause.reasons if error_after(reason) != LAUNCH_FAILURE]
+    return (*(named or _RAISES.get(cause.code, ())), LAUNCH_FAILURE, "cudaErrorUnknown")
+
+
+def _finding(incident: XidIncident, cause: XidLine, effects: list[XidLine]) -> Finding:
+    kind, claims = xid(cause.code).kind, []
+    if incident.pid is not None:
+        claims.append(seen(facts.XidProcess(incident.pid, incident.program)))
+    if cause.address is not None:
+        claims.append(seen(facts.XidAddress(cause.address)))
+    # NVLink reports errors that it has recovered from under the same numbers.
+    has_recovered = cause.reasons in (("Nonfatal",), ("Non-fatal",)) and not effects
+    if not has_recovered:
+        claims.append(likely(facts.XidBlames(cause.code)))
+    claims += [likely(Followed(facts.XidLogged(incident.gpu, line), Rule.SAME_INCIDENT)) for line in effects]
+    return Finding(
+        _IDS.get(kind, f"xid-{kind.value}"),
+        Severity.WARNING if has_recovered else _SEVERITIES.get(kind, Severity.ERROR),
+        facts.XidLogged(incident.gpu, cause),
+        claims=tuple(claims),
+        advice=() if has_recovered else (facts.ActOnXid(cause.code),),
+        subject=f"{incident.gpu} {cause.code}",
+        address=cause.address,
+    )

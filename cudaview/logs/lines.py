@@ -1,0 +1,91 @@
+"""Takes launchers' prefixes off a line, and cuts it into pieces that are each from one tool and one process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from cudaview.model.gpu import Dim3
+from cudaview.model.logs import Origin
+
+LONGEST_PIECE = 1 << 14
+NUMBER = r"\d(?:[,.'\u00a0\u202f ]?\d){0,24}"
+TRIPLE = r"\d{1,10}, ?\d{1,10}, ?\d{1,10}"
+HEX = r"0x[0-9a-fA-F]{1,16}"
+
+# A record is found by its anchor anywhere in a line, so a progress bar glued to it or a lost newline does no harm.
+ANCHOR = re.compile(r"=========(?<!==========)(?= |$)|coredump: (?<!GPU coredump: )|NVRM: Xid ", re.MULTILINE)
+_SPELLED_COLOR = re.compile(r"(?:\ufffd|\\u001b|\\x1b|\\033|\^\[|#033)\[[0-9;?]{0,30}[A-Za-z]")
+_PROCESS = (
+    r"\[rank(?P<torch>\d{1,9})\]:|\[\d{1,9},(?P<mpi>\d{1,9})\]<std\w{3}>:|(?P<slurm>\d{1,5}):(?= )"
+    r"|\[(?P<hydra>\d{1,5})\](?= )|\[default(?P<elastic>\d{1,9})\]:"
+    r"|(?P<name>[\w.-]{1,60} {1,30}\|(?= )|\([\w .=-]{0,60}pid=\d{1,9}[^()]{0,40}\))"
+)
+_NOISE = (
+    r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,10}(?:Z|[+-]\d\d:?\d\d)?\]?|\[\d\d:\d\d:\d\d(?:\.\d{1,9})?\]"
+    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]{8} \[[\w.]{1,60}:\d+\]|[>|│-](?= )|>"
+    r"|\[ {0,9}\d{1,9}\.\d{1,9}\]"
+)
+_PREFIX = re.compile(rf"(?:[ \t]{{0,40}}(?:{_PROCESS}|{_NOISE})){{0,8}}")
+_TAIL = re.compile(rf"(?:[ \t]{{1,9}}(?:{_PROCESS}|{_NOISE})){{1,8}}[ \t]{{0,9}}$")
+_WHO = re.compile(rf"(?:^|(?<=[\s>:\]]))(?<![\d:]:)(?:{_PROCESS})")
+_RANK_IN_NAME = re.compile(r"(?:_TP|rank=?)(\d{1,5})(?!\d)")
+_LONGEST_PREFIX = 160
+
+
+class Piece(NamedTuple):
+    anchor: str  # empty for plain text
+    text: str  # what follows the anchor
+    origin: Origin
+    before: str  # what stood in front of it
+    at: int  # its offset in the log
+
+
+class Split(NamedTuple):
+    text: str
+    next_prefix: str
+
+
+@lru_cache(4096)
+def origin_of(prefix: str) -> Origin:
+    marks = list(_WHO.finditer(prefix + " "))
+    ranks = [mark[mark.lastgroup] for mark in marks if mark.lastgroup and mark.lastgroup != "name"]
+    if marks and not ranks:
+        ranks = _RANK_IN_NAME.findall(prefix)
+    return Origin("".join(mark[0] for mark in marks), int(ranks[-1]) if ranks else None)
+
+
+def split_tail(text: str) -> Split:
+    """Where newlines were lost, some text ends with the prefix of the next line. This splits that off."""
+    tail = _TAIL.search(text, max(0, len(text) - _LONGEST_PREFIX))
+    return Split(text[: tail.start()], tail[0]) if tail else Split(text, "")
+
+
+def pieces(line: str, at: int) -> Iterator[Piece]:
+    line = _SPELLED_COLOR.sub("", line)
+    anchor = ANCHOR.search(line)
+    lead = line[: anchor.start()] if anchor else line
+    prefix = match[0] if lead and (match := _PREFIX.match(lead)) else ""
+    if (text := lead[len(prefix) :]).strip():
+        text, next_prefix = split_tail(text) if anchor else Split(text, "")
+        yield Piece("", text, origin_of(prefix), prefix, at)
+        if origin_of(next_prefix).process:
+            prefix = next_prefix
+    while anchor:
+        following = ANCHOR.search(line, anchor.end())
+        text = line[anchor.end() : following.start() if following else None]
+        text, next_prefix = split_tail(text) if following else Split(text, "")
+        yield Piece(anchor[0], text, origin_of(prefix), lead[-80:], at + anchor.start())
+        anchor, prefix, lead = following, next_prefix, text + next_prefix
+
+
+def number(text: str) -> int:
+    """Reads a number with any locale's thousands separators."""
+    return int(re.sub(r"\D", "", text)[:30] or 0)
+
+
+@lru_cache(4096)
+def dim3(text: str) -> Dim3:
+    return Dim3(*map(int, text.split(",")))
