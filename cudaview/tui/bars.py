@@ -24,6 +24,7 @@ class Bar(Widget):
 
     def __init__(self, appearance: Appearance, height: int = 1, base: str = ON_BAR) -> None:
         super().__init__()
+        self.auto_links = False
         self.styles.height = height
         self._appearance, self._base = appearance, base
         self._rows: Sequence[Row] = []

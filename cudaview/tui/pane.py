@@ -43,6 +43,7 @@ class Pane(Widget, can_focus=True):
 
     def __init__(self, appearance: Appearance, send: Send) -> None:
         super().__init__()
+        self.auto_links = False  # there are none, and Textual would look for them at each repaint
         self.appearance, self.send = appearance, send
         self.snapshot = Snapshot()
         self.rows: Sequence[Row] = ()
@@ -181,7 +182,7 @@ class Pane(Widget, can_focus=True):
     def scroll_rows(self, by: int) -> None:
         self.top = max(0, min(self.top + by, self.count() - self.lines))
         # Painting is most of the cost of a step, so only the lines that differ are painted.
-        changed = [y for y in range(self.lines + 1) if self._drawn.get(y) != self._line(y)]
+        changed = [y for y in range(self._lines_in_use() + 1) if self._drawn.get(y) != self._line(y)]
         if changed:
             self.refresh(*(Region(0, y, self._width, 1) for y in changed))
 
@@ -240,6 +241,15 @@ class Pane(Widget, can_focus=True):
     def _is_stale(self) -> bool:
         return self.snapshot.phase is Phase.FAILED and bool(self.views)
 
+    def _lines_in_use(self) -> int:
+        """How many lines under the title have text, or had it when they were last drawn."""
+        needed = self.count() - self.top or len(self._reason_rows())
+        drawn = max((y for y, line in self._drawn.items() if line.text), default=0)
+        return min(self.lines, max(needed, drawn))
+
+    def _reason_rows(self) -> list[Row]:
+        return _wrapped_reason(self.why_empty() if self.empty_text is None else self.empty_text, self.columns)
+
     def render_line(self, y: int) -> Strip:
         line = self._drawn[y] = self._line(y)
         body = self.appearance.strip(line.text, self._width - len(line.edge), line.base, line.scrolled)
@@ -251,8 +261,7 @@ class Pane(Widget, can_focus=True):
         edge: Row = [("│", "border")] if self.ruled else []
         count, index = self.count(), self.top + y - 1
         if not count:
-            reason = self.why_empty() if self.empty_text is None else self.empty_text
-            lines = _wrapped_reason(reason, self.columns)
+            lines = self._reason_rows()
             return _Line(edge, lines[y - 1] if y <= len(lines) else [])
         row = self.row(index) if index < count else []
         if self._is_stale:

@@ -21,7 +21,7 @@ _TRUTH = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _BOLD = ("faulted", "changed")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Theme:
     name: str
     dark: bool

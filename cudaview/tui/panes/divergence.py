@@ -54,8 +54,8 @@ class DivergencePane(Pane):
         return [f"{numbered('lane', lanes)} at {_name(self._place_at(pc))}" for pc, lanes in lanes_at.items()]
 
     def _arrivals(self) -> list[str]:
-        lanes = (lane for warp in self.snapshot.warps for lane in warp.lanes)
-        at_pc = Counter(lane.pc for lane in lanes if lane.state is LaneState.WAITING)
+        waiting = LaneState.WAITING  # looked up once, and not for each of 1,024 lanes
+        at_pc = Counter([lane.pc for warp in self.snapshot.warps for lane in warp.lanes if lane.state is waiting])
         at_place: Counter[Place] = Counter()
         for pc, count in at_pc.items():
             at_place[self._place_at(pc)] += count
