@@ -162,3 +162,19 @@ def test_nothing_is_left_behind(newest_gdb, ending):
         if ending != "SIGKILL":
             assert b"\x1b[?1049l" in terminal.raw and b"Traceback" not in terminal.raw
             assert termios.tcgetattr(terminal.child.child_fd)[3] & termios.ECHO
+
+
+def test_steps_that_are_typed_ahead_all_count():
+    with Terminal("demo") as terminal:
+        terminal.see("int main").send("Bgather.cu:9\rr").see("Breakpoint 1 at gather.cu:9")
+        terminal.send("bnn").see("Stopped at gather.cu:11").send(DOWN * 2 + "u").see("Stopped at gather.cu:13")
+        terminal.send("s").see("Stopped at gather.cu:3").send("<").see(r"▸1 gather").send(">").see(r"▸0 fetch")
+
+
+def test_saving_and_opening_files(tmp_path):
+    with Terminal("demo", cwd=tmp_path) as terminal:
+        terminal.see("int main").send("r").see("Lane 5").send("M").see("Open an array first")
+        terminal.send("mtable 4\r").see("max 1.5").send("M\r").see("Saved array.npy").send("M\r").see("exists already")
+        terminal.send("ogather.cu:40\r").see("40 +printf").send("/nowhere\r").see("nowhere is not in this file")
+        terminal.send("c").see("Kill the program").escape().until(lambda: "Kill the" not in terminal.text)
+    assert (tmp_path / "array.npy").exists()
