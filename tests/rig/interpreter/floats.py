@@ -17,6 +17,7 @@ from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import WORD, Step, Unsupported, Warp
 
 Reals = np.ndarray
+Source = Callable[[Warp], Reals]
 _SPARE_REGISTERS = ("R256", "R257")  # past the last real one
 _ARITHMETIC = {"ADD": operator.add, "MUL": operator.mul, "FMA": lambda a, b, c: a * b + c}
 _SCALES = {"D2": 1 / 2, "D4": 1 / 4, "D8": 1 / 8, "M2": 2, "M4": 4, "M8": 8}
@@ -56,7 +57,7 @@ def encode(values: Reals, kind: str, modifiers: tuple[str, ...] = ()) -> Lanes:
     return rounded.view(f"u{size}").astype(np.uint64)
 
 
-def _source(operand: Operand, kind: str, cubin: Cubin, shift: int = 0) -> Callable[[Warp], Reals]:
+def _source(operand: Operand, kind: str, cubin: Cubin, shift: int = 0) -> Source:
     if isinstance(operand, Float):
         constant = np.full(32, operand.value)
         return lambda warp: constant
@@ -127,11 +128,8 @@ def paired_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def half_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
-    """Two halves at once, or with F32 one half widened. A constant is spelled as its upper half and then its lower."""
-    result, *operands = instruction.operands
-    modifiers, rule = instruction.modifiers, _ARITHMETIC[instruction.opcode[1:-1]]
-    kind = "BF16" if "BF16_V2" in modifiers else "F16"
+def _halves(operands: list[Operand], kind: str, cubin: Cubin) -> tuple[list[Source], list[Source]]:
+    """The lower half of each operand, and the upper. A constant is spelled as its upper half and then its lower."""
     lows, highs = [], []
     while operands:
         operand = operands.pop(0)
@@ -145,6 +143,21 @@ def half_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
         low_shift, high_shift = selectors[operand.suffixes]
         lows.append(_source(operand, kind, cubin, low_shift))
         highs.append(_source(operand, kind, cubin, high_shift))
+    return lows, highs
+
+
+def half_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
+    """Two halves at once, or with F32 one half widened."""
+    result, *operands = instruction.operands
+    modifiers, kind = instruction.modifiers, "BF16" if "BF16_V2" in instruction.modifiers else "F16"
+    if "MNMX" in instruction.opcode:
+        condition = operands.pop()
+        if not condition.is_constant:
+            raise Unsupported
+        rule = _extreme_of(instruction, is_least=not condition.negated)
+    else:
+        rule = _ARITHMETIC[instruction.opcode[1:-1]]
+    lows, highs = _halves(operands, kind, cubin)
 
     def compute(warp: Warp) -> Lanes:
         low, high = (_clamped(rule(*(source(warp) for source in half)), modifiers) for half in (lows, highs))
@@ -190,14 +203,19 @@ def special_function(instruction: Instruction, cubin: Cubin) -> Step:
     return _writing(instruction.operands[0], lambda warp: encode(function(source(warp)), "F32"))
 
 
-def extreme(instruction: Instruction, cubin: Cubin) -> Step:
-    result, *operands, least = instruction.operands
-    sources, wants_least = [_source(operand, "F32", cubin) for operand in operands], reader(truth(least), cubin)
+def _extreme_of(instruction: Instruction, is_least: bool) -> Callable[..., Reals]:
     smaller, larger = (np.minimum, np.maximum) if "NAN" in instruction.modifiers else (np.fmin, np.fmax)
+    return lambda *values: (smaller if is_least else larger).reduce(values)
+
+
+def extreme(instruction: Instruction, cubin: Cubin) -> Step:
+    result, *operands, condition = instruction.operands
+    sources, wants_least = [_source(operand, "F32", cubin) for operand in operands], reader(truth(condition), cubin)
+    least, greatest = _extreme_of(instruction, is_least=True), _extreme_of(instruction, is_least=False)
 
     def compute(warp: Warp) -> Lanes:
         values = [source(warp) for source in sources]
-        return encode(np.where(wants_least(warp), smaller.reduce(values), larger.reduce(values)), "F32")
+        return encode(np.where(wants_least(warp), least(*values), greatest(*values)), "F32")
 
     return _writing(result, compute)
 
@@ -242,7 +260,7 @@ def check_division(instruction: Instruction, cubin: Cubin) -> Step:
 COMPILERS = {
     **dict.fromkeys(("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA"), arithmetic),
     **dict.fromkeys(("FADD2", "FMUL2", "FFMA2"), paired_arithmetic),
-    **dict.fromkeys(("HADD2", "HMUL2", "HFMA2"), half_arithmetic),
+    **dict.fromkeys(("HADD2", "HMUL2", "HFMA2", "HMNMX2", "VHMNMX"), half_arithmetic),
     **dict.fromkeys(("I2F", "I2FP", "F2I", "F2F", "FRND"), convert),
     **dict.fromkeys(("FSETP", "DSETP", "FSET"), comparison),
     **dict.fromkeys(("FMNMX", "FMNMX3"), extreme),

@@ -107,7 +107,8 @@ def locate(warp: Warp, access: Access, addresses: Lanes, lanes: int) -> list[Pie
         left &= ~(inside | 1 << lane)
     if misaligned or outside:
         exception = MISALIGNED if misaligned else _exception_outside(access, int(addresses[first_lane(outside)]))
-        warp.raise_fault(exception, misaligned or outside, access=access, addresses=tuple(addresses.tolist()))
+        used = {lane: int(addresses[lane]) for lane in lanes_in(lanes)}
+        warp.raise_fault(exception, misaligned or outside, access=access, addresses=used)
     return pieces
 
 

@@ -80,8 +80,9 @@ class Fault:
     pc: int
     active: int  # the lanes that were at the instruction, whatever their predicates
     guilty: int  # those of them that did the wrong thing
+    values: dict[str, Lanes] = field(repr=False)  # the registers as they were before it
     access: Access | None = None
-    addresses: tuple[int, ...] = ()  # of all 32 lanes
+    addresses: dict[int, int] = field(default_factory=dict)  # of each lane that made the access
     message: str = ""  # an assert's, or the text of an instruction that is not supported
 
 
@@ -177,7 +178,7 @@ class Warp:
     def raise_fault(self, exception: int, guilty: int, **details) -> None:
         """Called while an instruction runs, when the PC is already past it."""
         if self.fault is None:
-            self.fault = Fault(exception, self.pc - NEXT, self.active, guilty, **details)
+            self.fault = Fault(exception, self.pc - NEXT, self.active, guilty, dict(self.values), **details)
             self.halted = self.block.launch.machine.faulted = True
 
 
