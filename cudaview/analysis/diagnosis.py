@@ -13,8 +13,18 @@ from cudaview.model.census import Census
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.dumps import NoDisassembler
+from cudaview.model.faults import FaultReport
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.state import GpuState, Lack, Unknown
+
+
+def glimpse(state: GpuState) -> Diagnosis:
+    """Only the first exception and where it sits, for when not even the code can be read."""
+    reports = (
+        FaultReport(trap.exception, process=trap.process, device=trap.device, sm=trap.sm, warp=trap.warp)
+        for trap in state.traps()[:1]
+    )
+    return Diagnosis(tuple(map(fault_finding, reports)))
 
 
 def stages(state: GpuState) -> Iterator[Diagnosis]:

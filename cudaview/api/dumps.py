@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from cudaview.analysis import groups, job
-from cudaview.analysis.diagnosis import stages
+from cudaview.analysis.diagnosis import glimpse, stages
 from cudaview.api.inputs import Input, Options
 from cudaview.catalogue import known, link_lost
 from cudaview.dump.gpu import GpuDump
@@ -64,6 +64,7 @@ def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpt
     """If the link drops or the file is cut on the way, the report has what was known by then."""
     diagnosis, notes = Diagnosis(), []
     try:
+        diagnosis = glimpse(state)
         state.threads()  # it needs no disassembly, so it is done while nvdisasm runs
         for fuller in stages(state):
             diagnosis = fuller

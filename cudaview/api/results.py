@@ -57,7 +57,11 @@ class Finding(Place, frozen=True, kw_only=True):
     block: tuple[int, int, int] | None = None
     thread: tuple[int, int, int] | None = None
     lanes: tuple[int, ...] = ()
+    message: str = ""
+    error: str = ""
+    surfaced_at: Place | None = None
     ranks: tuple[int, ...] = ()
+    waiting_ranks: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()
     evidence: tuple[str, ...] = ()
     inferred: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ LONGEST_NAME = 1 << 14
 @cache
 def _cxx_runtime() -> ctypes.CDLL:
     library = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")
-    library.__cxa_demangle.restype = ctypes.c_char_p
+    library.__cxa_demangle.restype = ctypes.c_char_p  # noqa: SLF001
     return library
 
 
@@ -21,7 +21,7 @@ def demangled(symbol: str) -> str:
     name = symbol.rpartition("$")[2]  # $kernel$function is a function's copy inside a kernel
     if not name.startswith("_Z") or len(name) > 4096:
         return name or symbol
-    plain = _cxx_runtime().__cxa_demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))
+    plain = _cxx_runtime().__cxa_demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))  # noqa: SLF001
     return plain[:LONGEST_NAME].decode(errors="replace") if plain else name
 
 

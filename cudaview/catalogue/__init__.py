@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cudaview.model.claims import Advice, Claim, Sure, seen
 from cudaview.model.facts import remedies
-from cudaview.model.facts.common import KnownCause, KnownFailure, KnownFix, Quoted, QuotedAdvice, RestartDebugger
+from cudaview.model.facts.common import KnownCause, KnownFailure, KnownFix, Quoted, RestartDebugger
 from cudaview.model.findings import Finding, Severity
 
 LONGEST_MESSAGE = 2000
@@ -62,17 +62,14 @@ def entries() -> dict[str, Entry]:
 
 def known(
     id: str,
-    *claims: Claim | str,  # TRANSITIONAL: only claims, once no caller gives a sentence
+    *claims: Claim,
     advice: Advice | None = None,
     severity: Severity | None = None,
     subject: str = "",
-    fix: str = "",  # TRANSITIONAL: use advice
 ) -> Finding:
     """Makes the finding of an entry. `advice` and `severity` take the place of the entry's own."""
     entry = entries()[id]
-    stated = [seen(Quoted(claim)) if isinstance(claim, str) else claim for claim in claims if claim]  # TRANSITIONAL
-    if fix:  # TRANSITIONAL
-        advice = QuotedAdvice(fix)
+    stated = list(claims)
     if entry.cause:
         stated.append(seen(KnownCause(id)))
     return Finding(

@@ -106,5 +106,5 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.terminate()
     # A shared ssh connection holds these pipes until the far end closes, so the process alone is not waited for.
-    process._transport.close()  # type: ignore[attr-defined]
+    process._transport.close()  # type: ignore[attr-defined]  # noqa: SLF001
     await asyncio.sleep(0)  # in which they close

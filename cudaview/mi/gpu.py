@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
@@ -29,6 +30,7 @@ from cudaview.model.gpu import (
     described,
 )
 
+_LOWEST_ADDRESS = 1 << 32  # of code
 _FEW_WARPS = 64  # fewer are asked for one by one, more in a single table
 
 
@@ -99,20 +101,23 @@ async def all_warps(mi: Controller, sms: Sequence[Sm]) -> list[Warp]:
     owners = [sm for sm in sms for _ in range(sm.resident.bit_count())]
     if len(owners) != len(rows):
         raise CommandError("cuda-gdb's tables of SMs and warps disagree.")
-    return [_warp(row, mi.process, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
+    listed = [_warp(row, mi.process, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
+    return await _with_addresses(mi, listed, "device any sm any")
+
+
+async def _bare_warps(mi: Controller, device: int, sm: int) -> list[Warp]:
+    rows = await _rows(mi, f"-cuda-info-warps device {device} sm {sm} warp any")
+    return [_warp(row, mi.process, device, sm) for row in rows]
 
 
 async def warps(mi: Controller, device: int, sm: int) -> list[Warp]:
-    return [
-        _warp(row, mi.process, device, sm)
-        for row in await _rows(mi, f"-cuda-info-warps device {device} sm {sm} warp any")
-    ]
+    return await _with_addresses(mi, await _bare_warps(mi, device, sm), f"device {device} sm {sm}")
 
 
-async def warps_with_lanes(mi: Controller, device: int, sm: int) -> tuple[Warp, ...]:
+async def warps_with_lanes(mi: Controller, device: int, sm: int) -> list[Warp]:
     """Lanes that hold no thread have no row, and are returned as exited."""
     bare, lane_rows = await asyncio.gather(
-        warps(mi, device, sm), _rows(mi, f"-cuda-info-lanes device {device} sm {sm} warp any")
+        _bare_warps(mi, device, sm), _rows(mi, f"-cuda-info-lanes device {device} sm {sm} warp any")
     )
     remaining = (row for row in lane_rows if row["state"] != "inactive")
     filled = []
@@ -122,7 +127,29 @@ async def warps_with_lanes(mi: Controller, device: int, sm: int) -> tuple[Warp, 
             raise CommandError("cuda-gdb's tables of warps and lanes disagree.")
         lanes = tuple(_lane(rows[n]) if n in rows else Lane(LaneState.EXITED) for n in range(LANES))
         filled.append(warp._replace(lanes=lanes))
-    return tuple(filled)
+    return await _with_addresses(mi, filled, f"device {device} sm {sm}")
+
+
+async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> list[Warp]:
+    """In 12.2, a warp's or a lane's PC is an offset into its function. Only the table of threads has addresses."""
+    if not listed or listed[0].pc >= _LOWEST_ADDRESS:
+        return listed
+    runs = []  # each row is a run of threads that share a PC
+    for row in await _rows(mi, f"-cuda-info-threads {where}"):
+        block, thread = (dim3(row.get(f"from_{name}") or row[name]) for name in ("blockIdx", "threadIdx"))
+        runs.append(((int(row["kernel"]), block.in_order, thread.in_order), int(row["virtual_pc"], 16)))
+    runs.sort()
+
+    def address(warp: Warp, thread: Dim3 | None) -> int:
+        position = (warp.kernel, warp.block.in_order, (thread or Dim3(0)).in_order)
+        _, pc = runs[bisect_right(runs, position, key=lambda run: run[0]) - 1]
+        return pc
+
+    def with_addresses(warp: Warp) -> Warp:
+        lanes = tuple(lane if lane.pc is None else lane._replace(pc=address(warp, lane.thread)) for lane in warp.lanes)
+        return warp._replace(pc=address(warp, warp.thread), lanes=lanes)
+
+    return [with_addresses(warp) for warp in listed] if runs else listed
 
 
 def _lane(row: Payload) -> Lane:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cudaview.model.census import Census, Group
 from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
@@ -34,13 +34,10 @@ class Finding:
 
     id: str
     severity: Severity
-    what: Any  # the headline. TRANSITIONAL: a Fact, once no source gives a sentence
-    evidence: tuple[str, ...] = ()  # TRANSITIONAL: use claims
-    fix: str = ""  # TRANSITIONAL: use advice
-    inferred: tuple[str, ...] = ()  # TRANSITIONAL: use claims
-    exhibits: tuple[Exhibit, ...] = ()
+    what: Fact  # the headline
     claims: tuple[Claim, ...] = ()
     advice: tuple[Advice, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
     sure: Sure = Sure.SEEN  # of the headline
     subject: str = ""  # tells apart the findings that share an id, a kernel and a line
     count: int = 1
@@ -61,11 +58,6 @@ class Finding:
     ranks: tuple[int, ...] = ()  # those to look at: those that are blamed, or else those that reported it
     waiting_ranks: tuple[int, ...] = ()  # those that only waited
     inputs: tuple[str, ...] = ()  # the dumps or logs that it comes from
-
-    @property
-    def summary(self) -> str:
-        """TRANSITIONAL: use report.worded."""
-        return self.what if isinstance(self.what, str) else ""
 
     @property
     def key(self) -> str:

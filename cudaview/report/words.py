@@ -48,16 +48,14 @@ class Words(NamedTuple):
 
 
 def summary(finding: Finding) -> str:
-    return finding.summary or sentence(finding.what)
+    return sentence(finding.what)
 
 
 def worded(finding: Finding, face: Face = Face.REPORT) -> Words:
-    claims = [Sentence(text, Sure.SEEN) for text in finding.evidence]  # TRANSITIONAL
-    claims += [Sentence(sentence(claim.fact), claim.sure) for claim in finding.claims]
-    claims += [Sentence(text, Sure.LIKELY) for text in finding.inferred]  # TRANSITIONAL
-    fix = " ".join(filter(None, (finding.fix, *(instruction(advice, face) for advice in finding.advice))))
+    claims = tuple(Sentence(sentence(claim.fact), claim.sure) for claim in finding.claims)
+    fix = " ".join(filter(None, (instruction(advice, face) for advice in finding.advice)))
     exhibits = tuple(map(block, finding.exhibits))
-    return Words(summary(finding), finding.count, tuple(claims), _origin(finding), exhibits, fix)
+    return Words(summary(finding), finding.count, claims, _origin(finding), exhibits, fix)
 
 
 def error_text(error: CudaviewError, face: Face) -> str:

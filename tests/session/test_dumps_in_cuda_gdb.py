@@ -1,16 +1,21 @@
 """GPU dumps under real cuda-gdb."""
 
+import re
 import shutil
+import struct
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from cudaview.binary import disassembly
 from cudaview.errors import CommandError
+from cudaview.mi import code
 from cudaview.model.gpu import Dim3, LaneState
 from cudaview.model.target import Dump
 from cudaview.report.words import worded
 from cudaview.session.session import Motion
-from tests.conftest import cuda_program, dump
+from tests.conftest import cuda_program, dump, release
 from tests.rig import toolchain
 
 
@@ -94,3 +99,36 @@ async def test_with_a_host_core_in_a_folder_with_spaces(gdb, open_session, tmp_p
     assert ((await session.settled()).frame.function, await session.evaluate("n")) == ("main", "512")
     await session.focus_hardware()
     assert await session.evaluate("index") == on_device
+
+
+async def test_the_offsets_that_an_old_cuda_gdb_gives_for_pcs_become_addresses(open_session, tmp_path):
+    for scenario in ("ragged", "hang"):
+        path, image = dump(scenario)[0], bytearray(Path(dump(scenario)[0]).read_bytes())
+        for cubin in re.finditer(rb"\x7fELF\x02\x01\x01\x41\x08", image):  # 12.2 knows only the older header
+            image[cubin.start() + 7 : cubin.start() + 9] = b"\x33\x07"
+            struct.pack_into("<I", image, cubin.start() + 48, 0x500550)
+        (tmp_path / scenario).write_bytes(image)
+        old = await open_session(release("12.2"), Dump(str(tmp_path / scenario)))
+        ours = await open_session(None, Dump(path), own_reader=True)
+        assert old.snapshot.warps == ours.snapshot.warps
+        assert (await old.diagnose()).groups == (await ours.diagnose()).groups
+
+
+async def test_the_lane_does_not_depend_on_how_cuda_gdbs_own_disassembler_spells(newest_gdb, open_session, monkeypatch):
+    """The code comes from the cubin. So the answer stands even if cuda-gdb cannot disassemble at all."""
+
+    async def refuse(mi, pc):
+        raise CommandError("cuobjdump plaintext disassembly failed")
+
+    monkeypatch.setattr(code, "disassemble", refuse)
+    path, truth = dump("fault")
+    (fault,) = (await (await open_session(newest_gdb, Dump(path))).diagnose()).findings
+    assert fault.lanes == (truth["outlier_lane"],)
+
+
+async def test_without_our_disassembler_cuda_gdbs_is_asked(newest_gdb, open_session, monkeypatch):
+    monkeypatch.setattr(disassembly, "DISASSEMBLER", disassembly.Disassembler())
+    monkeypatch.setattr(disassembly.shutil, "which", lambda name, path=None: name if name == "nvcc" else None)
+    path, truth = dump("fault")
+    (fault,) = (await (await open_session(newest_gdb, Dump(path))).diagnose()).findings
+    assert fault.lanes == (truth["outlier_lane"],)
