@@ -1,3 +1,5 @@
+"""`cudaview PATH`: the screen for a program, a dump, a log or a trace, whichever the file is."""
+
 from __future__ import annotations
 
 import os
@@ -6,7 +8,7 @@ from argparse import Namespace
 from contextlib import closing
 
 from cudaview.api.inputs import Kind, kind_of
-from cudaview.cli import output, screen
+from cudaview.cli import output
 from cudaview.cli.opening import ChecksFailed, machine_for, session_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import SOURCES, identify
@@ -53,7 +55,11 @@ def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tupl
         status = output.show(Report(failed.findings), options, None if options.json else sys.stderr)
         print("\ncudaview: stopped before cuda-gdb could fail. To try anyway, add --force.", file=sys.stderr)
         return status
-    guidance = (
-        f"A breakpoint is set at {breakpoint[0]}, for the thread in the log. Press r to run." if breakpoint else ""
-    )
+
+    from cudaview.cli import screen  # a log's screen and a trace's need no session
+
+    guidance = ""
+    if breakpoint:
+        location, _ = breakpoint
+        guidance = f"A breakpoint is set at {location}, for the thread in the log. Press r to run."
     return screen.run(session, options, guidance, breakpoint)

@@ -101,4 +101,5 @@ class SourceFile:
     path: str
     lines: tuple[str, ...] = ()
     problem: str = ""  # why there are no lines
+    missing: bool = False
     stale: bool = False  # changed since the program was built or the dump was written

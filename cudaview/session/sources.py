@@ -27,7 +27,8 @@ class Sources:
     def _read(self, path: str) -> SourceFile:
         info, built = self._machine.stat_all([path, self._built])
         if info is None or info.kind != "file":
-            return SourceFile(path, problem=f"{path} is missing. If it has moved, start with --source-map OLD=NEW.")
+            problem = f"{path} is missing. If it has moved, start with --source-map OLD=NEW."
+            return SourceFile(path, problem=problem, missing=True)
         if info.size > LARGEST_SOURCE:
             return SourceFile(path, problem=f"{path} is larger than {LARGEST_SOURCE >> 20} MB, the most that is shown.")
         try:

@@ -11,7 +11,7 @@ from cudaview.machine.remote import RemoteMachine
 from cudaview.model.target import Program
 from cudaview.session.session import Motion
 from scripts.benches.measure import CUDAVIEW, ENV, GDB, medians, report, seconds, session_on, timed
-from tests.conftest import cuda_program
+from tests.conftest import cuda_program, dump
 from tests.rig.sshd import Server
 
 ROUND_TRIP, STEPS = 0.05, 200
@@ -34,6 +34,20 @@ async def step_and_watch() -> list[float]:
 def through_ssh(folder: Path, delay: float) -> list[float]:
     with mock.patch.dict(os.environ, PATH=Server(folder, GDB, delay).path):
         return asyncio.run(step_and_watch())
+
+
+def explaining(folder: Path) -> None:
+    """The whole command, from ssh's greeting to its end."""
+    servers = [Server(folder / name, GDB, delay) for name, delay in (("quick", 0), ("slow", ROUND_TRIP / 2))]
+
+    def explain(server: Server, scenario: str) -> float:
+        with mock.patch.dict(ENV, PATH=server.path):
+            return seconds(*CUDAVIEW, "explain", "--ssh", "far", dump(scenario)[0])
+
+    near, far = medians(*(lambda server=server: explain(server, "fault") for server in servers))
+    report("explain --ssh on `fault`, with no delay", near, "s")
+    report("its round trips, ssh's own among them", round((far - near) / ROUND_TRIP), "trips", 25)
+    report("explain --ssh on `fault-full`, over the slow link", explain(servers[1], "fault-full"), "s")
 
 
 def recipe(folder: Path) -> None:
@@ -66,4 +80,5 @@ def main() -> None:
         ):
             report(f"{what}, through ssh with no delay", 1000 * quick, "ms")
             report(f"{what}: round trips", round(more / trip), "trips", limit)
+        explaining(Path(folder))
         recipe(Path(folder))

@@ -236,7 +236,7 @@ class SourcePane(Pane):
             return [(self._why_no_lines(), "warning")] if self.count() else []
         row: Row = [(PurePosixPath(file.path).name, "")]
         if file.problem:
-            trouble = " is missing: see --source-map" if "missing" in file.problem else " cannot be shown"
+            trouble = " is missing: see --source-map" if file.missing else " cannot be shown"
             row.append((trouble, "warning"))
         elif file.stale:
             since = "dump" if self.snapshot.is_dump else "build"
