@@ -9,6 +9,7 @@ gpu.run()  # until it ends, faults, or every warp waits; then see gpu.faults, gp
 from __future__ import annotations
 
 import math
+import mmap
 import random
 from collections.abc import Iterable
 from itertools import islice
@@ -34,6 +35,7 @@ from tests.rig.interpreter.state import (
 
 SMS, WARPS = 4, 64  # by default, and for each SM
 BLOCKS_PER_SM = 32
+LARGE, MAP_NORESERVE = 4 << 20, 0x4000
 LONGEST_TURN = 24  # instructions that a warp issues before another is chosen
 
 
@@ -47,7 +49,7 @@ class Machine:
     def __init__(self, seed: int | None = None, sms: int = SMS) -> None:
         self.chance = None if seed is None else random.Random(seed)
         self.sms = sms
-        self.memory: dict[int, bytearray] = {}  # allocations by address; an mmap serves for a large one
+        self.memory: dict[int, bytearray] = {}  # allocations by address
         self.warps: dict[tuple[int, int], Warp] = {}  # by SM and slot
         self.grid: Launch | None = None
         self.breakpoints: set[int] = set()
@@ -55,6 +57,11 @@ class Machine:
         self.faulted_load = FaultedLoad.NOTHING
         self.clock = 0  # a tick for each instruction, and for each nanosecond of sleep
         self._loaded: set[Cubin] = set()
+
+    def allocate(self, address: int, size: int) -> None:
+        """A large allocation takes no room until it is touched."""
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
+        self.memory[address] = mmap.mmap(-1, size, flags) if size > LARGE else bytearray(size)
 
     def load(self, cubin: Cubin) -> None:
         """Give a module's variables their memory."""

@@ -199,6 +199,10 @@ class Driver:
         self.gpu.memory[address := HEAP + (len(self.gpu.memory) << 24)] = bytearray(size)
         return pack("<Q", address)
 
+    def cu_map(self, address, size, *_):
+        yield from ()
+        self.gpu.allocate(address, size)
+
     def cu_upload(self, address, _b, _c, data):
         yield from self.cu_synchronize()
         self.gpu.view(address, len(data))[:] = data
@@ -215,7 +219,9 @@ class Driver:
         self.grid_info = pack("<IQI", 0, self.grid, self.tid) + shape + bytes(24)
         if self.report_launches:
             yield from self.announce(KERNEL_READY, pack("<2IQ", 0, self.tid, self.grid) + shape)
-        self.gpu.launch(self.modules[number - 1], entry, grid, block, params, shared)
+        chosen = os.environ.get("MOCK_CUDA_BLOCKS")
+        only = map(int, chosen.split(",")) if chosen else None
+        self.gpu.launch(self.modules[number - 1], entry, grid, block, params, shared, only=only)
 
     def cu_synchronize(self, *_):
         while self.gpu.warps:

@@ -1,8 +1,10 @@
 /* Mock libcuda.so.1: exports the symbols cuda-gdb looks up and forwards driver calls to backend.py.
  * The back end is a separate process because it must answer while ptrace holds this one stopped. */
 #define _GNU_SOURCE
+#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -97,6 +99,24 @@ int cuModuleGetFunction(handle *function, handle module, const char *name) { ret
 int cuMemAlloc_v2(handle *address, size_t size) { return call("allocate", size, 0, 0, 0, 0, address, 8); }
 int cuMemcpyHtoD_v2(handle to, const void *from, size_t size) { return call("upload", to, 0, 0, from, size, 0, 0); }
 int cuMemcpyDtoH_v2(void *to, handle from, size_t size) { return call("download", from, size, 0, 0, 0, to, size); }
+
+/* A cubin ends with its table of sections or of segments. */
+int cuModuleLoadData(handle *module, const void *image)
+{
+    const Elf64_Ehdr *elf = image;
+    size_t sections = elf->e_shoff + elf->e_shnum * elf->e_shentsize, segments = elf->e_phoff + elf->e_phnum * elf->e_phentsize;
+    return mockModuleLoad(module, image, sections > segments ? sections : segments);
+}
+
+enum { CAPABILITY_MAJOR = 75 };
+int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) { return *value = which == CAPABILITY_MAJOR ? atoi(MAJOR) : 0, 0; }
+
+/* Virtual memory: there is one range to reserve, and mapping a part of it is what makes the memory. */
+int cuMemAddressReserve(handle *address, size_t size, size_t alignment, handle wanted, uint64_t flags) { return *address = 0x7e0000000000, 0; }
+int cuMemCreate(handle *memory, size_t size, const void *properties, uint64_t flags) { return *memory = 1, 0; }
+int cuMemMap(handle address, size_t size, size_t offset, handle memory, uint64_t flags) { return call("map", address, size, 0, 0, 0, 0, 0); }
+int cuMemSetAccess(handle address, size_t size, const void *access, size_t count) { return 0; }
 
 int cuLaunchKernel(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, handle stream, void **params, void **extra)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.rig.zoo import BUGS, Variation, crash
+from tests.rig.zoo.launching import launch
 
 
 def main() -> int:
@@ -17,7 +18,14 @@ def main() -> int:
     write.add_argument("folder", type=Path)
     write.add_argument("names", nargs="*", metavar="NAME", help="all the bugs, if none is named")
     write.add_argument("--seed", type=int, help="vary what hardware may vary")
+    run = commands.add_parser("launch", help="run one on the first GPU, and print the driver's status")
+    run.add_argument("name", choices=BUGS, metavar="NAME")
+    run.add_argument("--mock", action="store_true", help="use the mock driver")
     options = parser.parse_args()
+    if options.command == "launch":
+        status = launch(BUGS[options.name], options.mock)
+        print(f"status {status}")
+        return 1 if status else 0
     if options.command == "list":
         for bug in BUGS.values():
             print(f"{bug.name:24} {bug.arch:7} {f'{bug.source}:{bug.line}':16} {bug.finding} {bug.cause}")

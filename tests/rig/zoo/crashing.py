@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import random
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,14 +12,13 @@ from tests.rig import dumpfile
 from tests.rig.interpreter.capture import captured, error_pc
 from tests.rig.interpreter.machine import Machine
 from tests.rig.interpreter.state import ASSERT, NEXT, TRAP, Warp, as_mask, first_lane, lanes_in
-from tests.rig.zoo.placement import Placement, size_of
+from tests.rig.zoo.placement import Placement
 from tests.rig.zoo.planting import Bug
 from tests.rig.zoo.truth import Truth, truth_of
 from tests.rig.zoo.variation import KEPT, LONGEST_GAP, Variation
 
 HEAP = 0x7F20_0000_0000
 PATIENCE = 200_000  # instructions within which a bug must fault
-MAP_NORESERVE = 0x4000
 SCRATCH_REGISTERS = range(4, 16)  # which a called function need not keep
 
 
@@ -51,13 +49,10 @@ def launched(placement: Placement, variation: Variation) -> Machine:
     gpu.faulted_load = variation.faulted_load
     for mapping in placement.mappings:
         start = mapping.start if len(mapping.buffers) > 1 else placement.addresses[mapping.buffers[0].name]
-        size = mapping.start + mapping.size - start
-        if placement.contents(mapping.buffers[0]) is None:
-            gpu.memory[start] = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
-            continue
-        gpu.memory[start] = bytearray(size)
+        gpu.allocate(start, mapping.start + mapping.size - start)
         for buffer in mapping.buffers:
-            gpu.view(placement.addresses[buffer.name], size_of(buffer))[:] = placement.contents(buffer)
+            if contents := placement.contents(buffer):
+                gpu.view(placement.addresses[buffer.name], len(contents))[:] = contents
     cubin, shared = bug.build()
     entry, params = cubin.entry(bug.kernel), bytearray()
     for (offset, size), argument in zip(cubin.parameters(entry), placement.arguments(), strict=True):

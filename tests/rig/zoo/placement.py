@@ -25,7 +25,7 @@ class Mapping(NamedTuple):
     buffers: tuple[Buffer | Table, ...]
 
 
-def size_of(buffer: Buffer | Table) -> int:
+def _size(buffer: Buffer | Table) -> int:
     size = 8 * len(buffer.targets) if isinstance(buffer, Table) else buffer.size
     assert size % 16 == 0, f"{buffer.name} could not both start on 16 bytes and end with its page"
     return size
@@ -43,16 +43,16 @@ class Placement:
         buffers = [member for _, member in bug.members() if isinstance(member, Buffer | Table)]
         buffers += [target for table in buffers if isinstance(table, Table) for target in table.targets if target]
         chance.shuffle(buffers)
-        small = [buffer for buffer in buffers if pooled and size_of(buffer) <= LARGE]
+        small = [buffer for buffer in buffers if pooled and _size(buffer) <= LARGE]
         pool = sorted(small, key=lambda buffer: buffer.name == bug.pointer)
         groups = [[buffer] for buffer in buffers if buffer not in pool]
         for group in [*groups, pool] if pool else groups:
             start += chance.randint(16, 64) * PAGE
-            size = _rounded_up(sum(size_of(buffer) + 2 * ALIGNMENT for buffer in group), PAGE)
+            size = _rounded_up(sum(_size(buffer) + 2 * ALIGNMENT for buffer in group), PAGE)
             self.mappings.append(Mapping(start, size, tuple(group)))
             address = start = start + size
             for buffer in reversed(group):
-                address -= size_of(buffer)
+                address -= _size(buffer)
                 if buffer is not group[-1]:
                     address -= address % ALIGNMENT
                 self.addresses[buffer.name] = address
