@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -62,8 +62,8 @@ class Reader:
                 await code.select_frame(self._channel.mi, level)
             now = await self._first_wave(replace(base, frame_index=level), dump)
 
-        chains = asyncio.ensure_future(self._tried("places", self.gpu.chains(_pcs_in(now)), {}))
-        values = asyncio.ensure_future(self._tried("lane_values", self._lane_watches(now, dump), {}))
+        chains = self._tried("places", self.gpu.chains(_pcs_in(now)), {})
+        values = self._tried("lane_values", self._lane_watches(now, dump), {})
         # These queue behind the others. The first disassembly takes half a second, and so can marking the SMs.
         slow = asyncio.gather(self._disassembly(now), self._tried("sms", self.gpu.marked_sms(now), now.sms))
         places = {pc: Place(pc) for pc in _pcs_in(now)} | {pc: own_line(chain) for pc, chain in (await chains).items()}
@@ -80,13 +80,20 @@ class Reader:
         named = None if dump else await self._tried("named_lanes", self._named_lanes(now), None)
         publish(self._refined(replace(now, instructions=instructions, sms=sms, named_lanes=named, complete=True)))
 
-    async def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> T:
-        """One pane's failure leaves the others to be shown."""
-        try:
-            return await query
-        except CommandError as error:
-            self._problems[part] = str(error)
-            return otherwise
+    def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> asyncio.Task[T]:
+        """Starts a query. One pane's failure leaves the others to be shown."""
+
+        async def answer() -> T:
+            try:
+                return await query
+            except CommandError as error:
+                self._problems[part] = str(error)
+                return otherwise
+
+        task = asyncio.create_task(answer())
+        if isinstance(query, Coroutine):  # if the session closes before it has begun, Python would warn of that
+            task.add_done_callback(lambda _: query.close())
+        return task
 
     async def _first_wave(self, base: Snapshot, dump: DumpGpu | None) -> Snapshot:
         if not dump:
