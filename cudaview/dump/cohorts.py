@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cudaview.dump.gpu import GpuDump
+from cudaview.dump.sections import Numbers, among
 from cudaview.model.census import Cohort
-from cudaview.model.gpu import Dim3, LaneState
+from cudaview.model.gpu import LANES, Dim3, LaneState
 
 _WAITS_FOR_BLOCK = 3  # CUDBGBarrierScope
 _LARGEST_BLOCK = 1024
@@ -24,20 +27,32 @@ class _Alike(NamedTuple):
     first: int  # a row of the lanes' table
 
 
+def _changes(keys: Sequence[NDArray[Any]]) -> Numbers:
+    """The positions at which any key differs from the position before."""
+    differs = np.zeros(len(keys[0]), np.bool_)
+    differs[:1] = True
+    for key in keys:
+        differs[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(differs)
+
+
 def _sorted_lanes(dump: GpuDump) -> list[_Alike]:
-    rows = np.flatnonzero(np.isin(dump.warp_of_lane, list(dump.seat_of)))
-    if not len(rows):
+    if not dump.seats:
         return []
-    stacks, numbers = np.zeros(len(dump.lanes), np.int64), dict[tuple[int, ...], int]()
-    stacks[list(dump.returns)] = [numbers.setdefault(stack, len(numbers) + 1) for stack in dump.returns.values()]
-    warp, lane, pc = dump.warp_of_lane[rows], dump.lanes["id"][rows], dump.lanes["pc"][rows]
-    active = dump.warp_table["active"][warp] >> lane & 1
-    keys = np.stack([active, stacks[rows], pc, warp])
-    order = np.lexsort(keys)
-    keys = keys[:, order]
-    starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
-    masks, firsts = np.bitwise_or.reduceat(1 << lane[order], starts), order[starts]
-    columns = (warp[firsts], pc[firsts], active[firsts], masks, rows[firsts])
+    stack, numbers = np.zeros(len(dump.lanes), np.int32), dict[tuple[int, ...], int]()
+    stack[list(dump.returns)] = [numbers.setdefault(returns, len(numbers) + 1) for returns in dump.returns.values()]
+    warp, pc, bit = dump.warp_of_lane, dump.lanes["pc"], 1 << (dump.lanes["id"] & LANES - 1)
+    active = dump.warp_table["active"][warp] & bit > 0
+    keys = (active, stack, pc, warp)
+
+    # Neighbours are nearly always alike, so only the runs of them are sorted.
+    runs = _changes(keys)
+    masks = np.bitwise_or.reduceat(bit, runs)
+    order = np.lexsort([key[runs] for key in keys])
+    order = order[among(warp[runs[order]], list(dump.seat_of))]
+    starts = _changes([key[runs[order]] for key in keys])
+    firsts = runs[order][starts]
+    columns = (warp[firsts], pc[firsts], active[firsts], np.bitwise_or.reduceat(masks[order], starts), firsts)
     return list(map(_Alike, *(column.tolist() for column in columns)))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from cudaview.binary.code import Code
 from cudaview.binary.cubin import SMALL_CUBIN, Cubin, cubins_in
 from cudaview.dump.layout import Kind
-from cudaview.dump.sections import Numbers, Sections, Table
+from cudaview.dump.sections import Numbers, Sections, Table, among
 from cudaview.model.exceptions import exception_name
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, WarpSeat, lowest_bit
@@ -48,7 +48,7 @@ class GpuDump:
     def _modules(self) -> Iterator[list[Cubin]]:
         """First those of the running kernels, and then all the others."""
         sections, modules = self.sections, self.sections.table(Kind.MODULE)
-        rows = np.flatnonzero(np.isin(modules["handle"], self.grids["module"]))[:_MOST_RUNNING_MODULES].tolist()
+        rows = np.flatnonzero(among(modules["handle"], self.grids["module"]))[:_MOST_RUNNING_MODULES].tolist()
         running = [index for index in sections.children(Kind.RELOCATED_CUBIN, modules, rows) if index]
         idle = [index for index in sections.of(Kind.RELOCATED_CUBIN).tolist() if index not in running]
         sections.elf.prefetch(index for index in running if sections.sizes[index] <= SMALL_CUBIN)
@@ -81,7 +81,8 @@ class GpuDump:
     @cached_property
     def seats(self) -> dict[WarpSeat, int]:
         """The row of each warp that holds a thread, in the order of their seats."""
-        sound = np.isin(np.arange(len(self.warp_table)), self.warp_of_lane) & (self.warp_table["id"] < _MOST_WARPS)
+        sound = np.bincount(self.warp_of_lane + 1, minlength=len(self.warp_table) + 1)[1:] > 0  # it has a lane
+        sound &= self.warp_table["id"] < _MOST_WARPS
         sound &= _through(self._device_of_sm, self._sm_of_warp) >= 0
         sound &= _through(self._sms["id"], self._sm_of_warp) < _MOST_SMS
         rows = np.flatnonzero(sound)
@@ -113,17 +114,17 @@ class GpuDump:
     @cached_property
     def warp_of_lane(self) -> Numbers:
         """-1 for a lane that its warp does not list as valid."""
-        warps, numbers = self.lanes.rows_in(self.warp_table), self.lanes["id"]
-        valid = _through(self.warp_table["valid"], warps) >> (numbers % LANES) & 1
-        return np.where((numbers < LANES) & (valid > 0), warps, -1)
+        warps = self.lanes.rows_in(self.warp_table)
+        valid = _through(self.warp_table["valid"], warps) >> np.minimum(self.lanes["id"], LANES) & 1
+        return np.where(valid, warps, -1)
 
     @cached_property
-    def _lane_rows(self) -> dict[int, list[range]]:
-        return self.lanes.rows_under(self.warp_table)
+    def _lane_tables(self) -> Numbers:
+        return self.lanes.parents_in(self.warp_table)
 
     def lanes_of(self, warp: int) -> dict[int, int]:
         """The rows of a warp's lanes, by their numbers."""
-        rows = np.array([row for table in self._lane_rows.get(warp, ()) for row in table], np.int64)
+        rows = self.lanes.rows_of(np.flatnonzero(self._lane_tables == warp))
         rows = rows[self.warp_of_lane[rows] == warp]
         return dict(sorted(zip(self.lanes["id"][rows].tolist(), rows.tolist(), strict=True)))
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cudaview.binary.elf import STRINGS, Elf
-from cudaview.binary.source import Span
+from cudaview.binary.source import Source, Span
 from cudaview.dump.layout import LAYOUTS, Kind
 
 Numbers = NDArray[np.int64]
 
 _LARGEST_ROW, _LONGEST_STRING, _MOST_STRINGS = 4096, 1024, 1 << 20
+_KNOWN_BYTES = max(offset + width for layout in LAYOUTS.values() for offset, width in layout.fields.values())
 _GAP = 1 << 14  # bytes between two sections. Up to here, fetching them costs less than asking for another range.
 _BULK = (Kind.GLOBAL, Kind.MANAGED, Kind.CUBIN, Kind.RELOCATED_CUBIN)  # never fetched to fill a gap
 _HEADER = np.dtype(
@@ -28,6 +29,15 @@ _HEADER = np.dtype(
 )
 
 
+def among(values: NDArray[Any], wanted: Sequence[int] | NDArray[Any]) -> NDArray[np.bool_]:
+    """Which values are wanted. `np.isin` says the same, but first spends 15 ms on importing `numpy.ma`."""
+    ordered = np.sort(np.asarray(wanted, np.int64))
+    if not len(ordered):
+        return np.zeros(len(values), np.bool_)
+    nearest = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    return np.asarray(ordered[nearest] == values)
+
+
 class Sections:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
@@ -35,15 +45,14 @@ class Sections:
         self.kinds = np.ascontiguousarray(self.headers["kind"])
         self.sizes = np.ascontiguousarray(self.headers["size"])
         self._of: dict[int, Numbers] = {}
+        self._filled: dict[Kind, Numbers] = {}
         self._links: dict[Kind, Numbers] = {}
         self._tables: dict[Kind, Table] = {}
 
-    @cached_property
-    def whole(self) -> NDArray[np.bool_]:
-        """Which sections lie inside the file."""
-        offsets, sizes, limit = self.headers["offset"], self.sizes, self.elf.source.size
-        inside: NDArray[np.bool_] = (sizes == 0) | ((sizes <= limit) & (offsets <= limit - sizes))
-        return inside
+    def are_whole(self, indices: Numbers | slice) -> NDArray[np.bool_]:
+        """Which of some sections lie inside the file."""
+        offsets, sizes, limit = self.headers["offset"][indices], self.sizes[indices], self.elf.source.size
+        return np.asarray((sizes == 0) | ((sizes <= limit) & (offsets <= limit - sizes)))
 
     def of(self, kind: int) -> Numbers:
         if kind not in self._of:
@@ -58,12 +67,14 @@ class Sections:
 
     def filled(self, kind: Kind) -> Numbers:
         """The sections of a kind that are not empty. Most lanes have an empty table of calls."""
-        return np.asarray(self.of(kind)[self.sizes[self.of(kind)] > 0])
+        if kind not in self._filled:
+            self._filled[kind] = self.of(kind)[self.sizes[self.of(kind)] > 0]
+        return self._filled[kind]
 
     def children(self, kind: Kind, table: Table, rows: Sequence[int]) -> list[int | None]:
         """The section of a kind that hangs from each of these rows, if one does."""
-        parents = [(table.section(row), int(table.row[row])) for row in rows]
-        found = self.of(kind)[np.isin(self.links(kind), list({section for section, _ in parents}))]
+        parents = [table.home(row) for row in rows]
+        found = self.of(kind)[among(self.links(kind), list({section for section, _ in parents}))]
         headers = self.headers[found]
         keys = zip(headers["link"].tolist(), headers["info"].tolist(), strict=True)
         by_parent = dict(zip(keys, found.tolist(), strict=True))
@@ -86,8 +97,8 @@ class Sections:
 
     def readable(self, kind: Kind, indices: Numbers) -> Numbers:
         """Those of some tables that are whole and sound. Tables that overlap could add up to any size."""
-        indices = indices[(self.sizes[indices] > 0) & self.whole[indices]]
-        indices = indices[~np.isin(indices, self.unsound(kind))]
+        indices = indices[(self.sizes[indices] > 0) & self.are_whole(indices)]
+        indices = indices[~among(indices, self.unsound(kind))]
         return np.asarray(indices[np.cumsum(self.sizes[indices]) <= self.elf.source.size])
 
     def table(self, kind: Kind) -> Table:
@@ -109,14 +120,25 @@ class Sections:
         if not (self.elf.source.is_far and len(indices)):
             return
         wanted = np.asarray(indices, np.int64)
-        headers = np.sort(self.headers[wanted[self.whole[wanted] & (self.sizes[wanted] > 0)]], order="offset")
+        headers = np.sort(self.headers[wanted[self.are_whole(wanted) & (self.sizes[wanted] > 0)]], order="offset")
         starts = headers["offset"].astype(np.int64)
         ends = np.maximum.accumulate(starts + headers["size"].astype(np.int64))
-        bulk = np.sort(self.headers["offset"][np.isin(self.kinds, _BULK)].astype(np.int64))
+        bulk = np.sort(self.headers["offset"][among(self.kinds, _BULK)].astype(np.int64))
         bulk_between = np.searchsorted(bulk, starts[1:]) > np.searchsorted(bulk, ends[:-1])
         apart = (starts[1:] - ends[:-1] > _GAP) | bulk_between
         firsts, lasts = np.append(starts[:1], starts[1:][apart]), np.append(ends[:-1][apart], ends[-1:])
         self.elf.source.prefetch(map(Span, firsts.tolist(), (lasts - firsts).tolist()))
+
+
+def _rows(source: Source, offsets: Numbers, counts: Numbers, widths: Numbers) -> NDArray[np.uint8]:
+    """The bytes of every row of some tables. A driver writes all of one kind with one width."""
+    pieces = list(map(source.read, offsets.tolist(), (counts * widths).tolist()))
+    if len(set(widths.tolist())) == 1:
+        return np.frombuffer(b"".join(pieces), np.uint8).reshape(-1, widths[0])
+    rows = np.zeros((counts.sum(), _KNOWN_BYTES), np.uint8)
+    for piece, end, count, width in zip(pieces, np.cumsum(counts), counts, widths, strict=True):
+        rows[end - count : end, :width] = np.frombuffer(piece, np.uint8).reshape(-1, width)[:, :_KNOWN_BYTES]
+    return rows
 
 
 class Table:
@@ -127,31 +149,28 @@ class Table:
         self.indices = sections.readable(kind, indices)
         self._headers = sections.headers[self.indices]
         offsets, sizes, widths = (self._headers[name].astype(np.int64) for name in ("offset", "size", "row_size"))
-        self._bytes = b"".join([*map(sections.elf.source.read, offsets.tolist(), sizes.tolist()), bytes(128)])
         self._counts = sizes // widths
         self._firsts = np.cumsum(self._counts) - self._counts
-        self._owner = np.repeat(np.arange(len(sizes)), self._counts)
-        self.row = np.arange(len(self._owner)) - self._firsts[self._owner]
-        self._widths = widths[self._owner]
-        self._starts = (np.cumsum(sizes) - sizes)[self._owner] + self.row * self._widths
+        self._rows = _rows(sections.elf.source, offsets, self._counts, widths)
         self._columns: dict[str, Numbers] = {}
 
     def __len__(self) -> int:
-        return len(self.row)
+        return len(self._rows)
 
     def __getitem__(self, name: str) -> Numbers:
         """A field that this driver did not write is 0. Handles and addresses lose their top bit, so as to be signed."""
         if name not in self._columns:
             offset, width = self._fields[name]
-            at_any_byte = np.ndarray(len(self._bytes) - width + 1, f"<u{width}", self._bytes, strides=(1,))
-            values = at_any_byte[offset:][self._starts].astype(np.int64)
-            values &= np.iinfo(np.int64).max
-            values[self._widths < offset + width] = 0
-            self._columns[name] = values
+            if offset + width > self._rows.shape[1]:
+                return np.zeros(len(self), np.int64)
+            values = self._rows[:, offset : offset + width].view(f"<u{width}")[:, 0].astype(np.int64)
+            self._columns[name] = values & np.iinfo(np.int64).max if width == 8 else values
         return self._columns[name]
 
-    def section(self, row: int) -> int:
-        return int(self.indices[self._owner[row]])
+    def home(self, row: int) -> tuple[int, int]:
+        """The section that holds a row, and the row's position there."""
+        table = int(np.searchsorted(self._firsts, row, side="right")) - 1
+        return int(self.indices[table]), row - int(self._firsts[table])
 
     def rows_named_by(self, headers: NDArray[np.void]) -> Numbers:
         """The row that each of these sections hangs from, or -1."""
@@ -161,13 +180,14 @@ class Table:
         at = np.minimum(np.searchsorted(self.indices, link), len(self.indices) - 1)
         return np.where((self.indices[at] == link) & (info < self._counts[at]), self._firsts[at] + info, -1)
 
-    def rows_in(self, parent: Table) -> Numbers:
-        """For each row, the parent's row that its table hangs from, or -1."""
-        return parent.rows_named_by(self._headers)[self._owner]
+    def parents_in(self, parent: Table) -> Numbers:
+        """For each table, the parent's row that it hangs from, or -1."""
+        return parent.rows_named_by(self._headers)
 
-    def rows_under(self, parent: Table) -> dict[int, list[range]]:
-        """The rows that hang from each row of the parent."""
-        under, parents = defaultdict(list), parent.rows_named_by(self._headers).tolist()
-        for row, first, count in zip(parents, self._firsts.tolist(), self._counts.tolist(), strict=True):
-            under[row].append(range(first, first + count))
-        return under
+    def rows_in(self, parent: Table) -> Numbers:
+        """The same, for each row."""
+        return np.repeat(self.parents_in(parent), self._counts)
+
+    def rows_of(self, tables: Numbers) -> Numbers:
+        spans = zip(self._firsts[tables].tolist(), self._counts[tables].tolist(), strict=True)
+        return np.array([row for first, count in spans for row in range(first, first + count)], np.int64)

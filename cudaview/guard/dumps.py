@@ -13,7 +13,7 @@ from cudaview.binary.kinds import GZIP, is_host_core
 from cudaview.binary.source import Source
 from cudaview.catalogue import known
 from cudaview.dump.layout import LAYOUTS, Kind
-from cudaview.dump.sections import Sections, Table
+from cudaview.dump.sections import Sections, Table, among
 from cudaview.guard.needs import Needs
 from cudaview.guard.suggestions import cudaview_on, on_machine
 from cudaview.machine.base import Machine
@@ -111,10 +111,11 @@ def _cut(elf: Elf) -> Finding | None:
 
 
 def _damaged(sections: Sections) -> Finding | None:
-    beyond = sections.headers[np.flatnonzero(~sections.whole & (sections.kinds >= Kind.MANAGED))]
+    beyond = sections.headers[np.flatnonzero(~sections.are_whole(slice(None)))]
+    beyond = beyond[beyond["kind"] >= Kind.MANAGED]
     end = max((int(header["offset"]) + int(header["size"]) for header in beyond[-1000:]), default=0)
     cut = seen(facts.SectionsCut(len(beyond), max(0, end - sections.elf.source.size)))
-    if not np.isin(beyond["kind"], _MEMORY).all():
+    if not among(beyond["kind"], _MEMORY).all():
         return known("dump-truncated", cut)
     for kind in LAYOUTS:
         for index in sections.unsound(kind)[:1].tolist():
@@ -126,7 +127,7 @@ def _damaged(sections: Sections) -> Finding | None:
     if not (devices["sms"] * devices["warps"] * devices["lanes"]).any():
         return known("dump-corrupt", seen(facts.Flawed(facts.Flaw.EMPTY_DEVICES)))
     for kind, parent in _PARENTS.items():
-        if not np.isin(sections.links(kind), sections.of(parent)).all():
+        if not among(sections.links(kind), sections.of(parent)).all():
             orphan = facts.OrphanTable(kind.name.lower(), parent.name.lower())
             return known("dump-corrupt", seen(orphan), severity=Severity.WARNING)
     return known("dump-memory-missing", cut) if len(beyond) else None
