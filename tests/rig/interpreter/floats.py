@@ -107,6 +107,15 @@ def arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
     return _writing(instruction.operands[0], compute, kind)
 
 
+def mixed_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
+    """Blackwell's FHADD and FHFMA take halves, and add a float."""
+    result, *halves, addend = instruction.operands
+    kind, shifts = "BF16" if "BF16" in instruction.modifiers else "F16", {(): 0, ("H0",): 0, ("H1",): 16}
+    sources = [_source(half, kind, cubin, shifts[half.suffixes]) for half in halves] + [_source(addend, "F32", cubin)]
+    rule = _ARITHMETIC[instruction.opcode[-3:]]
+    return _writing(result, lambda warp: encode(rule(*(source(warp) for source in sources)), "F32"))
+
+
 def paired_arithmetic(instruction: Instruction, cubin: Cubin) -> Step:
     """Blackwell's FADD2, FMUL2 and FFMA2 work on two registers at once."""
     result, *operands = instruction.operands
@@ -264,6 +273,7 @@ COMPILERS = {
     **dict.fromkeys(("I2F", "I2FP", "F2I", "F2F", "FRND"), convert),
     **dict.fromkeys(("FSETP", "DSETP", "FSET"), comparison),
     **dict.fromkeys(("FMNMX", "FMNMX3"), extreme),
+    **dict.fromkeys(("FHADD", "FHFMA"), mixed_arithmetic),
     "F2FP": pack_halves,
     "MUFU": special_function,
     "FSEL": selection,

@@ -72,10 +72,10 @@ class Placement:
             return np.array(argument.value, argument.type).tobytes()
         if not isinstance(argument, Fields):
             return self.value(argument).to_bytes(8, "little")
-        packed = b""
-        for member in map(self._bytes, argument.fields):
+        packed, members = b"", [self._bytes(member) for member in argument.fields]
+        for member in members:
             packed += bytes(-len(packed) % len(member)) + member
-        return packed
+        return packed + bytes(-len(packed) % max(map(len, members)))
 
     def arguments(self) -> list[bytes]:
         """Each of the kernel's parameters. Triton adds two pointers of its own."""
