@@ -18,7 +18,7 @@ def text_at(listing: Sequence[Instruction], pc: int) -> str:
 
 class Flow:
     def __init__(self, listing: Sequence[Instruction]) -> None:
-        self.text = {one.place.pc: one.text for one in listing if one.place.pc is not None}
+        self.text = {at.place.pc: at.text for at in listing if at.place.pc is not None}
         self.entry = min(self.text, default=0)
         self._reached: dict[int, frozenset[int] | None] = {}
 
@@ -31,7 +31,7 @@ class Flow:
         if name in ("BRX", "JMX", "BRXU", "JMXU"):
             return None
         if name in ("EXIT", "RET"):
-            return onward if guard or any(re.fullmatch(r"!?U?P\d", one) for one in operands) else []
+            return onward if guard or any(re.fullmatch(r"!?U?P\d", operand) for operand in operands) else []
         if name in ("BRA", "JMP") or (name == "WARPSYNC" and len(operands) > 1):
             # A target is an offset into the function, or in a relocated image an address.
             goal = int(operands[-1], 16) if operands and re.fullmatch("0x[0-9a-f]+", operands[-1]) else -1

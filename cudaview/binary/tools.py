@@ -1,3 +1,5 @@
+"""The tools of NVIDIA's that are installed with cudaview."""
+
 import sys
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""The command line's grammar."""
+
 from __future__ import annotations
 
 import argparse

@@ -1,3 +1,5 @@
+"""`cudaview demo`: the screen on the mocked cuda-gdb."""
+
 from __future__ import annotations
 
 from argparse import Namespace

@@ -1,3 +1,5 @@
+"""The entry point. It finds the command's module, and turns errors into exit statuses."""
+
 from __future__ import annotations
 
 import atexit

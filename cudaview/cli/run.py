@@ -1,3 +1,5 @@
+"""`cudaview run`: plays a recipe, and reports on it."""
+
 from __future__ import annotations
 
 import asyncio

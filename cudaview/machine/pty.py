@@ -1,3 +1,5 @@
+"""The terminal of a program on this computer."""
+
 from __future__ import annotations
 
 import asyncio
@@ -7,7 +9,7 @@ from collections.abc import Callable
 
 
 class Pty:
-    """The terminal of a program on this computer."""
+    """A Terminal."""
 
     wrapper = ""
 

@@ -1,3 +1,5 @@
+"""Commands that set, change and delete breakpoints."""
+
 from __future__ import annotations
 
 import re

@@ -50,7 +50,9 @@ async def variables(mi: Controller) -> tuple[Variable, ...]:
     listings = [f"-stack-list-variables --{values}-values" for values in ("simple", "all")]
     if any(listing in mi.forbidden for listing in listings):  # one by one, to find the one that crashes cuda-gdb
         names = (await mi.call("-stack-list-variables --no-values"))["variables"]
-        return tuple(await asyncio.gather(*(watch(mi, name) for name in dict.fromkeys(one["name"] for one in names))))
+        return tuple(
+            await asyncio.gather(*(watch(mi, name) for name in dict.fromkeys(entry["name"] for entry in names)))
+        )
     typed, valued = await asyncio.gather(*map(mi.call, listings))
     found: list[Variable] = []
     for entry, full in zip(typed["variables"], valued["variables"], strict=True):
@@ -80,7 +82,10 @@ class Tree:
             for child in listing.get("children", []):
                 child["way"] = child["name"].removeprefix(varobj)
         groups = {
-            (root, child["way"]) for one in listings.values() for child in one.get("children", []) if _is_group(child)
+            (root, child["way"])
+            for listing in listings.values()
+            for child in listing.get("children", [])
+            if _is_group(child)
         }
         if all(way in listings for _, way in groups):
             return listings

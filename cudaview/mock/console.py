@@ -126,7 +126,7 @@ def _info(server: Server, subject: str, rest: str = "") -> None:
 
 def _line_info(program: Program, pc: int) -> str:
     frame = program.frame_at(pc)
-    address = f"address {pc:#x} <{frame.function}>"
+    address = f"address {pc:#x} <{records.SIGNATURES.get(frame.function, frame.function)}>"
     if not frame.line:
         return f"No line number information available for {address}"
     return f'Line {frame.line} of "{frame.file}" starts at {address} and ends at {pc + INSTRUCTION_SIZE:#x}.'

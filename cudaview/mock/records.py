@@ -26,6 +26,10 @@ class Named(list[Any]):
         self.name = name
 
 
+# A frame has a function's bare name, and an address or an exception its whole symbol.
+SIGNATURES = {"fetch": "fetch(float const*, int)", "gather": "gather(float const*, int const*, float*, int)"}
+
+
 def written(value: Any) -> str:
     """Writes a value in MI's syntax."""
     if isinstance(value, Named) and value.name.endswith("Row"):  # a table: flat, plain and long
@@ -97,7 +101,7 @@ def _why(program: Program, stop: Stop, at: Frame) -> Fields:
             return {
                 "exception_name": _FAULT,
                 "pc": hex(at.pc - INSTRUCTION_SIZE),
-                "function": "fetch(float const*, int)",
+                "function": SIGNATURES["fetch"],
                 "filename": program.source.name,
                 "line": at.line,
                 "reason": "signal-received",

@@ -44,8 +44,8 @@ async def _value(session: Session, expression: str) -> str:
 
 async def _in_lanes(session: Session, condition: str, everywhere: bool) -> Check:
     values = await session.lane_values(f"!!({condition})")
-    lanes = {bit: [lane for lane, one in values.items() if number_in(one.value) == bit] for bit in (0, 1)}
-    unknown = {lane: one.value for lane, one in values.items() if number_in(one.value) is None}
+    lanes = {bit: [lane for lane, held in values.items() if number_in(held.value) == bit] for bit in (0, 1)}
+    unknown = {lane: held.value for lane, held in values.items() if number_in(held.value) is None}
     parts = [f"{word} in {numbered('lane', lanes[bit])}" for bit, word in enumerate(("false", "true")) if lanes[bit]]
     parts += [f"no value in {numbered('lane', unknown)}: {next(iter(unknown.values()))}"] if unknown else []
     passed = len(lanes[1]) == len(values) if everywhere else bool(lanes[1])

@@ -129,11 +129,11 @@ class Player:
         await self.session.set_break_on_launch(keys.on != 0)
 
     async def do_delete(self, result: Result, keys: verbs.At) -> None:
-        there = [one for one in self.session.latest.breakpoints if keys.at in ("all", one.request)]
+        there = [breakpoint for breakpoint in self.session.latest.breakpoints if keys.at in ("all", breakpoint.request)]
         if not there and keys.at != "all":
             raise CommandError(f"There is no breakpoint at {keys.at}. Write it as it was set.")
-        for one in there:
-            await self.session.delete_breakpoint(one.number)
+        for breakpoint in there:
+            await self.session.delete_breakpoint(breakpoint.number)
 
     async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
         session = self.session
@@ -170,10 +170,10 @@ class Player:
         found = {}
         for expression in expressions:
             values = await self.session.lane_values(expression)
-            found[expression] = {lane: f"<{one.value}>" if one.error else one.value for lane, one in values.items()}
+            found[expression] = {lane: f"<{held.value}>" if held.error else held.value for lane, held in values.items()}
             for value, run in groupby(found[expression].items(), lambda pair: pair[1]):
                 result.log.append(f"{numbered('lane', dict(run))}: {expression} = {value}")
-            if all(one.error for one in values.values()):
+            if all(held.error for held in values.values()):
                 raise CommandError(f"`{expression}` has a value in no lane.")
         return found
 
@@ -215,7 +215,7 @@ class Player:
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
         await self.session.diagnose()
         result.log += [*group_lines(self.session.snapshot.groups or ()), *map(summary, self.findings)]
-        result.value = [one.id for one in self.findings]
+        result.value = [finding.id for finding in self.findings]
 
     async def do_trace_warp(self, result: Result, keys: verbs.Times) -> None:
         result.log.append(await trace_warp(self.session, 200 if keys.times is None else keys.times))

@@ -58,7 +58,7 @@ class Runner:
             await self._steps(self.recipe.steps, {}, 0)
         except _Ended:
             pass
-        self.findings += [one for one in self.session.snapshot.findings if one not in self.findings]
+        self.findings += [found for found in self.session.snapshot.findings if found not in self.findings]
 
     async def _opened(self, result: Result) -> None:
         snapshot = await self.session.loaded()
@@ -99,7 +99,7 @@ class Runner:
         except CudaviewError as error:
             result.error = error_text(error, Face.RECIPE)
         result.seconds = time.monotonic() - began
-        new = [one for one in self.player.findings if one not in self.findings]
+        new = [found for found in self.player.findings if found not in self.findings]
         self.findings += new
         self._unexpected = [] if result.checks else self._unexpected + errors(new)
         if result.error or not silent:

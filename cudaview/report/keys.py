@@ -19,7 +19,10 @@ Keys = dict[str, Any]
 
 
 def render(report: Report, **more: object) -> str:
-    findings, groups = [of_finding(one, report.face) for one in report.findings], [*map(_of_group, report.groups)]
+    findings, groups = (
+        [of_finding(finding, report.face) for finding in report.findings],
+        [*map(_of_group, report.groups)],
+    )
     return json.dumps({"schema": SCHEMA, **more, "findings": findings, "groups": groups}, indent=2)
 
 
@@ -90,7 +93,7 @@ def to_finding(keys: Keys) -> Finding:
     fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
     if "surfaced_at" in keys:
         fields["surfaced_at"] = to_place(dict(keys["surfaced_at"]))
-    exhibits = (QuotedLines(str(one["title"]), tuple(map(str, one["lines"]))) for one in keys.get("exhibits", ()))
+    exhibits = (QuotedLines(str(shown["title"]), tuple(map(str, shown["lines"]))) for shown in keys.get("exhibits", ()))
     return Finding(
         str(keys["id"]),
         Severity(keys["severity"]),
@@ -102,7 +105,7 @@ def to_finding(keys: Keys) -> Finding:
         subject="".join(str(keys.get("key", "")).split("|", 3)[3:]),
         kernel=str(keys.get("kernel", "")),
         place=to_place(keys),
-        inlined_at=tuple(to_place(dict(one)) for one in keys.get("inlined_at", ())),
+        inlined_at=tuple(to_place(dict(caller)) for caller in keys.get("inlined_at", ())),
         address=int(keys["address"], 16) if "address" in keys else None,
         inputs=tuple(map(str, keys.get("inputs", ()))),
         **fields,

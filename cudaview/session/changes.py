@@ -1,3 +1,5 @@
+"""Which values have changed since the stop before."""
+
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable

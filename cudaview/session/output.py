@@ -1,3 +1,5 @@
+"""What a program or the console has printed."""
+
 from __future__ import annotations
 
 import codecs

@@ -61,7 +61,7 @@ def from_the_reader(path: str) -> float:
 
 
 def replay(path: Path) -> None:
-    header, *records = (ROOT / "tests/data/traces/version-1.trace").read_text().splitlines(keepends=True)
+    header, *records = (ROOT / "tests/data/version-1/session.trace").read_text().splitlines(keepends=True)
     steps = [record for record in records if '"type":"step"' in record]
     path.write_text("".join([header, *records, *islice(cycle(steps), STEPS - len(steps))]))
 

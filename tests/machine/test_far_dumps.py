@@ -129,7 +129,7 @@ def test_a_far_folder_of_dumps_logs_and_traces(server, tmp_path):
     shutil.copy(dump("fault")[0], folder / "ranks/core.rank2")
     (folder / "ranks/core.rank3").write_bytes(gzip.compress(Path(dump("hang")[0]).read_bytes()))
     (folder / "job.log.gz").write_bytes(gzip.compress((DATA / "logs/xid.log").read_bytes()))
-    shutil.copy(DATA / "traces/version-1.trace", folder)
+    shutil.copy(DATA / "version-1/session.trace", folder)
 
     def outline(report):
         return [(found.key, found.ranks, [*map(os.path.basename, found.inputs)]) for found in report.findings]

@@ -66,7 +66,7 @@ def test_other_files_are_not_taken_for_one(head):
 
 def test_version_1_is_written_as_it_was_read():
     decoder = msgspec.json.Decoder(Step | Source | Verdicts)
-    _header, *lines = (toolchain.DATA / "traces" / "version-1.trace").read_bytes().splitlines()
+    _header, *lines = (toolchain.DATA / "version-1/session.trace").read_bytes().splitlines()
     assert [msgspec.json.encode(decoder.decode(line)) for line in lines] == lines
 
 

@@ -10,7 +10,7 @@ from cudaview.cli.main import main
 from tests.rig import toolchain
 from tests.terminal import CTRL_C, DOWN, ENTER, LEFT, RIGHT, TAB, Terminal
 
-VERSION_1 = toolchain.DATA / "traces" / "version-1.trace"
+VERSION_1 = toolchain.DATA / "version-1/session.trace"
 HEADER = {"format": "cudaview-trace", "version": 1, "target": "app"}
 HERE = {"file": "/src/a.cu", "line": 900, "function": "kernel"}
 
