@@ -22,6 +22,17 @@ def column_sums(source, out, n, SPAN: tl.constexpr):
 
 
 @triton.jit
+def half_sums(source, out, n, SPAN: tl.constexpr):
+    """On sm_100 this has instructions that mix precisions, and that take three halves."""
+    columns = tl.arange(0, SPAN)
+    total = tl.zeros((SPAN,), tl.float32)
+    for first in range(0, n, SPAN):
+        total += tl.load(source + first + columns).to(tl.float32)
+    total += tl.max(tl.load(source + tl.arange(0, 2 * SPAN)).to(tl.float32))
+    tl.store(out + columns, total.to(tl.int32))
+
+
+@triton.jit
 def softmax(source, out, n, SPAN: tl.constexpr):
     columns = tl.arange(0, SPAN)
     row = tl.load(source + tl.program_id(0) * n + columns, mask=columns < n, other=-100000) / 100

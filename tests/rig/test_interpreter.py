@@ -33,7 +33,7 @@ def output(cubin, kernel, grid, block, arguments, data=DATA, shared=0):
     gpu.launch(cubin, cubin.functions[kernel], grid, block, struct.pack("<2Q", IN, OUT) + arguments, shared)
     gpu.run()
     assert (gpu.faults, gpu.warps) == ([], {})
-    return np.frombuffer(gpu.memory[OUT], data.dtype)
+    return np.frombuffer(gpu.memory[OUT], np.int32)
 
 
 def assert_starts_with(found, expected):
@@ -116,6 +116,7 @@ def softmax(rows):
 TRITON_KERNELS = {  # the grid, n, and what `out` must start with
     "look_up": (2, 592, quotient(DATA[abs(DATA[:592])], 592) + np.arange(592) % 24),
     "column_sums": (1, 2000, np.where(np.arange(2048) < 2000, DATA, 0).reshape(4, 512).sum(axis=0)),
+    "half_sums": (1, 2048, DATA.reshape(4, 512).sum(axis=0) + DATA[:1024].max()),
     "softmax": (2, 400, softmax(DATA[:800].reshape(2, 400))),
 }
 
@@ -124,9 +125,10 @@ TRITON_KERNELS = {  # the grid, n, and what `out` must start with
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_a_triton_kernel_computes_what_numpy_does(arch, kernel):
     grid, n, expected = TRITON_KERNELS[kernel]
-    path = libraries.triton_file(toolchain.KERNELS / "workloads.py", kernel, "*i32 *i32 i32", {"SPAN": 512}, arch)
+    data, pointer = (DATA.astype(np.float16), "*fp16") if kernel == "half_sums" else (DATA, "*i32")
+    path = libraries.triton_file(toolchain.KERNELS / "workloads.py", kernel, f"{pointer} *i32 i32", {"SPAN": 512}, arch)
     shared = json.loads(path.with_suffix(".json").read_text())["shared"]
-    found = output(Cubin(path.read_bytes()), kernel, grid, 128, struct.pack("<i", n), shared=shared)
+    found = output(Cubin(path.read_bytes()), kernel, grid, 128, struct.pack("<i", n), data, shared)
     assert_starts_with(found, expected)
 
 
@@ -138,7 +140,7 @@ def test_random_integer_formulas_have_the_values_that_numpy_gives(arch, flags, s
     found = output(cubin, "formulas", 1, THREADS, struct.pack("<3Q", *formulas.arguments), formulas.inputs)
     wrong = [
         formula.text
-        for formula, row in zip(chosen, found.reshape(-1, THREADS), strict=False)
+        for formula, row in zip(chosen, found.view(np.uint64).reshape(-1, THREADS), strict=False)
         if (row != formula.values).any()
     ]
     assert wrong == []

@@ -1,6 +1,7 @@
 """The zoo's truth must be true. Each claim of a planting is checked here by an experiment on the interpreter."""
 
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -33,13 +34,14 @@ def faults_of_every_warp(placement):
 @every_bug
 def test_every_warp_faults_on_the_marked_line(bug):
     """A header's line may be inside the user's, and Triton puts a load up to four lines late."""
+    marked = bug.path.read_text().splitlines()[bug.line - 1]
     for arch in [bug.arch] if bug.is_triton else ["sm_80", "sm_90", "sm_100"]:
         built = bug if arch == bug.arch else replace(bug, arch=arch)
         instructions = [built.build().cubin.code[fault.pc] for fault in faults_of_every_warp(placed(built)).values()]
         assert instructions
         for at in instructions:
             slack = 4 if bug.is_triton and "LDG." in at.text else 0
-            in_header = at.file.endswith(".hpp") and "atomic" in bug.path.read_text().splitlines()[bug.line - 1]
+            in_header = at.file.endswith(".hpp") and re.search("atomic|__ldg", marked)
             assert in_header or 0 <= at.line - bug.line <= slack, (arch, at)
 
 
