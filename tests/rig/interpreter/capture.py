@@ -9,7 +9,8 @@ import numpy as np
 
 from tests.rig import dumpfile
 from tests.rig.interpreter.machine import Machine
-from tests.rig.interpreter.state import ASSERT, TRAP, Path, Warp, lanes_in
+from tests.rig.interpreter.state import ASSERT, TRAP, Block, Path, Warp, lanes_in
+from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 
 GPUS = {
     8: ("Mock A100", "GA100GL-A", "sm_80"),
@@ -18,12 +19,32 @@ GPUS = {
 }
 UNIFORM_REGISTERS = 63
 READY, BLOCKED_ON_ALL, BLOCKED_ON_B0 = 1, 7, 10  # CUDBGCBUThreadState
+SCOPES = {"BSYNC": 1, "WARPSYNC": 1, "BAR": 3, "UCGABAR_WAIT": 4}  # CUDBGBarrierScope
 
 
-def thread_state(path: Path) -> int:
+def thread_state(warp: Warp, path: Path) -> int:
+    """The state is that of the unit which keeps lanes together. It may know nothing of a whole warp that waits."""
     if path.wait is None:
         return READY
+    if path.wait.opcode in BETWEEN_WARPS and len(warp.paths) == 1 and warp.block.launch.machine.habits.driver < 590:
+        return READY
     return BLOCKED_ON_B0 + path.wait.barrier if path.wait.opcode == "BSYNC" else BLOCKED_ON_ALL
+
+
+def barrier_scope(path: Path) -> int:
+    return SCOPES[path.wait.opcode] if path.wait else 0
+
+
+def shown_pc(warp: Warp, path: Path) -> int:
+    return path.opened if path.opened and warp.block.launch.machine.habits.lingers else path.pc
+
+
+def shown_shared(block: Block) -> bytes:
+    shared = bytearray(block.shared)
+    if block.launch.machine.habits.stale_mbarriers:
+        for offset, word in block.initial_mbarriers.items():
+            shared[offset : offset + len(word)] = word
+    return bytes(shared)
 
 
 def error_pc(warp: Warp) -> int | None:
@@ -40,11 +61,11 @@ def _warp(warp: Warp, registers: int) -> dumpfile.Warp:
     for path in warp.paths:
         for n in lanes_in(path.lanes):
             lanes[n] = dumpfile.Lane(
-                path.pc,
+                shown_pc(warp, path),
                 dict(enumerate(regs[n])),
                 warp.returns[n],
                 warp.exception if carrying >> n & 1 else 0,
-                thread_state(path),
+                thread_state(warp, path),
                 dict(enumerate(predicates[n])),
             )
     written = [name for name in warp.values if name.startswith("U")]
@@ -53,6 +74,7 @@ def _warp(warp: Warp, registers: int) -> dumpfile.Warp:
         dict(sorted(lanes.items())),
         warp.active,
         error_pc(warp),
+        barrier=barrier_scope(warp.paths[0]),
         slot=warp.slot,
         uniform={n: value for n, value in uniform.items() if n < UNIFORM_REGISTERS},
         uniform_predicates={int(name[2:]): warp.read(name, 0) for name in written if name.startswith("UP")},
@@ -66,7 +88,7 @@ def captured(gpu: Machine, flags: tuple[str, ...] = ()) -> dumpfile.Dump:
     registers = launch.cubin.registers(launch.kernel)
     for _, warp in sorted(gpu.warps.items()):
         if warp.block not in blocks:
-            blocks[warp.block] = dumpfile.Block(warp.sm, warp.block.index, {}, bytes(warp.block.shared))
+            blocks[warp.block] = dumpfile.Block(warp.sm, warp.block.index, {}, shown_shared(warp.block))
         blocks[warp.block].warps[warp.position] = _warp(warp, registers)
     memory = {start: len(data) if isinstance(data, mmap.mmap) else bytes(data) for start, data in gpu.memory.items()}
     return dumpfile.Dump(
@@ -79,6 +101,7 @@ def captured(gpu: Machine, flags: tuple[str, ...] = ()) -> dumpfile.Dump:
         memory,
         (*GPUS[launch.cubin.major], gpu.sms),
         registers=registers,
+        driver=gpu.habits.driver,
         flags=flags,
         time=int(time.time()),
     )

@@ -31,7 +31,9 @@ class BankLayout:
     local_window: int = 0x20
     stack: int = 0x28
     dynamic_shared: int = 0x2C
+    in_cluster: int = 0x140  # if it is 0, the cluster's barrier is the block's
     cluster_shape: int = 0x144
+    cluster_reciprocals: int = 0x150
     clusters: int = 0x15C
     cluster_size: int = 0x188
 
@@ -39,7 +41,7 @@ class BankLayout:
 LAYOUTS = {
     8: BankLayout(0x160, 0x50),
     9: BankLayout(0x210, 0xD0),
-    10: BankLayout(0x380, 0x120, 0x360, 0x370, 0x2F8, 0x37C, 0x2AC, 0x2A0, 0x2C0, 0x2CC),
+    10: BankLayout(0x380, 0x120, 0x360, 0x370, 0x2F8, 0x37C, 0x2AC, 0x36C, 0x2A0, 0x2B0, 0x2C0, 0x2CC),
 }
 _LANE_BIT = np.uint64(1) << LANE_NUMBERS
 _EVERY_WARP = {
@@ -89,7 +91,9 @@ class Launch:
         if self.cubin.major == 8:
             struct.pack_into("<Q", bank, 0x18, SHARED_WINDOW)
         else:
+            struct.pack_into("<I", bank, layout.in_cluster, self.cluster > 1)
             struct.pack_into("<3I", bank, layout.cluster_shape, self.cluster, 1, 1)
+            struct.pack_into("<3f", bank, layout.cluster_reciprocals, 1 / self.cluster, 1, 1)
             struct.pack_into("<3I", bank, layout.clusters, self.grid[0] // self.cluster, *self.grid[1:])
             struct.pack_into("<I", bank, layout.cluster_size, self.cluster)
         bank[layout.parameters : layout.parameters + len(self.params)] = self.params

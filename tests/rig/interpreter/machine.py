@@ -8,30 +8,34 @@ gpu.run()  # until it ends, faults, or every warp waits; then see gpu.faults, gp
 
 from __future__ import annotations
 
+import heapq
 import math
 import mmap
 import random
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable
+from itertools import count, islice
 
 import numpy as np
 
 from cudaview.binary.semantics.evaluation import Lanes, in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.dumpfile import Dim
+from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.launch import Launch
 from tests.rig.interpreter.memory import FaultedLoad
-from tests.rig.interpreter.program import compile_instruction, compiled_so_far
+from tests.rig.interpreter.program import Compiled, compile_instruction, compiled_so_far, only_computes
 from tests.rig.interpreter.state import (
     ILLEGAL_INSTRUCTION,
     NEXT,
     Block,
     Fault,
+    Path,
     Unsupported,
     Warp,
     as_mask,
     first_lane,
 )
+from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 
 SMS, WARPS = 4, 64  # by default, and for each SM
 BLOCKS_PER_SM = 32
@@ -56,6 +60,10 @@ class Machine:
         self.faulted = False
         self.faulted_load = FaultedLoad.NOTHING
         self.clock = 0  # a tick for each instruction, and for each nanosecond of sleep
+        self.issued = 0
+        self.habits = Habits()
+        self._in_flight: list[tuple[int, int, Callable[[], None]]] = []  # a heap, by when each will finish
+        self._copies = count()
         self._loaded: set[Cubin] = set()
 
     def allocate(self, address: int, size: int) -> None:
@@ -120,15 +128,41 @@ class Machine:
     def faults(self) -> list[Fault]:
         return [warp.fault for warp in self.warps.values() if warp.fault]
 
+    def later(self, finish: Callable[[], None]) -> None:
+        """Start a copy, which calls `finish` after some more instructions have issued."""
+        ticks = self.habits.copy_time
+        if not ticks:
+            finish()
+            return
+        due = self.issued + (self.chance.randint(1, ticks) if self.chance else ticks)
+        heapq.heappush(self._in_flight, (due, next(self._copies), finish))
+
+    def _compiled(self, pc: int) -> Compiled:
+        if pc not in self._code:
+            self._code[pc] = compile_instruction(self.grid.cubin.code[pc].text, self.grid.cubin)
+        return self._code[pc]
+
+    def _run_past_barrier(self, warp: Warp, path: Path) -> None:
+        """A warp that waits goes on issuing for a while, if it needs only its registers."""
+        path.pc += NEXT
+        for _ in range(self.habits.past_barrier - 1):
+            if len(warp.paths) > 1 or not only_computes(self.grid.cubin.code[path.pc].text):
+                return
+            guard, run = self._compiled(path.pc)
+            path.pc += NEXT
+            if lanes := path.lanes & as_mask(guard(warp)) if guard else path.lanes:
+                run(warp, lanes)
+
     def step(self, warp: Warp) -> None:
         """Issue one instruction for the active lanes of a ready warp."""
         path = warp.paths[0]
         pc, issued = path.pc, path.lanes
-        if pc not in self._code:
-            self._code[pc] = compile_instruction(self.grid.cubin.code[pc].text, self.grid.cubin)
-        guard, run = self._code[pc]
-        path.pc, warp.broken = pc + NEXT, False
+        guard, run = self._compiled(pc)
+        path.pc, path.opened, warp.broken = pc + NEXT, 0, False
         self.clock += 1
+        self.issued += 1
+        while self._in_flight and self._in_flight[0][0] <= self.issued:
+            heapq.heappop(self._in_flight)[-1]()
         lanes = issued & as_mask(guard(warp)) if guard else issued
         if lanes:
             try:
@@ -136,6 +170,10 @@ class Machine:
             except Unsupported:
                 warp.fault = None  # let no earlier fault hide that the interpreter has failed
                 warp.raise_fault(ILLEGAL_INSTRUCTION, lanes, message=self.grid.cubin.code[pc].text)
+        if self.habits.past_barrier:
+            for waiting in warp.paths:
+                if waiting.wait and waiting.wait.opcode in BETWEEN_WARPS and waiting.pc == waiting.wait.pc:
+                    self._run_past_barrier(warp, waiting)
         if len(warp.paths) > 1:
             warp.follow(self._next_lane(warp, issued))
         elif not warp.paths:
@@ -145,6 +183,9 @@ class Machine:
         """A path keeps its turn until it splits or waits."""
         if warp.halted:
             return first_lane(warp.fault.guilty & warp.alive or warp.active)
+        if warp.turn is not None:
+            lane, warp.turn = warp.turn, None
+            return lane
         if not self.chance:
             return first_lane(issued)
         if warp.active != issued or warp.paths[0].wait:

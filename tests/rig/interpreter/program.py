@@ -9,12 +9,13 @@ from cudaview.binary.operands import Instruction, parse
 from cudaview.binary.semantics.effects import Effects, NotUnderstood, truth
 from cudaview.binary.semantics.lifting import lift
 from tests.rig.cubin import Cubin
-from tests.rig.interpreter import collectives, control, floats, memory, synchronisation
+from tests.rig.interpreter import collectives, control, floats, mbarriers, memory, synchronisation
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import Reader, Step, Unsupported, Warp
 
 # These come before the product's semantics, which say nothing of waits, jumps, faults or the other lanes.
 _COMPILERS = control.COMPILERS | synchronisation.COMPILERS | memory.COMPILERS | collectives.COMPILERS
+_COMPILERS |= mbarriers.COMPILERS
 
 
 class Compiled(NamedTuple):
@@ -40,6 +41,15 @@ def compile_instruction(text: str, cubin: Cubin) -> Compiled:
         return Compiled(guard, _step(instruction, cubin))
     except (Unsupported, NotUnderstood):
         return Compiled(guard, _refuse)
+
+
+def only_computes(text: str) -> bool:
+    """Whether an instruction touches nothing but the registers of its own lanes."""
+    instruction = parse(text)
+    if instruction is None or instruction.opcode in _COMPILERS or instruction.opcode == "SHFL":
+        return False
+    effects = lift(instruction)
+    return instruction.opcode == "NOP" or bool(effects and effects.assignments)
 
 
 def _refuse(warp: Warp, lanes: int) -> None:

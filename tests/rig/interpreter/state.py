@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -58,18 +59,21 @@ def by_value(values: Lanes, mask: int) -> dict[int, int]:
 
 @dataclass(frozen=True)
 class Wait:
-    opcode: str  # BSYNC, WARPSYNC or BAR
+    opcode: str  # BSYNC, WARPSYNC, BAR or UCGABAR_WAIT
     barrier: int  # the number of a convergence barrier or a block's barrier, or the lanes that a WARPSYNC names
     place: int = 0  # the PC at which the lanes must meet, if any will not do
+    threads: int = 0  # how many a block's barrier counts, or 0 for all that have not exited
+    pc: int = field(default=0, compare=False)  # of the instruction that blocks
 
 
 @dataclass(eq=False)
 class Path:
-    """Lanes of a warp that are at one instruction. While they wait, `pc` is that of the instruction that blocks."""
+    """Lanes of a warp that are at one instruction. While they wait, `pc` is on the wait or just past it."""
 
     pc: int
     lanes: int
     wait: Wait | None = None
+    opened: int = 0  # the PC of a barrier that has let them go, until they next issue
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ class Block:
     shared: bytearray
     warps: list[Warp] = field(default_factory=list)
     cluster: list[Block] = field(default_factory=list)  # by rank, with this block among them
+    arrivals: Counter[int] = field(default_factory=Counter)  # threads that BAR.ARV has counted, by barrier
+    initial_mbarriers: dict[int, bytes] = field(default_factory=dict)  # by offset in shared memory
 
 
 @dataclass(eq=False)
@@ -119,6 +125,9 @@ class Warp:
     fault: Fault | None = None  # the first
     halted: bool = False  # a fault sets this; clear it to let the warp run on, as a real one does for a while
     broken: bool = False  # at a breakpoint or a trap
+    turn: int | None = None  # a lane that is to run next, since the active ones have given way
+    cluster_arrivals: int = 0
+    copies_in_flight: int = 0  # committed groups of them
 
     @cached_property
     def local(self) -> np.ndarray:

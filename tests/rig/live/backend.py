@@ -11,10 +11,11 @@ from struct import calcsize, pack, unpack, unpack_from
 
 from cudaview.binary.semantics.evaluation import in_every_lane
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
-from tests.rig.interpreter.capture import GPUS, captured, error_pc, thread_state
+from tests.rig.interpreter.capture import GPUS, barrier_scope, captured, error_pc, thread_state
 from tests.rig.interpreter.machine import SMS, WARPS, BadAddress
 from tests.rig.interpreter.memory import region
 from tests.rig.interpreter.state import WORD, Path, Wait, Warp, first_lane, lanes_in
+from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 from tests.rig.live.driver import Driver, read_exactly
 
 # CUDBGResult, from cudadebugger.h.
@@ -83,6 +84,10 @@ class Backend(Driver):
 
     def unsupported(self):
         raise Refused(NOT_SUPPORTED)
+
+    def refuse_if_old(self):
+        if self.gpu.habits.driver < 580:
+            raise Refused(NOT_SUPPORTED)
 
     def warp(self, sm: int, slot: int) -> Warp:
         if (sm, slot) not in self.gpu.warps:
@@ -213,6 +218,7 @@ class Backend(Driver):
     @request(113, "2IQ")
     def convergence(self, dev, sm, slots):
         """A CUDBGCbuWarpState each. The state of a lane that has exited is 0."""
+        self.refuse_if_old()
         warps = [w for slot, w in self.on(sm).items() if slots >> slot & 1]
         return pack("<I", len(warps)) + b"".join(
             pack(
@@ -221,15 +227,15 @@ class Backend(Driver):
                 ~w.alive & WORD,
                 0,
                 *(w.read(f"B{n}", first_lane(w.active)) for n in range(16)),
-                *(thread_state(w.path_of(n)) if w.path_of(n) else 0 for n in range(32)),
+                *(thread_state(w, w.path_of(n)) if w.path_of(n) else 0 for n in range(32)),
             )
             for w in warps
         )
 
     @request(119, "4I")
     def barrier_scope(self, dev, *lane):
-        wait = self.path(*lane).wait
-        return pack("<2I", 3 if wait and wait.opcode == "BAR" else bool(wait), 0)  # block, warp or none; no text
+        self.refuse_if_old()
+        return pack("<2I", barrier_scope(self.path(*lane)), 0)  # no text
 
     @request(93)
     def cluster_size(self):
@@ -269,7 +275,7 @@ class Backend(Driver):
             for _ in range(PATIENCE):
                 if not (wait := wait_of(warp, leader)):
                     break
-                group = warp.block.warps if wait.opcode == "BAR" else [warp]
+                group = warp.block.warps if wait.opcode in BETWEEN_WARPS else [warp]
                 for w in group:
                     if w.ready and wait_of(warp, leader):
                         self.gpu.step(w)

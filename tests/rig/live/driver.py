@@ -13,6 +13,7 @@ from pathlib import Path
 from struct import pack, unpack
 
 from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.machine import BadAddress, Machine
 from tests.rig.interpreter.state import ASSERT, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED, OUT_OF_RANGE, TRAP
 from tests.rig.live.coredump import Dumper
@@ -42,6 +43,7 @@ class Driver:
         self.major = major  # of the compute capability
         self.side_door, self.attaching, self.detaching = socket.socket(fileno=side_door), False, False
         self.gpu, self.modules, self.grid, self.grid_info = Machine(), [], 0, b""
+        self.gpu.habits = Habits.from_environment()
         self.host, self.call, self.tid = socket.socket(fileno=host), None, 0
         self.requests = self.replies = self.callbacks = None
         self.events, self.unacknowledged = deque(), False

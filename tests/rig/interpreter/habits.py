@@ -1,0 +1,27 @@
+"""What only a real GPU could settle about waits. The product must be right with each choice."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+
+_VARIABLE = "MOCK_CUDA_HABITS"
+
+
+@dataclass(frozen=True)
+class Habits:
+    past_barrier: int = 0  # the PC of a warp that waits is on the barrier, or up to this many instructions past it
+    lingers: bool = False  # after a barrier opens, a warp's PC stays on it until the warp has its turn
+    driver: int = 580  # 570 tells nothing of waits, 580 each lane's state, and 590 the barrier's scope too
+    copy_time: int = 0  # the most ticks that an asynchronous copy takes
+    takes_turns: bool = False  # lanes that poll let the warp's others run, even on a machine with no seed
+    stale_mbarriers: bool = False  # a dump has each mbarrier's word as it was when it was initialised
+
+    def as_environment(self) -> dict[str, str]:
+        """The variable that gives these habits to the mock driver."""
+        return {_VARIABLE: json.dumps(asdict(self))}
+
+    @classmethod
+    def from_environment(cls) -> Habits:
+        return cls(**json.loads(os.environ.get(_VARIABLE, "{}")))
