@@ -96,4 +96,4 @@ def test_the_warps_placed_in_nccl_are_on_its_poll_and_its_barrier():
     state = opened(in_nccl_all_reduce(Habits()))
     pcs = {cohort.pc for cohort in state.threads().cohorts}
     texts = {line.text for pc, listing in state.listings(pcs).items() for line in listing if line.place.pc == pc}
-    assert {text.split()[1].partition(".")[0] for text in texts} == {"LDG", "BAR"}, texts
+    assert texts == {"@P3 BAR.SYNC.DEFER_BLOCKING R2, R2", "LD.E.64.STRONG.SYS R76, desc[UR4][R4.64]"}

@@ -33,7 +33,7 @@ def in_nccl_all_reduce(habits: Habits) -> Dump:
     pc = routine + BARRIER + NEXT * min(habits.past_barrier, 1)
     waiting = Lane(pc, {2: 32 * NCCL_WARPS << 16 | 15}, returns, predicates={3: 1})
     warps = {position: Warp(dict.fromkeys(range(32), waiting), barrier=3) for position in range(NCCL_WARPS)}
-    polling = Lane(routine + POLL, {44: PEERS_FLAG, 45: PEERS_FLAG >> 32}, returns)
+    polling = Lane(routine + POLL, {4: PEERS_FLAG, 5: PEERS_FLAG >> 32}, returns)
     warps[0] = Warp(warps[0].lanes | {0: polling}, active=1)
     blocks = [Block(number, number, warps) for number in range(4)]
     gpu = (*GPUS[9], 132)
