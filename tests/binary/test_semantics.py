@@ -143,6 +143,8 @@ def test_an_atomic_has_a_size_and_clobbers_its_result():
         "LDG.E.NEW R0, [R2.64]",
         "LDG.E R0, [R2.64+UR4]",
         "MOV R0, R1, 0x3",
+        "R2UR.BROADCAST UR6, R2",
+        "@P2 R2UR UR6, R2",
         "CALL.ABS.NOINC R14",
     ],
 )

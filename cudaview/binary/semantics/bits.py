@@ -53,7 +53,9 @@ def _operands(instruction: Instruction, count: int, modifiers: str = "") -> Sequ
 
 def move(instruction: Instruction) -> list[Assignment]:
     """MOV, and R2UR, whose source the compiler knows to be the same in every active lane."""
-    result, source = _operands(instruction, 2, "64 32 BROADCAST")
+    result, source = _operands(instruction, 2, "64 32")
+    if instruction.opcode == "R2UR" and instruction.guard:
+        require(instruction.guard.name.startswith("U"))  # else some lanes give their value to the others
     return assign(result, double_word(source) if "64" in instruction.modifiers else word(source))
 
 

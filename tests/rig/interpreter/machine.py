@@ -119,7 +119,7 @@ class Machine:
         return None
 
     def view(self, address: int, size: int) -> memoryview:
-        start, data = self.allocation(address) or (address, b"")
+        start, data = self.allocation(address) or (address, bytearray())
         if address - start + size > len(data):
             raise BadAddress
         return memoryview(data)[address - start : address - start + size]
