@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cudaview.analysis import aborts, tensors
 from cudaview.analysis.addresses import Blame, Memory, blame, registers_needed
 from cudaview.analysis.census import call_chains
 from cudaview.binary.flow import Flow
-from cudaview.model.claims import Advice, Claim, Exhibit, derived, seen
-from cudaview.model.exceptions import canonical, kind_named, slug
+from cudaview.model.claims import Advice, Claim, Exhibit, derived, likely, seen
+from cudaview.model.exceptions import ASSERT, TRAP, canonical, kind_named, slug
 from cudaview.model.facts import faults as facts
 from cudaview.model.facts.common import Quoted, RebuildWithLines
 from cudaview.model.facts.lanes import FollowTheIndex, LaneAddresses, LaneIsThread, NoLaneBlamed, Obstacle
 from cudaview.model.faults import FaultReport, Trap
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.frames import own_frame
+from cudaview.model.frames import is_triton, own_frame
 from cudaview.model.gpu import Kernel, Warp, bits
 from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place
-from cudaview.model.state import GpuState, Unknown
+from cudaview.model.state import GpuState, Lack, Unknown
 from cudaview.model.stops import Stop
 
 MOST_FAULTS = 20
@@ -67,8 +68,11 @@ def _claims(report: FaultReport, innermost: Place) -> list[Claim]:
         claims.append(seen(Quoted(report.message)))
     if report.launch:
         claims.append(seen(facts.Launched(report.launch)))
+    is_program = is_triton(report.kernel, innermost.file)
     if any(part is not None for part in (report.device, report.sm, report.warp, report.block)):
-        claims.append(seen(facts.Seated(report.device, report.sm, report.warp, report.block)))
+        claims.append(
+            seen(facts.Seated(report.device, report.sm, report.warp, report.block, is_program, report.pci_bus))
+        )
     if report.warp_exited:
         claims.append(seen(facts.WarpExited()))
     if not report.at_fault:
@@ -102,7 +106,7 @@ def reported_at(stop: Stop) -> Iterator[FaultReport]:
 
 def incidents(state: GpuState) -> list[Incident]:
     """An unrolled loop faults at several PCs, so exceptions are told apart by their lines where there are any."""
-    traps = state.traps()
+    traps = aborts.with_calls(state, state.traps())
     chains = state.chains({trap.pc for trap in traps if trap.pc is not None})
     alike: defaultdict[object, list[Trap]] = defaultdict(list)
     for trap in traps:
@@ -113,14 +117,17 @@ def incidents(state: GpuState) -> list[Incident]:
 
 
 def _incident(state: GpuState, trap: Trap, count: int) -> Incident:
+    kind = kind_named(trap.exception)
+    has_thread = not kind or kind.has_thread
+    trap = trap if has_thread else trap._replace(sm=None, warp=None)
     warp = state.warps([trap.seat])[0] if trap.seat else None
     chains = state.chains({pc for pc in (trap.pc, warp.pc if warp else None) if pc is not None})
     at_halt = chains[warp.pc] if warp else ()
     innermost = at_halt if trap.pc is None else chains[trap.pc]
     stack = [innermost] if innermost else []
     # The warp's callers are those of the fault only while it has stayed in that function.
-    if warp and at_halt[-1].function == innermost[-1].function:
-        stack += _callers(state, warp)
+    if warp and (trap.exception == ASSERT or at_halt[-1].function == innermost[-1].function):
+        stack += _callers(state, trap, warp)
     kernel = state.kernels().get(warp.kernel) if warp else _kernel_without_warp(state, trap, innermost)
     report = FaultReport(
         trap.exception,
@@ -134,17 +141,20 @@ def _incident(state: GpuState, trap: Trap, count: int) -> Incident:
         sm=trap.sm,
         warp=trap.warp,
         block=warp.block if warp else None,
-        warp_exited=warp is None,
+        warp_exited=has_thread and warp is None,
         warps=count,
         message=trap.message,
+        pci_bus=next((device.pci_bus for device in state.devices() if device.index == trap.device), None),
     )
     return Incident(trap, warp, report)
 
 
-def _callers(state: GpuState, warp: Warp) -> list[Chain]:
-    (returns,) = state.returns([warp.seat.lane(warp.first_lane)])
+def _callers(state: GpuState, trap: Trap, warp: Warp) -> list[Chain]:
+    (returns,) = state.returns([warp.seat.lane(aborts.first_lane(trap, warp))])
     if isinstance(returns, Unknown):
         return []
+    if trap.exception == ASSERT and trap.pc and trap.pc + SASS_BYTES in returns:  # the lane is in the driver's code
+        returns = returns[returns.index(trap.pc + SASS_BYTES) + 1 :]
     chains = call_chains(state, returns[:_DEEPEST_STACK])
     return [chains[pc] for pc in returns[:_DEEPEST_STACK]]
 
@@ -164,7 +174,11 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     pc = warp.pc if warp and trap.pc is None else trap.pc
     listing = () if pc is None else state.listings([pc])[pc]
     if isinstance(listing, Unknown):
+        if listing.lack is Lack.SEVERAL_FUNCTIONS:
+            finding = replace(finding, claims=(seen(facts.SeveralFunctions(listing.detail)), *finding.claims))
         listing = ()
+    flow = Flow(listing)
+    finding = tensors.with_cluster_facts(state, _with_doubt_of_line(finding, flow), trap, flow)
     exhibits = [*finding.exhibits, *_instructions(listing, pc, warp, incident.report)]
     if not warp:
         return replace(finding, exhibits=tuple(exhibits))
@@ -172,7 +186,7 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     arguments, claims = state.arguments(warp.kernel), list(finding.claims)
     passed = () if isinstance(arguments, Unknown) else tuple(arguments)
     memory = Memory(state.allocations(), passed, state.windows(warp.seat))
-    blamed = _blamed(state, trap, warp, Flow(listing), memory)
+    blamed = _blamed(state, trap, warp, flow, memory)
     if blamed.addresses:
         exhibits.append(LaneAddresses(tuple(blamed.addresses.items()), blamed.lanes))
     if passed:
@@ -181,6 +195,10 @@ def examined(state: GpuState, incident: Incident) -> Finding:
         claims.append(seen(facts.ArgumentsUnknown(arguments)))
 
     finding = replace(finding, exhibits=tuple(exhibits))
+    if trap.exception in (ASSERT, TRAP):
+        return aborts.explained(state, replace(finding, claims=tuple(claims)), trap, warp, flow)
+    if of_a_tile := tensors.explained(state, replace(finding, claims=tuple(claims)), trap, warp, flow):
+        return of_a_tile
     if not blamed.lanes:
         return replace(finding, claims=(*blamed.claims, *claims), advice=finding.advice or (facts.CompareLanes(),))
     (verdict, *doubts), lane = blamed.claims, blamed.lanes[0]
@@ -194,6 +212,13 @@ def examined(state: GpuState, incident: Incident) -> Finding:
         lanes=blamed.lanes,
         address=blamed.addresses[lane],
     )
+
+
+def _with_doubt_of_line(finding: Finding, flow: Flow) -> Finding:
+    """Only a load or an atomic can be put late, so the doubt stays only while the instruction may be one."""
+    if not finding.place.may_be_late or flow.name(finding.place.pc or 0) not in ("", "LDG", "ATOMG"):
+        return finding
+    return replace(finding, claims=(likely(facts.LineMayBeLate()), *finding.claims))
 
 
 def _blamed(state: GpuState, trap: Trap, warp: Warp, flow: Flow, memory: Memory) -> Blame:

@@ -13,10 +13,12 @@ from cudaview.model.findings import Finding, Severity, worst_first
 from cudaview.model.gpu import Kernel
 
 _COLLECTIVE = re.compile(r"(?i)nccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce")
+_FROM_INDUCTOR = re.compile(r"triton_(poi|red|per|tem|for|spl|unk)_")
 
 
 def _is_collective(kernel: str) -> bool:
-    return bool(_COLLECTIVE.search(kernel))
+    """Inductor names a kernel after the nodes of a graph, even those whose work it does not do."""
+    return bool(_COLLECTIVE.search(kernel)) and not _FROM_INDUCTOR.match(kernel)
 
 
 def _is_about_the_file(finding: Finding) -> bool:

@@ -18,6 +18,7 @@ from cudaview.dump.state import DumpState
 from cudaview.errors import CudaviewError
 from cudaview.guard.dumps import examine
 from cudaview.machine.base import Machine
+from cudaview.machine.sources import KernelFiles
 from cudaview.model.findings import errors
 from cudaview.model.gpu import LANES, WarpSeat
 from cudaview.model.state import Read, Unknown
@@ -57,7 +58,7 @@ class Dump:
             words = worded(self._damage[0])
             raise CudaviewError(" ".join([f"{path}: {words.summary}.", *words.body]))
         self._machine, self._written_at = machine, files[0].modified
-        self._open: DumpState | None = DumpState(GpuDump(sections, options.source_map))
+        self._open: DumpState | None = DumpState(GpuDump(sections, options.source_map, files=KernelFiles(machine)))
 
     def __enter__(self) -> Dump:
         return self

@@ -17,6 +17,7 @@ from cudaview.dump.state import DumpState
 from cudaview.errors import FileShrank, LinkLost
 from cudaview.guard.dumps import examine
 from cudaview.machine.base import Machine
+from cudaview.machine.sources import KernelFiles
 from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
 from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
@@ -48,7 +49,7 @@ def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, op
     try:
         _, damage, sections = examine(machine, dump.path)
         if sections:
-            state = DumpState(GpuDump(sections, options.source_map, process))
+            state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
             report = explain_state(state, damage, excerpts, dump.modified)
         else:
             report = Report(damage)

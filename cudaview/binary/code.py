@@ -11,12 +11,16 @@ from typing import NamedTuple
 
 from cudaview.binary import disassembly
 from cudaview.binary.cubin import Cubin, Function, Parameters
+from cudaview.binary.literals import literal
 from cudaview.binary.names import demangled
+from cudaview.binary.parameters import Files, described
 from cudaview.errors import CommandError
+from cudaview.model.frames import is_triton
 from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place, remapped
-from cudaview.model.state import Lack, Unknown
+from cudaview.model.state import BankWord, Lack, Unknown
 
 _LITTLE_CODE = 1 << 15  # bytes. Up to here, all of a module is disassembled in the time that one function takes.
+_BPT_OPCODE = 0x95C  # in the low 12 bits of an instruction, from Volta on
 
 
 class Home(NamedTuple):
@@ -25,6 +29,7 @@ class Home(NamedTuple):
     cubin: Cubin
     outer: Function
     inner: Function
+    rivals: tuple[Function, ...] = ()  # of other sections, which the module lists at the same PC
 
 
 def disassemble(cubin: Cubin, functions: Collection[Function]) -> dict[Function, disassembly.Answer]:
@@ -37,13 +42,19 @@ def disassemble(cubin: Cubin, functions: Collection[Function]) -> dict[Function,
 
 
 class Code:
-    def __init__(self, modules: Iterable[Sequence[Cubin]] = (), source_map: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self,
+        modules: Iterable[Sequence[Cubin]] = (),
+        source_map: Sequence[tuple[str, str]] = (),
+        files: Files | None = None,
+    ) -> None:
         """Modules come in batches, the likeliest first. A batch is opened only if a PC is in none before it."""
-        self._unopened, self._source_map = iter(modules), source_map
+        self._unopened, self._source_map, self._files = iter(modules), source_map, files
         self._cubins: list[Cubin] = []
         self._homes: dict[int, Home] = {}
         self._answers: dict[Function, disassembly.Answer] = {}
         self._listings: dict[Function, tuple[Instruction, ...]] = {}
+        self._parameters: dict[Function, Parameters] = {}
         self._lock, self._closed = threading.RLock(), False
 
     def add(self, cubin: Cubin) -> None:
@@ -62,31 +73,59 @@ class Code:
             while pc not in self._homes and batch is not None:
                 for cubin in batch:
                     if functions := cubin.holding(pc):
-                        return self._homes.setdefault(pc, Home(cubin, functions[0], functions[-1]))
+                        own = [function for function in functions if function.section == functions[0].section]
+                        rivals = tuple(function for function in functions if function not in own)
+                        return self._homes.setdefault(pc, Home(cubin, own[0], own[-1], rivals))
                 batch = next(self._unopened, None)
                 self._cubins += batch or ()
             return self._homes.get(pc)
 
     def function(self, pc: int) -> str:
         home = self.home(pc)
-        return demangled(home.inner.name) if home else ""
+        return demangled(home.inner.name) if home and not home.rivals else ""
+
+    def trap_at(self, halt: int) -> int | None:
+        """The BPT instruction that a warp has just run, if it halted on one or just past it. It needs no nvdisasm."""
+        home = self.home(halt)
+        code = home.cubin.code(home.outer) if home and not home.rivals else b""
+        for pc in (halt - SASS_BYTES, halt):
+            offset = pc - home.outer.start if home else -1
+            if offset >= 0 and int.from_bytes(code[offset : offset + 2], "little") & 0xFFF == _BPT_OPCODE:
+                return pc
+        return None
+
+    def literal(self, pc: int, pointer: BankWord | int) -> str:
+        home = self.home(pc)
+        return literal(home.cubin, pointer) if home else ""
 
     def parameters(self, pc: int) -> Parameters | None:
         """Those of the kernel that holds a PC."""
         home = self.home(pc)
-        return home.cubin.parameters(home.outer) if home else None
+        if not home or home.rivals:
+            return None
+        if home.outer not in self._parameters:
+            first_line = self.chain(home.outer.start)[-1]
+            self._parameters[home.outer] = described(home.cubin, home.outer, first_line, self._files)
+        return self._parameters[home.outer]
 
     def chain(self, pc: int) -> Chain:
         home, name = self.home(pc), self.function(pc)
-        lines = home and (home.cubin.lines(home.inner).chain(pc) or home.cubin.lines(home.outer).chain(pc))
+        if not home or home.rivals:
+            return (Place(pc),)
+        lines = home.cubin.lines(home.inner).chain(pc) or home.cubin.lines(home.outer).chain(pc)
         first, *callers = (
             Place(None, demangled(place.function) or name, self._moved(place.file), place.line)
             for place in lines or [Place()]
         )
+        if first.line and is_triton(home.outer.name, first.file):
+            ptx_line = home.cubin.ptx_line(home.outer, pc)
+            late = home.cubin.ptx.lines_late(ptx_line) if ptx_line else 0
+            first = replace(first, line=max(first.line - late, 1), may_be_late=not ptx_line)
         return (replace(first, pc=pc), *callers)
 
     def _moved(self, path: str) -> str:
-        return remapped(path, self._source_map) or (path and os.path.normpath(path))
+        generated = self._files.generated(path) if self._files else ""
+        return remapped(path, self._source_map) or generated or (path and os.path.normpath(path))
 
     def want(self, pcs: Iterable[int]) -> None:
         """Fetches the functions that hold these, and starts to disassemble them."""
@@ -103,9 +142,12 @@ class Code:
     def listings(self, pcs: Collection[int]) -> dict[int, tuple[Instruction, ...] | Unknown]:
         """The function that holds each PC, without its lines. It waits for nvdisasm."""
         self.want(pcs)
-        return {pc: self._listing(home.outer) if (home := self.home(pc)) else Unknown(Lack.NO_CODE) for pc in pcs}
+        return {pc: self._listing(home) if (home := self.home(pc)) else Unknown(Lack.NO_CODE) for pc in pcs}
 
-    def _listing(self, function: Function) -> tuple[Instruction, ...] | Unknown:
+    def _listing(self, home: Home) -> tuple[Instruction, ...] | Unknown:
+        function = home.outer
+        if home.rivals:
+            return Unknown(Lack.SEVERAL_FUNCTIONS, "\n".join(demangled(each.name) for each in (function, *home.rivals)))
         if function not in self._listings:
             answer = self._answers[function].result()
             if isinstance(answer, Unknown):

@@ -12,17 +12,27 @@ from cudaview.binary import elf
 from cudaview.binary.elf import Elf
 from cudaview.binary.kinds import ELF
 from cudaview.binary.lines import Lines
-from cudaview.binary.names import LONGEST_NAME, demangled, parameter_types
+from cudaview.binary.names import LONGEST_SYMBOL, demangled, parameter_types
+from cudaview.binary.ptx import Ptx
 from cudaview.binary.source import Part, Source, Span
 from cudaview.model.state import Argument
 
 SMALL_CUBIN = 1 << 18  # up to here, fetching the whole of one is quicker than asking for its parts
 
+_LARGEST_PTX = 1 << 24
 _FUNCTION = 2  # a type of symbol
 _SYMBOL = struct.Struct("<IBxHQQ")
 # Records of a kernel's .nv.info: EIATTR_KPARAM_INFO and its V2, and EIATTR_PARAM_CBANK.
 _PARAMETER = re.compile(rb"\x04([\x17\x45])\x0c\x00....(..)(..)(....)", re.DOTALL)
 _FIRST_PARAMETER = re.compile(rb"\x04\x0a\x08\x00....(..)", re.DOTALL)
+
+
+class Symbol(NamedTuple):
+    name_at: int
+    kind: int
+    section: int
+    address: int
+    size: int
 
 
 class Function(NamedTuple):
@@ -35,7 +45,8 @@ class Function(NamedTuple):
 class Parameter(NamedTuple):
     offset: int  # from the first
     size: int
-    type: str  # empty for an extern "C" kernel, whose name has no types
+    type: str = ""  # as C spells it
+    name: str = ""
 
 
 class Parameters(NamedTuple):
@@ -48,7 +59,10 @@ class Parameters(NamedTuple):
 
     def arguments(self, data: bytes) -> list[Argument]:
         """Splits the bytes that a kernel was given."""
-        return [Argument(type, data[offset : offset + size], self.start + offset) for offset, size, type in self.each]
+        return [
+            Argument(each.type, data[each.offset : each.offset + each.size], self.start + each.offset, each.name)
+            for each in self.each
+        ]
 
 
 class Cubin:
@@ -57,6 +71,7 @@ class Cubin:
     def __init__(self, source: Source) -> None:
         self.elf = Elf(source)
         self._lines: dict[Function, Lines] = {}
+        self._ptx_lines: dict[Function, Lines] = {}
 
     @property
     def abi(self) -> int:
@@ -75,24 +90,36 @@ class Cubin:
         return [symbols, self.elf.section(symbols).link, next(self.elf.of_kind(elf.SYMBOL_SECTIONS), 0)]
 
     @cached_property
-    def functions(self) -> list[Function]:
-        """By address. Of those that share a section, the one that fills it comes first."""
+    def symbols(self) -> list[Symbol]:
         if not (sections := self.symbol_sections()):
             return []
         self.elf.prefetch(sections)
-        table, names, wide_indices = (bytes(self.elf.data(index)) for index in sections)
-        symbols, found = _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size]), []
-        for number, (name_at, info, section, address, size) in enumerate(symbols):
+        table, wide_indices, found = self.elf.data(sections[0]), self.elf.data(sections[2]), []
+        rows = _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size])
+        for number, (name_at, info, section, address, size) in enumerate(rows):
             if section == elf.ESCAPE:
                 section = int.from_bytes(wide_indices[4 * number : 4 * number + 4], "little")
-            if info & 15 == _FUNCTION and size and section:
-                name = names[name_at : name_at + LONGEST_NAME].partition(b"\0")[0]
-                found.append(Function(address, size, name.decode(errors="replace"), section))
+            found.append(Symbol(name_at, info & 15, section, address, size))
+        return found
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """By address. Of those that share a section, the one that fills it comes first."""
+        defined = [symbol for symbol in self.symbols if symbol.kind == _FUNCTION and symbol.size and symbol.section]
+        names, found = bytes(self.elf.data(self.symbol_sections()[1])) if defined else b"", []
+        for symbol in defined:
+            name = names[symbol.name_at : symbol.name_at + LONGEST_SYMBOL].partition(b"\0")[0]
+            found.append(Function(symbol.address, symbol.size, name.decode(errors="replace"), symbol.section))
         return sorted(found, key=lambda function: (function.start, -function.size))
 
     def holding(self, pc: int) -> list[Function]:
-        """The outermost first: a function can have others inside its section."""
-        return [function for function in self.functions if 0 <= pc - function.start < function.size]
+        """The outermost first: a function can have others inside its section.
+
+        A module can list functions of several sections at one address. Those whose section is loaded there are taken.
+        """
+        found = [function for function in self.functions if 0 <= pc - function.start < function.size]
+        sections = {function: self.elf.section(function.section) for function in found}
+        return [function for function, at in sections.items() if 0 <= pc - at.address < at.size] or found
 
     def code(self, function: Function) -> bytes:
         """The instructions of a function that fills its section."""
@@ -108,19 +135,32 @@ class Cubin:
 
     @cached_property
     def _line_table(self) -> bytes:
-        return self._named(".debug_line")
+        return self.section(".debug_line")
 
     @cached_property
     def _debug_strings(self) -> bytes:
-        return self._named(".debug_str")
+        return self.section(".debug_str")
 
     def lines(self, function: Function) -> Lines:
         if function not in self._lines:
-            self._lines[function] = Lines(self._line_table, self._debug_strings, function.start)
+            paths = self.section(".debug_line_str")
+            self._lines[function] = Lines(self._line_table, self._debug_strings, function.start, paths)
         return self._lines[function]
 
+    @cached_property
+    def ptx(self) -> Ptx:
+        index = self.elf.named(".nv_debug_ptx_txt")
+        return Ptx(bytes(self.elf.data(index)) if index and self.elf.section(index).size <= _LARGEST_PTX else b"")
+
+    def ptx_line(self, function: Function, pc: int) -> int | None:
+        """The line of `ptx` that an instruction comes from."""
+        if function not in self._ptx_lines:
+            self._ptx_lines[function] = Lines(self.section(".nv_debug_line_sass"), b"", function.start)
+        chain = self._ptx_lines[function].chain(pc)
+        return chain[0].line if chain and self.ptx else None
+
     def parameters(self, kernel: Function) -> Parameters:
-        info, by_position = self._named(f".nv.info.{kernel.name}"), {}
+        info, by_position = self.section(f".nv.info.{kernel.name}"), {}
         for record in _PARAMETER.finditer(info):
             attribute, position, offset, packed = (int.from_bytes(field, "little") for field in record.groups())
             by_position[position] = (offset, packed >> 18 if attribute == 0x17 else packed & 0xFFFF)
@@ -132,7 +172,7 @@ class Cubin:
         start = int.from_bytes(first[1], "little") if first else 0
         return Parameters(start, [Parameter(*by_position[position], name) for position, name in layout])
 
-    def _named(self, name: str) -> bytes:
+    def section(self, name: str) -> bytes:
         return bytes(self.elf.data(self.elf.named(name)))
 
 

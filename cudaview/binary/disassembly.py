@@ -45,6 +45,12 @@ class Disassembly(NamedTuple):
 Answer = Future[Disassembly | Unknown]
 
 
+def _programs() -> list[str]:
+    """Every nvdisasm, starting with the one that was installed with cudaview."""
+    found = (shutil.which("nvdisasm", path=folder) for folder in [*bundled_tools(), *os.get_exec_path()] if folder)
+    return list({os.path.realpath(program): program for program in found if program}.values())
+
+
 class Disassembler:
     def __init__(self) -> None:
         self._workers = ThreadPoolExecutor(os.cpu_count() or 2)
@@ -93,9 +99,16 @@ class Disassembler:
                 origin += len(code)
 
     def _run(self, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
-        program = shutil.which("nvdisasm", path=os.pathsep.join([*bundled_tools(), os.environ.get("PATH", "")]))
-        if not program:
-            return Unknown(Lack.NOT_DISASSEMBLED)
+        """Each release reads only some architectures: 13 has dropped Volta, and 12 lacks the newest."""
+        refusals = []
+        for program in _programs():
+            texts = self._run_one(program, architecture, code, awaited)
+            if not isinstance(texts, Unknown):
+                return texts
+            refusals.append(texts)
+        return refusals[0] if refusals else Unknown(Lack.NOT_DISASSEMBLED)
+
+    def _run_one(self, program: str, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
         machine = f"SM{architecture}a" if architecture >= _FIRST_WITH_EXTRAS else f"SM{architecture}"
         try:
             # It writes to a file, since a pipe would be held open by any child that outlives it.

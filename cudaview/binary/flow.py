@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from cudaview.binary import sass
 from cudaview.model.program import SASS_BYTES, Instruction
@@ -40,6 +41,18 @@ class Flow:
             conditional = guard or len(operands) > 1 or set(modifiers) - {"U"}
             return [goal, *onward] if conditional else [goal]
         return onward
+
+    def before(self, pc: int) -> Sequence[int]:
+        """The instructions that can run just before one. An indirect jump to it is not among them."""
+        return self._predecessors.get(pc, ())
+
+    @cached_property
+    def _predecessors(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for pc in self.text:
+            for following in self._after(pc) or ():
+                found[following].append(pc)
+        return found
 
     def reached(self, start: int, stops: Callable[[int], bool] | None = None) -> frozenset[int] | None:
         """Every instruction that can come next, `start` too. None if a jump's target is not known."""

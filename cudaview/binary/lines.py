@@ -12,6 +12,9 @@ from cudaview.model.program import Place
 
 _END_SEQUENCE, _SET_ADDRESS, _INLINED_CALL, _FUNCTION_NAME = 1, 2, 0x90, 0x91
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
+_PATH, _FOLDER = 1, 2  # what a field of a DWARF 5 file's row holds
+_STRING, _IN_STRINGS, _UNSIGNED, _IN_PATHS = 0x08, 0x0E, 0x0F, 0x1F  # and its form
+_FORM_SIZES = {0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16}
 _DEEPEST = 256
 
 
@@ -31,6 +34,9 @@ class _Cursor:
         self.at += 1
         return self.data[self.at - 1]
 
+    def fixed(self, size: int) -> int:
+        return sum(self.byte() << 8 * n for n in range(size))
+
     def number(self, signed: bool = False) -> int:
         value = 0
         for shift in range(0, 70, 7):
@@ -47,12 +53,13 @@ class _Cursor:
 class Lines:
     """Of the function at an address in a relocated image. A damaged table gives the rows before the damage."""
 
-    def __init__(self, table: bytes, strings: bytes, start: int) -> None:
+    def __init__(self, table: bytes, strings: bytes, start: int, paths: bytes = b"") -> None:
+        """`strings` is .debug_str, and `paths` is .debug_line_str."""
         self._rows: list[_Row] = []
         try:
-            for row in _sequence(table, strings, start):
+            for row in _sequence(table, strings, paths, start):
                 self._rows.append(row)
-        except (IndexError, ValueError, struct.error, ZeroDivisionError):
+        except (LookupError, ValueError, struct.error, ZeroDivisionError):
             pass
         self._addresses = [row.address for row in self._rows]
 
@@ -66,28 +73,69 @@ class Lines:
         return chain
 
 
-def _sequence(table: bytes, strings: bytes, start: int) -> Iterator[_Row]:
+class _Header(NamedTuple):
+    step: int  # bytes in the shortest instruction
+    line_base: int
+    line_range: int
+    first_special: int  # opcode
+    operand_counts: list[int]  # of each standard opcode
+    files: list[str]
+    names_at: int  # where in .debug_str the names of inlined functions start
+    end: int
+
+
+def _header(table: bytes, unit: int, strings: bytes, paths: bytes) -> _Header:
+    (version,) = struct.unpack_from("<H", table, unit + 4)
+    if version > 5:
+        raise ValueError
+    cursor = _Cursor(table, unit + (8 if version == 5 else 6))
+    end = cursor.fixed(4) + cursor.at
+    step = cursor.byte()
+    cursor.at += 2 if version >= 4 else 1
+    line_base, line_range, first_special = (cursor.byte() ^ 0x80) - 0x80, cursor.byte(), cursor.byte()
+    operand_counts = [0, *(cursor.byte() for _ in range(first_special - 1))]
+    if version == 5:
+        folders = [name for name, _ in _entries(cursor, strings, paths)]
+        files = [posixpath.join(folders[0], folders[folder], name) for name, folder in _entries(cursor, strings, paths)]
+    else:
+        folders, files = ["", *iter(cursor.text, "")], [""]
+        for name in iter(cursor.text, ""):
+            files.append(posixpath.join(folders[cursor.number()], name))
+            cursor.number()  # its time
+            cursor.number()  # its size
+    names_at = cursor.fixed(4) if cursor.at + 4 == end else 0
+    return _Header(step, line_base, line_range, first_special, operand_counts, files, names_at, end)
+
+
+def _entries(cursor: _Cursor, strings: bytes, paths: bytes) -> Iterator[tuple[str, int]]:
+    """The name and the folder's number of each folder or file in DWARF 5, where a table describes its own rows."""
+    fields = [(cursor.number(), cursor.number()) for _ in range(cursor.byte())]
+    for _ in range(cursor.number() if fields else 0):
+        name, folder = "", 0
+        for content, form in fields:
+            if form in (_STRING, _IN_STRINGS, _IN_PATHS):
+                holder = (
+                    cursor if form == _STRING else _Cursor(paths if form == _IN_PATHS else strings, cursor.fixed(4))
+                )
+                text = holder.text()
+                name = text if content == _PATH else name
+            else:
+                number = cursor.number() if form == _UNSIGNED else cursor.fixed(_FORM_SIZES[form])
+                folder = number if content == _FOLDER else folder
+        yield name, folder
+
+
+def _sequence(table: bytes, strings: bytes, paths: bytes, start: int) -> Iterator[_Row]:
     at, unit = table.index(struct.pack("<3BQ", 0, 9, _SET_ADDRESS, start)), 0
     while (end := unit + 4 + struct.unpack_from("<I", table, unit)[0]) <= at:
         unit = end
-    version, header_size = struct.unpack_from("<HI", table, unit + 4)
-    if version > 4:
-        return
-    cursor = _Cursor(table, unit + 10)
-    step = cursor.byte()
-    cursor.at += 1 + (version == 4)
-    line_base, line_range, first_special = (cursor.byte() ^ 0x80) - 0x80, cursor.byte(), cursor.byte()
-    operand_counts = [0, *(cursor.byte() for _ in range(first_special - 1))]
-    folders, files = ["", *iter(cursor.text, "")], [""]
-    for name in iter(cursor.text, ""):
-        files.append(posixpath.join(folders[cursor.number()], name))
-        cursor.number(), cursor.number()
-    has_names = cursor.at + 4 == unit + 10 + header_size
-    names_at = struct.unpack_from("<I", table, cursor.at)[0] if has_names else 0
+    step, line_base, line_range, first_special, operand_counts, files, names_at, first = _header(
+        table, unit, strings, paths
+    )
 
     # The state may be set just before the address, so the sequence is run from the end of the one before it.
-    before = table.rfind(bytes([0, 1, _END_SEQUENCE]), unit + 10 + header_size, at)
-    cursor.at = before + 3 if before >= 0 else unit + 10 + header_size
+    before = table.rfind(bytes([0, 1, _END_SEQUENCE]), first, at)
+    cursor = _Cursor(table, before + 3 if before >= 0 else first)
     address, file, line, caller, function = 0, 1, 1, 0, ""
     while cursor.at < end:
         if (opcode := cursor.byte()) >= first_special:
@@ -115,7 +163,7 @@ def _sequence(table: bytes, strings: bytes, start: int) -> Iterator[_Row]:
         elif opcode == _CONST_ADD_PC:
             address += (255 - first_special) // line_range * step
         elif opcode == _FIXED_ADVANCE_PC:
-            address += cursor.byte() | cursor.byte() << 8
+            address += cursor.fixed(2)
         else:
             for _ in range(operand_counts[opcode]):
                 cursor.number()

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
-import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 
-LONGEST_NAME = 1 << 14
-
-
-@cache
-def _cxx_runtime() -> ctypes.CDLL:
-    library = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")
-    library.__cxa_demangle.restype = ctypes.c_char_p  # noqa: SLF001
-    return library
+LONGEST_SYMBOL = 1 << 14  # a CUTLASS kernel's has one or two thousand characters
+LONGEST_NAME = 1 << 16
 
 
 @lru_cache(4096)
 def demangled(symbol: str) -> str:
+    """The C++ name, with its parameters. A symbol that is not mangled, or is damaged, is given as it is."""
     name = symbol.rpartition("$")[2]  # $kernel$function is a function's copy inside a kernel
-    if not name.startswith("_Z") or len(name) > 4096:
+    if not name.startswith("_Z") or not name.isascii() or len(name) > LONGEST_SYMBOL:
         return name or symbol
-    plain = _cxx_runtime().__cxa_demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))  # noqa: SLF001
-    return plain[:LONGEST_NAME].decode(errors="replace") if plain else name
+    # This is LLVM's demangler. The one in libstdc++ refuses a symbol of over a thousand characters.
+    from pydemumble import demangle  # type: ignore[import-untyped]
+
+    return str(demangle(name))[:LONGEST_NAME] or name
 
 
 def parameter_types(signature: str) -> list[str]:

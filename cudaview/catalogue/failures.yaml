@@ -151,8 +151,8 @@ The debugger:
     tested: real
   disassembly-failed:
     severity: warning
-    summary: The dump's code could not be disassembled, so lines, instructions and addresses are missing
-    fix: "A newer nvdisasm may read it: pip install --upgrade nvidia-cuda-nvdisasm"
+    summary: The dump's code could not be disassembled, so instructions and addresses are missing
+    fix: "Each nvdisasm on PATH is tried. A V100 needs one from CUDA 12; for a new GPU: pip install --upgrade nvidia-cuda-nvdisasm"
     tested: real
   tmpdir-unusable:
     severity: warning

@@ -41,12 +41,13 @@ def session_for(machine: Machine, target: Target, options: Namespace) -> Session
 
     if plan.sections and not any(failure.id.startswith("dump-") for failure in failures):
         from cudaview.dump.gpu import GpuDump
+        from cudaview.machine.sources import KernelFiles
 
         # What rules out a debugger costs only the variables.
         findings = [
             replace(found, severity=Severity.WARNING) if found in failures else found for found in plan.findings
         ]
-        dump = GpuDump(plan.sections, options.source_map)
+        dump = GpuDump(plan.sections, options.source_map, files=KernelFiles(machine))
         return Session(machine, debugger, plan.target or target, options.source_map, findings, dump)
     if not debugger:
         raise ChecksFailed(plan.findings)

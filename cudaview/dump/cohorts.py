@@ -65,7 +65,8 @@ def cohorts(dump: GpuDump) -> list[Cohort]:
         home = dump.homes[blocks[alike.warp]]
         kernel = dump.kernels.get(home.kernel)
         base = kernel.block.position(thread) - lane if kernel else -1
-        if alike.warp in dump.trap_of:
+        trap = dump.trap_of.get(alike.warp)
+        if trap and (not trap.lanes or trap.lanes & alike.mask):
             state = LaneState.FAULTED
         elif not alike.active:
             state = LaneState.DIVERGENT

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from cudaview.binary.code import Code
 from cudaview.binary.cubin import SMALL_CUBIN, Cubin, cubins_in
+from cudaview.binary.parameters import Files
 from cudaview.dump.layout import Kind
 from cudaview.dump.sections import Numbers, Sections, Table, among
-from cudaview.model.exceptions import exception_name
+from cudaview.model.exceptions import ASSERT, TRAP, exception_name
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import LANES, Device, Dim3, Focus, Kernel, Lane, LaneState, Sm, Warp, WarpSeat, lowest_bit
 
@@ -34,7 +36,13 @@ def _through(column: Numbers, rows: Numbers) -> Numbers:
 class GpuDump:
     """A warp, a lane or a block is named here by its row in the table of all its kind."""
 
-    def __init__(self, sections: Sections, source_map: Sequence[tuple[str, str]] = (), process: int = 0) -> None:
+    def __init__(
+        self,
+        sections: Sections,
+        source_map: Sequence[tuple[str, str]] = (),
+        process: int = 0,
+        files: Files | None = None,
+    ) -> None:
         self.sections, self.process = sections, process
         self._devices, self._sms = sections.table(Kind.DEVICE), sections.table(Kind.SM)
         self.blocks, self.warp_table = sections.table(Kind.BLOCK), sections.table(Kind.WARP)
@@ -43,7 +51,7 @@ class GpuDump:
         self._device_of_grid = _through(self._devices["id"], self.grids.rows_in(self._devices))
         self.block_of_warp = self.warp_table.rows_in(self.blocks)
         self._sm_of_warp = _through(self.blocks.rows_in(self._sms), self.block_of_warp)
-        self.code = Code(self._modules(), source_map)
+        self.code = Code(self._modules(), source_map, files)
 
     def _modules(self) -> Iterator[list[Cubin]]:
         """First those of the running kernels, and then all the others."""
@@ -57,11 +65,11 @@ class GpuDump:
 
     @cached_property
     def devices(self) -> tuple[Device, ...]:
-        columns = (self._devices[name].tolist() for name in ("id", "name", "architecture", "sms", "warps"))
+        columns = (self._devices[name].tolist() for name in ("id", "name", "architecture", "sms", "warps", "pci_bus"))
         text = self.sections.string
         found = (
-            Device(index, text(name), text(architecture), min(sms, _MOST_SMS), min(warps, _MOST_WARPS))
-            for index, name, architecture, sms, warps in zip(*columns, strict=True)
+            Device(index, text(name), text(architecture), min(sms, _MOST_SMS), min(warps, _MOST_WARPS), bus)
+            for index, name, architecture, sms, warps, bus in zip(*columns, strict=True)
         )
         return tuple(sorted(found, key=lambda device: device.index))
 
@@ -76,7 +84,9 @@ class GpuDump:
 
         entry, status = int(self.grids["entry"][row]), _STATUS.get(int(self.grids["status"][row]), "Unknown")
         name = self.code.function(entry) or f"{entry:#x}"
-        return Kernel(row, int(self._device_of_grid[row]), name, size("grid"), size("block"), status)
+        cluster = size("cluster") if self.grids["cluster_x"][row] else None
+        device, launcher = int(self._device_of_grid[row]), int(self.grids["host_thread"][row])
+        return Kernel(row, device, name, size("grid"), size("block"), status, cluster, launcher or None)
 
     @cached_property
     def seats(self) -> dict[WarpSeat, int]:
@@ -130,29 +140,69 @@ class GpuDump:
 
     @cached_property
     def trap_of(self) -> dict[int, Trap]:
-        """The exception of each warp that has one, in the order of their seats."""
+        """The exception or the trap of each warp that has one, in the order of their seats."""
         warps, found = self.warp_table, {}
         codes, raised = np.zeros(len(warps) + 1, np.int64), np.flatnonzero(self.lanes["exception"])
         codes[self.warp_of_lane[raised]] = self.lanes["exception"][raised]
-        suspects = [row for row in np.flatnonzero(codes[:-1] | warps["has_error_pc"]).tolist() if row in self.seat_of]
-        for row in sorted(suspects, key=self.seat_of.__getitem__):
-            sm = int(self._sm_of_warp[row])
-            if code := int(codes[row] or self._sms["exception"][sm]):
-                pc = int(warps["error_pc"][row]) if warps["has_error_pc"][row] else None
-                found[row] = Trap(exception_name(code), pc, *self.seat_of[row], self._message(sm))
+        marked = np.flatnonzero(codes[:-1] | warps["has_error_pc"] | warps["is_broken"]).tolist()
+        raised_on = Counter(self._sm_of_warp[np.flatnonzero(codes[:-1] | warps["has_error_pc"])].tolist())
+        for row in sorted((row for row in marked if row in self.seat_of), key=self.seat_of.__getitem__):
+            sm, has_pc = int(self._sm_of_warp[row]), warps["has_error_pc"][row]
+            if code := int(codes[row] or (has_pc and self._sms["exception"][sm])):
+                trap = self._sm_trap(sm)._replace(exception=exception_name(code), warp=self.seat_of[row].warp)
+                # The SM's own PC stands in for the warp's, unless it may be another warp's.
+                is_its_own = raised_on[sm] == 1 and self._sms["exception"][sm] == code
+                pc = int(warps["error_pc"][row]) if has_pc else None
+                trap = trap._replace(pc=trap.pc if is_its_own and not has_pc else pc)
+                found[row] = trap._replace(lanes=self._asserting(row)) if trap.exception == ASSERT else trap
+            elif warps["is_broken"][row] and (broken := self._broken(row)):
+                found[row] = broken
         return found
+
+    def _asserting(self, row: int) -> int:
+        """The lanes that failed an assert. Any one sign of that may be on other lanes too, or on none."""
+        rows = self.lanes_of(row)
+        signs = (
+            sum(1 << number for number, lane in rows.items() if self.lanes["exception"][lane]),
+            int(self.warp_table["in_syscall"][row]),
+            sum(1 << number for number, lane in rows.items() if self.lanes["syscall_depth"][lane]),
+            int(self.warp_table["active"][row]),
+        )
+        lanes = sum(1 << number for number in rows)
+        for sign in signs:
+            lanes = lanes & sign or lanes
+        return lanes
+
+    def _broken(self, row: int) -> Trap | None:
+        """A debugger can break a warp too, so it has trapped only if it is at a trap, or its code is missing."""
+        rows, active = self.lanes_of(row), int(self.warp_table["active"][row])
+        pcs = {number: int(self.lanes["pc"][lane]) for number, lane in rows.items() if active >> number & 1}
+        for halt in set(pcs.values()):
+            pc = self.code.trap_at(halt)
+            if pc is not None or not self.code.home(halt):
+                return Trap(
+                    TRAP, pc, *self.seat_of[row], lanes=sum(1 << number for number in pcs if pcs[number] == halt)
+                )
+        return None
 
     @cached_property
     def traps(self) -> list[Trap]:
         """An SM remembers an exception even after its warp has exited."""
-        sms, traps = self._sms, list(self.trap_of.values())
-        explained = {int(self._sm_of_warp[row]) for row in self.trap_of}
-        for sm in sorted(set(np.flatnonzero(sms["exception"]).tolist()) - explained):
-            name = exception_name(int(sms["exception"][sm]))
-            pc = int(sms["error_pc"][sm]) if sms["has_error_pc"][sm] else None
-            device, index = int(self._device_of_sm[sm]), int(sms["id"][sm])
-            traps.append(Trap(name, pc, self.process, device, index, message=self._message(sm)))
-        return traps
+        explained = {int(self._sm_of_warp[row]) for row, trap in self.trap_of.items() if trap.exception != TRAP}
+        others = sorted(set(np.flatnonzero(self._sms["exception"]).tolist()) - explained)
+        return [*self.trap_of.values(), *map(self._sm_trap, others)]
+
+    def _sm_trap(self, sm: int) -> Trap:
+        sms = self._sms
+        return Trap(
+            exception_name(int(sms["exception"][sm])),
+            int(sms["error_pc"][sm]) if sms["has_error_pc"][sm] else None,
+            self.process,
+            int(self._device_of_sm[sm]),
+            int(sms["id"][sm]),
+            message=self._message(sm),
+            target_block=Dim3(*(int(sms[f"target_{axis}"][sm]) for axis in "xyz")) if sms["has_target"][sm] else None,
+        )
 
     def _message(self, sm: int) -> str:
         offset = int(self._sms["message"][sm])
@@ -176,7 +226,7 @@ class GpuDump:
         active, lanes = int(self.warp_table["active"][row]) & valid, [Lane(LaneState.EXITED)] * LANES
         columns = (self.lanes[name][list(rows.values())].tolist() for name in ("pc", "x", "y", "z"))
         for number, pc, x, y, z in zip(rows, *columns, strict=True):
-            if trap:
+            if trap and (not trap.lanes or trap.lanes >> number & 1):
                 lanes[number] = Lane(LaneState.FAULTED, Dim3(x, y, z), pc, trap.exception)
             else:
                 lanes[number] = Lane(
@@ -224,4 +274,9 @@ class GpuDump:
         order = np.lexsort((calls["level"], lanes))
         for lane, pc in zip(lanes[order].tolist(), calls["returns_to"][order].tolist(), strict=True):
             stacks[lane].append(pc)
-        return {lane: tuple(stack) for lane, stack in stacks.items() if lane >= 0}
+        stacks.pop(-1, None)
+        # The frames of a system call repeat the address of the user's call.
+        for lane in np.flatnonzero(self.lanes["syscall_depth"]).tolist():
+            inner = int(self.lanes["syscall_depth"][lane]) + 1
+            stacks[lane][:inner] = [pc for pc, _ in groupby(stacks[lane][:inner])]
+        return {lane: tuple(stack) for lane, stack in stacks.items() if stack}

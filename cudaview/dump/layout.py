@@ -51,17 +51,24 @@ LAYOUTS = {
         96,
         1 << 20,
         _words(0, "id context _ entry module _ parameters_at", 8)
-        | _words(64, "status _ grid_x grid_y grid_z block_x block_y block_z"),
+        | _words(64, "status _ grid_x grid_y grid_z block_x block_y block_z")
+        | _words(100, "host_thread cluster_x cluster_y cluster_z"),
     ),
     Kind.CONSTANT_BANK: Layout(16, 256, _words(0, "address", 8) | _words(8, "size bank")),
-    Kind.SM: Layout(8, 4096, _words(0, "id _ exception has_error_pc") | {"error_pc": (16, 8), "message": (40, 8)}),
+    Kind.SM: Layout(
+        8,
+        4096,
+        _words(0, "id _ exception has_error_pc _ _ has_target target_x target_y target_z")
+        | {"error_pc": (16, 8), "message": (40, 8)},
+    ),
     Kind.BLOCK: Layout(20, 256, _words(0, "grid", 8) | _words(8, "x y z")),
     Kind.WARP: Layout(
         28,
         256,
-        _words(0, "error_pc", 8) | _words(8, "id valid active _ has_error_pc _ _ _ shared_size _ _ _ _ _ barrier"),
+        _words(0, "error_pc", 8)
+        | _words(8, "id valid active is_broken has_error_pc _ _ _ shared_size _ in_syscall _ _ _ barrier"),
     ),
-    Kind.LANE: Layout(44, 32, _words(0, "pc", 8) | _words(16, "id x y z exception")),
+    Kind.LANE: Layout(44, 32, _words(0, "pc", 8) | _words(16, "id x y z exception _ syscall_depth")),
     Kind.CALLS: Layout(20, 1 << 16, _words(8, "returns_to", 8) | _words(16, "level")),
     Kind.METADATA: Layout(32, 1, _words(8, "driver _ _ _ flags time")),
 }

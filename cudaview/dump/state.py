@@ -14,7 +14,7 @@ from cudaview.dump.layout import SKIPPED_GLOBAL_MEMORY, Kind
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
-from cudaview.model.state import Argument, Buffer, Lack, Read, Threads, Unknown, Windows
+from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, Threads, Unknown, Windows
 
 _NOT_CAPTURED = Unknown(Lack.NOT_CAPTURED)
 _OF_A_LANE = {"R": Kind.REGISTERS, "P": Kind.PREDICATES}
@@ -92,6 +92,9 @@ class DumpState:
 
     def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
         return self.dump.code.listings(pcs)
+
+    def literal(self, pc: int, pointer: BankWord | int) -> str:
+        return self.dump.code.literal(pc, pointer)
 
     # Memory
 

@@ -17,10 +17,12 @@ from cudaview.binary.cubin import SMALL_CUBIN, Cubin, Parameters
 from cudaview.binary.source import Span
 from cudaview.errors import CommandError, DebuggerGone, FileShrank
 from cudaview.machine.base import Machine
+from cudaview.machine.sources import KernelFiles
 from cudaview.mi import code
 from cudaview.mi.controller import Controller
+from cudaview.model.frames import is_triton
 from cudaview.model.program import Chain, Instruction, Place
-from cudaview.model.state import Lack, Unknown
+from cudaview.model.state import BankWord, Lack, Unknown
 
 
 class LiveCode:
@@ -32,7 +34,7 @@ class LiveCode:
 
     def forget(self) -> None:
         """A module may have been unloaded, and another put at its addresses."""
-        self._code, self._chains = Code((), self._source_map), dict[int, Chain]()
+        self._code, self._chains = Code((), self._source_map, KernelFiles(self._machine)), dict[int, Chain]()
 
     def close(self) -> None:
         self._code.close()
@@ -65,7 +67,7 @@ class LiveCode:
         except FileShrank:  # the module has been unloaded
             return (theirs,)
         if not chain[0].line and (theirs.line or not chain[0].function):
-            return (theirs,)
+            return (replace(theirs, may_be_late=is_triton(theirs.function, theirs.file)),)
         for place in chain:
             if place.line and place.file_line == theirs.file_line and posixpath.isabs(theirs.file):
                 self._paths.setdefault(place.file, theirs.file)
@@ -74,6 +76,12 @@ class LiveCode:
     def parameters(self, pc: int) -> Parameters | None:
         """Those of the kernel that holds a PC whose chain has been read. It blocks."""
         return self._code.parameters(pc)
+
+    def trap_at(self, halt: int) -> int | None:
+        return self._code.trap_at(halt)
+
+    def literal(self, pc: int, pointer: BankWord | int) -> str:
+        return self._code.literal(pc, pointer)
 
     def listings(self, pcs: Collection[int]) -> dict[int, Sequence[Instruction] | Unknown]:
         """The functions at PCs whose chains have been read, from our own nvdisasm. It blocks."""

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from cudaview.live.code import LiveCode, listing_from_debugger
 from cudaview.live.survey import Overview, Surveyor, spread
-from cudaview.model.exceptions import canonical
+from cudaview.model.exceptions import TRAP, canonical
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
-from cudaview.model.state import Argument, Buffer, Lack, Read, Threads, Unknown, Windows
-from cudaview.model.stops import Fault
+from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, Threads, Unknown, Windows
+from cudaview.model.stops import Stop
 
 T = TypeVar("T")
 
@@ -25,8 +25,9 @@ MOST_LANES = 256  # whose registers are read for one question. Of more, an even 
 class LiveState:
     """A GpuState for one stop. It is made in the session's event loop, and asked from another thread."""
 
-    def __init__(self, surveyor: Surveyor, code: LiveCode, fault: Fault | None) -> None:
-        self._surveyor, self._code, self._fault = surveyor, code, fault
+    def __init__(self, surveyor: Surveyor, code: LiveCode, stop: Stop | None) -> None:
+        self._surveyor, self._code, self._stop = surveyor, code, stop
+        self._fault = stop.fault if stop else None
         self._loop, self.process = asyncio.get_running_loop(), surveyor.mi.process
         self._warps: dict[WarpSeat, Warp] = {}
         self._debuggers_listings: list[Sequence[Instruction]] = []
@@ -78,7 +79,7 @@ class LiveState:
     @cached_property
     def _traps(self) -> list[Trap]:
         if not (fault := self._fault):
-            return []
+            return self._trapped()
         traps = self._ask(self._surveyor.traps(self._overview))
         if not traps:  # the warp has exited. 12.9 then puts the focus on an innocent one.
             return [Trap(canonical(fault.name), fault.place.pc, self.process, message=fault.message)]
@@ -87,6 +88,15 @@ class LiveState:
             trap._replace(pc=trap.pc or fault.place.pc, message=fault.message) if trap.seat == stopped else trap
             for trap in traps
         ]
+
+    def _trapped(self) -> list[Trap]:
+        """cuda-gdb shows __trap() as a bare SIGTRAP, as it does some stops that are no failure."""
+        stop = self._stop
+        if not (stop and stop.signal == "SIGTRAP" and stop.focus and stop.place.pc):
+            return []
+        self.chains([stop.place.pc])  # which finds its module
+        pc = self._code.trap_at(stop.place.pc)
+        return [] if pc is None else [Trap(TRAP, pc, *stop.focus.warp_seat)]
 
     def threads(self) -> Threads:
         return self._ask(self._surveyor.threads(self._overview))
@@ -135,6 +145,9 @@ class LiveState:
         if found and not isinstance(found, Unknown):
             self._debuggers_listings.append(found)
         return found
+
+    def literal(self, pc: int, pointer: BankWord | int) -> str:
+        return self._code.literal(pc, pointer)
 
     def arguments(self, kernel: int) -> Sequence[Argument] | Unknown:
         self.kernels()  # which finds its module

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import re
+
+from cudaview.machine import caches
 from cudaview.machine.base import Machine
 
 LARGEST_SOURCE = 16 << 20
+_KERNEL_SOURCE = re.compile(r"[^\0]*\.(cu|cuh|h|hpp|cpp|inl|py)")
 
 
 def read_lines(machine: Machine, path: str) -> tuple[str, ...]:
@@ -12,3 +17,27 @@ def read_lines(machine: Machine, path: str) -> tuple[str, ...]:
     text = machine.read(path, LARGEST_SOURCE).decode("utf-8-sig", errors="replace")
     # Not splitlines(): a compiler counts no line at a form feed.
     return tuple(text.replace("\r\n", "\n").removesuffix("\n").split("\n"))
+
+
+class KernelFiles:
+    """What a machine has of a kernel beside its cubin. The compilers' caches are searched only on this machine."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._generated: dict[str, str] = {}
+
+    def source(self, path: str) -> str:
+        info = self._machine.stat(path) if _KERNEL_SOURCE.fullmatch(path) else None
+        try:
+            return "\n".join(read_lines(self._machine, path)) if info and info.kind == "file" else ""
+        except OSError:
+            return ""
+
+    def generated(self, path: str) -> str:
+        if path not in self._generated:
+            is_missing = not self._machine.name and path.endswith(".py") and not os.path.exists(path)
+            self._generated[path] = caches.generated_source(path) if is_missing else ""
+        return self._generated[path]
+
+    def triton_irs(self, kernel: str, code: bytes, source: str) -> list[str]:
+        return [] if self._machine.name else list(caches.triton_irs(kernel, code, source))

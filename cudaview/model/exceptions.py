@@ -20,6 +20,7 @@ class Cause(Enum):
     BAD_CALL = auto()
     DEEP_CALLS = auto()
     ASSERT = auto()
+    TRAP = auto()
     BAD_FREE = auto()
     SYSTEM_ATOMIC = auto()
     CLUSTER_OFFSET = auto()
@@ -47,13 +48,16 @@ class ExceptionKind(NamedTuple):
     name: str
     cause: Cause
     exact: bool = True  # whether the reported PC is that of the faulting instruction
+    has_thread: bool = True  # whether the warp that is reported is the one that faulted
 
     @property
     def id(self) -> str:
         return slug(self.name)
 
 
+ASSERT, TRAP = "Warp Assert", "Warp Trap"
 KINDS = (
+    ExceptionKind(-1, TRAP, Cause.TRAP),  # it has no code: the warp is only marked as broken
     ExceptionKind(1, "Lane Illegal Address", Cause.BAD_ADDRESS),
     ExceptionKind(2, "Lane User Stack Overflow", Cause.DEEP_STACK),
     ExceptionKind(3, "Device Hardware Stack Overflow", Cause.DEEP_DIVERGENCE, exact=False),
@@ -63,9 +67,9 @@ KINDS = (
     ExceptionKind(7, "Warp Invalid Address Space", Cause.WRONG_SPACE),
     ExceptionKind(8, "Warp Invalid PC", Cause.BAD_CALL),
     ExceptionKind(9, "Warp Hardware Stack Overflow", Cause.DEEP_CALLS),
-    ExceptionKind(10, "Device Illegal Address", Cause.BAD_ADDRESS, exact=False),
+    ExceptionKind(10, "Device Illegal Address", Cause.BAD_ADDRESS, has_thread=False),
     ExceptionKind(11, "Lane Misaligned Address", Cause.MISALIGNED),
-    ExceptionKind(12, "Warp Assert", Cause.ASSERT),
+    ExceptionKind(12, ASSERT, Cause.ASSERT),
     ExceptionKind(13, "Lane Syscall Error", Cause.BAD_FREE),
     ExceptionKind(14, "Warp Illegal Address", Cause.BAD_ADDRESS),
     ExceptionKind(15, "Non-migratable System-scoped Atomic Access", Cause.SYSTEM_ATOMIC),

@@ -19,6 +19,8 @@ class Trap(NamedTuple):
     sm: int | None = None
     warp: int | None = None  # None if the warp has exited
     message: str = ""
+    lanes: int = 0  # a mask of those that ran an assert or a trap, if the source can tell
+    target_block: Dim3 | None = None  # that a failed access of a cluster was meant for
 
     @property
     def seat(self) -> WarpSeat | None:
@@ -45,3 +47,4 @@ class FaultReport:
     warp_exited: bool = False
     warps: int = 1  # that faulted there
     message: str = ""  # the driver's own
+    pci_bus: int | None = None

@@ -19,6 +19,11 @@ def is_library(path: str) -> bool:
     return bool(_LIBRARY.search(path))
 
 
+def is_triton(kernel: str, file: str) -> bool:
+    """Other kernels that are written in Python have a C++ name, as Numba's do, or CuTe's prefix."""
+    return file.endswith(".py") and kernel.isidentifier() and not kernel.startswith(("_Z", "kernel_cutlass"))
+
+
 def own_frame(frames: Sequence[Place]) -> int:
     """The innermost frame in the user's own source, or 0 if there is none."""
     return next((level for level, frame in enumerate(frames) if frame.line and not is_library(frame.file)), 0)

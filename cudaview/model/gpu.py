@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
@@ -108,6 +108,7 @@ class Device:
     architecture: str
     sm_count: int
     warps_per_sm: int
+    pci_bus: int | None = field(default=None, compare=False)  # the kernel's log names a GPU by this
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Kernel:
     grid: Dim3
     block: Dim3
     status: str = "Active"
+    cluster: Dim3 | None = None  # its size in blocks, if it is known to have one
+    host_thread: int | None = None  # the id of the thread that launched it
 
     @property
     def launch(self) -> str:

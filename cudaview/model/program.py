@@ -30,6 +30,7 @@ class Place:
     file: str = ""
     line: int | None = None
     library: str = ""
+    may_be_late: bool = False  # Triton 3.9 puts a load a few lines late, and this line could not be checked
 
     @property
     def file_line(self) -> str:

@@ -18,6 +18,7 @@ class Lack(Enum):
     NOT_OFFERED = auto()  # cuda-gdb has no way to tell
     UNREADABLE = auto()  # cuda-gdb tried, and failed
     NO_CODE = auto()  # no module holds that PC
+    SEVERAL_FUNCTIONS = auto()  # its module lists several at that PC; `detail` has their names
     NOT_DISASSEMBLED = auto()  # nvdisasm is missing, or refused
 
 
@@ -39,10 +40,17 @@ class Threads(NamedTuple):
 class Argument(NamedTuple):
     """What a kernel was given for one parameter."""
 
-    type: str  # empty for an extern "C" kernel, whose name has no types
+    type: str  # as C spells it; empty if it is not known
     data: bytes
     offset: int = 0  # in constant bank 0
     name: str = ""
+
+
+class BankWord(NamedTuple):
+    """A place in a constant bank, as in c[0x4][0x8]."""
+
+    bank: int
+    offset: int
 
 
 class Buffer(NamedTuple):
@@ -107,6 +115,9 @@ class GpuState(Protocol):
 
     def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
         """The whole function that holds each PC. The PCs of one function get the very same object."""
+
+    def literal(self, pc: int, pointer: BankWord | int) -> str:
+        """A string of the module that holds a PC, by its address or by where its address is kept. Empty if unknown."""
 
     def arguments(self, kernel: int) -> Sequence[Argument] | Unknown: ...
 

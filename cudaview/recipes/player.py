@@ -60,7 +60,7 @@ class Player:
             if interrupting and interrupting.is_set():
                 break
             await self.session.resume(Motion.CONTINUE)
-        if stop.fault or (stop.reason is Reason.INTERRUPT and stop.focus):
+        if stop.fault or (stop.focus and (stop.reason is Reason.INTERRUPT or stop.signal == "SIGTRAP")):
             await self.session.diagnose()
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
         await self._log_values(result, () if stop.ended else tuple(self.session.watches))

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
+from cudaview.analysis.aborts import with_calls
 from cudaview.analysis.census import call_chains
 from cudaview.binary.flow import text_at
 from cudaview.dump.gpu import GpuDump
@@ -14,7 +15,7 @@ from cudaview.errors import CommandError
 from cudaview.live.survey import Turn
 from cudaview.mi import code, gpu
 from cudaview.model.frames import own_line
-from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described
+from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described, lowest_bit
 from cudaview.model.program import Chain, Instruction, Place, Variable
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import Unknown
@@ -47,9 +48,9 @@ class DumpGpu:
         return await self._read(self._stop)
 
     def _stop(self) -> Stop:
-        dump, trap = self._dump, next(iter(self._dump.traps), None)
+        dump, trap = self._dump, next(iter(with_calls(self._state, self._dump.traps[:1])), None)
         seat = trap.seat if trap else next(iter(dump.seats), None)
-        focus = dump.focus(dump.seats[seat]) if seat else None
+        focus = dump.focus(dump.seats[seat], lowest_bit(trap.lanes) if trap and trap.lanes else None) if seat else None
         halt = self._frames(focus)[0] if focus else Place()
         if not trap:
             return Stop(Reason.OTHER, halt, focus)

@@ -27,7 +27,7 @@ class LiveGpu:
         self._marked = False
 
     def state(self, latest: Snapshot, turn: Turn) -> LiveState:
-        return LiveState(Surveyor(self._channel.mi, turn), self._code, latest.fault)
+        return LiveState(Surveyor(self._channel.mi, turn), self._code, latest.stop)
 
     async def hardware(self) -> Hardware:
         if not self._hardware:

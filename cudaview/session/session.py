@@ -16,6 +16,7 @@ from cudaview.guard import commands
 from cudaview.live.code import LiveCode
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger
+from cudaview.machine.sources import KernelFiles
 from cudaview.mi import breakpoints, code, console, control, data, gpu, memory
 from cudaview.mi.control import Motion
 from cudaview.mi.controller import Controller
@@ -177,7 +178,9 @@ class Session:
             again = examine(machine, self.target.path)
             self.target = replace(self.target, unpacked=again.path)
             if self._dump and again.sections:
-                self._dump.use(GpuDump(again.sections, self._source_map, self._setting.process))
+                self._dump.use(
+                    GpuDump(again.sections, self._source_map, self._setting.process, KernelFiles(self._machine))
+                )
 
     async def restart(self) -> None:
         """Starts a new cuda-gdb. A program is loaded but not run, and its focus comes back at a stop."""

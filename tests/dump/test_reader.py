@@ -119,7 +119,7 @@ def test_the_guilty_line_and_lane(report, tmp_path, options):
         r"Lane \d+ reads 4 bytes, [\d.]+ GiB past the end of the 4 KiB buffer passed as argument 0\.",
         first["evidence"][0],
     )
-    assert "Less sure" in first["evidence"][2] and "3  int  1024" in first["exhibits"][-1]["lines"]
+    assert "Less sure" in first["evidence"][2] and "3  int n  1024" in first["exhibits"][-1]["lines"]
     assert [(one["threads"], one["state"], one["line"]) for one in found["groups"]] == [
         (32, "faulted", 3),
         (992, "waiting", 15),
@@ -211,7 +211,7 @@ def test_a_module_among_many(report, tmp_path):
     state.idle_modules = [Cubin(state.cubin.plain, 0x7E00_0000_0000 + (n << 20)) for n in range(20)]
     state.params = state.params[:24] + struct.pack("<i", -7)
     (first,) = report(written(state, tmp_path))["findings"]
-    assert (first["lanes"], first["exhibits"][-1]["lines"][-1]) == ([truth["outlier_lane"]], "3  int  -7")
+    assert (first["lanes"], first["exhibits"][-1]["lines"][-1]) == ([truth["outlier_lane"]], "3  int n  -7")
 
 
 def test_the_screen_without_cuda_gdb(tmp_path):

@@ -68,6 +68,11 @@ class Cubin:
                     at = target["sh_offset"] + rel["r_offset"]
                     addend = rel["r_addend"] if rel.is_RELA() else struct.unpack_from("<Q", image, at)[0]
                     struct.pack_into("<Q", image, at, values[rel["r_info_sym"]] + addend)
+                elif rel["r_info_type"] in (56, 57) and table.get_symbol(rel["r_info_sym"]).name.startswith("$str"):
+                    half = values[rel["r_info_sym"]] >> 32 * (
+                        rel["r_info_type"] - 56
+                    )  # of a literal's address, with -G
+                    struct.pack_into("<I", image, target["sh_offset"] + rel["r_offset"] + 4, half & 0xFFFFFFFF)
             if "debug" in target.name:
                 struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 32, 0)
         return bytes(image)

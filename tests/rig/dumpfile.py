@@ -58,6 +58,7 @@ class Lane:
     exception: int = 0
     state: int = 1  # CUDBGCBUThreadState: 1 ready, 7 blocked on all
     predicates: dict[int, int] = field(default_factory=dict)
+    syscall_depth: int = 0
 
 
 @dataclass
@@ -71,6 +72,7 @@ class Warp:
     uniform: dict[int, int] = field(default_factory=dict)
     uniform_predicates: dict[int, int] = field(default_factory=dict)
     broken: bool = False  # at a trap or a breakpoint
+    in_syscall: int = 0  # a mask of lanes
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Block:
     shared: bytes = b""
     device: int = 0
     grid: int = 0  # 0 is the dump's own, and the rest are its `more_grids`
+    target: tuple[int, int, int] | None = None  # the block that a failed access of its cluster was meant for
 
 
 @dataclass
@@ -113,6 +116,7 @@ class Dump:
     compact: bool = False  # idle SMs have no row
     shuffle: random.Random | None = None
     time: int = 1798000000
+    cluster: tuple[int, int, int] = (0, 0, 0)
 
     def write(self, path: Path) -> None:
         _Writer(self).elf.write(path, self.shuffle)
@@ -169,7 +173,7 @@ class _Writer:
         rows = [
             pack("<4Q", number + 1, contexts[g.context], 0x55D0_0020_0000 + number, g.cubin.entry(g.kernel))
             + pack("<3Q4I", modules[g.context, g.cubin], 0, self.param_base, 2, 0, 2, dump.registers)
-            + pack("<8I", *extent(g.grid), *extent(g.block), 0, 4242)
+            + pack("<11I", *extent(g.grid), *extent(g.block), 0, 4242, *dump.cluster)
             for number, g in zip(numbers, grids, strict=True)
         ]
         table = self.table(f"gridtbl.dev{d}", GRIDTBL, rows, devices, d)
@@ -190,7 +194,8 @@ class _Writer:
             if warp.error_pc
         }
         sms = sorted({block.sm for block in blocks}) if self.dump.compact else range(self.dump.gpu[3])
-        rows = [pack("<4IQ", sm, 0, *faults.get(sm, (0, 0, 0))) for sm in sms]
+        targets = {block.sm: (1, *block.target) for block in blocks if block.target}
+        rows = [pack("<4IQ4I", sm, 0, *faults.get(sm, (0, 0, 0)), *targets.get(sm, (0, 0, 0, 0))) for sm in sms]
         sm_table = self.table(f"smtbl.dev{d}", SMTBL, rows, devices, d)
         for row, sm in enumerate(sms):
             resident = [block for block in blocks if block.sm == sm]
@@ -211,7 +216,18 @@ class _Writer:
             )
             rows.append(
                 pack("<Q6I", warp.error_pc or 0, slot, valid, active, warp.broken, bool(warp.error_pc), 0)
-                + pack("<9I", self.dump.registers, 0, len(block.shared), 0, 0, active, ~valid & WORD, 0, warp.barrier)
+                + pack(
+                    "<9I",
+                    self.dump.registers,
+                    0,
+                    len(block.shared),
+                    0,
+                    warp.in_syscall,
+                    active,
+                    ~valid & WORD,
+                    0,
+                    warp.barrier,
+                )
             )
         table = self.table(f"wptbl.{at}", WPTBL, rows, parent, row)
         for w, (position, warp) in enumerate(alive.items()):
@@ -224,7 +240,7 @@ class _Writer:
     def lanes(self, at: str, warp: Warp, base: int, size: Dim, parent: int, row: int) -> None:
         rows = [
             pack("<2Q4I", lane.pc, self.offset(lane.pc), n, *coordinates(base + n, size))
-            + pack("<5I", lane.exception, len(lane.returns), 0, 0, lane.state)
+            + pack("<5I", lane.exception, len(lane.returns), lane.syscall_depth, 0, lane.state)
             for n, lane in warp.lanes.items()
         ]
         table = self.table(f"lntbl.{at}", LNTBL, rows, parent, row)

@@ -34,6 +34,7 @@ USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("CUDAVIEW_CI_TOOLS") or USER_CACHE / "cudaview-ci")
 PACKAGES = TOOLS / "libraries"
 OLDER_TOOLS = PACKAGES / "triton/backends/nvidia/bin"  # nvdisasm 13.1
+VOLTA_TOOLS = TOOLS / "cuda-nvdisasm-12.9.88/bin"  # .ci/run installs it
 BUILDS = TOOLS / "builds"
 SOURCES = toolchain.KERNELS / "libraries"
 NCCL_RINGS = "libnccl.so.415.sm_90.cubin"  # 108 MB, with every ring kernel
@@ -126,6 +127,7 @@ KERNELS = {  # how to build each kernel of kernels.py: its signature, its consta
     "softmax": ("*bf16 *bf16 i32 i32", {"SPAN": 1024}, {"unaligned": ("width",)}),
     "paged_scores": ("*fp16 *fp16 *i32 *fp32 i32", {"PAGE": 64, "WIDTH": 64}, {}),
     "tiled_product": ("tensordesc<fp16[64,64]> " * 3 + "i32", {"SIDE": 64}, {}),
+    "biased": ("*fp32 *fp32 *fp32 i32 i32", {"SPAN": 512}, {}),
     "accumulate": ("*fp16 *fp16 *i32 i32", {"SPAN": 1024}, {}),
 }
 

@@ -126,6 +126,9 @@ class MadeState:
     def listings(self, pcs):
         return dict.fromkeys(pcs, self._listing)
 
+    def literal(self, pc, pointer):
+        return ""
+
     def arguments(self, kernel):
         return self.passed
 

@@ -24,6 +24,8 @@ class Seated(Fact, frozen=True):
     sm: int | None
     warp: int | None
     block: Dim3 | None
+    is_program: bool = False  # Triton calls a block a program
+    pci_bus: int | None = None
 
 
 class WarpExited(Fact, frozen=True):
@@ -36,6 +38,16 @@ class NoInstruction(Fact, frozen=True):
 
 class Precision(Fact, frozen=True):
     exact: bool
+
+
+class LineMayBeLate(Fact, frozen=True):
+    """Triton may have put this load on a later line than its own."""
+
+
+class SeveralFunctions(Fact, frozen=True):
+    """The module lists several functions at the PC."""
+
+    names: str  # one on each line
 
 
 class RanOn(Fact, frozen=True):

@@ -12,7 +12,7 @@ from cudaview.report.wording import Block, advises, always, by_face, says, shows
 from cudaview.text import counted, short_name, size_in_words
 
 _MOST_ROWS, _MOST_BYTES = 64, 32
-_INTEGER = re.compile(r"(unsigned |signed )?(char|short|int|long|long long|bool)")
+_INTEGER = re.compile(r"(unsigned |signed )?(char|short|int|long|long long|bool)|unsigned|size_t|u?int(8|16|32|64)_t")
 _FLOATS = {("float", 4): "<f", ("double", 8): "<d"}
 
 _CAUSES = {
@@ -26,6 +26,7 @@ _CAUSES = {
     Cause.BAD_CALL: "a corrupt function pointer or return address, or a host vtable used on the device",
     Cause.DEEP_CALLS: "very deep calls",
     Cause.ASSERT: "an assert in device code, such as an index check; the program prints its text",
+    Cause.TRAP: "a check or a time-out in the kernel, which ran __trap()",
     Cause.BAD_FREE: "a bad free() in device code",
     Cause.SYSTEM_ATOMIC: "a system-scope atomic on memory that does not support one",
     Cause.CLUSTER_OFFSET: "a bad offset into another block's shared memory",
@@ -55,9 +56,30 @@ def _usual_causes(usual: facts.UsualCauses) -> str:
 
 
 def _seated(seat: facts.Seated) -> str:
-    named = {"device": seat.device, "SM": seat.sm, "warp": seat.warp, "block": seat.block}
+    device = f"{seat.device} (PCI bus {seat.pci_bus:02x})" if seat.pci_bus else seat.device
+    named = {
+        "device": device,
+        "SM": seat.sm,
+        "warp": seat.warp,
+        "program_id" if seat.is_program else "block": seat.block,
+    }
     listed = ", ".join(f"{name} {value}" for name, value in named.items() if value is not None)
     return f"{listed[:1].upper()}{listed[1:]}."
+
+
+def _launched(launched: facts.Launched) -> str:
+    kernel = launched.kernel
+    parts = [f"Kernel {short_name(kernel.name)}{kernel.launch}"]
+    if kernel.cluster and kernel.cluster.volume > 1:
+        parts.append(f"in clusters of {kernel.cluster.as_size}")
+    if kernel.host_thread:
+        parts.append(f"from host thread {kernel.host_thread}")
+    return f"{', '.join(parts)}."
+
+
+def _several_functions(several: facts.SeveralFunctions) -> str:
+    names = ", ".join(map(short_name, several.names.split("\n")[:4]))
+    return f"The module lists several functions at this PC, so no line or instruction is given: {names}."
 
 
 def _precision(precision: facts.Precision) -> str:
@@ -100,7 +122,7 @@ def _value(argument: Argument) -> str:
     if layout := _FLOATS.get((argument.type, len(data))):
         return f"{struct.unpack(layout, data)[0]:.9g}"
     if _INTEGER.fullmatch(argument.type):
-        return str(int.from_bytes(data, "little", signed=not argument.type.startswith("unsigned")))
+        return str(int.from_bytes(data, "little", signed=not argument.type.startswith(("u", "size_t"))))
     if len(data) > _MOST_BYTES:
         return f"{data[:_MOST_BYTES].hex(' ', -4)} … ({len(data)} bytes)"
     if len(data) > 8:
@@ -121,12 +143,15 @@ def _arguments(passed: facts.Arguments) -> Block:
     lines = []
     for position, argument in enumerate(passed.arguments[:_MOST_ROWS]):
         pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers[position])
-        lines.append(f"{position}  {short_name(argument.type)}  {_value(argument)}{pointee}")
+        declared = f"{short_name(argument.type)} {argument.name}".strip()
+        lines.append(f"{position}  {declared}  {_value(argument)}{pointee}")
     return Block("Arguments", tuple(lines))
 
 
 says(facts.Raised, lambda raised: raised.exception + raised.place.phrase)
-says(facts.Launched, lambda launched: f"Kernel {short_name(launched.kernel.name)}{launched.kernel.launch}.")
+says(facts.Launched, _launched)
+says(facts.SeveralFunctions, _several_functions)
+says(facts.LineMayBeLate, lambda _: "The line is doubtful: Triton 3.9 can put a load up to 4 lines past its own.")
 says(facts.Seated, _seated)
 says(facts.WarpExited, lambda _: "The warp had exited, so its block and threads are not known.")
 says(facts.NoInstruction, lambda _: "No faulting instruction was recorded. What is shown is where the warp halted.")

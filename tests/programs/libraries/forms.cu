@@ -110,6 +110,18 @@ LITERAL(literal_bulk_load,
         "cp.async.bulk.shared::cluster.global" COMPLETES ".multicast::cluster [s], [g], 768, [b], m")
 LITERAL(literal_bulk_store, "cp.async.bulk.global.shared::cta.bulk_group [g], [s], 768")
 LITERAL(literal_bulk_to_peer, "cp.async.bulk.shared::cluster.shared::cta" COMPLETES " [peer], [s], 768, [b]")
+// A tensor map is opaque, but the code for these shows where each of its fields lies.
+#define REPLACE(name, field, type, value) LITERAL(map_##name, "tensormap.replace.tile." field ".shared::cta.b1024." type " [s], " value)
+REPLACE(address, "global_address", "b64", "g")
+REPLACE(rank, "rank", "b32", "2")
+REPLACE(size, "global_dim", "b32", "1, 1000")
+REPLACE(stride, "global_stride", "b64", "1, 0x3450")
+REPLACE(box, "box_dim", "b32", "1, 64")
+REPLACE(last_box, "box_dim", "b32", "4, 7")
+REPLACE(type, "elemtype", "b32", "10")
+REPLACE(swizzle, "swizzle_mode", "b32", "3")
+REPLACE(interleave, "interleave_layout", "b32", "1")
+REPLACE(step, "element_stride", "b32", "1, 2")
 LITERAL(literal_bulk_prefetch, "cp.async.bulk.prefetch.L2.global [g], 768")
 #endif
 

@@ -86,3 +86,21 @@ def accumulate(values, totals, lock, count, SPAN: tl.constexpr):
         pass
     tl.atomic_add(totals + at, value, mask=at < count, sem="relaxed")
     tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
+def biased(
+    values,
+    bias,
+    result,
+    stride,
+    count,
+    SPAN: tl.constexpr,
+):
+    """Triton leaves out `bias` if it is None, and `stride` if it is 1."""
+    at = tl.program_id(0) * SPAN + tl.arange(0, SPAN)
+    places = values + at * stride
+    total = tl.load(places, mask=at < count).to(tl.float32) + page_of(values, at, 2)
+    if bias is not None:
+        total += tl.load(bias + at)
+    tl.store(result + at, total)

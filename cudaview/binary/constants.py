@@ -1,0 +1,86 @@
+"""Follows a register back to a number, or to a word of a constant bank plus a number. Pointers to literals are such."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cudaview.binary import sass
+from cudaview.binary.flow import Flow
+from cudaview.binary.operands import parse
+from cudaview.binary.semantics.expressions import (
+    TRUE,
+    ConstantLoad,
+    Expression,
+    Number,
+    Operator,
+    Variable,
+    operands_of,
+)
+from cudaview.binary.semantics.lifting import lift
+from cudaview.model.state import BankWord
+
+MOST_STEPS = 20_000  # instructions that one search may pass
+_DEEPEST = 16  # copies and additions
+
+
+class Fixed(NamedTuple):
+    """A value that is the same in every thread."""
+
+    word: BankWord | None
+    addend: int = 0
+
+
+def fixed_value(flow: Flow, pc: int, register: str) -> Fixed | None:
+    """What a register holds just before `pc`, if that is the same on every way there."""
+    values = possible_values(flow, pc, register)
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def possible_values(flow: Flow, pc: int, register: str) -> set[Fixed | None]:
+    """What a register may hold just before `pc`. None stands for any value that is not fixed, or was not found."""
+    return _Search(flow).values(pc, register, _DEEPEST)
+
+
+class _Search:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._steps_left = MOST_STEPS
+
+    def values(self, pc: int, register: str, depth: int) -> set[Fixed | None]:
+        found: set[Fixed | None] = set()
+        passed, waiting = set[int](), [pc]
+        while waiting and depth and self._steps_left > 0:
+            earlier = self._flow.before(waiting.pop())
+            if not earlier:
+                found.add(None)
+            for at in set(earlier) - passed:
+                passed.add(at)
+                self._steps_left -= 1
+                if register not in sass.written(self._flow.text[at]):
+                    waiting.append(at)
+                    continue
+                instruction = parse(self._flow.text[at])
+                effects = lift(instruction) if instruction else None
+                assigned = [step.value for step in effects.assignments if step.name == register] if effects else []
+                found |= self._evaluated(at, assigned[0], depth - 1) if assigned else {None}
+                if effects and effects.guard != TRUE:
+                    waiting.append(at)
+        return found | {None} if waiting else found
+
+    def _evaluated(self, pc: int, value: Expression, depth: int) -> set[Fixed | None]:
+        if isinstance(value, Number):
+            return {Fixed(None, value.value)}
+        if isinstance(value, Variable):
+            return self.values(pc, value.name, depth)
+        if isinstance(value, ConstantLoad) and value.bits == 32:
+            indices = self._evaluated(pc, value.index or Number(0), depth)
+            return {
+                Fixed(BankWord(value.bank, value.offset + index.addend)) if index and not index.word else None
+                for index in indices
+            }
+        terms = operands_of(value, Operator.ADD)
+        if len(terms) == 2 and isinstance(terms[1], Number):
+            addend = terms[1].value
+            bases = self._evaluated(pc, terms[0], depth)
+            return {base and Fixed(base.word, (base.addend + addend) % (1 << 32)) for base in bases}
+        return {None}

@@ -1,0 +1,226 @@
+"""Asserts and traps, in each state that a real GPU may leave."""
+
+import os
+
+import pytest
+
+import cudaview
+from cudaview.mi import replies
+from cudaview.model.target import Dump
+from tests.conftest import need
+from tests.rig import libraries
+from tests.rig.cubin import CODE_BASE, Cubin
+from tests.rig.dumpfile import Lane
+from tests.rig.toolchain import KERNELS
+from tests.rig.warps import (
+    ASSERT,
+    ILLEGAL_ADDRESS,
+    LANES,
+    NEXT,
+    A,
+    B,
+    C,
+    all_at,
+    arguments,
+    explained,
+    line_of,
+    one_block,
+)
+
+SOURCE = KERNELS / "stops.cu"
+FIRST, SECOND = line_of(SOURCE, "assert(j"), line_of(SOURCE, "assert(table")
+IN_NO_MODULE = 0x7F3E_0000_1230
+ARCHES = ("sm_80", "sm_90", "sm_100")
+
+
+def stops(arch="sm_90", flags=("-O3", "-lineinfo")):
+    need("nvcc")
+    return Cubin.compile(SOURCE, arch, flags)
+
+
+def asserting(code, lane_5, arch="sm_90", warp_options=None, **options):
+    """Lane 5 has failed the first assert, and the others wait just past its call."""
+    after = code.pc("checked", "CALL.ABS", skip=1)
+    warp = all_at(after, **{"active": 1 << 5} | (warp_options or {}))
+    warp.lanes[5] = lane_5(after)
+    return one_block(code, "checked", warp, params=arguments(A, B, C, n=10), arch=arch, **options)
+
+
+def past_the_call(after):
+    return Lane(after, exception=ASSERT)
+
+
+STATES = {
+    "past the call": past_the_call,
+    "on the call": lambda after: Lane(after - NEXT, exception=ASSERT),
+    "in no module": lambda after: Lane(IN_NO_MODULE, returns=(after,), exception=ASSERT),
+    "in repeated frames": lambda after: Lane(IN_NO_MODULE, returns=(after,) * 2, exception=ASSERT, syscall_depth=2),
+    "deep in the driver": lambda after: Lane(IN_NO_MODULE, returns=(IN_NO_MODULE + 64, after), exception=ASSERT),
+}
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+@pytest.mark.parametrize("state", STATES)
+def test_an_assert_has_its_line_its_lane_and_its_text(state, arch, tmp_path):
+    (found,) = explained(asserting(stops(arch), STATES[state], arch), tmp_path)
+    assert (found["id"], found["summary"]) == ("warp-assert", f"Warp Assert at stops.cu:{FIRST}")
+    assert (found["line"], found["lanes"], found["thread"]) == (FIRST, [5], [5, 0, 0])
+    assert found["message"] == "j >= 0 && j < n"
+    assert "Rebuild" not in found["text"] and "Call chain" not in found["text"]
+
+
+@pytest.mark.parametrize("error_pc", ["the call", "the driver's"])
+def test_an_error_pc_does_not_move_an_assert(error_pc, tmp_path):
+    code = stops()
+    pc = code.pc("checked", "CALL.ABS") if error_pc == "the call" else IN_NO_MODULE
+    (found,) = explained(asserting(code, STATES["in no module"], warp_options={"error_pc": pc}), tmp_path)
+    assert (found["line"], found["lanes"]) == (FIRST, [5])
+
+
+def test_only_the_asserting_lane_has_faulted_and_its_frame_is_listed_once(tmp_path):
+    asserting(stops(), STATES["in repeated frames"]).write(tmp_path / "gpu.core")
+    faulted, waiting = cudaview.explain(tmp_path / "gpu.core").to_dict()["groups"]
+    assert (faulted["state"], faulted["threads"], waiting["threads"]) == ("faulted", 1, 31)
+    assert [caller["line"] for caller in faulted["callers"]] == [FIRST]
+
+
+def test_the_drivers_own_module_is_not_the_users(tmp_path):
+    driver = Cubin.compile(SOURCE, "sm_90", ("-O3",), CODE_BASE + (1 << 28))
+
+    def in_driver(after):
+        return Lane(driver.pc("refuse", "BPT"), returns=(after,), exception=ASSERT)
+
+    (found,) = explained(asserting(stops(), in_driver, idle_modules=[driver]), tmp_path)
+    assert (found["line"], found["kernel"]) == (FIRST, "checked") and "Rebuild" not in found["text"]
+
+
+@pytest.mark.parametrize(
+    "sign", [{"active": 1 << 5}, {"active": None, "in_syscall": 1 << 5}], ids=["active", "syscall"]
+)
+def test_if_every_lane_carries_the_assert_another_sign_picks_one(sign, tmp_path):
+    dump = asserting(stops(), past_the_call, warp_options=sign)
+    for lane in dump.blocks[0].warps[0].lanes.values():
+        lane.exception = ASSERT
+    assert explained(dump, tmp_path)[0]["lanes"] == [5]
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_an_assert_knows_its_line_with_no_line_table(arch, tmp_path):
+    (found,) = explained(asserting(stops(arch, ("-O3",)), past_the_call, arch), tmp_path)
+    assert (found["file"], found["line"], found["message"]) == (str(SOURCE), FIRST, "j >= 0 && j < n")
+    assert "Rebuild" not in found["text"]
+
+
+def test_an_assert_in_a_debug_build(tmp_path):
+    (found,) = explained(asserting(stops(flags=("-G",)), past_the_call), tmp_path)
+    assert (found["line"], found["message"]) == (FIRST, "j >= 0 && j < n")
+
+
+def test_different_asserts_stay_apart(tmp_path):
+    code = stops()
+    calls = [code.pc("checked", "CALL.ABS", line=line, skip=1) for line in (FIRST, SECOND, FIRST)]
+    findings = explained(one_block(code, "checked", *(all_at(pc, ASSERT) for pc in calls)), tmp_path)
+    assert [(found["line"], found["count"]) for found in findings] == [(FIRST, 2), (SECOND, 1)]
+    assert findings[1]["message"] == 'table[j] != 0 && "a divisor"'
+
+
+def triton_assert(arch="sm_90"):
+    code = libraries.sample("translate", arch)
+    warp = all_at(code.pc("translate", "CALL", skip=1), ASSERT, broken=True)
+    params = arguments(A, B, C, n=50000) + libraries.TRITON_SCRATCH
+    return one_block(code, "translate", warp, threads=128, params=params, arch=arch)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_an_assert_in_triton(arch, tmp_path):
+    (found,) = explained(triton_assert(arch), tmp_path)
+    assert (found["id"], found["line"]) == ("warp-assert", line_of(libraries.SOURCES / "kernels.py", "device_assert"))
+    assert found["message"] == "a word is not in the lexicon"
+
+
+def test_a_kernel_that_inductor_named_after_a_collective_is_none(tmp_path):
+    name = "triton_poi_fused_add_all_reduce_embedding_0"
+    code = libraries.sample(name)
+    load = code.pc(name, "LDG")
+    assert [found["id"] for found in explained(one_block(code, name, all_at(load)), tmp_path)] == ["no-exception"]
+    ranks = one_block(code, name, all_at(load, ILLEGAL_ADDRESS, error_pc=load)), triton_assert()
+    for rank, dump in enumerate(ranks):
+        dump.time += 30 * rank
+        dump.write(tmp_path / f"cuda.rank{rank}")
+        os.utime(tmp_path / f"cuda.rank{rank}", (dump.time, dump.time))
+    first = cudaview.explain(*tmp_path.glob("cuda.*")).to_dict()["findings"][0]
+    assert (first["id"], first["ranks"]) == ("warp-illegal-address", [0])
+
+
+def trapped(code, kernel, past=0, arch="sm_90"):
+    warp = all_at(code.pc(kernel, "BPT", skip=past), broken=True)
+    return one_block(code, kernel, warp, all_at(code.entry(kernel)), params=arguments(A, B, C), arch=arch)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+@pytest.mark.parametrize("past", [0, 1])
+def test_a_trap_is_an_error_on_its_line(past, arch, tmp_path):
+    (found,) = explained(trapped(stops(arch), "refuse", past, arch), tmp_path)
+    assert (found["id"], found["severity"]) == ("warp-trap", "error")
+    assert (found["line"], found["lanes"]) == (line_of(SOURCE, "on bad input"), list(LANES))
+    assert cudaview.explain(tmp_path / "gpu.core").status == 1
+
+
+def test_lanes_that_went_round_a_trap_are_innocent(tmp_path):
+    dump = trapped(stops(), "refuse", past=1)
+    dump.blocks[0].warps[0].active = 1 << 9
+    assert explained(dump, tmp_path)[0]["lanes"] == [9]
+
+
+def test_a_warp_that_a_debugger_broke_has_not_trapped(tmp_path):
+    code = stops()
+    dump = one_block(code, "refuse", all_at(code.pc("refuse", "LDG"), broken=True))
+    assert [found["id"] for found in explained(dump, tmp_path)] == ["no-exception"]
+
+
+TIME_OUTS = {
+    "give_up": ("polls memory", "while (*flag == 0)", "time"),
+    "count_down": ("polls memory", "atomicCAS", "tries"),
+    "wait_for_peers": ("polls memory", "ld.acquire", "time"),
+    "wait_for_tile": ("waits on an mbarrier", '"r"(phase)', "tries"),
+    "validate": None,
+    "obey": None,
+    "refuse": None,
+}
+
+
+@pytest.mark.parametrize("flags", [("-O3", "-lineinfo"), ("-O1", "-lineinfo", "-Xptxas=-O1")], ids=["O3", "O1"])
+@pytest.mark.parametrize("arch", ARCHES)
+def test_a_trap_is_called_a_time_out_only_if_it_ends_a_polling_loop(arch, flags, tmp_path):
+    code = stops(arch, flags)
+    for kernel, wanted in TIME_OUTS.items():
+        if (kernel, arch) == ("wait_for_tile", "sm_80"):
+            continue
+        text = explained(trapped(code, kernel, arch=arch), tmp_path)[0]["text"]
+        if wanted:
+            awaited, poll, limit = wanted
+            assert (
+                f"a loop {awaited} at stops.cu:{line_of(SOURCE, poll)}, and traps when it runs out of {limit}" in text
+            )
+        else:
+            assert "time-out" not in text and "only waited" not in text, kernel
+        assert ("program's output: timeout waiting for rank %d" in text) == (kernel == "wait_for_peers")
+
+
+async def test_cuda_gdb_gives_the_same_trap_and_assert(newest_gdb, open_session, tmp_path, monkeypatch):
+    """A dump stands in for the live GPU behind cuda-gdb. Opening one gives no signal, so a live stop's is added."""
+    code, read_stop = stops(), replies.stop
+    signals = {
+        "warp-trap": {"reason": "signal-received", "signal-name": "SIGTRAP"},
+        "warp-assert": {"signal-name": "CUDA_EXCEPTION_12", "signal-meaning": "Warp Assert"},
+    }
+    wanted = {
+        "warp-trap": (trapped(code, "give_up"), line_of(SOURCE, "by the clock"), tuple(LANES), ""),
+        "warp-assert": (asserting(code, past_the_call), FIRST, (5,), "j >= 0 && j < n"),
+    }
+    for name, (dump, line, lanes, message) in wanted.items():
+        dump.write(tmp_path / name)
+        monkeypatch.setattr(replies, "stop", lambda said, process, more=signals[name]: read_stop(said | more, process))
+        session = await open_session(newest_gdb, Dump(str(tmp_path / name)))
+        (found,) = (await session.diagnose()).faults
+        assert (found.id, found.place.line, found.lanes, found.message) == (name, line, lanes, message)
