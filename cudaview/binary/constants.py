@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cudaview.binary import sass
 from cudaview.binary.flow import Flow
-from cudaview.binary.operands import parse
+from cudaview.binary.operands import Instruction, Register, parse
+from cudaview.binary.semantics.effects import variable
 from cudaview.binary.semantics.expressions import (
-    TRUE,
     ConstantLoad,
     Expression,
     Number,
@@ -41,6 +41,14 @@ def possible_values(flow: Flow, pc: int, register: str) -> set[Fixed | None]:
     return _Search(flow).values(pc, register, _DEEPEST)
 
 
+def _assigned(instruction: Instruction, register: str) -> Expression | None:
+    source = instruction.operands[-1] if instruction.operands else None
+    if instruction.opcode == "R2UR" and isinstance(source, Register) and "64" not in instruction.modifiers:
+        return variable(source.name)  # every lane has a fixed value, so it does not matter whose is taken
+    effects = lift(instruction)
+    return next((step.value for step in effects.assignments if step.name == register), None) if effects else None
+
+
 class _Search:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
@@ -60,10 +68,9 @@ class _Search:
                     waiting.append(at)
                     continue
                 instruction = parse(self._flow.text[at])
-                effects = lift(instruction) if instruction else None
-                assigned = [step.value for step in effects.assignments if step.name == register] if effects else []
-                found |= self._evaluated(at, assigned[0], depth - 1) if assigned else {None}
-                if effects and effects.guard != TRUE:
+                value = _assigned(instruction, register) if instruction else None
+                found |= self._evaluated(at, value, depth - 1) if value else {None}
+                if instruction and instruction.guard:
                     waiting.append(at)
         return found | {None} if waiting else found
 

@@ -1,17 +1,19 @@
 """Asserts and traps, in each state that a real GPU may leave."""
 
 import os
+import sys
 
 import pytest
 
 import cudaview
-from cudaview.mi import replies
-from cudaview.model.target import Dump
+from cudaview.mi.control import Motion
+from cudaview.model.facts.aborts import TimedOut
+from cudaview.model.target import Program
 from tests.conftest import need
-from tests.rig import libraries
+from tests.rig import libraries, zoo
 from tests.rig.cubin import CODE_BASE, Cubin
 from tests.rig.dumpfile import Lane
-from tests.rig.toolchain import KERNELS
+from tests.rig.toolchain import KERNELS, ROOT
 from tests.rig.warps import (
     ASSERT,
     ILLEGAL_ADDRESS,
@@ -207,20 +209,26 @@ def test_a_trap_is_called_a_time_out_only_if_it_ends_a_polling_loop(arch, flags,
         assert ("program's output: timeout waiting for rank %d" in text) == (kernel == "wait_for_peers")
 
 
-async def test_cuda_gdb_gives_the_same_trap_and_assert(newest_gdb, open_session, tmp_path, monkeypatch):
-    """A dump stands in for the live GPU behind cuda-gdb. Opening one gives no signal, so a live stop's is added."""
-    code, read_stop = stops(), replies.stop
-    signals = {
-        "warp-trap": {"reason": "signal-received", "signal-name": "SIGTRAP"},
-        "warp-assert": {"signal-name": "CUDA_EXCEPTION_12", "signal-meaning": "Warp Assert"},
-    }
-    wanted = {
-        "warp-trap": (trapped(code, "give_up"), line_of(SOURCE, "by the clock"), tuple(LANES), ""),
-        "warp-assert": (asserting(code, past_the_call), FIRST, (5,), "j >= 0 && j < n"),
-    }
-    for name, (dump, line, lanes, message) in wanted.items():
-        dump.write(tmp_path / name)
-        monkeypatch.setattr(replies, "stop", lambda said, process, more=signals[name]: read_stop(said | more, process))
-        session = await open_session(newest_gdb, Dump(str(tmp_path / name)))
-        (found,) = (await session.diagnose()).faults
-        assert (found.id, found.place.line, found.lanes, found.message) == (name, line, lanes, message)
+@pytest.mark.parametrize(
+    "name", [name for name, bug in zoo.BUGS.items() if bug.finding in ("warp-assert", "warp-trap")]
+)
+def test_the_zoos_asserts_and_traps_however_hardware_varies(name, tmp_path):
+    for seed in range(4):
+        crash = zoo.crash(zoo.BUGS[name], zoo.Variation.drawn(seed))
+        found, truth = explained(crash.dump, tmp_path)[0], crash.truth
+        assert (found["id"], found.get("message", "")) == (truth.finding, truth.message)
+        assert f"{truth.file}:{truth.line}" in found["summary"] and ("time-out" in found["text"]) == truth.times_out
+        assert tuple(found["lanes"]) == truth.warp(found["sm"], found["warp"]).lanes
+
+
+@pytest.mark.parametrize("name", ["index_assert", "poll_timeout"])
+async def test_a_live_assert_and_trap(name, gdb, open_session, monkeypatch):
+    """On real cuda-gdb, with the mock driver."""
+    bug = zoo.BUGS[name]
+    truth = zoo.crash(bug, zoo.Variation()).truth
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    session = await open_session(gdb, Program(sys.executable, ["-m", "tests.rig.zoo", "launch", name, "--mock"]))
+    await session.move(Motion.RUN)
+    found = (await session.diagnose()).faults[0]
+    assert (found.id, found.place.line, found.message) == (truth.finding, truth.line, truth.message)
+    assert found.lanes in {warp.lanes for warp in truth.warps} and bool(found.fact(TimedOut)) == truth.times_out
