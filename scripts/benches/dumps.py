@@ -55,7 +55,7 @@ def in_all_reduce(rank: int) -> Dump:
 
 
 def inside_nccl(folder: Path) -> None:
-    """cudaview keeps no cache on disk, so each run starts with none. To spare the disk, the ranks link to four files."""
+    """cudaview keeps no cache, so each run starts with none. The ranks link to four files, to spare the disk."""
     for rank in range(RANKS):
         if rank < 4:
             in_all_reduce(rank).write(folder / f"cuda.rank{rank}")
