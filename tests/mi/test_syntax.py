@@ -89,5 +89,5 @@ def test_stops():
         3,
     )
     assert replies.stop(parse('*stopped,reason="exited",exit-code="011"').payload).exit_code == 9
-    assert replies.focus({"CudaFocus": {"device": "0", "sm": "invalid"}}) is None
+    assert replies.focus({"CudaFocus": {"device": "0", "sm": "invalid"}}, process=0) is None
     assert last(["a", "b"]) == "b"
