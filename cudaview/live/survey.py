@@ -14,7 +14,7 @@ from cudaview.mi import gpu, memory, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload
 from cudaview.model.arrays import Array
-from cudaview.model.census import Cohort
+from cudaview.model.census import Cohort, Progress
 from cudaview.model.exceptions import canonical
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, LaneState, Warp, WarpSeat
@@ -24,6 +24,7 @@ from cudaview.model.state import Lack, Read, Threads, Unknown
 
 T = TypeVar("T")
 Turn = Callable[[], AbstractAsyncContextManager[Snapshot]]
+OnProgress = Callable[[Progress], None]
 
 SAMPLE = 32  # warps at one PC whose callers are read. If their callers disagree, all are read.
 _LANES_IN_A_TURN = 256
@@ -43,9 +44,9 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 
 class Surveyor:
-    def __init__(self, mi: Controller, turn: Turn) -> None:
+    def __init__(self, mi: Controller, turn: Turn, on_progress: OnProgress = lambda progress: None) -> None:
         """`turn` gives the session's state, and raises CommandError once the program has moved."""
-        self.mi, self.turn = mi, turn
+        self.mi, self.turn, self._on_progress = mi, turn, on_progress
 
     @contextlib.asynccontextmanager
     async def _roaming(self) -> AsyncIterator[None]:
@@ -73,6 +74,8 @@ class Surveyor:
         """For each lane, the answer to each command. After a failed switch they would be another lane's."""
         answers = []
         for first in range(0, len(lanes), _LANES_IN_A_TURN):
+            if first:
+                self._on_progress(Progress(first, len(lanes), "threads"))
             async with self._roaming():
                 sent = [
                     (self.mi.send(gpu.switch_command(lane)), [self.mi.send(command) for command in commands])
@@ -100,7 +103,10 @@ class Surveyor:
     async def warps(self, seats: Collection[WarpSeat]) -> dict[WarpSeat, Warp]:
         """With their lanes. The other warps of their SMs come too."""
         found: dict[WarpSeat, Warp] = {}
-        for device, sm in sorted({(seat.device, seat.sm) for seat in seats}):
+        sms = sorted({(seat.device, seat.sm) for seat in seats})
+        for done, (device, sm) in enumerate(sms):
+            if done:
+                self._on_progress(Progress(done, len(sms), "SMs"))
             async with self.turn():
                 found |= {warp.seat: warp for warp in await gpu.warps_with_lanes(self.mi, device, sm)}
         return found

@@ -27,6 +27,14 @@ class Cohort(NamedTuple):
         return self.seat.lane(lowest_bit(self.mask))
 
 
+class Progress(NamedTuple):
+    """How far the count of a live GPU's threads has come, in its present step."""
+
+    done: int
+    total: int
+    unit: str  # SMs or threads
+
+
 def threads_in(cohorts: Iterable[Cohort]) -> int:
     return sum(cohort.mask.bit_count() for cohort in cohorts)
 

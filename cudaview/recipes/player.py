@@ -18,6 +18,7 @@ from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
 from cudaview.report.keys import known, of_place
 from cudaview.report.threads import group_lines
+from cudaview.report.waits import role_lines
 from cudaview.report.words import summary
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
@@ -214,7 +215,11 @@ class Player:
 
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
         await self.session.diagnose()
-        result.log += [*group_lines(self.session.snapshot.groups or ()), *map(summary, self.findings)]
+        snapshot = self.session.snapshot
+        result.log += group_lines(snapshot.groups or ())
+        if snapshot.waits:
+            result.log += role_lines(snapshot.waits)
+        result.log += map(summary, self.findings)
         result.value = [finding.id for finding in self.findings]
 
     async def do_trace_warp(self, result: Result, keys: verbs.Times) -> None:

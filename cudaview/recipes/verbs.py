@@ -231,7 +231,7 @@ VERBS = {
     "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
     "watch": Verb(Expressions, "Log values at every later stop."),
     "memory": Verb(Memory, "Log memory as an array, or save it as .npy."),
-    "verdict": Verb(Bare, "Count the threads by place, and look for a divergent barrier, a wrong mask or a spin."),
+    "verdict": Verb(Bare, "Count the threads by place, log who waits for whom, and say why the kernel may hang."),
     "trace_warp": Verb(Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
     "dump": Verb(Dump, "Save a GPU dump, with global memory if `memory` is true."),
     "input": Verb(Line, "Type a line to the program."),

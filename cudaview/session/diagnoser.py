@@ -12,7 +12,7 @@ from cudaview.analysis.diagnosis import stages
 from cudaview.analysis.spin import spins
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
-from cudaview.model.census import Census
+from cudaview.model.census import Census, Progress
 from cudaview.model.findings import Diagnosis
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
@@ -35,11 +35,13 @@ class Diagnoser:
         self._tracker, self._gpu, self._machine, self._dump_path = tracker, gpu, machine, dump_path
         self._task: asyncio.Task[Diagnosis] | None = None
         self._moves = -1  # the stop that the task is for
+        self.progress: Progress | None = None  # while a long count goes on
         self._sample: _Sample | None = None  # from the last interrupt
 
     async def diagnose(self) -> Diagnosis:
         require(self._tracker.state, stopped=True)
         if not self._task or self._moves != self._tracker.moves:
+            self.progress = None
             self._moves, self._task = self._tracker.moves, asyncio.create_task(self._diagnose(self._tracker.moves))
             self._task.add_done_callback(lambda done: done.cancelled() or done.exception())  # those who wait hear of it
         return await asyncio.shield(self._task)
@@ -50,10 +52,22 @@ class Diagnoser:
         if self._task:
             self._task.cancel()
 
+    def stop(self) -> None:
+        """Ends the diagnosis at its next question, with an error for those who wait. It can be asked for again."""
+        self._task = self.progress = None
+
     async def _diagnose(self, moves: int) -> Diagnosis:
+        task = asyncio.current_task()
+
+        def note(progress: Progress | None) -> None:
+            if task is self._task:
+                self.progress = progress
+
         def check() -> None:
             if not moves == self._moves == self._tracker.moves:
                 raise CommandError("The program has moved.")
+            if task is not self._task:
+                raise CommandError("Counting the threads was stopped.")
 
         @contextlib.asynccontextmanager
         async def turn() -> AsyncIterator[Snapshot]:
@@ -63,12 +77,15 @@ class Diagnoser:
                 yield state
 
         latest, running_time = self._tracker.state, self._tracker.running_time
-        work = self._stages(self._gpu.state(latest, turn), latest, running_time)
+        work = self._stages(self._gpu.state(latest, turn, note), latest, running_time)
         diagnosis = Diagnosis()
-        while fuller := await asyncio.to_thread(next, work, None):
-            check()
-            diagnosis = fuller
-            self._tracker.diagnosed(diagnosis)
+        try:
+            while fuller := await asyncio.to_thread(next, work, None):
+                check()
+                diagnosis = fuller
+                self._tracker.diagnosed(diagnosis)
+        finally:
+            note(None)
         return diagnosis
 
     def _stages(self, state: GpuState, latest: Snapshot, running_time: float) -> Iterator[Diagnosis]:

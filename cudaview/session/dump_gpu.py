@@ -12,7 +12,7 @@ from cudaview.binary.flow import text_at
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
 from cudaview.errors import CommandError
-from cudaview.live.survey import Turn
+from cudaview.live.survey import OnProgress, Turn
 from cudaview.mi import code, gpu
 from cudaview.model.frames import own_line
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described, lowest_bit
@@ -41,7 +41,7 @@ class DumpGpu:
         """Reading a far dump can wait for the link, which must not hold up the screen."""
         return await asyncio.to_thread(work) if self._dump.sections.elf.source.is_far else work()
 
-    def state(self, latest: Snapshot, turn: Turn) -> DumpState:
+    def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> DumpState:
         return self._state
 
     async def stop(self) -> Stop:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cudaview.live.code import LiveCode
 from cudaview.live.state import LiveState
-from cudaview.live.survey import Surveyor, Turn
+from cudaview.live.survey import OnProgress, Surveyor, Turn
 from cudaview.mi import code, gpu
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
@@ -26,8 +26,8 @@ class LiveGpu:
         self._hardware: Hardware | None = None
         self._marked = False
 
-    def state(self, latest: Snapshot, turn: Turn) -> LiveState:
-        return LiveState(Surveyor(self._channel.mi, turn), self._code, latest.stop)
+    def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> LiveState:
+        return LiveState(Surveyor(self._channel.mi, turn, on_progress), self._code, latest.stop)
 
     async def hardware(self) -> Hardware:
         if not self._hardware:

@@ -22,6 +22,7 @@ from cudaview.mi.control import Motion
 from cudaview.mi.controller import Controller
 from cudaview.mi.transcript import Transcript
 from cudaview.model.arrays import Array
+from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Diagnosis, Finding
@@ -448,6 +449,14 @@ class Session:
     async def diagnose(self) -> Diagnosis:
         """Diagnoses this stop, once. Each stage adds its findings, and the last its groups, to the snapshot."""
         return await self._diagnoser.diagnose()
+
+    @property
+    def counting(self) -> Progress | None:
+        """How far a diagnosis has come, if there are enough threads for it to take a while."""
+        return self._diagnoser.progress
+
+    def stop_counting(self) -> None:
+        self._diagnoser.stop()
 
     async def frames(self) -> tuple[Place, ...]:
         if self._dump and not self._channel.is_open:

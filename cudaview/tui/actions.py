@@ -218,6 +218,8 @@ _MANY_THREADS: Section[DebuggerScreen] = Section("Many threads", [
            at_once=lambda screen: screen.surveying.ask_filter()),
     Action("verdict", "v", "Say why the kernel may hang", Needs.STOP,
            in_turn=lambda screen: screen.surveying.verdict()),
+    Action("show-waits", "V", "Show who waits for whom", Needs.STOP,
+           in_turn=lambda screen: screen.surveying.waits()),
     Action("show-memory", "m", "Show memory as an array", Needs.STOP,
            at_once=lambda screen: screen.arrays.ask_array()),
     Action("save-array", "M", "Save that array as .npy", Needs.STOP,

@@ -132,6 +132,7 @@ class DebuggerScreen(PaneScreen):
         if seconds != self._busy_seconds:
             self._busy_seconds = seconds
             self.show_bars()
+        self.surveying.show_progress()
         output, console = self.panes.output, self.panes.console
         if output.poll() and not output.display:
             if busy:
@@ -144,6 +145,8 @@ class DebuggerScreen(PaneScreen):
         return status.header_rows(self.workspace.snapshot, self.appearance, self._busy_seconds, width)
 
     def hint(self) -> Row:
+        if self.surveying.progress:
+            return [(self.surveying.progress, "accent")]
         advice = self._way_to_the_suspect() or self._guidance
         if advice and self.workspace.active is self.panes.source:
             return [(advice, "accent")]
@@ -167,6 +170,8 @@ class DebuggerScreen(PaneScreen):
     async def take_key(self, event: events.Key) -> bool:
         if self.prompt.question and not self.find_anywhere_action(key_of(event)):
             await self.prompt.take_key(event)
+        elif event.key == "escape" and self.surveying.is_counting:
+            self.surveying.stop_counting()
         elif event.key == "escape" and self.job.is_running:
             self.job.cancel()
         else:
@@ -206,6 +211,8 @@ class DebuggerScreen(PaneScreen):
                 self.perform(actions.NEXT_LANE if forwards else actions.PREVIOUS_LANE)
             case requests.ShowPlace(place):
                 turns.add(lambda: self.reading.show_place(place))
+            case requests.GoToRole(role):
+                turns.add(lambda: self.surveying.go_to_role(role))
             case requests.ToggleBreakpoint():
                 self.perform(actions.TOGGLE_BREAKPOINT)
             case requests.ToggleBreakOnLaunch():

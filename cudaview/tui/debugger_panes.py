@@ -23,6 +23,7 @@ from cudaview.tui.panes.stack import StackPane
 from cudaview.tui.panes.threads import ThreadsPane
 from cudaview.tui.panes.values import ValuesPane
 from cudaview.tui.panes.variables import LocalsPane, RegistersPane
+from cudaview.tui.panes.waits import WaitsPane
 from cudaview.tui.panes.warps import WarpsPane
 from cudaview.tui.requests import Send
 
@@ -45,13 +46,22 @@ class DebuggerPanes:
         self.console = ConsolePane(appearance, send, console)
         self.findings = FindingsPane(appearance, send)
         self.places = PlacesPane(appearance, send)
+        self.waits = WaitsPane(appearance, send)
         self.values = ValuesPane(appearance, send)
         self.memory = MemoryPane(appearance, send)
 
         self._gpu: Group = (self.devices, self.sms, self.warps, self.lanes)
         self._calls: Group = (self.stack, self.threads, self.breakpoints)
         self._data: Group = (self.locals, self.registers)
-        self._reports: Group = (self.output, self.console, self.findings, self.places, self.values, self.memory)
+        self._reports: Group = (
+            self.output,
+            self.console,
+            self.findings,
+            self.waits,
+            self.places,
+            self.values,
+            self.memory,
+        )
         self.all: Group = (self.source, *self._gpu, *self._calls, *self._data, *self._reports)
 
         # The layout follows the last stop, so that it keeps still while the program runs.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from cudaview.model.program import Place, Variable
+from cudaview.model.waits import Role
 
 if TYPE_CHECKING:
     from cudaview.tui.pane import Pane
@@ -52,6 +53,10 @@ class FocusNeighbourLane(Struct):
 
 class ShowPlace(Struct):
     place: Place
+
+
+class GoToRole(Struct):
+    role: Role
 
 
 class ShowFinding(Struct):
@@ -106,6 +111,7 @@ Request = (
     | FocusFrame
     | FocusNeighbourLane
     | ShowPlace
+    | GoToRole
     | ShowFinding
     | ToggleBreakpoint
     | ToggleBreakOnLaunch

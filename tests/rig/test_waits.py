@@ -96,4 +96,9 @@ def test_the_warps_placed_in_nccl_are_on_its_poll_and_its_barrier():
     state = opened(in_nccl_all_reduce(Habits()))
     pcs = {cohort.pc for cohort in state.threads().cohorts}
     texts = {line.text for pc, listing in state.listings(pcs).items() for line in listing if line.place.pc == pc}
-    assert texts == {"@P3 BAR.SYNC.DEFER_BLOCKING R2, R2", "LD.E.64.STRONG.SYS R76, desc[UR4][R4.64]"}
+    assert texts == {
+        "@P3 BAR.SYNC.DEFER_BLOCKING R2, R2",
+        "@P2 BAR.SYNC.DEFER_BLOCKING 0xf, R0",
+        "@!P1 LDG.E.64.STRONG.SYS R50, desc[UR4][R44.64]",
+        "BSYNC B1",
+    }

@@ -5,16 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.analysis.filters import EXAMPLE, Filter
+from cudaview.model.waits import Role
 from cudaview.report.words import summary
 from cudaview.tui.prompt import Question
 
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
+_STOPPED = "Counting was stopped. Press v to count the threads."
+
 
 class Surveying:
     def __init__(self, screen: DebuggerScreen) -> None:
         self._screen, self._session = screen, screen.session
+        self.progress = ""  # of the count of threads, in words
+        self._stopped_at = -1  # the session's count of moves when the user last stopped a count
 
     def ask_filter(self) -> None:
         current = self._screen.appearance.filter.text
@@ -24,17 +29,56 @@ class Surveying:
         self._screen.appearance.filter = Filter(text)
         self._screen.redraw()
 
+    # Counting
+
+    @property
+    def is_counting(self) -> bool:
+        return self._session.counting is not None
+
+    def show_progress(self) -> None:
+        counting, panes = self._session.counting, self._screen.panes
+        progress = ""
+        if counting:
+            progress = f"Counting the threads: {counting.done:,} of {counting.total:,} {counting.unit}. Esc stops."
+        is_stopped = self._stopped_at == self._session.moves and self._session.snapshot.groups is None
+        reason = progress or (_STOPPED if is_stopped else None)
+        if (progress, reason) == (self.progress, panes.waits.empty_text):
+            return
+        self.progress = progress
+        for pane in (panes.places, panes.waits):
+            pane.empty_text = reason
+            pane.refresh()
+        self._screen.show_hint()
+
+    def stop_counting(self) -> None:
+        self._session.stop_counting()
+        self._stopped_at = self._session.moves
+        self._screen.job.cancel()
+        self._screen.tell(_STOPPED)
+
+    # Verdicts and waits
+
     async def verdict(self) -> None:
         self._screen.job.start(self._show_verdict)
 
     async def _show_verdict(self) -> None:
-        screen = self._screen
-        screen.tell("Counting the threads…")
+        screen, self._stopped_at = self._screen, -1
         await self._session.diagnose()
         if found := self._session.conclusions:
             screen.workspace.choose(screen.panes.findings)
             screen.tell(summary(found[0]))
             return
-        screen.workspace.choose(screen.panes.places)
+        screen.workspace.choose(screen.panes.waits if self._session.snapshot.waits else screen.panes.places)
         again = "" if self._session.snapshot.is_dump else " To look for a spin, continue and interrupt twice."
         screen.tell(f"No verdict: nothing shows a thread that cannot go on.{again}")
+
+    async def waits(self) -> None:
+        self._stopped_at = -1
+        self._screen.workspace.choose(self._screen.panes.waits)
+        self._screen.job.start(self._session.diagnose)
+
+    async def go_to_role(self, role: Role) -> None:
+        """The line is that of the wait, though the thread's own PC may be past it or in its retry loop."""
+        await self._session.focus_seat(role.first_lane)
+        await self._session.settled()
+        await self._screen.reading.show_place(role.place)

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.rig import libraries
 from tests.rig.dumpfile import Block, Dump, Lane, Warp
-from tests.rig.interpreter.capture import GPUS, captured
+from tests.rig.interpreter.capture import BLOCKED_ON_B0, GPUS, SCOPES, captured
 from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.state import NEXT
 from tests.rig.waits.hangs import HANGS
@@ -21,23 +21,29 @@ from tests.rig.waits.healthy import HEALTHY
 RANKS = 4
 CATCH = ("skip_nonrelocated_elf_images", "skip_global_memory")
 NCCL_KERNEL, NCCL_ROUTINE = "Kernel_AllReduce_bf16_RING", "_Z42ncclDevFunc_AllReduce_Sum_bf16_RING_SIMPLEv"
-# Offsets in NCCL 2.32.7: after the kernel's call of the routine, the routine's poll, and its @P3 BAR.SYNC R2, R2.
-RETURN, POLL, BARRIER = 0x1F50, 0x2490, 0x41A0
-NCCL_WARPS, PEERS_FLAG = 17, 0x7F39_0400_0000
+RETURN = 0x1F50  # in the kernel, after its call of the routine. These offsets hold for NCCL 2.32.7.
+POLL, AFTER_POLL = 0x3B70, 0x4130  # in the routine: `@!P1 LDG.E.64.STRONG.SYS R50, [R44.64]`, and the BSYNC after it
+WORKERS_BARRIER, EVERYONES_BARRIER = 0x41A0, 0x6160  # `@P3 BAR.SYNC R2, R2` and `@P2 BAR.SYNC 0xf, R0`
+WORKERS, THREADS, PEERS_FLAG = 512, 544, 0x7F39_0400_0000
 
 
 def in_nccl_all_reduce(habits: Habits) -> Dump:
-    """In each block, thread 0 polls a peer's flag and the other threads stand at a predicated named barrier."""
+    """In each block, thread 0 polls a peer's flag. The other workers, and the last warp, stand at named barriers."""
     code = libraries.nccl_rings()
     routine, returns = code.entry(NCCL_ROUTINE), (code.entry(NCCL_KERNEL) + RETURN,)
-    pc = routine + BARRIER + NEXT * min(habits.past_barrier, 1)
-    waiting = Lane(pc, {2: 32 * NCCL_WARPS << 16 | 15}, returns, predicates={3: 1})
-    warps = {position: Warp(dict.fromkeys(range(32), waiting), barrier=3) for position in range(NCCL_WARPS)}
-    polling = Lane(routine + POLL, {4: PEERS_FLAG, 5: PEERS_FLAG >> 32}, returns)
-    warps[0] = Warp(warps[0].lanes | {0: polling}, active=1)
+
+    def at_barrier(offset: int, registers: dict[int, int]) -> Warp:
+        lane = Lane(routine + offset + NEXT * min(habits.past_barrier, 1), registers, returns, predicates={2: 1, 3: 1})
+        return Warp(dict.fromkeys(range(32), lane), barrier=SCOPES["BAR"])
+
+    polling = Lane(routine + POLL, {44: PEERS_FLAG, 45: PEERS_FLAG >> 32}, returns)
+    beside_it = Lane(routine + AFTER_POLL, {}, returns, state=BLOCKED_ON_B0 + 1)
+    warps = dict.fromkeys(range(WORKERS // 32), at_barrier(WORKERS_BARRIER, {2: WORKERS << 16 | 14}))
+    warps[0] = Warp(dict.fromkeys(range(32), beside_it) | {0: polling}, active=1)
+    warps[WORKERS // 32] = at_barrier(EVERYONES_BARRIER, {0: THREADS})
     blocks = [Block(number, number, warps) for number in range(4)]
-    gpu = (*GPUS[9], 132)
-    return Dump(code, NCCL_KERNEL, 4, 32 * NCCL_WARPS, blocks, bytes(4096), {}, gpu, 1, habits.driver, 96, flags=CATCH)
+    dump = Dump(code, NCCL_KERNEL, 4, THREADS, blocks, bytes(4096), gpu=(*GPUS[9], 132), registers=96, flags=CATCH)
+    return replace(dump, driver=habits.driver)
 
 
 def _stuck(name: str) -> Callable[[Habits], Dump]:
