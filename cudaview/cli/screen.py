@@ -40,7 +40,7 @@ def run(session: Session, options: Namespace, guidance: str = "", breakpoint: tu
         await session.show({View.GPU, View.SOURCE, View.VARIABLES})
         async with started(session, options) as timeline:
             if breakpoint:
-                await session.add_breakpoint(*breakpoint)
+                await session.breakpoints.add(*breakpoint)
             return await show(session, options, timeline, guidance)
 
     return asyncio.run(whole())

@@ -5,29 +5,71 @@ from __future__ import annotations
 import re
 
 from cudaview.errors import CommandError
-from cudaview.mi import replies
+from cudaview.mi import log_points, replies
 from cudaview.mi.controller import Controller
-from cudaview.mi.syntax import quote
-from cudaview.model.program import Breakpoint
+from cudaview.mi.syntax import console, quote
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+
+_WATCH_OPTIONS = {
+    BreakpointKind.WATCHPOINT: "",
+    BreakpointKind.READ_WATCHPOINT: "-r ",
+    BreakpointKind.ACCESS_WATCHPOINT: "-a ",
+}
 
 
-async def insert(mi: Controller, location: str, condition: str = "", enabled: bool = True) -> Breakpoint:
-    """Always allowed to stay pending, since device code is unknown until its module loads."""
-    line = re.fullmatch(r"(.+):(\d+)", location)
-    where = f"--source {quote(line[1])} --line {line[2]}" if line else f"-- {quote(location)}"
-    command = "-break-insert -f" + ("" if enabled else " -d")
-    # A condition added later makes cuda-gdb disable a pending breakpoint, silently, when the program starts.
-    created = await mi.call(f"{command} -c {quote(condition)} {where}" if condition else f"{command} {where}")
-    if "bkpt" in created:
-        return replies.breakpoint(created["bkpt"])
-    # Before 13, -c creates nothing at a kernel's host stub. That breakpoint is not pending, so the late way is safe.
-    plain = replies.breakpoint((await mi.call(f"{command} {where}"))["bkpt"])
+async def insert(mi: Controller, request: BreakpointRequest) -> Breakpoint:
+    if request.kind.watches:
+        return await _insert_watchpoint(mi, request)
+    return await _insert_in_code(mi, request)
+
+
+async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpoint:
+    """It is always allowed to stay pending, since device code is unknown until its module loads."""
+    line = re.fullmatch(r"(.+):(\d+)", request.location)
+    where = f"--source {quote(line[1])} --line {line[2]} --" if line else f"-- {quote(request.location)}"
+    command = "-break-insert -f"
+    if request.kind is BreakpointKind.LOG_POINT:
+        command, where = "-dprintf-insert -f", f"{where} {await _printf_arguments(mi, request.message)}"
+    if not request.enabled:
+        command += " -d"
+    if request.temporary:
+        command += " -t"
+    plain, conditional = f"{command} {where}", f"{command} -c {quote(request.condition)} {where}"
+    if not request.condition:
+        return replies.breakpoint((await mi.call(plain))["bkpt"])
+    # At a kernel's host stub, -c creates nothing before 13, and a dprintf with it is an internal error of 13.2.
+    if request.kind is not BreakpointKind.LOG_POINT and (created := (await mi.call(conditional)).get("bkpt")):
+        return replies.breakpoint(created)
+    created = (await mi.call(plain))["bkpt"]
+    number = int(created["number"])
+    if "pending" in created:  # cuda-gdb would disable it, silently, if its condition came late
+        await delete(mi, number)
+        return replies.breakpoint((await mi.call(conditional))["bkpt"])
+    await _set_condition(mi, number, request.condition)
+    return await read(mi, number)
+
+
+async def _printf_arguments(mi: Controller, message: str) -> str:
+    prints_any_value = not (await mi.send(console('printf "%V", 0'))).error
+    printf = log_points.printf_for(message, prints_any_value)
+    return " ".join(map(quote, [printf.format, *printf.values]))
+
+
+async def _insert_watchpoint(mi: Controller, request: BreakpointRequest) -> Breakpoint:
+    created = await mi.call(f"-break-watch {_WATCH_OPTIONS[request.kind]}-- {quote(request.location)}")
+    number = int(next(iter(created.values()))["number"])  # under a name that depends on its kind
+    if request.condition:
+        await _set_condition(mi, number, request.condition)
+    return await enable(mi, number, request.enabled)
+
+
+async def _set_condition(mi: Controller, number: int, condition: str) -> None:
+    """A breakpoint whose condition is refused is deleted, since it would stop every time."""
     try:
-        await mi.call(f"-break-condition --force {plain.number} {quote(condition)}")
+        await mi.call(f"-break-condition --force {number} {quote(condition)}")
     except CommandError:
-        await delete(mi, plain.number)
+        await delete(mi, number)
         raise
-    return await read(mi, plain.number)
 
 
 async def read(mi: Controller, number: int) -> Breakpoint:

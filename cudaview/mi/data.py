@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.gpu import switch_command
-from cudaview.mi.syntax import Payload, last, quote
+from cudaview.mi.syntax import Payload, console, last, quote
 from cudaview.model.gpu import Focus, LaneSeat
 from cudaview.model.program import Variable
 
@@ -36,13 +36,20 @@ async def innermost_value(mi: Controller, expression: str) -> str:
 
 def _evaluated(expression: str, reply: Reply) -> Variable:
     if reply.error:
-        return Variable(expression, reply.error, error=True)
+        return Variable(expression, reply.error, error=True, expression=expression)
     value = reply.payload["value"]
-    return Variable(expression, value, path=(expression, "") if value.endswith("}") else None)
+    return Variable(expression, value, path=(expression, "") if value.endswith("}") else None, expression=expression)
 
 
 async def watch(mi: Controller, expression: str) -> Variable:
-    return _evaluated(expression, await mi.send(_evaluation(expression)))
+    value, declared = mi.send(_evaluation(expression)), mi.send(console(f"whatis {expression}"))
+    return replace(_evaluated(expression, await value), type=(await declared).console.removeprefix("type = ").strip())
+
+
+async def assign(mi: Controller, variable: Variable, value: str) -> str:
+    """Gives what the variable holds afterwards."""
+    await evaluate(mi, f"({variable.expression}) = ({value})")
+    return await evaluate(mi, variable.expression)
 
 
 async def variables(mi: Controller) -> tuple[Variable, ...]:
@@ -60,7 +67,8 @@ async def variables(mi: Controller) -> tuple[Variable, ...]:
         shadowed = any(earlier.name == name for earlier in found)  # then its name means the inner one
         has_parts = "value" not in entry or "*" in type_name or value.endswith("}")
         expandable = has_parts and not shadowed and not value.startswith("<")
-        found.append(Variable(name, value, type_name, (name, "") if expandable else None))
+        path = (name, "") if expandable else None
+        found.append(Variable(name, value, type_name, path, expression="" if shadowed else name))
     return tuple(found)
 
 
@@ -97,6 +105,15 @@ def _is_group(child: Payload) -> bool:
     return "type" not in child and child["exp"] in _ACCESS_GROUPS
 
 
+def _part_expression(whole: Variable, child: Payload) -> str:
+    if child["exp"].isdigit():
+        return f"({whole.expression})[{child['exp']}]"
+    if child["exp"].startswith("*"):
+        return f"*({whole.expression})"
+    is_base_class = child["exp"] == child.get("type")
+    return whole.expression if is_base_class else f"({whole.expression}).{child['exp']}"
+
+
 def expanded(variable: Variable, listings: dict[str, Payload], opened: Collection[tuple[str, str]]) -> Variable:
     if variable.path is None or variable.path not in opened:
         return variable
@@ -111,7 +128,8 @@ def expanded(variable: Variable, listings: dict[str, Payload], opened: Collectio
         name = f"[{child['exp']}]" if child["exp"].isdigit() else child["exp"]
         count = int(child["numchild"])
         value = child.get("value") or "<unreadable>"
-        part = Variable(name, value, child.get("type", ""), (root, child["way"]) if count else None)
+        path = (root, child["way"]) if count else None
+        part = Variable(name, value, child.get("type", ""), path, expression=_part_expression(variable, child))
         children.append(expanded(part, listings, opened))
     length = re.search(r"\[(\d+)\]", variable.type)
     more = listings.get(way, {}).get("has_more") == "1"
@@ -121,8 +139,10 @@ def expanded(variable: Variable, listings: dict[str, Payload], opened: Collectio
 
 async def registers(mi: Controller) -> tuple[Variable, ...]:
     """MI lists every register that a device could have. From 12.9 on, the console lists those that this warp has."""
-    rows = (line.split(maxsplit=2) for line in (await mi.text("info registers")).splitlines())
-    return tuple(Variable(row[0], row[1], row[2] if len(row) > 2 else "") for row in rows if len(row) > 1)
+    rows = re.finditer(r"^(?P<name>\S+) +(?P<raw>\S+) *(?P<natural>.*)", await mi.text("info registers"), re.MULTILINE)
+    return tuple(
+        Variable(row["name"], row["raw"], row["natural"].strip(), expression=f"${row['name']}") for row in rows
+    )
 
 
 async def lane_values(

@@ -9,7 +9,7 @@ from dataclasses import replace
 from cudaview.errors import CommandError
 from cudaview.mi import data
 from cudaview.mi.controller import Controller
-from cudaview.model.arrays import ELEMENTS, MOST_BYTES, Array, element_named
+from cudaview.model.arrays import ELEMENTS, MOST_BYTES, Array, element_named, plain_type
 from cudaview.text import size_in_words
 
 DEFAULT_COUNT = 256  # behind a pointer
@@ -22,7 +22,7 @@ async def located(mi: Controller, array: Array, on_device: bool) -> Array:
     sizes = () if pointer else tuple(map(int, re.findall(r"\[(\d+)\]", declared)))
     is_array = "[" in declared and not pointer
     address = await data.evaluate(mi, f"(unsigned long long){'&' if is_array else ''}({array.expression})")
-    name = " ".join(re.sub(r"@\w+|\b(const|volatile|struct)\b|[\[(].*", "", target).split())
+    name = plain_type(target)
     if not (element := array.element or (element_named(name) if pointer or is_array else "")):
         raise CommandError(f"`{array.expression}` is a {declared}. Add one of these types: {', '.join(ELEMENTS)}.")
     space = re.search(r"@(global|shared|local|constant|generic)", target) if pointer or is_array else None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from cudaview.mi import log_points
 from cudaview.mi.syntax import Payload, last
 from cudaview.model.exceptions import canonical
 from cudaview.model.gpu import Dim3, Focus
-from cudaview.model.program import Breakpoint, BreakpointState, Place
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState, Place
 from cudaview.model.stops import Fault, Reason, Stop
 
 _REASONS = {
@@ -23,6 +24,15 @@ _REASONS = {
     "exited": Reason.EXIT,
     "exited-normally": Reason.EXIT,
     "exited-signalled": Reason.KILLED,
+}
+_BREAKPOINT_KINDS = {
+    "dprintf": BreakpointKind.LOG_POINT,
+    "watchpoint": BreakpointKind.WATCHPOINT,
+    "hw watchpoint": BreakpointKind.WATCHPOINT,
+    "read watchpoint": BreakpointKind.READ_WATCHPOINT,
+    "acc watchpoint": BreakpointKind.ACCESS_WATCHPOINT,
+    "catchpoint": BreakpointKind.CATCHPOINT,
+    "autostep": BreakpointKind.AUTOSTEP,
 }
 
 
@@ -96,6 +106,8 @@ def _fault(payload: Payload, at: Focus | None, signal_meaning: str) -> Fault | N
 
 
 def breakpoint(fields: Payload) -> Breakpoint:
+    kind = _BREAKPOINT_KINDS.get(fields.get("type", ""), BreakpointKind.BREAKPOINT)
+    script = fields.get("script") or [""]
     request = fields.get("original-location") or fields.get("what", "")
     request = re.sub(r"^-source (.+) -line (\d+)$", r"\1:\2", request)
     listed = fields.get("locations") or [fields | {"enabled": fields.get("enabled", "y").replace("n", "y")}]
@@ -108,7 +120,7 @@ def breakpoint(fields: Payload) -> Breakpoint:
 
     if fields.get("enabled") == "n":
         state = BreakpointState.DISABLED
-    elif usable or fields.get("type") != "breakpoint":
+    elif usable or kind.watches or kind is BreakpointKind.CATCHPOINT:
         state = BreakpointState.SET
     # A kernel's host stub rejects a good condition too, but it lies on another line.
     elif any(enabled == "N" and asked and at.line == shown.line for at, enabled in found):
@@ -123,5 +135,7 @@ def breakpoint(fields: Payload) -> Breakpoint:
         locations=usable,
         condition=fields.get("cond", ""),
         hits=number(fields.get("times")) or 0,
-        kind=fields.get("type", "breakpoint"),
+        kind=kind,
+        temporary=fields.get("disp") == "del",
+        message=log_points.message_in(script[0]) if kind is BreakpointKind.LOG_POINT else "",
     )

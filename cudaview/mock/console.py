@@ -37,7 +37,7 @@ def run_console(server: Server, line: str) -> None:
     match word:
         case "file":
             server.load(shlex.split(rest)[0])
-        case "maint" | "unset":
+        case "maint" | "unset" | "printf":
             pass
         case "set":
             _set(server, rest)
@@ -57,7 +57,7 @@ def run_console(server: Server, line: str) -> None:
             server.advance(rest)
         case "break":
             location, _, condition = rest.partition(" if ")
-            server.emit("=breakpoint-created", server.mi_break_insert("-c", condition, location))
+            server.emit("=breakpoint-created", server.mi_break_insert("-c", condition, "--", location))
         case "delete":
             for number in rest.split() or list(map(str, server.program.breakpoints)):
                 server.mi_break_delete(number)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cudaview.binary.sass import lane_mask
 from cudaview.mock import variables
 from cudaview.mock.gpu import ALL_LANES, INSTRUCTION_SIZE, MOST_BLOCKS, Grid, Recording
-from cudaview.mock.values import Pointer, Refused, evaluate
+from cudaview.mock.values import Pointer, Refused, evaluate, shown
 from cudaview.mock.variables import THREADS, Thread, Variable
 
 HOST_CODE = 0x5555_5555_5000  # each line of main is one made-up instruction from here on
@@ -33,6 +33,8 @@ class Breakpoint:
     condition: str = ""
     enabled: bool = True
     hits: int = 0
+    temporary: bool = False
+    printf: tuple[str, ...] = ()  # the format and the values of a dprintf
 
 
 class Reason(Enum):
@@ -74,6 +76,8 @@ class Program:
         self.blocks = MOST_BLOCKS
         self.break_on_launch = False
         self.values_printed = 0
+        self.assigned: dict[tuple[int | None, str], Any] = {}  # by thread and name
+        self.logged: list[str] = []  # what dprintfs have printed since the server last looked
         self.breakpoints: dict[int, Breakpoint] = {}
         self._write, self._on_launch = write, on_launch
         self.end()
@@ -113,10 +117,18 @@ class Program:
     def variables(self, thread: int | None, level: int) -> list[Variable]:
         frame = self.frames(thread)[level]
         if thread is None or not self.grid:
-            return variables.in_main(self.kernel, self.blocks, lambda text: frame.line > self._line_with(text))
-        return variables.on_device(frame.function, Thread(self.blocks, thread, frame.line, self.grid.passed))
+            found = variables.in_main(self.kernel, self.blocks, lambda text: frame.line > self._line_with(text))
+        else:
+            found = variables.on_device(frame.function, Thread(self.blocks, thread, frame.line, self.grid.passed))
+        return [known._replace(value=self.assigned.get((thread, known.name), known.value)) for known in found]
 
     def evaluate(self, expression: str) -> Any:
+        if assignment := re.fullmatch(r"\((?P<name>.+)\) = (?P<value>.+)", expression):
+            old = self.evaluate(assignment["name"])
+            if not assignment["name"].isidentifier() or not isinstance(old, int | float):
+                raise Refused("The demo can change only a plain number, and its recorded path stays the same.")
+            expression = assignment["name"]
+            self.assigned[self.thread, expression] = type(old)(self.evaluate(assignment["value"]))
         return evaluate(expression, self._scope(self.thread, self.level, expression))
 
     def _scope(self, thread: int | None, level: int, expression: str) -> dict[str, Any]:
@@ -164,6 +176,7 @@ class Program:
 
     def start(self) -> Stop | None:
         self.end()
+        self.assigned.clear()
         self.line = self.statements[0]
         return self._stop_at_breakpoint(None) or self.resume()
 
@@ -257,7 +270,14 @@ class Program:
 
     def _breakpoint_for(self, thread: int | None) -> Breakpoint | None:
         """Finds the breakpoint that stops a thread where it stands."""
-        return next((point for point in self._breakpoints_at(thread) if self._holds(point.condition, thread)), None)
+        hit = [point for point in self._breakpoints_at(thread) if self._holds(point.condition, thread)]
+        for point in hit:
+            if point.printf and (point.condition or not thread or thread % 32 == 0):  # once for a warp
+                point.hits += 1
+                text, *values = point.printf
+                results = (shown(evaluate(value, self._scope(thread, 0, value))) for value in values)
+                self.logged.append(text.replace("%V", "%s") % tuple(results))
+        return next((point for point in hit if not point.printf), None)
 
     def _holds(self, condition: str, thread: int | None) -> bool:
         if not condition:

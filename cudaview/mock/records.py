@@ -72,15 +72,25 @@ def breakpoint(program: Program, point: Breakpoint) -> Fields:
         stubs = [{"number": f"{point.number}.1", "enabled": "n", **frame(point.at._replace(pc=_HOST_STUB))}]
     return {
         "number": point.number,
-        "type": "breakpoint",
-        "disp": "keep",
+        "type": "dprintf" if point.printf else "breakpoint",
+        "disp": "del" if point.temporary else "keep",
         "enabled": "y" if point.enabled else "n",
         **place,
         "cond": point.condition or None,
         "times": point.hits,
+        "script": [",".join([f"printf {written(point.printf[0])}", *point.printf[1:]])] if point.printf else None,
         "original-location": point.request,
         "locations": stubs,
     }
+
+
+def functions(program: Program, only_stubs: bool) -> Fields:
+    if only_stubs:  # a plain name stands in for the mangled one, which would give the parameters too
+        return {"symbols": {"nondebug": [{"name": f"__device_stub__Z{len(program.kernel)}{program.kernel}"}]}}
+    names = {"main", *(code.function for code in program.recording.code.values())}
+    starts = filter(None, map(program.resolve, sorted(names)))
+    listed = [{"line": start.line, "name": start.function} for start in starts]
+    return {"symbols": {"debug": [{"filename": program.source, "fullname": program.source, "symbols": listed}]}}
 
 
 def stopped(program: Program, stop: Stop) -> Fields:

@@ -131,6 +131,8 @@ class Server:
 
     def _report(self, stop: Stop | None) -> None:
         self.running = stop is None
+        while self.program.logged:
+            self.say(self.program.logged.pop(0).removesuffix("\n"))
         if stop is None:
             return
         if stop.breakpoint:
@@ -140,6 +142,9 @@ class Server:
             self._modules_changed()
             self.emit("=thread-group-exited", {"id": "i1"})
         self.emit("*stopped", records.stopped(self.program, stop))
+        if stop.breakpoint and stop.breakpoint.temporary:
+            self.mi_break_delete(str(stop.breakpoint.number))
+            self.emit("=breakpoint-deleted", {"id": stop.breakpoint.number})
 
     def _step(self, arrived: Arrived, reason: Reason = Reason.STEPPED) -> None:
         self._move(lambda: self.program.step(arrived, reason))
@@ -197,13 +202,26 @@ class Server:
     # Breakpoints
 
     def mi_break_insert(self, *args: str) -> Fields:
-        request = f"{_option(args, '--source')}:{args[-1]}" if "--source" in args else args[-1]
+        operands = args[args.index("--") + 1 :]
+        if "--source" in args:
+            operands = (f"{_option(args, '--source')}:{_option(args, '--line')}", *operands)
+        request, *printf = operands
         if condition := _option(args, "-c"):
             compiled(condition)  # refuses one that is not C
         number = next(self._breakpoint_numbers)
         breakpoint = Breakpoint(number, request, self.program.resolve(request), condition, enabled="-d" not in args)
+        breakpoint.temporary, breakpoint.printf = "-t" in args, tuple(printf)
         self.program.breakpoints[number] = breakpoint
         return {"bkpt": records.breakpoint(self.program, breakpoint)}
+
+    mi_dprintf_insert = mi_break_insert
+
+    def mi_break_watch(self, *_: str) -> None:
+        raise Refused("The demo follows a recorded path, so it has no watchpoints.")
+
+    def mi_break_condition(self, _: str, number: str, condition: str) -> None:
+        compiled(condition)
+        self.program.breakpoints[int(number)].condition = condition
 
     def mi_break_delete(self, number: str) -> None:
         del self.program.breakpoints[int(number)]
@@ -339,6 +357,9 @@ class Server:
 
     def mi_file_list_exec_source_files(self) -> Fields:
         return {"files": [{"file": self.program.source, "fullname": self.program.source}]}
+
+    def mi_symbol_info_functions(self, *args: str) -> Fields:
+        return records.functions(self.program, only_stubs="--name" in args)
 
     def mi_complete(self, text: str) -> Fields:
         return {"matches": [command for command in COMMANDS if command.startswith(text)]}

@@ -14,6 +14,10 @@ class Element(NamedTuple):
     dtype: str  # NumPy's code, which ends in its size
     aliases: tuple[str, ...]  # the C types that stand for it, and other names
 
+    @property
+    def size(self) -> int:
+        return int(self.dtype[-1])
+
 
 ELEMENTS = {
     "int8": Element("<i1", ("char", "signed char", "int8_t")),
@@ -37,6 +41,11 @@ EXAMPLE = "tile, out 1024, or a half 64x128"
 def element_named(name: str) -> str:
     """Gives the key of ELEMENTS that a type's name stands for. It is empty if there is none."""
     return next((key for key, element in ELEMENTS.items() if name == key or name in element.aliases), "")
+
+
+def plain_type(declared: str) -> str:
+    """Drops the qualifiers, the address space, any `&` and the sizes from the name of a type."""
+    return " ".join(re.sub(r"@\w+|\b(const|volatile|struct)\b|[\[(&].*", "", declared).split())
 
 
 def _ends_an_operand(word: str) -> bool:
@@ -79,7 +88,7 @@ class Array:
 
     @property
     def item_size(self) -> int:
-        return int(ELEMENTS[self.element].dtype[-1])
+        return ELEMENTS[self.element].size
 
     def __str__(self) -> str:
         sizes = "][".join(map(str, self.shape))

@@ -53,6 +53,16 @@ class Place:
 Chain = tuple[Place, ...]
 
 
+class Format(Enum):
+    """How the numbers in a value are written. FLOAT takes a register's bits for a floating-point number."""
+
+    NATURAL = "natural"
+    HEX = "hex"
+    DECIMAL = "decimal"
+    BINARY = "binary"
+    FLOAT = "float"
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str
@@ -63,6 +73,16 @@ class Variable:
     omitted: int = 0  # children past the limit
     changed: bool = False
     error: bool = False  # then `value` is the reason
+    expression: str = ""  # names it to cuda-gdb. It is empty if an inner variable of the same name hides it
+    format: Format = Format.NATURAL
+
+
+@dataclass(frozen=True, order=True)
+class Function:
+    name: str  # with its parameters. It serves as a breakpoint's location
+    file: str = ""  # a kernel that was built without -g has none
+    line: int = 0
+    is_kernel: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +105,32 @@ class BreakpointState(Enum):
     BAD_CONDITION = "bad condition"
 
 
+class BreakpointKind(Enum):
+    BREAKPOINT = "breakpoint"
+    LOG_POINT = "log point"
+    WATCHPOINT = "watchpoint"
+    READ_WATCHPOINT = "read watchpoint"
+    ACCESS_WATCHPOINT = "access watchpoint"
+    CATCHPOINT = "catchpoint"
+    AUTOSTEP = "autostep"
+
+    @property
+    def watches(self) -> bool:
+        return self in (BreakpointKind.WATCHPOINT, BreakpointKind.READ_WATCHPOINT, BreakpointKind.ACCESS_WATCHPOINT)
+
+
+@dataclass(frozen=True)
+class BreakpointRequest:
+    """All that it takes to set a breakpoint, or to set it again in another cuda-gdb."""
+
+    location: str  # `file:line`, a function, a watched expression, or what follows `catch`
+    kind: BreakpointKind = BreakpointKind.BREAKPOINT
+    condition: str = ""
+    enabled: bool = True
+    temporary: bool = False
+    message: str = ""  # of a log point
+
+
 @dataclass(frozen=True)
 class Breakpoint:
     number: int
@@ -94,7 +140,14 @@ class Breakpoint:
     locations: tuple[Place, ...] = ()  # where it can stop now
     condition: str = ""
     hits: int = 0
-    kind: str = "breakpoint"
+    kind: BreakpointKind = BreakpointKind.BREAKPOINT
+    temporary: bool = False
+    message: str = ""  # of a log point
+
+    @property
+    def as_request(self) -> BreakpointRequest:
+        enabled = self.state is not BreakpointState.DISABLED
+        return BreakpointRequest(self.request, self.kind, self.condition, enabled, self.temporary, self.message)
 
 
 @dataclass(frozen=True)

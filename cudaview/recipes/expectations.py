@@ -35,7 +35,7 @@ def same(wanted: str, actual: str, tolerance: float = 0) -> bool:
 
 async def _value(session: Session, expression: str) -> str:
     try:
-        return await session.evaluate(expression)
+        return await session.values.evaluate(expression)
     except DebuggerGone:
         raise
     except CommandError as error:
@@ -43,7 +43,7 @@ async def _value(session: Session, expression: str) -> str:
 
 
 async def _in_lanes(session: Session, condition: str, everywhere: bool) -> Check:
-    values = await session.lane_values(f"!!({condition})")
+    values = await session.values.in_lanes(f"!!({condition})")
     lanes = {bit: [lane for lane, held in values.items() if number_in(held.value) == bit] for bit in (0, 1)}
     unknown = {lane: held.value for lane, held in values.items() if number_in(held.value) is None}
     parts = [f"{word} in {numbered('lane', lanes[bit])}" for bit, word in enumerate(("false", "true")) if lanes[bit]]

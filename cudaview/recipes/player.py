@@ -64,7 +64,7 @@ class Player:
         if stop.fault or (stop.focus and (stop.reason is Reason.INTERRUPT or stop.signal == "SIGTRAP")):
             await self.session.diagnose()
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
-        await self._log_values(result, () if stop.ended else tuple(self.session.watches))
+        await self._log_values(result, () if stop.ended else tuple(self.session.values.watches))
         at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
         place = stop.fault.place if stop.fault else stop.place
         exception = stop.fault and stop.fault.name
@@ -120,21 +120,21 @@ class Player:
     # Breakpoints and focus
 
     async def do_break(self, result: Result, keys: verbs.Break) -> None:
-        result.value = (await self.session.add_breakpoint(keys.at, keys.condition or "")).number
+        result.value = (await self.session.breakpoints.add(keys.at, keys.condition or "")).number
 
     async def do_trace(self, result: Result, keys: verbs.Trace) -> None:
         await self.do_break(result, keys)
         self._tracepoints[result.value] = keys
 
     async def do_break_on_launch(self, result: Result, keys: verbs.Switch) -> None:
-        await self.session.set_break_on_launch(keys.on != 0)
+        await self.session.breakpoints.stop_at_launches(keys.on != 0)
 
     async def do_delete(self, result: Result, keys: verbs.At) -> None:
         there = [breakpoint for breakpoint in self.session.latest.breakpoints if keys.at in ("all", breakpoint.request)]
         if not there and keys.at != "all":
             raise CommandError(f"There is no breakpoint at {keys.at}. Write it as it was set.")
         for breakpoint in there:
-            await self.session.delete_breakpoint(breakpoint.number)
+            await self.session.breakpoints.delete(breakpoint.number)
 
     async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
         session = self.session
@@ -159,7 +159,7 @@ class Player:
         values = {}
         for expression in expressions:
             try:
-                values[expression] = await self.session.evaluate(expression)
+                values[expression] = await self.session.values.evaluate(expression)
             except CommandError as error:
                 if strict or self.session.latest.failure:
                     raise
@@ -170,7 +170,7 @@ class Player:
     async def _log_lanes(self, result: Result, expressions: tuple[str, ...]) -> dict[str, dict[int, str]]:
         found = {}
         for expression in expressions:
-            values = await self.session.lane_values(expression)
+            values = await self.session.values.in_lanes(expression)
             found[expression] = {lane: f"<{held.value}>" if held.error else held.value for lane, held in values.items()}
             for value, run in groupby(found[expression].items(), lambda pair: pair[1]):
                 result.log.append(f"{numbered('lane', dict(run))}: {expression} = {value}")
@@ -186,7 +186,7 @@ class Player:
 
     async def do_watch(self, result: Result, keys: verbs.Expressions) -> None:
         for expression in keys.expr:
-            await self.session.watch(expression)
+            await self.session.values.watch(expression)
         if self.session.latest.phase is Phase.STOPPED:
             result.value = await self._log_values(result, keys.expr)
 
@@ -199,7 +199,7 @@ class Player:
         from cudaview.session import arrays  # NumPy is slow to import
 
         asked = Array(keys.expr, element_named(keys.type or ""), tuple(keys.shape or ()), keys.space or "")
-        array, extremes = await self.session.locate_array(asked), Extremes()
+        array, extremes = await self.session.values.locate_array(asked), Extremes()
         shown = [str(value) for value in await arrays.values(self.session, array, 0, _SHOWN_VALUES)]
         async for page in arrays.pages(self.session, array):
             arrays.include(extremes, page)

@@ -20,7 +20,7 @@ Values = NDArray[Any]
 
 async def values(session: Session, array: Array, first: int, count: int) -> Values:
     raw = np.frombuffer(
-        await session.read_array(array, first, min(count, array.count - first)), ELEMENTS[array.element].dtype
+        await session.values.read_array(array, first, min(count, array.count - first)), ELEMENTS[array.element].dtype
     )
     return (raw.astype("<u4") << 16).view("<f4") if array.element == "bfloat16" else raw
 

@@ -20,7 +20,7 @@ from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.sessions import CarryingOut, TrafficKept
 from cudaview.model.findings import Finding
-from cudaview.model.program import BreakpointState
+from cudaview.model.program import BreakpointKind
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
@@ -210,10 +210,9 @@ class Connection:
 
     async def _restore(self, before: Snapshot) -> None:
         for old in before.breakpoints:
-            if old.kind == "breakpoint":
+            if old.kind in (BreakpointKind.BREAKPOINT, BreakpointKind.LOG_POINT):
                 with contextlib.suppress(CommandError):
-                    enabled = old.state is not BreakpointState.DISABLED
-                    new = await breakpoints.insert(self.mi, old.request, old.condition, enabled)
+                    new = await breakpoints.insert(self.mi, old.as_request)
                     self._tracker.set_breakpoint(new.number, new)
         if before.break_on_launch:
             await breakpoints.set_break_on_launch(self.mi, True)

@@ -11,7 +11,7 @@ from typing import Any
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
 from cudaview.model.gpu import Focus
-from cudaview.model.program import Breakpoint, BreakpointState
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState
 from cudaview.model.target import Attach, Dump, Target
 
 
@@ -39,8 +39,10 @@ class Journal:
             self.add("lanes", expression)
 
     def switched(self, breakpoints: Iterable[Breakpoint], number: int, on: bool) -> None:
-        """A recipe has no disabled breakpoints, so one is set or deleted."""
+        """A recipe has no disabled breakpoints, so one is set or deleted. It has no other kinds either."""
         for changed in (breakpoint for breakpoint in breakpoints if breakpoint.number == number):
+            if changed.kind is not BreakpointKind.BREAKPOINT:
+                continue
             if on and changed.condition:
                 self.add("break", {"at": changed.request, "if": changed.condition})
             elif on:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,10 +11,11 @@ from cudaview.analysis.lanes import refined
 from cudaview.binary import sass
 from cudaview.errors import CommandError
 from cudaview.mi import code, data
+from cudaview.model.formats import formatted
 from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.numbers import number_in
-from cudaview.model.program import Instruction, Place, Variable
+from cudaview.model.program import Format, Instruction, Place, Variable
 from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
 from cudaview.session.channel import Channel
@@ -36,6 +37,7 @@ class Reader:
         self.views: set[View] = set()
         self.watches: list[str] = []
         self.opened: set[tuple[str, str]] = set()
+        self.formats: dict[str, Format] = {}  # by expression
         self.changes = Changes()
         self._tree = data.Tree()
         self._problems: dict[str, str] = {}
@@ -114,6 +116,7 @@ class Reader:
             why = "Variables need cuda-gdb. Findings says why there is none."
         self._problems |= {"variables": why, "threads": why}
         registers = await dump.registers(base.focus) if base.focus and View.REGISTERS in self.views else ()
+        registers = tuple(replace(register, expression=f"${register.name}") for register in registers)
         return replace(base, frames=await dump.frames(base.focus), registers=registers)
 
     async def _thread_in_debugger(self, base: Snapshot) -> Snapshot:
@@ -200,7 +203,16 @@ class Reader:
 
     def _refined(self, now: Snapshot) -> Snapshot:
         warps = tuple(refined(warp, now.kernel(warp.kernel), self._opcodes) for warp in now.warps)
-        return replace(now, warps=warps, problems=dict(self._problems))
+        return self._formatted(replace(now, warps=warps, problems=dict(self._problems)))
+
+    def _formatted(self, now: Snapshot) -> Snapshot:
+        if not self.formats:
+            return now
+
+        def each(variables: Iterable[Variable]) -> tuple[Variable, ...]:
+            return tuple(formatted(variable, self.formats) for variable in variables)
+
+        return replace(now, variables=each(now.variables), watches=each(now.watches), registers=each(now.registers))
 
 
 def _pcs_in(snapshot: Snapshot) -> set[int]:

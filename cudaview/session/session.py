@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
@@ -17,32 +17,35 @@ from cudaview.live.code import LiveCode
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.sources import KernelFiles
-from cudaview.mi import breakpoints, code, console, control, data, gpu, memory
+from cudaview.mi import breakpoints, code, console, control, gpu, symbols
 from cudaview.mi.control import Motion
 from cudaview.mi.controller import Controller
 from cudaview.mi.transcript import Transcript
-from cudaview.model.arrays import Array
 from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Diagnosis, Finding
-from cudaview.model.gpu import Dim3, Focus, LaneSeat, Warp, WarpSeat, bits
-from cudaview.model.program import Breakpoint, Place, SourceFile, Variable
+from cudaview.model.gpu import Dim3, Focus, LaneSeat, Warp, WarpSeat
+from cudaview.model.program import Function, Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Stop
 from cudaview.model.target import Attach, Dump, Target
 from cudaview.report.words import summary
 from cudaview.session import navigation
+from cudaview.session.breakpoints import Breakpoints
 from cudaview.session.channel import Channel
 from cudaview.session.connection import Connection, Setting
 from cudaview.session.diagnoser import Diagnoser
 from cudaview.session.gpu_source import GpuSource
 from cudaview.session.journal import Journal
+from cudaview.session.kept import Kept
 from cudaview.session.live_gpu import LiveGpu
 from cudaview.session.reader import Reader
-from cudaview.session.refusals import refusal, require
+from cudaview.session.refusals import require
 from cudaview.session.sources import Sources
 from cudaview.session.tracker import Tracker
+from cudaview.session.turns import Turns
+from cudaview.session.values import Values
 
 if TYPE_CHECKING:  # NumPy is slow to import
     from cudaview.dump.gpu import GpuDump
@@ -54,15 +57,10 @@ _STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
 _FIRST_TO_SAVE_DUMPS = (12, 7)
 
 
-class WarpValues(NamedTuple):
-    warp: Warp
-    values: dict[int, Variable]  # by lane
-    warps: int  # how many there are to go through
-
-
 class Session:
     """A GPU's state, and perhaps a debugger.
 
+    `breakpoints`, `values` and `kept` have the commands for those jobs.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -94,6 +92,10 @@ class Session:
         self._tracker = Tracker(self._reader, self._channel, initial)
         self._diagnoser = Diagnoser(self._tracker, self._gpu, machine, target.path if initial.is_dump else "")
         self._setting = Setting(machine, source_map, self._tracker, self._channel, process, bool(dump))
+        self._turns = Turns(self._tracker, self._channel, self._gpu)
+        self.breakpoints = Breakpoints(self._turns, self._journal)
+        self.values = Values(self._turns, self._reader, self._journal)
+        self.kept = Kept()
         self.output, self.console = self._setting.output, self._setting.console
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
@@ -222,10 +224,6 @@ class Session:
         return list(self._tracker.conclusions)
 
     @property
-    def watches(self) -> list[str]:
-        return self._reader.watches
-
-    @property
     def busy(self) -> bool:
         """Whether cuda-gdb owes an answer."""
         return bool(self._connection and self._connection.mi.busy)
@@ -272,20 +270,11 @@ class Session:
         """Waits until the target is loaded, or cuda-gdb has failed."""
         return await self.until(lambda now: now.complete and (now.failure or not self._loading))
 
-    @contextlib.asynccontextmanager
-    async def _debugger_turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Controller]:
-        """A turn with cuda-gdb, at the session's focus."""
-        require(self.latest, live=live)
-        await self._channel.opened()
-        async with self._tracker.in_turn(stopped, live) as state:
-            await self._gpu.lead_debugger(state)
-            yield self._channel.mi
-
     # Running
 
     async def resume(self, motion: Motion, location: str = "") -> None:
         """Returns once the program is on its way."""
-        async with self._debugger_turn(stopped=motion is not Motion.RUN, live=True) as mi:
+        async with self._turns.with_debugger(stopped=motion is not Motion.RUN, live=True) as mi:
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)
             if motion is Motion.RUN and isinstance(self.target, Attach):
@@ -327,7 +316,7 @@ class Session:
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""
-        async with self._debugger_turn(stopped=True, live=True) as mi:
+        async with self._turns.with_debugger(stopped=True, live=True) as mi:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.absolute(path)
@@ -352,33 +341,6 @@ class Session:
         """Waits until `output` has all that the program has written so far."""
         if self._connection and self._connection.terminal and not self.link_lost:
             await self._connection.terminal.catch_up()
-
-    # Breakpoints
-
-    async def add_breakpoint(self, location: str, condition: str = "", enabled: bool = True) -> Breakpoint:
-        async with self._debugger_turn(live=True) as mi:
-            added = await breakpoints.insert(mi, location, condition, enabled)
-            self._tracker.set_breakpoint(added.number, added)
-            self._journal.switched(self.latest.breakpoints, added.number, enabled)
-            return added
-
-    async def delete_breakpoint(self, number: int) -> None:
-        async with self._debugger_turn() as mi:
-            await breakpoints.delete(mi, number)
-            self._journal.switched(self.latest.breakpoints, number, False)
-            self._tracker.set_breakpoint(number, None)
-
-    async def enable_breakpoint(self, number: int, on: bool) -> None:
-        async with self._debugger_turn() as mi:
-            changed = await breakpoints.enable(mi, number, on)
-            self._journal.switched(self.latest.breakpoints, number, on)
-            self._tracker.set_breakpoint(number, changed)
-
-    async def set_break_on_launch(self, on: bool) -> None:
-        async with self._debugger_turn(live=True) as mi:
-            await breakpoints.set_break_on_launch(mi, on)
-            self._journal.add("break_on_launch", on)
-            self._tracker.update(break_on_launch=on)
 
     # The focus
 
@@ -413,7 +375,7 @@ class Session:
         return focus
 
     async def focus_host(self, thread: int | None = None) -> None:
-        async with self._debugger_turn(stopped=True) as mi:
+        async with self._turns.with_debugger(stopped=True) as mi:
             threads = [host.id for host in await code.threads(mi)]
             if not threads:
                 raise CommandError("This dump has no host threads. Open it with --host-core to see them.")
@@ -461,7 +423,7 @@ class Session:
     async def frames(self) -> tuple[Place, ...]:
         if self._dump and not self._channel.is_open:
             return await self._dump.frames(self.latest.focus)
-        async with self._debugger_turn(stopped=True) as mi:
+        async with self._turns.with_debugger(stopped=True) as mi:
             return await code.frames(mi)
 
     async def warps(self) -> Sequence[Warp]:
@@ -475,64 +437,12 @@ class Session:
     async def source_files(self) -> list[str]:
         return await code.source_files(await self._channel.opened())
 
-    async def evaluate(self, expression: str) -> str:
-        async with self._debugger_turn() as mi:
-            return await data.evaluate(mi, expression)
-
-    async def watch(self, expression: str, on: bool = True) -> None:
-        console.refuse_assignment(expression)
-        async with self._debugger_turn():
-            self._reader.watches = [other for other in self.watches if other != expression]
-            if on:
-                self._reader.watches.append(expression)
-                self._journal.watched(expression, in_lanes=bool(self.latest.focus))
-            self._tracker.update()
-
-    async def expand(self, variable: Variable, on: bool = True) -> None:
-        async with self._debugger_turn():
-            if variable.path:
-                change = self._reader.opened.add if on else self._reader.opened.discard
-                change(variable.path)
-                self._tracker.update()
-
-    def _device_focus(self) -> Focus:
-        if not self.latest.focus:
-            raise refusal(self.latest, stopped=True) or CommandError("The focus is on the host, which has no lanes.")
-        return self.latest.focus
-
-    async def lane_values(self, expression: str) -> dict[int, Variable]:
-        """An expression in every live lane of the warp in focus."""
-        console.refuse_assignment(expression)
-        async with self._debugger_turn(stopped=True) as mi:
-            focus, warp = self._device_focus(), self.snapshot.warp if self.up_to_date else None
-            if not warp:
-                resident = await self._gpu.warps_on(focus.device, focus.sm, with_lanes=False)
-                warp = next(candidate for candidate in resident if candidate.slot == focus.warp)
-            (values,) = await data.lane_values(mi, [expression], focus, self.latest.frame_index, bits(warp.valid))
-            return values
-
-    async def thread_values(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
-        """An expression in the block in focus, or in its kernel, warp by warp."""
-        console.refuse_assignment(expression)
-        moves, focus, level = self.moves, self._device_focus(), self.latest.frame_index
-        of_kernel = [warp for warp in await self.warps() if warp.kernel == focus.kernel]
-        warps = [warp for warp in of_kernel if whole_kernel or warp.block == focus.block]
-        for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
-            async with self._debugger_turn(stopped=True) as mi:
-                if (moves, focus, level) != (self.moves, self.latest.focus, self.latest.frame_index):
-                    raise CommandError("The focus has moved, so the search has ended.")
-                seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
-                (values,) = await data.values_in(mi, [expression], focus, level, seats)
-            yield WarpValues(warp, values, len(warps))
-
-    async def locate_array(self, array: Array) -> Array:
-        console.refuse_assignment(array.expression)
-        async with self._debugger_turn(stopped=True) as mi:
-            return await memory.located(mi, array, bool(self.latest.focus))
-
-    async def read_array(self, array: Array, first: int, count: int) -> bytes:
-        async with self._debugger_turn(stopped=True) as mi:
-            return await memory.read(mi, array, first, count)
+    async def functions(self) -> list[Function]:
+        """Lists the kernels, and then the functions of the user's own source, as far as their code is loaded."""
+        listed = await symbols.functions(await self._channel.opened())
+        known_kernels = {function.name.partition("(")[0] for function in listed if function.is_kernel}
+        on_gpu = {kernel.name for kernel in self.snapshot.kernels} - known_kernels  # such as those of Triton
+        return [*(Function(name, is_kernel=True) for name in sorted(on_gpu)), *listed]
 
     # The console
 
@@ -547,7 +457,7 @@ class Session:
             printed = await asyncio.to_thread(self._machine.shell, line)
             self.console.write(printed)
             return printed
-        async with self._debugger_turn() as mi:
+        async with self._turns.with_debugger() as mi:
             self.interrupts = 0
             if self.latest.is_dump and commands.lists_threads(command):
                 rows = [f"{host.id}  {host.name}  {host.place}\n" for host in await code.threads(mi)]

@@ -218,13 +218,13 @@ class DebuggerScreen(PaneScreen):
             case requests.ToggleBreakOnLaunch():
                 self.perform(actions.TOGGLE_BREAK_ON_LAUNCH)
             case requests.DeleteBreakpoint(number):
-                turns.add(lambda: session.delete_breakpoint(number))
+                turns.add(lambda: session.breakpoints.delete(number))
             case requests.EnableBreakpoint(number, on):
-                turns.add(lambda: session.enable_breakpoint(number, on))
+                turns.add(lambda: session.breakpoints.enable(number, on))
             case requests.Expand(variable, on):
-                turns.add(lambda: session.expand(variable, on))
+                turns.add(lambda: session.values.expand(variable, on))
             case requests.Unwatch(expression):
-                turns.add(lambda: session.watch(expression, on=False))
+                turns.add(lambda: session.values.watch(expression, on=False))
             case requests.ReadMemory():
                 self.arrays.read_pages()
             case requests.TypeToProgram():

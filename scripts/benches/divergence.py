@@ -50,7 +50,7 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
             again = await both(session.diagnose())
             await session.show({View.GPU})
             await session.settled()
-            watches = [await both(session.lane_values("index")) for _ in range(21)]
+            watches = [await both(session.values.in_lanes("index")) for _ in range(21)]
     return [*map(statistics.median, zip(*watches, strict=True)), *first, *again]
 
 

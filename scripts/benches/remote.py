@@ -23,10 +23,10 @@ async def step_and_watch() -> list[float]:
         await session.settled()
 
     async with session_on(Program(cuda_program("gather"), ["2"]), RemoteMachine(Link("far"))) as session:
-        await session.add_breakpoint("gather.cu:9")
+        await session.breakpoints.add("gather.cu:9")
         await session.move(Motion.RUN)
         await session.settled()
-        works = (lambda: session.evaluate("1"), step, lambda: session.lane_values("threadIdx.x"))
+        works = (lambda: session.values.evaluate("1"), step, lambda: session.values.in_lanes("threadIdx.x"))
         rounds = [[await timed(work()) for work in works] for _ in range(31)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 

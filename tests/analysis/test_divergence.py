@@ -136,7 +136,7 @@ async def test_a_mask_that_names_absent_lanes(demo):
     await session.focus_hardware(lane=3)
     finding = await sampled(session, "mask-mismatch")
     assert (finding.lanes, finding.place.file_line) == (tuple(range(16, 32)), "ballot.cu:7")
-    assert await session.evaluate("threadIdx.x") == str(session.snapshot.focus.thread.x)
+    assert await session.values.evaluate("threadIdx.x") == str(session.snapshot.focus.thread.x)
 
 
 async def test_a_hung_dump_gets_the_same_verdict_from_cuda_gdb(gdb, open_session):
@@ -154,7 +154,7 @@ async def test_a_live_fault_is_traced_to_its_lane(demo):
     finding = session.snapshot.findings[0]
     assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
     assert "rests only on its address standing apart" in worded(finding).evidence[2]
-    assert await session.evaluate("threadIdx.x") == "96"
+    assert await session.values.evaluate("threadIdx.x") == "96"
     for _ in range(2):
         assert (await session.focus_fault()).thread == Dim3(101)
         await session.settled()
@@ -163,13 +163,13 @@ async def test_a_live_fault_is_traced_to_its_lane(demo):
 async def test_values_in_a_block_and_finding_threads(demo):
     session = await stopped_at(demo, "gather.cu:11")
     focus = await session.focus_thread(Dim3(1), Dim3(7))
-    in_block = [one.value async for _, values, _ in session.thread_values("i") for one in values.values()]
+    in_block = [one.value async for _, values, _ in session.values.in_threads("i") for one in values.values()]
     assert in_block == [str(i) for i in range(256, 512)]
-    holds = session.thread_values("!!(index > 1024)", whole_kernel=True)
+    holds = session.values.in_threads("!!(index > 1024)", whole_kernel=True)
     assert [
         (warp.block, lane) async for warp, values, _ in holds for lane in values if values[lane].value == "true"
     ] == [(Dim3(1), 5)]
-    assert (session.latest.focus, await session.evaluate("i")) == (focus, "263")
+    assert (session.latest.focus, await session.values.evaluate("i")) == (focus, "263")
 
 
 async def test_lanes_in_another_function_have_no_value(demo):
@@ -177,36 +177,38 @@ async def test_lanes_in_another_function_have_no_value(demo):
     await sampled(session, "mask-mismatch")
     await session.focus_hardware(lane=20)
     await session.settled()
-    values = await session.lane_values("lane")
+    values = await session.values.in_lanes("lane")
     assert (values[3].value, values[3].error, values[31].value) == ("in another function", True, "31")
 
 
 async def test_arrays(demo, tmp_path):
     session = await stopped_at(demo, "gather.cu:16", blocks=1)
-    tile, halves = [await session.locate_array(Array.parse(text)) for text in ("tile 16x16", "table half 4")]
+    tile, halves = [await session.values.locate_array(Array.parse(text)) for text in ("tile 16x16", "table half 4")]
     assert (tile.space, tile.element, (await arrays.values(session, tile, 1, 2)).tolist()) == (
         "shared",
         "float",
         [3.5, 7],
     )
     assert (await arrays.values(session, halves, 0, 9)).tobytes() == struct.pack("<2f", 0, 0.5)
-    assert (await arrays.values(session, await session.locate_array(Array.parse("table bfloat16 4")), 3, 1))[0] == 0.5
-    await arrays.save(session, await session.locate_array(Array.parse("indices 2x128")), tmp_path / "a.npy")
+    assert (await arrays.values(session, await session.values.locate_array(Array.parse("table bfloat16 4")), 3, 1))[
+        0
+    ] == 0.5
+    await arrays.save(session, await session.values.locate_array(Array.parse("indices 2x128")), tmp_path / "a.npy")
     assert (np.load(tmp_path / "a.npy") == (7 * np.arange(256) % 1024).reshape(2, 128)).all()
     with pytest.raises(CommandError):
-        await arrays.save(session, await session.locate_array(Array.parse("table 99999")), tmp_path / "b.npy")
+        await arrays.save(session, await session.values.locate_array(Array.parse("table 99999")), tmp_path / "b.npy")
     assert [path.name for path in tmp_path.glob("*npy*")] == ["a.npy"]
 
 
 async def test_local_and_constant_memory(gdb, open_session):
     need("nvcc", "g++")
     session = await open_session(gdb, Program(str(toolchain.cuda_program(toolchain.KERNELS / "spaces.cu"))))
-    await session.add_breakpoint("spaces.cu:8")
+    await session.breakpoints.add("spaces.cu:8")
     await session.move(Motion.RUN)
     await session.focus_hardware(lane=5)
-    own = await session.locate_array(Array("own"))
+    own = await session.values.locate_array(Array("own"))
     assert (own.space, (await arrays.values(session, own, 0, 4)).tolist()) == ("local", [5, 6, 7, 8])
-    weights = await session.locate_array(Array("weights"))
+    weights = await session.values.locate_array(Array("weights"))
     assert (weights.space, (await arrays.values(session, weights, 0, 4)).tolist()) == ("constant", [3, 1, 4, 1])
 
 

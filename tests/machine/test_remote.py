@@ -203,9 +203,9 @@ async def test_attach(gdb, open_session):
     with started(host_program("talker.c"), "wait") as process:
         session = await open_session(gdb, running(LocalMachine(), process.pid))
         assert session.snapshot.frame.function == "main"
-        await session.add_breakpoint("talker.c:36")
+        await session.breakpoints.add("talker.c:36")
         assert (await session.move(Motion.CONTINUE)).reason is Reason.BREAKPOINT
-        await session.delete_breakpoint(1)
+        await session.breakpoints.delete(1)
         await session.resume(Motion.CONTINUE)
         await session.close()
         assert is_free(process)

@@ -16,9 +16,9 @@ WILD = str(1 << 29)
 
 async def stopped_at(demo, location, kernel="gather", blocks=2):
     session = await demo(kernel, blocks)
-    breakpoint = await session.add_breakpoint(location)
+    breakpoint = await session.breakpoints.add(location)
     assert (await session.move(Motion.RUN)).breakpoint == breakpoint.number
-    await session.delete_breakpoint(breakpoint.number)
+    await session.breakpoints.delete(breakpoint.number)
     return session
 
 
@@ -58,7 +58,7 @@ async def test_clean_run_prints_exits_and_runs_again(demo):
 
 async def test_kernel_breakpoint_waits_on_the_line_asked_for(demo):
     session = await demo("gather")
-    waiting = await session.add_breakpoint("gather.cu:11")
+    waiting = await session.breakpoints.add("gather.cu:11")
     assert (waiting.state, waiting.place.line) == (BreakpointState.PENDING, 11)
     stop = await session.move(Motion.RUN)
     assert (stop.reason, stop.place.file_line, stop.focus.thread) == (Reason.BREAKPOINT, "gather.cu:11", Dim3(0))
@@ -70,21 +70,21 @@ async def test_kernel_breakpoint_waits_on_the_line_asked_for(demo):
 @pytest.mark.parametrize("condition", ["index > 1024", "threadIdx.x == 101 && blockIdx.x == 1"])
 async def test_condition_set_before_the_module_loads(demo, condition):
     session = await demo("gather")
-    assert (await session.add_breakpoint("gather.cu:11", condition)).condition == condition
+    assert (await session.breakpoints.add("gather.cu:11", condition)).condition == condition
     focus = (await session.move(Motion.RUN)).focus
     assert (focus.block, focus.thread) == (Dim3(1), Dim3(101))
 
 
 async def test_disabled_breakpoint_is_passed(demo):
     session = await demo("gather", blocks=1)
-    await session.enable_breakpoint((await session.add_breakpoint("gather.cu:11")).number, False)
+    await session.breakpoints.enable((await session.breakpoints.add("gather.cu:11")).number, False)
     assert (await session.move(Motion.RUN)).reason is Reason.EXIT
     assert session.snapshot.breakpoints[0].state is BreakpointState.DISABLED
 
 
 async def test_break_on_launch(demo):
     session = await demo("gather")
-    await session.set_break_on_launch(True)
+    await session.breakpoints.stop_at_launches(True)
     stop = await session.move(Motion.RUN)
     assert (stop.reason, stop.place.line) == (Reason.LAUNCH, 9)
     (kernel,) = session.snapshot.kernels
@@ -107,7 +107,7 @@ async def test_stepping(demo):
     finished = await session.move(Motion.FINISH)
     assert (finished.reason, finished.detail, finished.focus.thread) == (Reason.FINISH, "112", Dim3(32))
     assert [(await session.move(Motion.NEXT)).place.line for _ in range(3)] == [14, 15, 16]
-    assert await session.evaluate("tile[255]") == "380.5"  # the barrier brought the other warps along
+    assert await session.values.evaluate("tile[255]") == "380.5"  # the barrier brought the other warps along
     with pytest.raises(CommandError, match="outermost"):
         await session.move(Motion.FINISH)
     assert (await session.move(Motion.CONTINUE)).exit_code == 0
@@ -139,7 +139,7 @@ async def test_focus_on_no_thread_is_refused_and_changes_nothing(demo):
     ):
         with pytest.raises(CommandError, match=r"no thread on|is on the GPU"):
             await attempt
-    assert await session.evaluate("i") == "7"
+    assert await session.values.evaluate("i") == "7"
 
 
 async def test_fault(demo):
@@ -168,25 +168,25 @@ async def test_one_value_in_every_lane_keeps_focus_and_frame(demo):
     await session.move(Motion.RUN)
     await session.focus_hardware(lane=2)
     await session.select_frame(1)
-    found = await session.lane_values("index")
+    found = await session.values.in_lanes("index")
     assert {lane: one.value for lane, one in found.items()} == {
         lane: WILD if lane == 5 else str(7 * (352 + lane) % 1024) for lane in range(32)
     }
-    assert await session.evaluate("i") == "354"
+    assert await session.values.evaluate("i") == "354"
     with pytest.raises(CommandError, match="assigns"):
-        await session.lane_values("index = 0")
+        await session.values.in_lanes("index = 0")
 
 
 async def test_watches_and_expansion(demo):
     session = await stopped_at(demo, "gather.cu:11")
     for expression in ("nowhere", "blockDim", "index + 1"):
-        await session.watch(expression)
+        await session.values.watch(expression)
     missing, block_dim, total = (await session.settled()).watches
     assert missing.error and "No symbol" in missing.value
     assert (total.value, session.snapshot.lane_values[3].value) == ("1", "22")
     tile = next(variable for variable in session.snapshot.variables if variable.name == "tile")
-    await session.expand(block_dim)
-    await session.expand(tile)
+    await session.values.expand(block_dim)
+    await session.values.expand(tile)
     snapshot = await session.settled()
     assert values(snapshot.watches[1].children) == {"x": "256", "y": "1", "z": "1"}
     assert [len(variable.children) for variable in snapshot.variables if variable.children] == [256]
@@ -196,7 +196,7 @@ async def test_host_breakpoint_and_stepping(demo):
     session = await stopped_at(demo, "main")
     assert (session.snapshot.focus, session.snapshot.stop.place.line) == (None, 25)
     assert (await session.move(Motion.NEXT)).place.line == 26
-    assert await session.evaluate("grid") == "{x = 2, y = 1, z = 1}"
+    assert await session.values.evaluate("grid") == "{x = 2, y = 1, z = 1}"
     assert [thread.id for thread in session.snapshot.threads] == [1]
     assert (await session.move(Motion.UNTIL, "gather.cu:40")).place.line == 40
 
@@ -236,7 +236,7 @@ async def test_collective_with_a_wrong_mask(demo):
     snapshot = await session.settled()
     assert lines(snapshot, snapshot.warp) == [None] * 16 + [8] * 16
     assert (len(snapshot.frames), snapshot.frame.file_line) == (3, "ballot.cu:7")
-    assert (await session.lane_values("lane"))[3].value == "3"
+    assert (await session.values.in_lanes("lane"))[3].value == "3"
 
 
 async def test_a_step_that_cannot_finish_can_be_interrupted(demo):
@@ -252,4 +252,4 @@ async def test_refusals_before_the_run(demo):
     session = await demo("gather")
     with pytest.raises(CommandError, match="is not running"):
         await session.move(Motion.NEXT)
-    assert await session.evaluate("6 * 7") == "42"
+    assert await session.values.evaluate("6 * 7") == "42"

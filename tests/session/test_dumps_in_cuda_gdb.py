@@ -37,8 +37,8 @@ async def test_fault(gdb, open_session):
     )
     assert faulted(snapshot) == {(0, truth["sm"]): 1 << truth["warp_in_block"]}
     assert (states(snapshot.warps[0]), snapshot.threads) == ({LaneState.WAITING: 32}, ())
-    assert (await session.lane_values("index"))[truth["outlier_lane"]].value == str(truth["index"])
-    for refused in (session.move(Motion.RUN), session.add_breakpoint("gather"), session.focus_host()):
+    assert (await session.values.in_lanes("index"))[truth["outlier_lane"]].value == str(truth["index"])
+    for refused in (session.move(Motion.RUN), session.breakpoints.add("gather"), session.focus_host()):
         with pytest.raises(CommandError, match="dump"):
             await refused
 
@@ -59,7 +59,7 @@ async def test_exited_lanes_short_blocks_and_a_second_fault(gdb, open_session):
     assert (states(warp), warp.lanes[0].thread) == ({LaneState.EXITED: 4, LaneState.FAULTED: 28}, Dim3(160))
     with pytest.raises(CommandError, match="lane 0"):  # cuda-gdb would go to another warp's
         await session.focus_hardware(lane=0)
-    assert set(await session.lane_values("index")) == set(range(4, 32))
+    assert set(await session.values.in_lanes("index")) == set(range(4, 32))
     assert (await session.focus_fault()).sm == 1
 
 
@@ -93,12 +93,12 @@ async def test_with_a_host_core_in_a_folder_with_spaces(gdb, open_session, tmp_p
     folder.mkdir()
     target = Dump(str(shutil.copy(dump("fault")[0], folder)), str(shutil.copy(tmp_path / "host", folder)), program)
     session = await open_session(gdb, target)
-    on_device = await session.evaluate("index")
+    on_device = await session.values.evaluate("index")
     assert session.snapshot.frame.function == "fetch"
     await session.focus_host()
-    assert ((await session.settled()).frame.function, await session.evaluate("n")) == ("main", "512")
+    assert ((await session.settled()).frame.function, await session.values.evaluate("n")) == ("main", "512")
     await session.focus_hardware()
-    assert await session.evaluate("index") == on_device
+    assert await session.values.evaluate("index") == on_device
 
 
 async def test_the_offsets_that_an_old_cuda_gdb_gives_for_pcs_become_addresses(open_session, tmp_path):

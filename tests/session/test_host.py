@@ -37,7 +37,7 @@ async def test_awkward_paths_and_arguments(gdb, open_session, tmp_path):
     toolchain.run("gcc", "-g", "-o", folder / "a b", source)
     words = ["a b", "it's", '"q"', "$HOME", "*", "", "new\nline", "> out", "back\\slash", "-x"]
     session = await open_session(gdb, Program(str(folder / "a b"), ["arguments", *words]))
-    await session.add_breakpoint(f"{source}:15")
+    await session.breakpoints.add(f"{source}:15")
     assert (await session.move(Motion.RUN)).place.file == str(source)
     assert session.snapshot.breakpoints[0].place.is_in(str(source))
     assert (await session.move(Motion.UNTIL, f"{source}:17")).place.line == 17
@@ -64,7 +64,7 @@ async def test_the_program_reads_what_is_typed_and_nothing_else(gdb, open_sessio
     session = await open_session(gdb, talker("echo"))
     await session.resume(Motion.RUN)
     await printed(session, "ready")
-    await session.add_breakpoint("exit")
+    await session.breakpoints.add("exit")
     session.send_input("hello\n\x04")
     assert (await session.next_stop()).reason is Reason.BREAKPOINT
     assert session.output.lines == ["ready", "hello", "got hello"]
@@ -86,11 +86,11 @@ async def test_a_second_interrupt_stops_a_program_that_blocks_signals(gdb, open_
 
 async def test_structs_expand_and_changes_are_marked(gdb, open_session):
     session = await open_session(gdb, talker("quiet"))
-    await session.add_breakpoint("talker.c:15")
+    await session.breakpoints.add("talker.c:15")
     await session.move(Motion.RUN)
-    await session.expand(named(session.snapshot.variables, "shape"))
+    await session.values.expand(named(session.snapshot.variables, "shape"))
     for part in named((await session.settled()).variables, "shape").children[:2]:
-        await session.expand(part)
+        await session.values.expand(part)
     await session.settled()
     await session.move(Motion.NEXT)
     corner, sides, _ = named(session.snapshot.variables, "shape").children
@@ -104,12 +104,12 @@ async def test_a_crash_among_many_threads(gdb, open_session):
     assert str(await session.move(Motion.RUN)) == "Segmentation fault (SIGSEGV) at crash.cpp:16"
     assert len(session.snapshot.threads) == 13
     assert named(session.snapshot.variables, "unused").value == "<optimized out>"
-    await session.expand(named(session.snapshot.variables, "this"))
+    await session.values.expand(named(session.snapshot.variables, "this"))
     assert [part.name for part in named((await session.settled()).variables, "this").children] == ["counts", "slots"]
     await session.focus_host(5)
     snapshot = await session.settled()
     assert (snapshot.thread, snapshot.frame.file_line) == (5, "crash.cpp:25")
-    assert await session.evaluate("$_thread") == "5"
+    assert await session.values.evaluate("$_thread") == "5"
 
 
 async def test_console_blocks_and_shell_leave_mi_alone(gdb, open_session):
@@ -120,7 +120,7 @@ async def test_console_blocks_and_shell_leave_mi_alone(gdb, open_session):
     with pytest.raises(CommandError, match="end"):
         await session.execute("define unfinished")
     await session.move(Motion.RUN)
-    assert await session.evaluate("$") == "42"
+    assert await session.values.evaluate("$") == "42"
     await session.execute("kill")
     assert (await session.settled()).phase is Phase.IDLE
 
@@ -136,7 +136,7 @@ async def test_stale_missing_and_moved_source(newest_gdb, open_session, tmp_path
 
     (tmp_path / "old").rename(tmp_path / "new place")
     session = await open_session(newest_gdb, program)
-    await session.add_breakpoint("main")
+    await session.breakpoints.add("main")
     await session.move(Motion.RUN)
     assert "--source-map" in session.snapshot.source.problem
     assert session.snapshot.instructions
@@ -151,14 +151,14 @@ async def test_breakpoint_in_a_file_that_the_host_program_does_not_know(gdb, ope
     session = await open_session(
         gdb, Program(str(loader), [str(toolchain.compile_cubin(toolchain.DEMOS / "gather.cu"))])
     )
-    assert (await session.add_breakpoint("gather.cu:11", "threadIdx.x == 70")).state is BreakpointState.PENDING
+    assert (await session.breakpoints.add("gather.cu:11", "threadIdx.x == 70")).state is BreakpointState.PENDING
     for _ in range(2):
         assert (await session.move(Motion.RUN)).focus.thread.x == 70
 
 
 async def test_a_condition_that_is_not_valid_on_the_device_is_reported(gdb, open_session):
     session = await open_session(gdb, Program(cuda_program("gather"), ["1"]))
-    await session.add_breakpoint("gather.cu:11", "no_such_name == 1")
-    await session.add_breakpoint("gather.cu:12")
+    await session.breakpoints.add("gather.cu:11", "no_such_name == 1")
+    await session.breakpoints.add("gather.cu:12")
     await session.move(Motion.RUN)
     assert session.snapshot.breakpoints[0].state is BreakpointState.BAD_CONDITION

@@ -119,12 +119,12 @@ def test_other_commands_pass(command):
 
 async def test_an_internal_error_keeps_the_state_and_a_restart_restores_it(gdb, open_session):
     session = await open_session(gdb, Program(cuda_program("gather"), ["2"]))
-    await session.add_breakpoint("gather.cu:3")
-    await session.add_breakpoint("gather.cu:14", "i == 9", enabled=False)
+    await session.breakpoints.add("gather.cu:3")
+    await session.breakpoints.add("gather.cu:14", "i == 9", enabled=False)
     await session.move(Motion.RUN)
     await session.focus_thread(Dim3(1), Dim3(101))
     await session.select_frame(1)
-    await session.watch("i + 1")
+    await session.values.watch("i + 1")
     before = await session.settled()
     with contextlib.suppress(CommandError):
         await session.execute("maint internal-error on purpose")
@@ -155,7 +155,7 @@ async def test_a_dump_comes_back_with_its_focus(gdb, open_session, number, id):
 
 async def test_a_dead_back_end(gdb, open_session):
     session = await open_session(gdb, Program(cuda_program("gather"), ["2"]))
-    await session.add_breakpoint("gather.cu:11")
+    await session.breakpoints.add("gather.cu:11")
     await session.move(Motion.RUN)
     (backend,) = descendants(session._tracker.pid)
     os.kill(backend, signal.SIGKILL)
@@ -188,8 +188,8 @@ async def test_a_query_that_crashed_is_not_repeated(newest_gdb, open_session):
 async def test_killing_cuda_gdb_at_random_moments(gdb, open_session):
     rng, traffic = random.Random(3), SimpleNamespace(path="", write=lambda line: None)
     session = await open_session(gdb, Program(cuda_program("gather"), ["1"]), transcript=traffic)
-    await session.add_breakpoint("gather.cu:10")
-    await session.watch("index")
+    await session.breakpoints.add("gather.cu:10")
+    await session.values.watch("index")
     await session.show(View)
     for _ in range(8):
         lines = iter(range(rng.choice([rng.randrange(40), rng.randrange(900)]), -1, -1))
@@ -221,7 +221,7 @@ async def test_known_messages_become_findings(newest_gdb, open_session, tmp_path
     assert {"backend-error", "target-not-loaded"} & set(ids(await open_session(newest_gdb, Dump(str(path)))))
 
     session = await open_session(newest_gdb, Program(host_program("talker.c"), ["quiet"]))
-    await session.add_breakpoint("talker.c:15", "*(int *)0 == 1")
+    await session.breakpoints.add("talker.c:15", "*(int *)0 == 1")
     await session.move(Motion.RUN)
     assert "breakpoint-condition" in ids(session)
     await session.execute("set exec-wrapper false")
@@ -251,7 +251,7 @@ async def test_why_a_breakpoint_never_resolved(newest_gdb, open_session, case, w
     }[case]
     findings = preflight.check(LocalMachine(), target, newest_gdb).findings
     session = await open_session(newest_gdb, target, findings=findings)
-    await session.add_breakpoint("gahter.cu:11" if case == "typo" else "gather.cu:11")
+    await session.breakpoints.add("gahter.cu:11" if case == "typo" else "gather.cu:11")
     assert (await session.move(Motion.RUN)).reason is Reason.EXIT
     (finding,) = [one for one in session.snapshot.findings if one.id == "breakpoint-never-resolved"]
     assert why in worded(finding).evidence[1]

@@ -14,7 +14,7 @@ from tests.rig.toolchain import DEMOS
 async def test_a_refresh_that_has_been_overtaken_publishes_nothing(open_session, change):
     session = await open_session(MOCK, Program(str(DEMOS / "gather.cu"), ["2"]))
     await session.move(Motion.RUN)
-    stale, breakpoint = [], await session.add_breakpoint("gather.cu:9")
+    stale, breakpoint = [], await session.breakpoints.add("gather.cu:9")
     await session.settled()
 
     def keep_if_stale(snapshot):

@@ -21,7 +21,7 @@ from tests.session.test_contract import stopped_at
 async def test_tracing_a_warp_into_a_hang(demo, tmp_path, kernel, line, id):
     session = await stopped_at(demo, f"{kernel}.cu:{line}", kernel, blocks=1)
     recorder = Recorder(session, str(tmp_path / "t"))
-    await session.watch("threadIdx.x")
+    await session.values.watch("threadIdx.x")
     assert "did not finish" in await follow.trace_warp(session, 50)
     timeline = Timeline.load(tmp_path / "t")  # while it is still open, as after a kill
     recorder.close()

@@ -26,7 +26,7 @@ class Arrays:
         self._screen.ask(Question("memory> ", self._screen.turns.answering(self._open), EXAMPLE))
 
     async def _open(self, text: str) -> None:
-        self._pane.open(await self._session.locate_array(Array.parse(text)))
+        self._pane.open(await self._session.values.locate_array(Array.parse(text)))
         self._screen.workspace.choose(self._pane)
 
     def read_pages(self) -> None:

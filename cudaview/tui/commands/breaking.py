@@ -23,9 +23,9 @@ class Breaking:
     async def _toggle_at(self, location: str) -> None:
         there = self._breakpoints_at(location)
         for breakpoint in there:
-            await self._session.delete_breakpoint(breakpoint.number)
+            await self._session.breakpoints.delete(breakpoint.number)
         if not there:
-            await self._session.add_breakpoint(location)
+            await self._session.breakpoints.add(location)
 
     def _breakpoints_at(self, location: str) -> list[Breakpoint]:
         path, _, line = location.rpartition(":")
@@ -50,12 +50,12 @@ class Breaking:
             replaced = self._breakpoints_at(location)
         elif location.isdecimal() and source.file:
             location = f"{source.file.path}:{location}"
-        added = await self._session.add_breakpoint(location, condition)
+        added = await self._session.breakpoints.add(location, condition)
         for breakpoint in replaced:
-            await self._session.delete_breakpoint(breakpoint.number)
+            await self._session.breakpoints.delete(breakpoint.number)
         self._screen.tell(f"Breakpoint {added.number} is {added.state.value}.")
 
     async def toggle_on_launch(self) -> None:
         on = not self._session.latest.break_on_launch
-        await self._session.set_break_on_launch(on)
+        await self._session.breakpoints.stop_at_launches(on)
         self._screen.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")

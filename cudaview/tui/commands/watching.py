@@ -27,11 +27,11 @@ class Watching:
 
     async def _watch(self, expression: str) -> None:
         if expression.strip():
-            await self._session.watch(expression.strip())
+            await self._session.values.watch(expression.strip())
             self._screen.workspace.offer(self._screen.panes.locals)
 
     def ask_block_watch(self) -> None:
-        watches, answer = self._session.watches, self._screen.turns.answering(self._watch_block)
+        watches, answer = self._session.values.watches, self._screen.turns.answering(self._watch_block)
         self._screen.ask(Question("in the whole block> ", answer, "an expression", watches[-1] if watches else ""))
 
     async def _watch_block(self, expression: str) -> None:
@@ -52,7 +52,7 @@ class Watching:
         screen.workspace.choose(pane)
         asked = f"!!({expression})" if is_search else expression
         done = 0
-        async for warp, values, total in self._session.thread_values(asked, whole_kernel=is_search):
+        async for warp, values, total in self._session.values.in_threads(asked, whole_kernel=is_search):
             for lane, value in values.items():
                 if value.error:
                     pane.unreadable += 1

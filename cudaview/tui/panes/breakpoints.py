@@ -33,7 +33,9 @@ class BreakpointsPane(Pane):
     def _describe(self, breakpoint: Breakpoint) -> Row:
         by_line = breakpoint.request.endswith(f":{breakpoint.place.line}")
         asked = breakpoint.place.file_line if by_line else self.appearance.name(breakpoint.request)
-        notes = [note for note in (breakpoint.kind, _NOTES.get(breakpoint.state)) if note and note != "breakpoint"]
+        notes = [
+            note for note in (breakpoint.kind.value, _NOTES.get(breakpoint.state)) if note and note != "breakpoint"
+        ]
         if breakpoint.locations and all(place.file_line != asked for place in breakpoint.locations):
             notes.append(f"now at {breakpoint.locations[0]}")
         if breakpoint.hits:

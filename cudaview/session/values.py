@@ -1,0 +1,125 @@
+"""The commands of `session.values`: expressions, watches and memory, in one thread or in many."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from cudaview.errors import CommandError
+from cudaview.mi import console, data, memory
+from cudaview.model import formats
+from cudaview.model.arrays import Array
+from cudaview.model.gpu import Dim3, Focus, Warp, bits
+from cudaview.model.program import Format, Variable
+from cudaview.session.journal import Journal
+from cudaview.session.reader import Reader
+from cudaview.session.refusals import refusal
+from cudaview.session.turns import Turns
+
+
+class WarpValues(NamedTuple):
+    warp: Warp
+    values: dict[int, Variable]  # by lane
+    warps: int  # how many there are to go through
+
+
+class Values:
+    def __init__(self, turns: Turns, reader: Reader, journal: Journal) -> None:
+        self._turns, self._tracker, self._reader, self._journal = turns, turns.tracker, reader, journal
+
+    @property
+    def watches(self) -> list[str]:
+        return self._reader.watches
+
+    async def evaluate(self, expression: str) -> str:
+        async with self._turns.with_debugger() as mi:
+            return await data.evaluate(mi, expression)
+
+    async def watch(self, expression: str, on: bool = True) -> None:
+        console.refuse_assignment(expression)
+        async with self._turns.with_debugger():
+            self._reader.watches = [other for other in self.watches if other != expression]
+            if on:
+                self._reader.watches.append(expression)
+                self._journal.watched(expression, in_lanes=bool(self._tracker.state.focus))
+            self._tracker.update()
+
+    async def expand(self, variable: Variable, on: bool = True) -> None:
+        async with self._turns.with_debugger():
+            if variable.path:
+                change = self._reader.opened.add if on else self._reader.opened.discard
+                change(variable.path)
+                self._tracker.update()
+
+    async def next_format(self, variable: Variable) -> Format:
+        """Shows a variable, a watch or a register in the next format that suits it, from now on."""
+        chosen = formats.following(variable)
+        await self.set_format(variable, chosen)
+        return chosen
+
+    async def set_format(self, variable: Variable, chosen: Format) -> None:
+        """Its parts follow it, unless they have a format of their own."""
+        if not variable.expression:
+            raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
+        async with self._tracker.in_turn():
+            self._reader.formats[variable.expression] = chosen
+            self._tracker.update()
+
+    async def assign(self, variable: Variable, value: str) -> str:
+        """Sets a variable, a part of one, a watch or a register in the thread in focus. Gives what it then holds."""
+        if not variable.expression:
+            raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
+        if self._tracker.state.is_dump:
+            raise CommandError("A dump cannot be changed. It holds one moment of the program.")
+        async with self._turns.with_debugger(stopped=True) as mi:
+            try:
+                held = await data.assign(mi, variable, value)
+                self._journal.add("gdb", f"set var {variable.expression} = {value}")
+                return held
+            finally:
+                self._turns.gpu.forget_threads()
+                self._tracker.update()
+
+    def _device_focus(self) -> Focus:
+        state = self._tracker.state
+        if not state.focus:
+            raise refusal(state, stopped=True) or CommandError("The focus is on the host, which has no lanes.")
+        return state.focus
+
+    async def in_lanes(self, expression: str) -> dict[int, Variable]:
+        """Evaluates an expression in every live lane of the warp in focus."""
+        console.refuse_assignment(expression)
+        tracker = self._tracker
+        async with self._turns.with_debugger(stopped=True) as mi:
+            focus = self._device_focus()
+            warp = tracker.snapshot.warp if tracker.up_to_date else None
+            if not warp:
+                resident = await self._turns.gpu.warps_on(focus.device, focus.sm, with_lanes=False)
+                warp = next(candidate for candidate in resident if candidate.slot == focus.warp)
+            (values,) = await data.lane_values(mi, [expression], focus, tracker.state.frame_index, bits(warp.valid))
+            return values
+
+    async def in_threads(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
+        """Evaluates an expression in the block in focus, or in its kernel, warp by warp."""
+        console.refuse_assignment(expression)
+        tracker = self._tracker
+        moves, focus, level = tracker.moves, self._device_focus(), tracker.state.frame_index
+        async with tracker.in_turn(stopped=True):
+            of_kernel = [warp for warp in await self._turns.gpu.all_warps() if warp.kernel == focus.kernel]
+        warps = [warp for warp in of_kernel if whole_kernel or warp.block == focus.block]
+        for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
+            async with self._turns.with_debugger(stopped=True) as mi:
+                if (moves, focus, level) != (tracker.moves, tracker.state.focus, tracker.state.frame_index):
+                    raise CommandError("The focus has moved, so the search has ended.")
+                seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
+                (values,) = await data.values_in(mi, [expression], focus, level, seats)
+            yield WarpValues(warp, values, len(warps))
+
+    async def locate_array(self, array: Array) -> Array:
+        console.refuse_assignment(array.expression)
+        async with self._turns.with_debugger(stopped=True) as mi:
+            return await memory.located(mi, array, bool(self._tracker.state.focus))
+
+    async def read_array(self, array: Array, first: int, count: int) -> bytes:
+        async with self._turns.with_debugger(stopped=True) as mi:
+            return await memory.read(mi, array, first, count)
