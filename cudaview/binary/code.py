@@ -16,7 +16,7 @@ from cudaview.binary.names import demangled
 from cudaview.binary.parameters import Files, described
 from cudaview.errors import CommandError
 from cudaview.model.frames import is_triton
-from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place, remapped
+from cudaview.model.program import SASS_BYTES, Chain, Listing, Place, remapped
 from cudaview.model.state import BankWord, Lack, Unknown
 
 _LITTLE_CODE = 1 << 15  # bytes. Up to here, all of a module is disassembled in the time that one function takes.
@@ -53,7 +53,7 @@ class Code:
         self._cubins: list[Cubin] = []
         self._homes: dict[int, Home] = {}
         self._answers: dict[Function, disassembly.Answer] = {}
-        self._listings: dict[Function, tuple[Instruction, ...]] = {}
+        self._listings: dict[Function, Listing] = {}
         self._parameters: dict[Function, Parameters] = {}
         self._lock, self._closed = threading.RLock(), False
 
@@ -139,12 +139,12 @@ class Code:
                 raise CommandError("The session has ended.")
             self._answers |= disassemble(cubin, functions)
 
-    def listings(self, pcs: Collection[int]) -> dict[int, tuple[Instruction, ...] | Unknown]:
+    def listings(self, pcs: Collection[int]) -> dict[int, Listing | Unknown]:
         """The function that holds each PC, without its lines. It waits for nvdisasm."""
         self.want(pcs)
         return {pc: self._listing(home) if (home := self.home(pc)) else Unknown(Lack.NO_CODE) for pc in pcs}
 
-    def _listing(self, home: Home) -> tuple[Instruction, ...] | Unknown:
+    def _listing(self, home: Home) -> Listing | Unknown:
         function = home.outer
         if home.rivals:
             return Unknown(Lack.SEVERAL_FUNCTIONS, "\n".join(demangled(each.name) for each in (function, *home.rivals)))
@@ -152,7 +152,5 @@ class Code:
             answer = self._answers[function].result()
             if isinstance(answer, Unknown):
                 return answer
-            texts = enumerate(answer.at(function.start))
-            listing = tuple(Instruction(Place(function.start + SASS_BYTES * number), text) for number, text in texts)
-            self._listings.setdefault(function, listing)
+            self._listings.setdefault(function, Listing(function.start, answer.at(function.start)))
         return self._listings[function]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -89,26 +89,29 @@ class Cubin:
             return []
         return [symbols, self.elf.section(symbols).link, next(self.elf.of_kind(elf.SYMBOL_SECTIONS), 0)]
 
-    @cached_property
-    def symbols(self) -> list[Symbol]:
-        if not (sections := self.symbol_sections()):
-            return []
+    def _symbols(self, kind: int | None = None) -> Iterator[Symbol]:
+        sections = self.symbol_sections()
         self.elf.prefetch(sections)
-        table, wide_indices, found = self.elf.data(sections[0]), self.elf.data(sections[2]), []
+        table, _, wide_indices = (self.elf.data(index) for index in sections or (None,) * 3)
         rows = _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size])
         for number, (name_at, info, section, address, size) in enumerate(rows):
-            if section == elf.ESCAPE:
-                section = int.from_bytes(wide_indices[4 * number : 4 * number + 4], "little")
-            found.append(Symbol(name_at, info & 15, section, address, size))
-        return found
+            if kind is None or info & 15 == kind:
+                if section == elf.ESCAPE:
+                    section = int.from_bytes(wide_indices[4 * number : 4 * number + 4], "little")
+                yield Symbol(name_at, info & 15, section, address, size)
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        return list(self._symbols())
 
     @cached_property
     def functions(self) -> list[Function]:
         """By address. Of those that share a section, the one that fills it comes first."""
-        defined = [symbol for symbol in self.symbols if symbol.kind == _FUNCTION and symbol.size and symbol.section]
+        defined = [symbol for symbol in self._symbols(_FUNCTION) if symbol.size and symbol.section]
         names, found = bytes(self.elf.data(self.symbol_sections()[1])) if defined else b"", []
         for symbol in defined:
-            name = names[symbol.name_at : symbol.name_at + LONGEST_SYMBOL].partition(b"\0")[0]
+            end = names.find(b"\0", symbol.name_at, symbol.name_at + LONGEST_SYMBOL)
+            name = names[symbol.name_at : end if end >= 0 else symbol.name_at + LONGEST_SYMBOL]
             found.append(Function(symbol.address, symbol.size, name.decode(errors="replace"), symbol.section))
         return sorted(found, key=lambda function: (function.start, -function.size))
 

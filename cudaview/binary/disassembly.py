@@ -29,17 +29,32 @@ _LINE = re.compile(r"(?m)^\s*/\*([0-9a-f]{12})\*/\s+([^;\n]*);")
 _FIRST_WITH_EXTRAS = 90  # from here on, SM90a reads all that SM90 does, and more
 
 
-class Disassembly(NamedTuple):
-    texts: Sequence[str]  # one for each instruction
-    origin: int  # the address that they were read at
+class _Target(NamedTuple):
+    """An instruction that names an address, cut open at that address."""
+
+    position: int
+    before: str
+    offset: int  # from the function's start
+    after: str
+
+
+class Disassembly:
+    def __init__(self, texts: Sequence[str], origin: int) -> None:
+        """There is a text for each instruction, and the first was read at the address `origin`."""
+        self._texts = texts
+        named = ((position, _TARGET.search(text)) for position, text in enumerate(texts) if "0x5a5" in text)
+        self._targets = [
+            _Target(position, found.string[: found.start()], int(found[0], 16) - origin, found.string[found.end() :])
+            for position, found in named
+            if found
+        ]
 
     def at(self, address: int) -> list[str]:
         """The instructions of a copy of the function that starts at an address."""
-
-        def moved(target: re.Match[str]) -> str:
-            return hex(int(target[0], 16) - self.origin + address)
-
-        return [_TARGET.sub(moved, text) if "0x5a5" in text else text for text in self.texts]
+        texts = list(self._texts)
+        for target in self._targets:
+            texts[target.position] = f"{target.before}{address + target.offset:#x}{target.after}"
+        return texts
 
 
 Answer = Future[Disassembly | Unknown]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from cudaview.binary import sass
-from cudaview.model.program import SASS_BYTES, Instruction
+from cudaview.model.program import SASS_BYTES, Instruction, Listing
 
 
 def text_at(listing: Sequence[Instruction], pc: int) -> str:
@@ -19,7 +19,10 @@ def text_at(listing: Sequence[Instruction], pc: int) -> str:
 
 class Flow:
     def __init__(self, listing: Sequence[Instruction]) -> None:
-        self.text = {at.place.pc: at.text for at in listing if at.place.pc is not None}
+        if isinstance(listing, Listing):
+            self.text = dict(zip(listing.pcs, listing.texts, strict=True))
+        else:
+            self.text = {at.place.pc: at.text for at in listing if at.place.pc is not None}
         self.entry = min(self.text, default=0)
         self._reached: dict[int, frozenset[int] | None] = {}
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
+from itertools import islice
 
 from cudaview.binary.code import disassemble
 from cudaview.binary.cubin import Cubin
@@ -16,6 +18,7 @@ from cudaview.dump.layout import LAYOUTS, Kind
 
 _MOST_SECTIONS = 1 << 22
 _LONGEST_TABLE = 1 << 20
+_WARPS_SAMPLED = 8
 
 
 def begin(path: str) -> None:
@@ -36,5 +39,12 @@ def _begin(dump: Elf) -> None:
             image = dump.section(index)
             if (image.link, image.info) == (table, row):
                 cubin = Cubin(Part(dump.source, dump.span(index)))
-                disassemble(cubin, cubin.holding(int.from_bytes(entry, "little"))[:1])
+                pcs = {int.from_bytes(entry, "little"), *_some_pcs(dump)}
+                disassemble(cubin, {function for pc in pcs for function in cubin.holding(pc)[:1]})
                 return
+
+
+def _some_pcs(dump: Elf) -> Iterator[int]:
+    """Where the first few warps are. A kernel may be only a stub that calls the function that does the work."""
+    for lanes in islice(dump.of_kind(Kind.LANE), _WARPS_SAMPLED):
+        yield int.from_bytes(dump.data(lanes, *LAYOUTS[Kind.LANE].fields["pc"]), "little")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
+from typing import overload
 
 from cudaview.text import short_name
 
@@ -89,6 +90,27 @@ class Function:
 class Instruction:
     place: Place
     text: str
+
+
+class Listing(Sequence[Instruction]):
+    """A function's instructions, without their lines. Few are ever looked at, so each is made on demand."""
+
+    def __init__(self, start: int, texts: Sequence[str]) -> None:
+        self.pcs, self.texts = range(start, start + SASS_BYTES * len(texts), SASS_BYTES), texts
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @overload
+    def __getitem__(self, position: int) -> Instruction: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> tuple[Instruction, ...]: ...
+
+    def __getitem__(self, position: int | slice) -> Instruction | tuple[Instruction, ...]:
+        if isinstance(position, slice):
+            return tuple(self[each] for each in range(len(self))[position])
+        return Instruction(Place(self.pcs[position]), self.texts[position])
 
 
 @dataclass(frozen=True)
