@@ -35,7 +35,10 @@ def words(program: Program, expression: str) -> str:
 
 
 def _read(program: Program, start: int, size: int) -> bytes:
-    """Takes the bytes from whichever array on the stack holds them all."""
+    """Takes the bytes from whichever array on the stack holds them all, or from an mbarrier."""
+    grid, thread, mbarriers = program.grid, program.thread, program.recording.mbarriers
+    if grid and thread is not None and grid.is_in_loop(thread // 32) and size <= len(mbarriers.get(start, b"")):
+        return mbarriers[start][:size]
     for level in range(len(program.frames(program.thread))):
         for variable in program.variables(program.thread, level):
             array = variable.read()

@@ -155,6 +155,9 @@ class Program:
         mask = lane_mask(self.recording.code[pc].text)
         if isinstance(mask, str):  # it is in a register
             names[f"${mask}"] = ALL_LANES  # as in ballot.cu
+        if grid.is_in_loop(thread // 32):
+            registers = self.recording.registers[self.recording.role_of(thread // 32)]
+            names |= {f"${name}": value for name, value in registers.items()}
         if grid.is_faulted(thread // 32):
             high, low = divmod(variables.loaded_from(thread), 1 << 32)
             names |= {"$R4": low, "$R5": high, "$errorpc": Pointer(pc - INSTRUCTION_SIZE)}
@@ -231,7 +234,7 @@ class Program:
         if thread is None or not grid or grid.faulted:
             return self.resume(until_next_line=True)
         self.level = 0
-        for _ in range(2 * len(grid.path)):  # after that, it is going round its loop
+        for _ in range(2 * grid.length):  # after that, it is going round its loop
             grid.issue(thread // 32)
             if grid.faulted:
                 return self._stop_at_fault(grid)

@@ -15,6 +15,7 @@ from cudaview.mock.variables import THREADS
 Fields = dict[str, Any]  # those that are None are left out
 TABLES = ("devices", "kernels", "sms", "warps", "lanes")
 _FAULT = "Warp Illegal Address"
+_GPUS = {"sm_80": "Mock A100", "sm_90": "Mock H100"}
 _HOST_STUB = 0x17C9  # where a kernel's breakpoint lies until the kernel is loaded
 
 
@@ -168,7 +169,7 @@ def rows(program: Program, subject: str, filters: str) -> list[Fields]:
     if subject == "sms":
         return [{"sm": sm, "active_warps_mask": f"{mask:#018x}"} for sm, mask in busy_slots.items()]
     if subject == "devices":
-        model = {"device": 0, "name": "Mock A100", "sm_type": "sm_80"}
+        model = {"device": 0, "name": _GPUS[program.recording.architecture], "sm_type": program.recording.architecture}
         return [model | {"num_sms": SMS, "num_warps": SLOTS, "active_sms_mask": busy_sms}]
     sizes = {"gridDim": f"({program.blocks},1,1)", "blockDim": f"({THREADS},1,1)"}
     kernel = {"kernel": 0, "device": 0, "status": "Active", "sms_mask": busy_sms}

@@ -70,6 +70,11 @@ def _arguments(kernel: str, blocks: int) -> list[Variable]:
             _argument("out", output, Pointer(_THIRD_BUFFER, count)),
             _argument("n", "@parameter int", count),
         ]
+    if kernel == "pipeline":
+        return [
+            _argument("in", constant, Pointer(_FIRST_BUFFER, count)),
+            _argument("out", output, Pointer(_SECOND_BUFFER, count)),
+        ]
     if kernel == "reduce":
         return [
             _argument("in", constant, Pointer(_FIRST_BUFFER, count)),
@@ -110,7 +115,7 @@ def on_device(function: str, thread: Thread) -> list[Variable]:
                 thread.local("lane", _INT, i % 32, set_on_line=4),
                 Variable("votes", "@register unsigned int", 0),
             ]
-        case _:
+        case _:  # optimised code has no variables
             return []
     return own + _arguments(function, thread.blocks)
 
