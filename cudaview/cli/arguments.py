@@ -125,7 +125,10 @@ def _replay() -> _Parser:
 def _demo() -> _Parser:
     parser = _parser("cudaview demo [NAME] [OPTIONS]", "The same screen, on a mocked cuda-gdb and an invented GPU.")
     parser.add_argument(
-        "name", nargs="?", default="illegal-address", help="illegal-address, divergent-barrier or mask-mismatch"
+        "name",
+        nargs="?",
+        default="illegal-address",
+        help="illegal-address, divergent-barrier, mask-mismatch or pipeline-deadlock",
     )
     return parser
 

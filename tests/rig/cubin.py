@@ -16,6 +16,7 @@ from tests.rig import toolchain
 
 CODE_BASE = 0x7F3A_1200_0000
 KPARAM_INFO, REGISTER_COUNT = b"\x04\x17\x0c\x00", b"\x04\x2f\x08\x00"
+BLOCKS_PER_CLUSTER = b"\x04\x3d\x0c\x00"
 VARIABLES = (".nv.constant3", ".nv.global.init", ".nv.global")  # __constant__ variables lie in global memory too
 
 
@@ -130,6 +131,12 @@ class Cubin:
     def registers(self, kernel: str) -> int:
         """How many registers each thread is given. They come in eights."""
         return min(255, -(-self._register_counts[kernel] // 8) * 8)
+
+    def cluster_size(self, entry: int) -> int:
+        """The blocks along x that a kernel's __cluster_dims__ asks for."""
+        name = next(name for name, address in self.functions.items() if address == entry)
+        _, found, record = self._sections[f".nv.info.{name}"].data().partition(BLOCKS_PER_CLUSTER)
+        return int.from_bytes(record[:4], "little") if found else 1
 
     def entry(self, function: str) -> int:
         return min((len(name), address) for name, address in self.functions.items() if function in name)[1]

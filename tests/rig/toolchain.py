@@ -85,9 +85,9 @@ def mock_driver(arch: str = "sm_80") -> Path:
     )
 
 
-def driver_program(source: Path) -> Path:
+def driver_program(source: Path, arch: str = "sm_80") -> Path:
     """A C program that calls the mock driver itself."""
-    driver = mock_driver()
+    driver = mock_driver(arch)
     return host_program(source, "-g", f"-I{LIVE}", driver, f"-Wl,-rpath,{driver.parent}")
 
 

@@ -223,7 +223,8 @@ class Driver:
             yield from self.announce(KERNEL_READY, pack("<2IQ", 0, self.tid, self.grid) + shape)
         chosen = os.environ.get("MOCK_CUDA_BLOCKS")
         only = map(int, chosen.split(",")) if chosen else None
-        self.gpu.launch(self.modules[number - 1], entry, grid, block, params, shared, only=only)
+        module = self.modules[number - 1]
+        self.gpu.launch(module, entry, grid, block, params, shared, module.cluster_size(entry), only)
 
     def cu_synchronize(self, *_):
         while self.gpu.warps:
