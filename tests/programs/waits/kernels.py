@@ -2,9 +2,6 @@
 
 import triton
 import triton.language as tl
-from triton.experimental import gluon
-from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia.hopper import mbarrier
 
 
 @triton.jit
@@ -39,12 +36,3 @@ def triton_lock_in_turn(source, total, lock, n):
 def triton_row_sums(source, out, unused, n):
     for row in range(n):
         tl.store(out + row, tl.sum(tl.load(source + row * 128 + tl.arange(0, 128))))
-
-
-@gluon.jit
-def gluon_wrong_count(source, out, unused, n):
-    loaded = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
-    mbarrier.init(loaded, count=2)
-    mbarrier.arrive(loaded, count=1)
-    mbarrier.wait(loaded, phase=0)  # gluon_wrong_count: wait
-    gl.store(out, n)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
+from functools import cache
 
 from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.machine import Machine
@@ -64,11 +65,18 @@ def drawn_habits(chance: random.Random) -> Habits:
 def snapshots(program: Program, count: int, seed: int = 0) -> Iterator[Machine]:
     """The machine at `count` moments of several runs. Each run has its own habits, and its own order of warps."""
     chance = random.Random(f"{program.name} {seed}")
-    length = 1000  # of a run, in instructions. The first is a guess.
+    stride = 2 * _length(program) // min(count, SNAPSHOTS_PER_RUN) + 1
     while count:
         gpu = program.launched(drawn_habits(chance), chance.getrandbits(32))
-        while count and gpu.run(chance.randint(1, 2 * length // SNAPSHOTS_PER_RUN + 1)):
+        while count and gpu.run(chance.randint(1, stride)):
             yield gpu
             count -= 1
         assert not count or not gpu.warps, f"{program.name} did not finish: {gpu.faults}"
-        length = gpu.issued
+
+
+@cache
+def _length(program: Program) -> int:
+    """About how many instructions a run takes."""
+    gpu = program.launched(Habits(), seed=0)
+    gpu.run()
+    return gpu.issued
