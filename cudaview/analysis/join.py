@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cudaview.analysis.logs.events import LAUNCH_FAILURE, error_after
-from cudaview.model.claims import seen
+from cudaview.model.claims import likely, seen
+from cudaview.model.facts.endings import CauseIsElsewhere
 from cudaview.model.facts.faults import Raised
-from cudaview.model.facts.logs import LogAgrees
-from cudaview.model.findings import Finding, worst_first
+from cudaview.model.facts.logs import Followed, LogAgrees, Rule
+from cudaview.model.findings import Finding, Severity, worst_first
 
 _ACCESSES = ("invalid-read", "invalid-write", "invalid-atomic")
 
@@ -21,6 +22,8 @@ def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Fin
         same = next((at for at, ours in enumerate(found) if _is_same_event(ours, theirs)), None)
         if same is not None:
             found[same] = _with_log(found[same], theirs)
+        elif theirs.fact(CauseIsElsewhere) and found and found[0].severity is Severity.ERROR:
+            found[0] = replace(found[0], claims=(*found[0].claims, likely(Followed(theirs.what, Rule.TEARDOWN))))
         elif not (of_dumps and theirs.id == "dump-written"):
             key = (theirs.key, theirs.what)
             others[key] = _added(others[key], theirs) if key in others else theirs

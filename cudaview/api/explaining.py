@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from cudaview.api import inputs
 from cudaview.api.inputs import Input, Kind, Options
 from cudaview.errors import LinkLost
 from cudaview.machine.base import Machine
-from cudaview.model.findings import Finding
 from cudaview.report.report import Report
 
 
@@ -23,22 +21,18 @@ def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> R
 
     from cudaview.analysis.join import joined
     from cudaview.analysis.logs import nothing_recognised
-    from cudaview.api import texts as reader
+    from cudaview.api.texts import Texts
 
-    of_texts: list[Finding] = []
-    silent = []
-    for file in texts:
-        try:
-            findings = reader.findings_in(machine, file, options)
-        except LinkLost as error:
-            from cudaview.api.dumps import cut_short
+    reader, lost = Texts(machine, options, name_files=len(found) > 1), []
+    try:
+        for file in texts:
+            reader.add(file)
+    except LinkLost as error:
+        from cudaview.api.dumps import cut_short
 
-            if not any(finding.id == "link-lost" for finding in report.findings):
-                of_texts.append(cut_short(error))
-            break
-        of_texts += [replace(finding, inputs=(file.path,) if len(found) > 1 else ()) for finding in findings]
-        if file.named and not findings:
-            silent.append(file.path)
+        if not any(finding.id == "link-lost" for finding in report.findings):
+            lost.append(cut_short(error))
+    of_texts, silent = [*reader.findings(), *lost], reader.unrecognised
     if not (report.findings or of_texts or silent):
         silent = list(paths)
     names = ["standard input" if path == inputs.STANDARD_INPUT else path for path in silent]

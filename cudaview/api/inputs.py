@@ -18,6 +18,11 @@ STANDARD_INPUT = "-"
 _HEAD = 4096  # bytes that tell a file's kind
 _AT_ONCE = 32  # far files that are looked at in one round trip
 
+# In a folder these are passed over unread. Code and documents quote errors that have not happened.
+_CODE = r"cuh?|[ch]|cc|[ch]pp|[ch]xx|inl|py[cix]?|rs|jl|go|sh|cmake|ptx|md|rst|ipynb|ya?ml|patch|diff"
+_DATA = r"pth?|bin|safetensors|ckpt|distcp|np[yz]|gguf|onnx|h5|arrow|parquet|mmap|tar|tar\.gz|tgz|zip"
+_NAMED_AS_DUMP = re.compile("core|dmp|dump")
+
 
 class Options(NamedTuple):
     source_map: Sequence[tuple[str, str]] = ()
@@ -86,6 +91,11 @@ def _named(machine: Machine, path: str, info: FileInfo | None) -> Input:
     return Input(path, kind, True, info.size, info.modified)
 
 
+def _is_code_or_data(name: str) -> bool:
+    is_data = re.search(rf"\.({_DATA})$", name) and not _NAMED_AS_DUMP.search(name)
+    return bool(is_data or re.search(rf"\.({_CODE})$", name))
+
+
 def _in_folder(machine: Machine, folder: str, options: Options) -> list[Input]:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -93,11 +103,12 @@ def _in_folder(machine: Machine, folder: str, options: Options) -> list[Input]:
     if len(paths) > MOST_FILES:
         raise CudaviewError(f"{folder} holds more than {MOST_FILES:,} files, the limit. Name the dumps or logs")
     for path, info in zip(paths, machine.stat_all(paths), strict=True):
-        if not info or info.kind != "file":
+        name = posixpath.basename(path)
+        if not info or info.kind != "file" or _is_code_or_data(name):
             continue
         if not info.readable:
             options.left_out(CudaviewError(f"{path} cannot be read, and is left out"))
-        elif info.size or re.search("core|dmp|dump", posixpath.basename(path)):  # an empty dump is worth a word
+        elif info.size or _NAMED_AS_DUMP.search(name):  # an empty dump is worth a word
             files[path] = info
     with ThreadPoolExecutor(_AT_ONCE if machine.name else 1) as pool:
         kinds = list(pool.map(lambda path: kind_of(machine, path), files))

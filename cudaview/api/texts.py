@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from cudaview.analysis.logs import diagnose_log
+from cudaview.analysis.logs import diagnose_log, diagnose_logs
 from cudaview.api.inputs import STANDARD_INPUT, Input, Kind, Options
 from cudaview.errors import CudaviewError, LinkLost
 from cudaview.logs import stream
@@ -13,40 +13,66 @@ from cudaview.logs.reader import read
 from cudaview.machine.base import Machine
 from cudaview.model.facts.dumps import NoVerdictRecorded
 from cudaview.model.findings import Finding, Severity
+from cudaview.model.logs import Log
 from cudaview.model.program import Place
 from cudaview.report.excerpts import Excerpts, located, shown_place
 
-_WITH_SOURCE = 20  # findings of one log
+_WITH_SOURCE = 20  # findings
+
+
+class Texts:
+    """Gathers logs and traces. Logs are diagnosed together, since the ranks of a job often write one each."""
+
+    def __init__(self, machine: Machine, options: Options, name_files: bool = False) -> None:
+        self._machine, self._options, self._name_files = machine, options, name_files
+        self._logs: dict[str, Log] = {}
+        self._of_traces: list[Finding] = []
+        self.unrecognised: list[str] = []  # of the logs that the user named
+
+    def add(self, file: Input) -> None:
+        """A file that was only found in a folder is left out if it is no log, or cannot be read."""
+        try:
+            if file.kind is Kind.TRACE:
+                inputs = (file.path,) if self._name_files else ()
+                self._of_traces += [replace(finding, inputs=inputs) for finding in _of_trace(self._machine, file)]
+            else:
+                self._logs[file.path] = log = self._read(file)
+                if file.named and not diagnose_log(log):
+                    self.unrecognised.append(file.path)
+        except CudaviewError as error:
+            if file.named or isinstance(error, LinkLost):
+                raise
+            self._options.left_out(error)
+
+    def _read(self, file: Input) -> Log:
+        is_far = self._machine.name and file.path != STANDARD_INPUT
+        source = self._machine.stream(file.path) if is_far else file.path
+        try:
+            blocks = stream.blocks(source, lambda done: self._options.progress(done, file.size), not file.named)
+            return read(blocks)
+        finally:
+            self._options.progress(file.size, file.size)
+
+    def findings(self) -> list[Finding]:
+        findings, excerpts = diagnose_logs(self._logs), Excerpts(self._machine)
+        for number, finding in enumerate(findings[:_WITH_SOURCE]):
+            place = source_of(self._machine, shown_place(finding), finding.inputs[0], self._options)
+            if source := excerpts.excerpt(place):
+                findings[number] = replace(finding, exhibits=(source, *finding.exhibits))
+        if not self._name_files:
+            findings = [replace(finding, inputs=()) for finding in findings]
+        return [*findings, *self._of_traces]
 
 
 def findings_in(machine: Machine, file: Input, options: Options) -> list[Finding]:
-    """A file that was only found in a folder is left out if it cannot be read."""
-    try:
-        return _of_trace(machine, file) if file.kind is Kind.TRACE else _of_log(machine, file, options)
-    except CudaviewError as error:
-        if file.named or isinstance(error, LinkLost):
-            raise
-        options.left_out(error)
-        return []
+    texts = Texts(machine, options)
+    texts.add(file)
+    return texts.findings()
 
 
 def source_of(machine: Machine, place: Place, log: str, options: Options) -> Place:
     """Where the file that a log names is now. On this machine it is looked for here, and beside the log."""
     return located(place, options.source_map, [] if machine.name else [".", os.path.dirname(log) or "."])
-
-
-def _of_log(machine: Machine, file: Input, options: Options) -> list[Finding]:
-    far = machine.stream(file.path) if machine.name and file.path != STANDARD_INPUT else None
-    try:
-        blocks = stream.blocks(far or file.path, lambda done: options.progress(done, file.size), not file.named)
-        findings = diagnose_log(read(blocks))
-    finally:
-        options.progress(file.size, file.size)
-    excerpts = Excerpts(machine)
-    for number, finding in enumerate(findings[:_WITH_SOURCE]):
-        if source := excerpts.excerpt(source_of(machine, shown_place(finding), file.path, options)):
-            findings[number] = replace(finding, exhibits=(source, *finding.exhibits))
-    return findings
 
 
 def _of_trace(machine: Machine, file: Input) -> list[Finding]:

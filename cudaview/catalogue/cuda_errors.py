@@ -31,6 +31,7 @@ class CudaError(NamedTuple):
     number_before_10_1: int | None  # that release renumbered the runtime's errors, to match the driver's
     driver_name: str
     text: str
+    other_texts: tuple[str, ...]  # as older releases and frameworks word it
 
     @property
     def library(self) -> str:
@@ -48,7 +49,8 @@ def all_errors() -> tuple[CudaError, ...]:
 
 def _from_row(row: dict[str, str]) -> CudaError:
     number, old = (int(row[column]) if row[column] else None for column in ("number", "number_before_10_1"))
-    return CudaError(row["name"], ErrorClass(row["class"]), number, old, row["driver_name"], row["text"])
+    other_texts = tuple(filter(None, row["other_texts"].split("|")))
+    return CudaError(row["name"], ErrorClass(row["class"]), number, old, row["driver_name"], row["text"], other_texts)
 
 
 @cache

@@ -20,7 +20,7 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # imports and dumps make many objects and little garbage
     atexit.register(gc.freeze)  # nor is there any need to collect at the end
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         sys.stdout.reconfigure(errors="replace")  # a log may hold text that this terminal cannot show
     try:
         options = parse(sys.argv[1:] if argv is None else argv)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from cudaview.logs.family import Family
 from cudaview.logs.lines import LONGEST_PIECE, TRIPLE, Piece, dim3, origin_of, split_tail
@@ -17,8 +18,6 @@ _LONGEST_EXPRESSION = 2000
 
 
 class Asserts(Family):
-    CUES = ("block: [",)
-
     def take(self, piece: Piece) -> None:
         text, start = piece.text, 0
         for match in _ASSERT.finditer(text):
@@ -29,7 +28,7 @@ class Asserts(Family):
             trail = self.log.add(failed, origin, piece.at + match.start(), self._key(failed))
             trail.add_thread(failed.block, failed.thread)
             start = end + len(f"{_END}.") if end >= 0 else match.end()
-        if not start and _CUT.search(text):
+        if not start and _CUT.search(text) and not self.log.of(DeviceAssert):
             self.log.add(Unread("a device assert", text.strip()[:200], is_partial=True), piece.origin, piece.at)
 
     def _key(self, failed: DeviceAssert) -> object:
@@ -39,9 +38,10 @@ class Asserts(Family):
                 if failed.place == entry.record.place or failed.expression == entry.record.expression:
                     failed = entry.record
                     break
-        return failed.place.file, failed.place.line, failed.expression
+        return failed.place.file_line, failed.expression
 
 
+@lru_cache(256)
 def _place(before: str, origin: Origin) -> tuple[Place, Origin]:
     """Reads `FILE:LINE: [FUNCTION: ]`. Where newlines were lost, the assert's own prefix stands in front of that."""
     lines = list(re.finditer(r":(\d{1,9}): ", before))

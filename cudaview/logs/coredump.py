@@ -42,8 +42,6 @@ class _Dumps:
 
 
 class Coredump(Family):
-    CUES = (_ANCHOR,)
-
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._dumps: dict[Origin, _Dumps] = {}

@@ -7,16 +7,19 @@ from cudaview.model.logs import Log
 
 
 class Family:
-    """Reads the lines of one tool or program, and adds their records to a log."""
+    """Reads the lines of one tool or program, and adds their records to a log. Its cues are in cues.py."""
 
-    CUES: tuple[str, ...] = ()  # it is given the lines that hold one of these
-    listens_until = 0  # and every line up to this offset, for records that run over several
+    listens_until = 0  # it is also given every line up to this offset, for records that run over several
 
     def __init__(self, log: Log) -> None:
         self.log = log
 
     def take(self, piece: Piece) -> None:
         raise NotImplementedError
+
+    def take_whole_records(self, block: bytes, start: int, offset: int) -> int:
+        """May take many lines from `start` on, more quickly than one by one, and gives their end."""
+        return start
 
     def finish(self) -> None:
         """Adds whatever is still open when the log ends."""

@@ -19,19 +19,22 @@ HEX = r"0x[0-9a-fA-F]{1,16}"
 ANCHOR = re.compile(r"=========(?<!==========)(?= |$)|coredump: (?<!GPU coredump: )|NVRM: Xid ", re.MULTILINE)
 _SPELLED_COLOR = re.compile(r"(?:\ufffd|\\u001b|\\x1b|\\033|\^\[|#033)\[[0-9;?]{0,30}[A-Za-z]")
 _PROCESS = (
-    r"\[rank(?P<torch>\d{1,9})\]:|\[\d{1,9},(?P<mpi>\d{1,9})\]<std\w{3}>:|(?P<slurm>\d{1,5}):(?= )"
+    r"\[rank(?P<torch>\d{1,9})\]:|\[(?:\d{1,9},)?(?P<mpi>\d{1,9})\]<std\w{3}>:|(?P<slurm>\d{1,5}):(?= )"
     r"|\[(?P<hydra>\d{1,5})\](?= )|\[default(?P<elastic>\d{1,9})\]:"
-    r"|(?P<name>[\w.-]{1,60} {1,30}\|(?= )|\([\w .=-]{0,60}pid=\d{1,9}[^()]{0,40}\))"
+    r"|(?P<name>[\w.-]{1,60} {1,30}\|(?= )|\([\w .=\[\]-]{0,60}pid=\d{1,9}[^()]{0,40}\))"
+    r"|\[\d{4}-\d\d-\d\d [\d:.]{8,12} (?P<sglang>(?:[A-Z_]{2,8}\d{1,5} ?){1,6})\]"
 )
 _NOISE = (
     r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,10}(?:Z|[+-]\d\d:?\d\d)?\]?|\[\d\d:\d\d:\d\d(?:\.\d{1,9})?\]"
-    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]{8} \[[\w.]{1,60}:\d+\]|[>|│-](?= )|>"
+    r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:.]{8,12} \[?[\w./]{1,80}:\d{1,9}\]|[>|│-](?= )|>"
     r"|\[ {0,9}\d{1,9}\.\d{1,9}\]"
 )
 _PREFIX = re.compile(rf"(?:[ \t]{{0,40}}(?:{_PROCESS}|{_NOISE})){{0,8}}")
 _TAIL = re.compile(rf"(?:[ \t]{{1,9}}(?:{_PROCESS}|{_NOISE})){{1,8}}[ \t]{{0,9}}$")
 _WHO = re.compile(rf"(?:^|(?<=[\s>:\]]))(?<![\d:]:)(?:{_PROCESS})")
-_RANK_IN_NAME = re.compile(r"(?:_TP|rank=?)(\d{1,5})(?!\d)")
+_MAY_NAME_A_PROCESS = re.compile(r"[\[(|]|:(?!\d)")
+_RANK_IN_NAME = re.compile(r"(?:(?<![A-Z])TP|rank=?)(\d{1,5})(?!\d)")
+_OTHER_DIMENSION = re.compile(r"(?<![A-Z])[PD]P[1-9]")  # then the number within a TP group is not the rank
 _LONGEST_PREFIX = 160
 
 
@@ -50,11 +53,21 @@ class Split(NamedTuple):
 
 @lru_cache(4096)
 def origin_of(prefix: str) -> Origin:
+    if not _MAY_NAME_A_PROCESS.search(prefix):  # most are only a time, which differs on every line
+        return Origin()
     marks = list(_WHO.finditer(prefix + " "))
-    ranks = [mark[mark.lastgroup] for mark in marks if mark.lastgroup and mark.lastgroup != "name"]
-    if marks and not ranks:
-        ranks = _RANK_IN_NAME.findall(prefix)
-    return Origin("".join(mark[0] for mark in marks), int(ranks[-1]) if ranks else None)
+    if of_torch := [mark for mark in marks if mark["torch"]]:  # what stands in front of it is no more exact
+        return Origin(of_torch[-1][0], int(of_torch[-1]["torch"]))
+    process = "".join(mark["sglang"] or mark[0] for mark in marks)
+    ranks = [mark[mark.lastgroup] for mark in marks if mark.lastgroup and mark.lastgroup not in ("name", "sglang")]
+    if not ranks and not _OTHER_DIMENSION.search(process):
+        ranks = _RANK_IN_NAME.findall(process)
+    return Origin(process, int(ranks[-1]) if ranks else None)
+
+
+def prefix_of(text: str) -> str:
+    match = _PREFIX.match(text)
+    return match[0] if match else ""
 
 
 def split_tail(text: str) -> Split:
@@ -64,10 +77,11 @@ def split_tail(text: str) -> Split:
 
 
 def pieces(line: str, at: int) -> Iterator[Piece]:
-    line = _SPELLED_COLOR.sub("", line)
+    if "[" in line:
+        line = _SPELLED_COLOR.sub("", line)
     anchor = ANCHOR.search(line)
     lead = line[: anchor.start()] if anchor else line
-    prefix = match[0] if lead and (match := _PREFIX.match(lead)) else ""
+    prefix = prefix_of(lead) if lead else ""
     if (text := lead[len(prefix) :]).strip():
         text, next_prefix = split_tail(text) if anchor else Split(text, "")
         yield Piece("", text, origin_of(prefix), prefix, at)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from cudaview.model.logs.tools import BackendLog, BackendWait
 
@@ -13,7 +13,7 @@ CONFIG = "$ {path}\nForceFlush\nFormat $time|$sev:${{level:-3}}|$name|$tid|$sfun
 
 # The layout is whatever its config says, so only the time, the severity and the dash before the text are relied on.
 _RECORD = re.compile(r"(\d\d:\d\d:\d\d)[:.](\d{3})\|(inf|wrn|err|fat)[^-\n]{0,160}-")
-_SEVERITIES = BytesAhoCorasick([b"|inf", b"|wrn", b"|err", b"|fat"])
+_SEVERITIES = BytesAhoCorasick([b"|inf", b"|wrn", b"|err", b"|fat"], MatchKind.LeftmostFirst)
 _WORK = {
     " OnAfterFunct": "functions",
     " SuspendConte": "suspends",

@@ -36,8 +36,6 @@ class _Counted(NamedTuple):
 
 
 class Sanitizer(Family):
-    CUES = (_ANCHOR,)
-
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._open: dict[Origin, OpenRecord] = {}

@@ -13,7 +13,7 @@ from typing import IO
 from cudaview.errors import CudaviewError
 from cudaview.logs.lines import ANCHOR, LONGEST_PIECE, split_tail
 
-BLOCK = 1 << 20
+BLOCK = 1 << 17  # several passes over so much stay in the cache
 _HEAD = 4096
 _GZIP = b"\x1f\x8b"
 _COLOR = re.compile(rb"\x1b\[[0-9;?]{0,30}[A-Za-z]")
@@ -86,8 +86,9 @@ def _plain(block: bytes) -> bytes:
     # Looking for one byte is far quicker than looking for two.
     if b"\x1b" in block:
         block = _COLOR.sub(b"", block)
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\r\n" in block[:_HEAD]:
+        block = block.replace(b"\r\n", b"\n")
+    block = block.replace(b"\r", b"\n")  # a progress bar starts its line again
     if b"\xc2" in block:
         block = block.replace("\u00a0".encode(), b" ")  # web pages keep their spacing with these
     return _LINE_NUMBER.sub(b"", block) if _has_line_numbers(block) else block

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cudaview import catalogue
+from cudaview.logs.cues import CUES, TRANSCRIPT
 from cudaview.logs.family import Family
 from cudaview.logs.lines import HEX, TRIPLE, Piece, dim3
 from cudaview.model.logs import Log, Origin, Record
@@ -26,6 +27,8 @@ from cudaview.model.program import Place
 _KEPT, _AFTER_A_CUE, _LONGEST_STOP = 2 << 20, 1 << 15, 1 << 14  # characters
 _MOST_STOPS = 200
 _PROMPT = re.compile(r" \((?:cuda-)?gdb\)")
+# Without one of these, a line such as `ptrace: Operation not permitted` is not from cuda-gdb.
+_OF_DEBUGGER = re.compile("cuda-gdb|CUDA Exception|to CUDA kernel|internal-error|Fatal signal: |GPU coredump:|CUDBG_E")
 _STOP = re.compile(
     r"CUDA Exception: (?P<exception>(?:Warp|Lane|Device|Cluster|Invalid|Non-migratable|TMA) [\w -]{3,50}?)"
     r"(?= The | Thread | Program | \[| #| \(| 0x|$)"
@@ -54,19 +57,13 @@ class _Console:
 
 
 class Transcript(Family):
-    CUES = (
-        *("cuda-gdb", "(gdb) ", "CUDA Exception", "received signal", "with signal", "ocus to CUDA", "ocus set to"),
-        *("internal-error", "Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR", "SMs Mask"),
-        *("Debugger back-end", "coredump flag"),
-    )
-
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._consoles: dict[Origin, _Console] = {}
         self._room = _KEPT
 
     def take(self, piece: Piece) -> None:
-        has_cue = any(cue in piece.text for cue in self.CUES)
+        has_cue = any(cue in piece.text for cue in CUES[TRANSCRIPT])
         if has_cue and self._room > 0:
             self.listens_until = piece.at + len(piece.text) + _AFTER_A_CUE
             self._consoles.setdefault(piece.origin, _Console(piece.at))
@@ -77,8 +74,9 @@ class Transcript(Family):
     def finish(self) -> None:
         for origin, console in self._consoles.items():
             lines = "\n".join(console.lines)
-            text = " ".join(lines.split())
-            for record in (*_stops(text), *_tables(text), *_dumps_opened(text), *_messages(lines)):
+            text = " ".join(re.sub(r"\[rank\d{1,9}\]:", "", lines).split())  # lost newlines leave prefixes inside
+            messages = _messages(lines, "log" if _OF_DEBUGGER.search(text) else "program")
+            for record in (*_stops(text), *_tables(text), *_dumps_opened(text), *messages):
                 self.log.add(record, origin, console.at, _key(record))
 
 
@@ -90,8 +88,8 @@ def _key(record: Record) -> object:
     return record.entry if isinstance(record, KnownMessage) else record
 
 
-def _messages(lines: str) -> Iterator[KnownMessage]:
-    for entry, match in catalogue.all_in(lines, "log"):
+def _messages(lines: str, source: str) -> Iterator[KnownMessage]:
+    for entry, match in catalogue.all_in(lines, source):
         start = max(lines.rfind("\n", 0, match.start()) + 1, match.start() - 60)
         yield KnownMessage(entry.id, lines[start : match.end() + 100].partition("\n")[0].strip())
 

@@ -44,8 +44,6 @@ def _time(before: str) -> float | None:
 
 
 class Xids(Family):
-    CUES = (_ANCHOR,)
-
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._open: dict[str, _Incident] = {}

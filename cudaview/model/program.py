@@ -6,7 +6,6 @@ import os.path
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import PurePosixPath
 from typing import overload
 
 from cudaview.text import short_name
@@ -35,7 +34,8 @@ class Place:
 
     @property
     def file_line(self) -> str:
-        return f"{PurePosixPath(self.file).name}:{self.line}" if self.file and self.line else ""
+        name = self.file.replace("\\", "/").rpartition("/")[2]  # a log or a cubin may come from Windows
+        return f"{name}:{self.line}" if self.file and self.line else ""
 
     def __str__(self) -> str:
         return self.file_line or short_name(self.function) or ("" if self.pc is None else f"{self.pc:#x}")

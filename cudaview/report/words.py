@@ -65,9 +65,13 @@ def error_text(error: CudaviewError, face: Face) -> str:
 
 def _origin(finding: Finding) -> str:
     sources = []
-    if finding.ranks:
+    blame = ""
+    if finding.ranks and finding.waiting_ranks:
+        waiting = numbered("rank", finding.waiting_ranks).capitalize()
+        blame = f"Look at {numbered('rank', finding.ranks)}. {waiting} only waited."
+    elif finding.ranks:
         sources.append(numbered("rank", finding.ranks))
     if finding.inputs:
         files, more = ", ".join(finding.inputs[:_NAMED_INPUTS]), len(finding.inputs) - _NAMED_INPUTS
         sources.append(f"{files} and {more} more" if more > 0 else files)
-    return f"From {', in '.join(sources)}." if sources else ""
+    return f"{blame} From {', in '.join(sources)}.".lstrip() if sources else blame

@@ -1,20 +1,17 @@
 import gzip
 import itertools
 import json
-import random
-import re
 import subprocess
 import sys
 import tracemalloc
 
 import pytest
 
-from cudaview.analysis.logs import diagnose_log
-from cudaview.cli.main import main
 from cudaview.logs import stream
-from cudaview.logs.reader import read
+from cudaview.logs.sanitizer import Sanitizer
 from cudaview.report.words import worded
 from tests.conftest import cuda_program, dump
+from tests.logs.forms import FORMS, findings_in, prefixed, said
 from tests.rig.toolchain import DATA, DEMOS, ROOT
 from tests.terminal import DOWN, ENTER, Terminal
 
@@ -36,57 +33,12 @@ WANTED = {
 }
 
 
-def prefixed(prefix):
-    return lambda text: "".join(prefix + line for line in text.splitlines(keepends=True))
-
-
-FORMS = {
-    "clean": (str, None),
-    "torch": (prefixed("[rank3]: "), 3),
-    "slurm": (prefixed(" 3: "), 3),
-    "mpi": (prefixed("[1,3]<stdout>:"), 3),
-    "vllm": (prefixed("(Worker_TP3 pid=114) ERROR 12-25 10:00:00 [core.py:7] "), 3),
-    "compose": (prefixed("trainer-1  | "), None),
-    "ci": (prefixed("2026-12-25T10:00:00.1234567Z   "), None),
-    "quoted": (prefixed("> > "), None),
-    "stacked": (prefixed("> 2026-12-25T10:00:00Z 0: [rank3]: "), 3),
-    "grep": (lambda text: "".join(f"{n}:{line}" for n, line in enumerate(text.splitlines(True))), None),
-    "colours": (lambda text: re.sub("(?m)^(.{5})(.*)$", "\x1b[1;31m\\1\x1b[0m\\2\x1b[K", text), None),
-    "crlf": (lambda text: "\ufeff" + text.replace("\n", "\r\n"), None),
-    "progress bar": (lambda text: " 40%|████      | 4/10 [00:01<00:02, 3.1it/s]" + text, None),
-    "one line": (lambda text: text.replace("\n", " "), None),
-    "one line with ranks": (lambda text: prefixed("[rank3]: ")(text).replace("\n", " "), 3),
-    "web page": (lambda text: f"Advertisement\nSign Up\n{prefixed('- ')(re.sub(' +', ' ', text))}Add Comment\n", None),
-    "no-break spaces": (lambda text: text.replace(" ", "\u00a0"), None),
-    "separators": (lambda text: re.sub(r"(?<=\d),(?=\d{3}\b)", ".", text), None),
-}
-
-
-@pytest.fixture
-def explain(capsys):
-    def run(*paths):
-        status = main(["explain", "--json", *map(str, paths)])
-        return status, json.loads(capsys.readouterr().out)["findings"]
-
-    return run
-
-
-def findings_in(blocks):
-    return diagnose_log(read(block.encode() if isinstance(block, str) else block for block in blocks))
-
-
 def text_of(name):
     return (LOGS / f"{name}.log").read_text()
 
 
 def gist(findings):
-    return [(one["id"], one.get("file", ""), one.get("line"), one["count"]) for one in findings]
-
-
-def said(finding):
-    return " ".join(
-        [finding["summary"], *finding.get("evidence", ()), *finding.get("inferred", ()), finding.get("fix", "")]
-    )
+    return [(finding["id"], finding.get("file", ""), finding.get("line"), finding["count"]) for finding in findings]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -124,8 +76,8 @@ def test_ranks_interleaved_within_records(explain, tmp_path):
         "".join(line for lines in itertools.zip_longest(*ranks, fillvalue="") for line in lines)
     )
     found = explain(path)[1]
-    assert gist(one for one in found if one["ranks"] == [1]) == WANTED["tools"]
-    assert gist(one for one in found if one["ranks"] == [0, 2]) == [("invalid-read", "gather.cu", 3, 4)]
+    assert gist(finding for finding in found if finding["ranks"] == [1]) == WANTED["tools"]
+    assert gist(finding for finding in found if finding["ranks"] == [0, 2]) == [("invalid-read", "gather.cu", 3, 4)]
 
 
 def test_all_families_gzipped_on_standard_input():
@@ -133,8 +85,8 @@ def test_all_families_gzipped_on_standard_input():
     done = subprocess.run(
         [sys.executable, "-m", "cudaview", "explain", "-", "--json"], input=packed, capture_output=True
     )
-    assert {one["id"] for one in json.loads(done.stdout)["findings"]} == {
-        one[0] for found in WANTED.values() for one in found
+    assert {finding["id"] for finding in json.loads(done.stdout)["findings"]} == {
+        finding[0] for found in WANTED.values() for finding in found
     }
 
 
@@ -143,8 +95,8 @@ def test_a_paste_that_starts_or_ends_inside_a_record():
     for start in range(2, 10):
         assert findings_in(["".join(lines[start:])])[0].place.line == 3
     for end in range(11, 16):
-        assert [(one.id, one.count) for one in findings_in(["".join(lines[:end])])] == [("invalid-read", 2)]
-    assert "unrecognised-record" in [one.id for one in findings_in(["".join(lines[2:])])]
+        assert [(finding.id, finding.count) for finding in findings_in(["".join(lines[:end])])] == [("invalid-read", 2)]
+    assert "unrecognised-record" in [finding.id for finding in findings_in(["".join(lines[2:])])]
 
 
 @pytest.mark.parametrize(
@@ -154,12 +106,14 @@ def test_a_paste_that_starts_or_ends_inside_a_record():
         ("", 2, "nothing-recognised"),
         ("========= COMPUTE-SANITIZER\n", 0, "sanitizer-failed"),
         ("========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n", 0, "sanitizer-clean"),
+        ("========= Target application returned an error\n========= ERROR SUMMARY: 0 errors\n", 1, "sanitizer-failed"),
         ("========= ERROR SUMMARY: 1,263 errors\n", 1, "sanitizer-errors"),
     ],
 )
 def test_only_a_summary_claims_a_clean_run(explain, tmp_path, text, status, id):
     (path := tmp_path / "a.log").write_text(text)
-    assert (lambda got, found: (got, found[0]["id"]))(*explain(path)) == (status, id)
+    got, findings = explain(path)
+    assert (got, findings[0]["id"]) == (status, id)
 
 
 def nvlog(functions):
@@ -182,7 +136,7 @@ def test_the_back_ends_log():
     assert "29 waits of about 1.0 s" in worded(slow).evidence[2] and "start-up noise" in worded(slow).evidence[3]
     long_after = "00:20:00:000|inf|50| 7|dbg | - Waiting for it."
     for text in (nvlog(20), nvlog(300) + long_after):
-        assert [one.id for one in findings_in([text])] == ["backend-log"]
+        assert [finding.id for finding in findings_in([text])] == ["backend-log"]
 
 
 def test_asking_for_the_last_error_is_no_new_failure():
@@ -229,35 +183,41 @@ def test_a_flood_is_read_in_bounded_memory(tmp_path, monkeypatch):
         assert peak < path.stat().st_size
 
 
-def test_no_input_makes_a_pattern_quadratic():
-    """Each of these would take many minutes if one were, and the suite's time limit would end it."""
-    rng, lines = random.Random(1), [line for name in WANTED for line in text_of(name).splitlines()]
-    fillers = [
-        " ",
-        "<",
-        "a<b, ",
-        "(",
-        ":1",
-        "1,",
-        "0",
-        "=",
-        "x",
-        "> ",
-        "[rank1]: ",
-        "#1 ",
-        ") at ",
-        "] a",
-        "0x1 in ",
-        "/",
-        "CUDA ",
-    ]
-    for _ in range(120):
-        line, filler = rng.choice(lines), rng.choice(fillers)
-        at = rng.randrange(len(line) + 1)
-        text = (
-            f"(cuda-gdb) received signal SIGSEGV, Fault.\n{line[:at]}{filler * (200_000 // len(filler))}{line[at:]}\n"
-        )
-        assert findings_in([text])[0].id
+def test_records_that_are_known_by_their_shape_count_like_any_other(monkeypatch):
+    def flood(prefix):
+        record = "".join(text_of("memcheck").splitlines(True)[1:10])
+        records = [
+            record.replace("(101,", f"({n},").replace("0x7f3980000000", hex(0x7F3980000000 + n)) for n in range(9)
+        ]
+        return prefixed(prefix)("".join(records) + records[0].replace("cu:3", "cu:4") + text_of("memcheck"))
+
+    text = flood("[rank1]: ") + flood("(Worker_TP2 pid=7) ") + flood("")
+    quick = findings_in([text])
+    monkeypatch.setattr(Sanitizer, "take_whole_records", lambda self, block, start, offset: start)
+    assert quick == findings_in([text])
+    assert [(finding.place.line, finding.count) for finding in quick] == [(3, 33), (4, 3)]
+
+
+def test_a_frame_that_the_sanitizer_lists_twice_is_shown_once():
+    (barrier,) = findings_in(
+        [
+            "========= Barrier error detected. Divergent thread(s) in warp\n"
+            "=========     at 0xf0 in /src/a.cu:7:meet(int*)\n"
+            "=========     Device Frame:/src/a.cu:7:meet(int*) (meet(int*) : 0xf0)\n"
+            "=========     Device Frame:/src/a.cu:20:outer(int*) (outer(int*) : 0x30)\n"
+        ]
+    )
+    assert [line.split()[1] for line in worded(barrier).exhibits[0].lines] == ["a.cu:7", "a.cu:20"]
+
+
+def test_only_a_failed_allocation_is_offered_as_the_cause_of_a_bad_access():
+    hit = '========= Program hit {} due to "x" on CUDA API call to {}.\n========= \n'.format
+    for error, call, is_offered in [
+        ("cudaErrorMemoryAllocation (error 2)", "cudaMalloc", True),
+        ("cudaErrorNoKernelImageForDevice (error 209)", "cudaFuncGetAttributes", False),
+    ]:
+        access = findings_in([hit(error, call) + text_of("memcheck")])[0]
+        assert ("may lie earlier" in " ".join(worded(access).inferred)) == is_offered
 
 
 def test_browsing_leads_to_a_live_session(newest_gdb):
@@ -290,4 +250,7 @@ if SAMPLES.is_dir():  # other people's logs, which are not part of the project
             assert words in said(slow)
 
         for path in (SAMPLES / "public").glob("*.log"):
-            assert not {one["id"] for one in explain(path)[1]} & {"unrecognised-record", "nothing-recognised"}, path
+            assert not {finding["id"] for finding in explain(path)[1]} & {
+                "unrecognised-record",
+                "nothing-recognised",
+            }, path

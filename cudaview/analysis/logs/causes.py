@@ -2,82 +2,242 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, Role
-from cudaview.catalogue.cuda_errors import ErrorClass, error_named
-from cudaview.model.claims import likely
-from cudaview.model.facts.logs import Followed, Rule
+from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, Role, error_class
+from cudaview.catalogue.cuda_errors import ErrorClass
+from cudaview.model.claims import Claim, likely
+from cudaview.model.facts.collective_logs import NcclWarned
+from cudaview.model.facts.cuda_errors import CheckedAt, ErrorReported, Surfaced, WasLaunching
+from cudaview.model.facts.logs import Followed, MoreFollowed, Rule
 from cudaview.model.facts.sanitizer import CallFailed
-from cudaview.model.findings import Finding
-from cudaview.model.logs import Origin
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.logs import Origin, Trail
 
 _REPORTS = (Role.ERROR, Role.FAILED_CALL)
+_MOST_FOLLOWED = 8
+_MOST_CAUSES = 50  # that each rule tries, so that a log with hundreds of different errors stays quick
 
 
 def in_order_of_cause(events: list[Event]) -> list[Finding]:
-    events = sorted(events, key=lambda event: (event.finding.severity.rank, event.role, event.trail.start))
-    for rule in (_errors_after_a_kernel_died, _last_errors):
+    events = sorted(events, key=_importance)
+    rules = (_after_a_kernel_died, _after_a_sticky_error, _last_errors, _nccl_statuses, _chained, _peers, _teardown)
+    for rule in rules:
         rule(events)
         events = [event for event in events if event.trail.first]
     return list(map(_finished, events))
 
 
+def _importance(event: Event) -> tuple[int, int, bool, int]:
+    names_no_rank = event.role is Role.WAITING and not event.finding.waiting_ranks
+    return event.finding.severity.rank, event.role, names_no_rank, event.trail.start
+
+
 def _finished(event: Event) -> Finding:
-    finding, trail = event.finding, event.trail
-    count = trail.count if event.is_counted else 1
-    return replace(finding, count=count, ranks=finding.ranks or trail.ranks, inputs=trail.logs)
+    finding, trail, followed = event.finding, event.trail, list(map(likely, event.followed[:_MOST_FOLLOWED]))
+    if len(event.followed) > _MOST_FOLLOWED:
+        followed.append(likely(MoreFollowed(len(event.followed) - _MOST_FOLLOWED)))
+    return replace(
+        finding,
+        claims=(*finding.claims, *followed),
+        count=trail.count if event.is_counted else 1,
+        ranks=finding.ranks or trail.ranks,
+        inputs=tuple(dict.fromkeys((*trail.logs, *finding.inputs))),
+    )
 
 
-def _fold(cause: Event, effect: Event, rule: Rule, applies: Callable[[Origin], bool]) -> None:
+def _fold(cause: Event, effect: Event, rule: Rule, origins: Collection[Origin]) -> None:
     """Moves the effect under its cause, for the processes to which the rule applies. The others keep their finding."""
-    folded = effect.trail.only(set(filter(applies, effect.trail.first)))
-    if not folded.first or cause is effect:
+    if not origins or not cause.trail.first or cause is effect:
         return
+    folded = effect.trail.only(origins)
     effect.trail = effect.trail.only(effect.trail.first.keys() - folded.first.keys())
-    claim = likely(Followed(effect.finding.what, rule, folded.count))
-    ranks = cause.finding.ranks or cause.trail.ranks or folded.ranks  # an assert has no prefix, but its traceback has
-    error = cause.finding.error or effect.finding.error
-    cause.finding = replace(cause.finding, claims=(*cause.finding.claims, claim), ranks=ranks, error=error)
+    ours, theirs = cause.finding, effect.finding
+    own_ranks = ours.ranks or cause.trail.ranks
+    times = folded.count if effect.is_counted else 1
+    cause.followed.append(Followed(theirs.what, rule, times, () if folded.ranks == own_ranks else folded.ranks))
+    if not effect.trail.first:
+        cause.followed += effect.followed
+    ours = replace(ours, inputs=(*ours.inputs, *folded.logs))
+    if rule is Rule.PEER_FAILED:
+        waiting = {*ours.waiting_ranks, *folded.ranks} - set(own_ranks)
+        ours = replace(ours, waiting_ranks=tuple(sorted(waiting)))
+    elif rule is not Rule.TEARDOWN:
+        ours = _with_details_of(theirs, ours, is_late=bool(cause.raises) or error_class(ours.error) is ErrorClass.FAULT)
+        if not cause.trail.ranks:  # an assert has no prefix, but the traceback that follows it has
+            ours = replace(ours, ranks=tuple(sorted({*ours.ranks, *folded.ranks})))
+    cause.finding = ours
+
+
+def _with_details_of(effect: Finding, cause: Finding, is_late: bool) -> Finding:
+    """Gives a cause what only its consequence knows: the error's name, and where in the host's code it came."""
+    cause = replace(cause, error=cause.error or effect.error)
+    if cause.surfaced_at or not effect.surfaced_at:
+        return cause
+    claims = []
+    for fact, sure in effect.claims:
+        if isinstance(fact, Surfaced):
+            claims.append(Claim(Surfaced(fact.place, fact.inside, fact.is_late or is_late), sure))
+        elif isinstance(fact, CheckedAt) or (isinstance(fact, WasLaunching) and not cause.kernel):
+            claims.append(Claim(fact, sure))
+    return replace(cause, claims=(*cause.claims, *claims), surfaced_at=effect.surfaced_at)
 
 
 def _may_be_same_process(ours: Origin, theirs: Origin) -> bool:
     if ours.rank is not None and theirs.rank is not None:
         return ours.rank == theirs.rank
-    return not ours.process or not theirs.process or ours.process == theirs.process
+    if ours.rank is None and theirs.rank is None and ours.process and theirs.process:
+        return ours.process == theirs.process
+    return True  # the driver and NCCL print without the prefix that Python adds
 
 
-def _in_process_of(cause: Event) -> Callable[[Origin], bool]:
-    return lambda origin: any(_may_be_same_process(origin, other) for other in cause.trail.first)
+def _matching(effect: Trail, cause: Trail, holds: Callable[[Origin, Origin], bool]) -> list[Origin]:
+    """Gives the processes of the effect for which something holds with one of the cause's."""
+    by_rank = {origin.rank: origin for origin in cause.first}
+    few = list(cause.first)[:_MOST_CAUSES]
+    return [
+        origin
+        for origin in effect.first
+        if any(holds(origin, other) for other in (by_rank.get(origin.rank), *few) if other is not None)
+    ]
 
 
-def _after(cause: Event, effect: Event) -> Callable[[Origin], bool]:
-    def applies(origin: Origin) -> bool:
-        earlier = (other for other, at in cause.trail.first.items() if at <= effect.trail.first[origin])
-        return any(other.log == origin.log and _may_be_same_process(origin, other) for other in earlier)
+def _in_process_of(cause: Event, effect: Event) -> list[Origin]:
+    return _matching(effect.trail, cause.trail, _may_be_same_process)
 
-    return applies
+
+def _beside(cause: Event, effect: Event) -> list[Origin]:
+    """Asks for more than `_in_process_of`: two files with no ranks may well be of different runs."""
+
+    def holds(origin: Origin, other: Origin) -> bool:
+        is_same_rank = origin.rank is not None and origin.rank == other.rank
+        return is_same_rank or (origin.log == other.log and _may_be_same_process(origin, other))
+
+    return _matching(effect.trail, cause.trail, holds)
+
+
+def _later_in_process_of(cause: Event, effect: Event) -> list[Origin]:
+    def holds(origin: Origin, other: Origin) -> bool:
+        is_later = origin.log == other.log and cause.trail.first[other] <= effect.trail.first[origin]
+        return is_later and _may_be_same_process(origin, other)
+
+    return _matching(effect.trail, cause.trail, holds)
 
 
 def _is_vague(name: str) -> bool:
-    error = error_named(name)
-    return name == LAUNCH_FAILURE or bool(error and error.kind is ErrorClass.UNCLEAR)
+    """Tells whether an error says only that something else has failed."""
+    is_of_library = error_class(name) is ErrorClass.MEMORY and not name.startswith("cudaError")
+    return name == LAUNCH_FAILURE or error_class(name) is ErrorClass.UNCLEAR or is_of_library
 
 
-def _errors_after_a_kernel_died(events: list[Event]) -> None:
-    deaths = [event for event in events if event.raises and event.role not in _REPORTS]
-    for effect in (event for event in events if event.role in _REPORTS):
+def _after_a_kernel_died(events: list[Event]) -> None:
+    """An exception on the GPU and the error that names it are one event, whichever was printed first.
+
+    An error that names no cause follows from an exception only if it comes later in the same process.
+    """
+    deaths = [event for event in events if event.raises and event.role not in _REPORTS][:_MOST_CAUSES]
+    # What a tool saw in the process itself is surer than an Xid, and of several Xids the last is the likeliest.
+    deaths.sort(key=lambda event: (event.is_xid, -event.trail.start if event.is_xid else 0))
+    for effect in (event for event in events if event.role in _REPORTS and event.finding.error):
         for cause in deaths:
-            if effect.finding.error in cause.raises:
-                _fold(cause, effect, Rule.SAME_EVENT if cause.is_xid else Rule.AFTER_FAULT, _in_process_of(cause))
-            elif _is_vague(effect.finding.error):
-                _fold(cause, effect, Rule.AFTER_FAULT, _after(cause, effect))
+            if effect.finding.error in cause.raises and (cause.is_xid or not _is_vague(effect.finding.error)):
+                _fold(
+                    cause, effect, Rule.SAME_EVENT if cause.is_xid else Rule.AFTER_FAULT, _in_process_of(cause, effect)
+                )
+        for cause in deaths:
+            if _is_vague(effect.finding.error) and not cause.is_xid:
+                _fold(cause, effect, Rule.AFTER_FAULT, _later_in_process_of(cause, effect))
+
+
+def _after_a_sticky_error(events: list[Event]) -> None:
+    """A library's vague status passes on the crash or the hardware's fault that its process reports too."""
+    reports = [event for event in events if event.role in _REPORTS and event.finding.error]
+    sticky = [event for event in reports if error_class(event.finding.error) in (ErrorClass.FAULT, ErrorClass.HARDWARE)]
+    for effect in reports:
+        if _is_vague(effect.finding.error) and effect not in sticky:
+            for cause in sticky[:_MOST_CAUSES]:
+                _fold(cause, effect, Rule.PASSED_ON, _beside(cause, effect))
 
 
 def _last_errors(events: list[Event]) -> None:
+    """The error of a call that the sanitizer saw fail comes again from cudaGetLastError, and from the program."""
     calls = [(event, failed) for event in events if (failed := event.finding.fact(CallFailed))]
+    causes = [(event, failed) for event, failed in calls if not failed.call.endswith("LastError")][:_MOST_CAUSES]
     for effect, asked in calls:
-        for cause, failed in calls if asked.call.endswith("LastError") else ():
-            if failed.number == asked.number and not failed.call.endswith("LastError"):
-                _fold(cause, effect, Rule.LAST_ERROR, _after(cause, effect))
+        for cause, failed in causes:
+            if asked.call.endswith("LastError") and failed.number == asked.number:
+                _fold(cause, effect, Rule.LAST_ERROR, _later_in_process_of(cause, effect))
+    for raised in [event for event in events if event.role is Role.ERROR and event.finding.error][:_MOST_CAUSES]:
+        for call, _ in calls:
+            if call.finding.error == raised.finding.error:
+                _fold(raised, call, Rule.SAME_EVENT, _in_process_of(raised, call))
+
+
+def _nccl_statuses(events: list[Event]) -> None:
+    """NCCL's status only says which sort of thing failed. Its warning, or the CUDA error in that, says what."""
+    for effect in events:
+        if not (effect.finding.error.startswith("nccl") and effect.finding.fact(ErrorReported)):
+            continue
+        if effect.finding.error == "ncclUnhandledCudaError":
+            causes = [event for event in events if event.is_in_nccl]
+        else:
+            causes = [event for event in events if event.finding.fact(NcclWarned) and event.role is not Role.TEARDOWN]
+        if effect.role is Role.WAITING:  # the rank that only lost its peer is not the one that warned of a fault
+            causes = [event for event in causes if event.role is Role.WAITING]
+        for cause in causes:
+            _fold(cause, effect, Rule.PASSED_ON, _beside(cause, effect))
+
+
+def _chained(events: list[Event]) -> None:
+    """An exception that says nothing of the GPU belongs to the one that Python was handling when it was raised."""
+    raised = [event for event in events if event.role in (Role.ERROR, Role.EXCEPTION, Role.WAITING, Role.KERNEL)]
+    for effect in sorted(events, key=lambda event: -event.trail.start):
+        if effect.is_chained and effect.role in (Role.EXCEPTION, Role.TEARDOWN):
+            earlier = [event for event in raised if event.trail.first and event.trail.start < effect.trail.start]
+            for cause in sorted(earlier, key=lambda event: -event.trail.start)[:_MOST_CAUSES]:
+                _fold(cause, effect, Rule.RAISED_FROM, _later_in_process_of(cause, effect))
+
+
+def _peers(events: list[Event]) -> None:
+    """Ranks time out, or lose their connections, after another has died."""
+    deaths = [event for event in events if _is_fatal(event)][:_MOST_CAUSES]
+    for effect in (event for event in events if event.role is Role.WAITING):
+        if cause := next((cause for cause in deaths if _leaves_waiting(cause, effect)), None):
+            _fold(cause, effect, Rule.PEER_FAILED, list(effect.trail.first))
+
+
+def _is_fatal(event: Event) -> bool:
+    kills_kernel = bool(event.raises) and (not event.is_xid or bool(event.finding.error))
+    is_failure = event.finding.severity is Severity.ERROR and event.role < Role.WAITING
+    return is_failure and (event.ends_process or kills_kernel)
+
+
+def _leaves_waiting(cause: Event, effect: Event) -> bool:
+    dead, waiting = set(cause.finding.ranks or cause.trail.ranks), set(effect.trail.ranks)
+    if dead and (dead <= waiting or (effect.finding.ranks and not dead & set(effect.finding.ranks))):
+        return False  # it lived to wait too, or the time-outs point at another rank
+    if cause.is_xid:
+        return bool(dead)  # the driver tells of it in its own time
+    if cause.trail.logs == effect.trail.logs and len(cause.trail.logs) <= 1:
+        return cause.role is Role.DEATH or cause.trail.start < effect.trail.start  # a launcher speaks last
+    return bool(dead and waiting)  # separate files have no order, so only the ranks can tell
+
+
+def _teardown(events: list[Event]) -> None:
+    """What a launcher or a destructor says after a failure is not a failure of its own."""
+    # An Xid may be another program's, unless this job's error has been joined to it.
+    failures = [event for event in events if event.finding.error or not event.is_xid]
+    failures = [event for event in failures if event.finding.severity is Severity.ERROR]
+    for effect in (event for event in reversed(events) if event.role is Role.TEARDOWN):
+        for cause in failures[:_MOST_CAUSES]:
+            _fold(cause, effect, Rule.TEARDOWN, _ending_after(cause, effect))
+
+
+def _ending_after(cause: Event, effect: Event) -> list[Origin]:
+    def holds(origin: Origin, other: Origin) -> bool:
+        if origin.log != other.log:  # the launcher's own file, beside those of its ranks
+            return origin.rank is None and other.rank is not None
+        return cause.role is Role.DEATH or cause.trail.first[other] < effect.trail.first[origin]
+
+    return [] if cause.role is Role.FAILED_CALL else _matching(effect.trail, cause.trail, holds)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaview import catalogue
-from cudaview.analysis.faults import fault_finding
 from cudaview.analysis.logs.asserts import ASSERT
 from cudaview.analysis.logs.dumps import TRUNCATED
 from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, Role, error_after
@@ -114,6 +113,8 @@ def _halted(stop: GpuStop, finding: Finding) -> Finding:
 
 
 def _fault(stop: GpuStop) -> Finding:
+    from cudaview.analysis.faults import fault_finding  # it brings in the reader of SASS
+
     frames, at_fault = list(stop.frames), stop.error_place.pc is not None
     if at_fault:
         function = stop.error_place.function or (frames[0].function if frames else "")

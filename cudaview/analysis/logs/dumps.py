@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.faults import fault_finding
 from cudaview.analysis.logs.events import Event, Role, error_after
 from cudaview.catalogue import known
 from cudaview.model.claims import likely, seen
@@ -26,6 +25,8 @@ def events(log: Log) -> Iterator[Event]:
     progress = log.of(DumpProgress)
     whole = [entry for entry in progress if entry.record.stage is DumpStage.DONE]
     for exception in log.of(DumpException):
+        from cudaview.analysis.faults import fault_finding  # it brings in the reader of SASS
+
         report = _report(exception.record)
         advice = facts.ExplainDump(whole[0].record.path if whole else "")
         finding = replace(fault_finding(report), advice=(advice,))

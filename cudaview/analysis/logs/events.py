@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from cudaview.catalogue.cuda_errors import ErrorClass, error_named
 from cudaview.model.claims import Claim, seen
 from cudaview.model.exceptions import Cause, kind_named
-from cudaview.model.facts.logs import AddressSpan, SeenInThreads
+from cudaview.model.facts.logs import AddressSpan, Followed, SeenInThreads
 from cudaview.model.findings import Finding
 from cudaview.model.logs import MOST_COORDINATES, Trail
 
@@ -39,6 +40,7 @@ class Role(IntEnum):
     ERROR = auto()  # a program reports it
     FAILED_CALL = auto()  # a tool saw a call fail, which the program may have handled
     EXCEPTION = auto()  # a failure that does not name the GPU
+    DEATH = auto()  # a process was killed or crashed, and said nothing itself
     WAITING = auto()  # a time-out, or a lost peer
     TEARDOWN = auto()
     OTHER = auto()
@@ -51,8 +53,16 @@ class Event:
     role: Role = Role.OTHER
     raises: tuple[str, ...] = ()  # if it ends a kernel: the errors that its process then gets
     is_xid: bool = False  # then it has its own clock, and its place in a file says nothing of its order
-    pid: int | None = None
+    is_chained: bool = False  # Python raised it while it handled the exception before it
+    ends_process: bool = False  # so that its peers then wait in vain
     is_counted: bool = True  # each sighting is one more occurrence, and not the same one printed again
+    is_in_nccl: bool = False  # an error of CUDA that NCCL got
+    followed: list[Followed] = field(default_factory=list)
+
+
+def error_class(name: str) -> ErrorClass | None:
+    error = error_named(name)
+    return error.kind if error else None
 
 
 def error_after(exception: str) -> str:

@@ -61,7 +61,10 @@ def events(log: Log) -> list[Event]:
         found[0].finding = replace(found[0].finding, claims=(*found[0].finding.claims, note))
     has_error = any(event.finding.severity is Severity.ERROR for event in found)
     # A program that fails returns an error, and the sanitizer then says so.
-    found += [_status(entry) for entry in log.of(SanitizerStatus) if not (has_error and entry.record.is_about_target)]
+    of_target = [entry for entry in log.of(SanitizerStatus) if entry.record.is_about_target]
+    if of_target and not has_error:
+        found.append(_status(of_target[0]))
+    found += [_status(entry) for entry in log.of(SanitizerStatus) if not entry.record.is_about_target]
     return found or list(_verdict(log))
 
 

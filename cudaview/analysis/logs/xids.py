@@ -38,7 +38,7 @@ def events(log: Log) -> Iterator[Event]:
             finding = _finding(entry.record, cause, effects)
             role = Role.KERNEL if kind is XidClass.KERNEL else Role.HARDWARE
             raises = _raises(cause) if finding.severity is Severity.ERROR else ()
-            yield Event(finding, entry.trail, role, raises, is_xid=True, pid=entry.record.pid)
+            yield Event(finding, entry.trail, role, raises, is_xid=True)
 
 
 def _by_cause(lines: tuple[XidLine, ...]) -> list[list[XidLine]]:

@@ -146,6 +146,10 @@ class Log:
             for key, entry in entries.items():
                 self.trail_of(entry.record, key).absorb(entry.trail, name)
 
+    @property
+    def ranks(self) -> set[int]:
+        return {rank for entries in self._entries.values() for entry in entries.values() for rank in entry.trail.ranks}
+
     def of(self, kind: type[R]) -> list[Entry[R]]:
         """Gives the entries of one type, in the order in which they first appeared."""
         return list(self._entries.get(kind, {}).values())

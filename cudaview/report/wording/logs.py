@@ -22,7 +22,7 @@ _RULES = {
     Rule.LAST_ERROR: "That only repeats this.",
     Rule.RAISED_FROM: "Python raised that while it handled this.",
     Rule.PEER_FAILED: "That only follows from this: the other ranks had lost their peer.",
-    Rule.TEARDOWN: "That is only how the job ended.",
+    Rule.TEARDOWN: "That only came as the job ended.",
     Rule.SAME_INCIDENT: "That came in the same burst, and only follows from this.",
 }
 _STAGES = {

@@ -1,0 +1,37 @@
+"""The strings that make a line worth reading, for each family. A family's module is loaded when its first cue is seen.
+
+They are matched in either case. Each must be rare in a healthy job's output, since its line is then read in Python.
+"""
+
+SANITIZER = "cudaview.logs.sanitizer:Sanitizer"
+TRANSCRIPT = "cudaview.logs.transcript:Transcript"
+
+CUES = {
+    SANITIZER: ("=========",),
+    "cudaview.logs.coredump:Coredump": ("coredump: ",),
+    "cudaview.logs.xid:Xids": ("NVRM: Xid ",),
+    "cudaview.logs.asserts:Asserts": ("block: [",),
+    "cudaview.logs.collectives:Collectives": ("Watchdog caught", "last enqueued", "the failed collective:", " nranks "),
+    TRANSCRIPT: (
+        "cuda-gdb", "(gdb) ", "CUDA Exception", "received signal", "with signal", "ocus to CUDA", "ocus set to",
+        "internal-error", "Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR", "SMs Mask",
+        "Debugger back-end", "coredump flag",
+    ),
+    "cudaview.logs.programs:Programs": (
+        "traceback (most", 'file "', "cell in", "above exception", "exception ignored", "last error:", "cuda error",
+        "cudaerror", "cuda_error", "cuda fail", "cuda runtime error", "cuda driver", "cuda api error", "cuda unknown",
+        "[cuda]:", "gpuassert", "_status_", "cufft_", "cublas error", "call to cu", "cudasuccess", "illegal ",
+        "misaligned", "device-side assert", "launch fail", "launch timed", "program counter", "hardware stack",
+        "address space", "kernel image", "invalid device", "invalid argument", "invalid config", "invalid resource",
+        "too many resources", "too many blocks", "uncorrectable", "cuda-capable", "ptx ", "peer gpu", "peer access",
+        "capturing", "during capture", "initialization error", "unknown error", "not yet initialized",
+        "forward compatibility", "nvidia driver", "no cuda gpus", "initialize cuda", "out of memory",
+        "out of resource", "oom when", "resource_exhausted", "outofmemory", "free memory on", "nccl warn",
+        "nccl error", "nccl fail", "ncclsystem", "ncclunhandled", "ncclremote", "ncclin", "nccltimeout", "to cuda ",
+        "cuda capabilit", "compute_forward:", "current device:", "failed with error", "returned error",
+        "watchdog timeout", "watchdog got", "heartbeat monitor", "rpc call to", "iteration timed", "fingerprint(",
+        "monitoredbarrier", " by peer", "timed out waiting", "failed to recv", "(exitcode:", "on signal",
+        "with signal", "core dumped", "fatal python", ": segmentation", "oom_kill", "oom-kill", "time limit",
+        "closing signal", "sigquit", "first observed failure", "memory while trying",
+    ),
+}  # fmt: skip

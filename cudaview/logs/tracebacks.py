@@ -1,0 +1,130 @@
+"""Follows each process's Python traceback, line by line, up to its exception."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cudaview.model.logs import MOST_PROCESSES, Origin
+from cudaview.model.logs.programs import Traceback
+from cudaview.model.program import Place
+
+HEADER = "Traceback (most recent call last)"
+CHAINED = r"During handling of the above exception|The above exception was the direct cause"
+_FRAME = re.compile(
+    r'File "(?P<file>[^"]{1,1000})", line (?P<line>\d{1,9})(?:, in (?P<function>[^\s"]{1,200})|\s*$)'
+    r"|\bFile (?P<file2>[^\s\"]{1,1000}):(?P<line2>\d{1,9}), in (?P<function2>[^\s(]{1,200})"  # IPython
+    r"|(?P<file3>Cell In ?\[\d{1,9}\]), line (?P<line3>\d{1,9})(?:, in (?P<function3>[^\s(]{1,200}))?"
+)
+_BOXED_FRAME = re.compile(r"\s{0,9}(\S{1,1000}\.py):(\d{1,9}) in ([^\s│]{1,200})")  # Rich
+_EXCEPTION = re.compile(
+    r"(?<![\w.(\"'])(?<!except )(?<!raise )(?P<kind>(?:\w{1,60}\.){0,12}"
+    r"(?:(?:[A-Z]\w{0,60})?Exception|[A-Z]\w{0,60}(?:Error|Interrupt|Exit|Failed|Iteration|NotFound))"
+    r"|(?:[a-z_]\w{0,60}\.){1,12}[A-Z][a-z]\w{1,60}(?=: ))(?::(?: |$)|\s*$)"
+)
+_LAUNCH = re.compile(r"(?<!\w)(?:(\w{1,200})\[(?:[^\[\]]|\[[^\[\]]{0,80}\]){1,200}\]\(|(triton_\w{1,200})\.run\()")
+_LAUNCHER = re.compile(r"[/\\](?:triton|numba|numba_cuda)[/\\]|triton_heuristics")
+_KEYS = ("file", "line", "function")
+_MOST_FRAMES = 200
+_MOST_STRAYS, _MOST_STRAYS_IN_A_STACK = 60, 5
+
+
+class Raised(NamedTuple):
+    """The last line of a traceback."""
+
+    kind: str
+    message: str
+    traceback: Traceback
+
+
+@dataclass
+class OpenTraceback:
+    at: int
+    last_at: int
+    has_header: bool = False
+    is_mixed: bool = False
+    is_chained: bool = False
+    is_ignored: bool = False
+    frames: deque[Place] = field(default_factory=lambda: deque(maxlen=_MOST_FRAMES))
+    strays: int = 0  # lines of its process since its last frame
+    awaits_code: bool = False
+    indexed: str = ""  # what the last line of code indexes and calls, as a launch does
+    launching: str = ""
+
+    def add(self, frame: Place) -> None:
+        if self.indexed and _LAUNCHER.search(frame.file):
+            self.launching = self.indexed
+        self.frames.append(frame)
+        self.awaits_code, self.indexed, self.strays = True, "", 0
+
+    def take_code(self, code: str) -> None:
+        launch = _LAUNCH.search(code, 0, 1000)
+        self.awaits_code, self.indexed = False, (launch[1] or launch[2]) if launch else ""
+
+    def closed(self) -> Traceback:
+        return Traceback(tuple(self.frames), self.launching, self.is_mixed, self.is_chained, self.is_ignored)
+
+
+class Tracebacks:
+    def __init__(self) -> None:
+        self.open: dict[Origin, OpenTraceback] = {}
+        self.abandoned: dict[Origin, OpenTraceback] = {}  # the first of each process whose exception never came
+
+    def take(self, text: str, origin: Origin, at: int) -> Raised | bool:
+        """Gives the exception if this text ends a traceback, and otherwise whether it is a part of one."""
+        traceback = self.open.get(origin)
+        if self._take_heading(text, origin, at):
+            return True
+        if match := _FRAME.search(text):
+            file, line, function = (match[key] or match[f"{key}2"] or match[f"{key}3"] for key in _KEYS)
+            traceback = self._opened(origin, at)
+            traceback.add(Place(function=function or "", file=file, line=int(line)))
+            text = text[match.end() :]  # where newlines were lost, the code and the exception follow
+            if not text.strip():
+                return True
+        elif not traceback:
+            return False
+        elif boxed := _BOXED_FRAME.match(text):
+            self._opened(origin, at).add(Place(function=boxed[3], file=boxed[1], line=int(boxed[2])))
+            return True
+        exception = _EXCEPTION.search(text, 0, 4000)
+        is_code = traceback.awaits_code and (match is not None or text.startswith("  "))
+        if exception and not (is_code and not match and text[: exception.start()].strip()) and traceback.frames:
+            del self.open[origin]
+            return Raised(exception["kind"], text[exception.end() :].strip(), traceback.closed())
+        if traceback.awaits_code:
+            traceback.take_code(text)
+        elif "Assertion `" not in text:  # the driver prints thousands of these, whenever it likes
+            traceback.strays += 1
+        if traceback.strays > (_MOST_STRAYS if traceback.has_header else _MOST_STRAYS_IN_A_STACK):
+            self._abandon(origin)
+        return is_code
+
+    def _abandon(self, origin: Origin) -> None:
+        traceback = self.open.pop(origin)
+        if traceback.has_header and traceback.frames:
+            self.abandoned.setdefault(origin, traceback)
+
+    def _take_heading(self, text: str, origin: Origin, at: int) -> bool:
+        if HEADER in text:
+            traceback = self._opened(origin, at)
+            if traceback.frames and origin.process:  # the one before it was cut off
+                traceback.frames.clear()
+            traceback.is_mixed = traceback.is_mixed or (traceback.has_header and not origin.process)
+            traceback.has_header = True
+        elif "above exception" in text and re.search(CHAINED, text):
+            self._opened(origin, at).is_chained = True
+        elif "Exception ignored " in text:
+            self._opened(origin, at).is_ignored = True
+        else:
+            return False
+        return True
+
+    def _opened(self, origin: Origin, at: int) -> OpenTraceback:
+        if origin not in self.open and len(self.open) >= MOST_PROCESSES:
+            self.open.clear()
+        traceback = self.open.setdefault(origin, OpenTraceback(at, at))
+        traceback.last_at = at
+        return traceback
