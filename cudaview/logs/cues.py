@@ -20,7 +20,9 @@ CUES = {
     "cudaview.logs.programs:Programs": (
         "traceback (most", 'file "', "cell in", "above exception", "exception ignored", "last error:", "cuda error",
         "cudaerror", "cuda_error", "cuda fail", "cuda runtime error", "cuda driver", "cuda api error", "cuda unknown",
-        "[cuda]:", "gpuassert", "_status_", "cufft_", "cublas error", "call to cu", "cudasuccess", "illegal ",
+        "[cuda]:", "gpuassert", "_status_", "cufft_", "cublas error", "cublas runtime",
+        "cublas handle", "___ ",
+        "call to cu", "cudasuccess", "illegal ",
         "misaligned", "device-side assert", "launch fail", "launch timed", "program counter", "hardware stack",
         "address space", "kernel image", "invalid device", "invalid argument", "invalid config", "invalid resource",
         "too many resources", "too many blocks", "uncorrectable", "cuda-capable", "ptx ", "peer gpu", "peer access",

@@ -52,7 +52,7 @@ _DEVICE = re.compile(r"(?:\bGPU[ :_]|\bon device (?:ordinal )?)(\d{1,3})(?!\d)")
 _LAUNCHING = re.compile(r"[Ff]ailed to launch CUDA kernel:? (\w{1,200})")
 _TRITON_RESOURCES = re.compile(r"out of resource: ([\w ]{1,30}, Required: \d{1,12}, Hardware limit: \d{1,12})")
 _NCCL_TEXT = re.compile(r"NCCL [eE]rror|NCCL failure")
-_SHORT = 21  # characters
+_SHORT, _TELLING = 21, 10  # characters
 _PLAIN_CLASSES = (ErrorClass.CALL, ErrorClass.UNCLEAR)
 
 
@@ -115,7 +115,7 @@ def _by_text(text: str) -> _Found | None:
     texts, lower = _texts(of_nccl=bool(_NCCL_TEXT.search(text))), text.lower()
     for match in texts.pattern.finditer(lower):
         error = texts.errors[match[0]]
-        is_plain_english = len(match[0]) < _SHORT or error.kind in _PLAIN_CLASSES
+        is_plain_english = len(match[0]) < _SHORT or error.kind in _PLAIN_CLASSES or error.library == "cuBLAS"
         if not is_plain_english or _stands_as_message(text, match):
             return _Found(error.name, text[match.start() : match.end()] if match[0] != error.text.lower() else "")
     return None
@@ -139,4 +139,9 @@ def _unlisted(text: str) -> _Found | None:
     match = _UNKNOWN.search(text)
     if not match or (match[1] or "").startswith(("no error", "0", "%s", "{")):
         return None
-    return _Found("", match[1] or "")
+    said = (match[1] or "").strip()
+    start = said.rstrip(".").lower()  # a summary line or a paste may cut a text short
+    begun = {error.name for text, error in _texts(of_nccl=False).errors.items() if text.startswith(start)}
+    if len(begun) == 1 and len(start) >= _TELLING:
+        return _Found(begun.pop())
+    return _Found("", "" if begun or said.endswith("...") else said)

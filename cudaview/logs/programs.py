@@ -13,7 +13,7 @@ from cudaview.logs.error_lines import macro_place, reported_error
 from cudaview.logs.family import Family
 from cudaview.logs.lines import LONGEST_PIECE, Piece, origin_of, prefix_of
 from cudaview.logs.nccl import WARN, nccl_warning
-from cudaview.logs.tracebacks import CHAINED, HEADER, Raised, Tracebacks
+from cudaview.logs.tracebacks import CHAINED, HEADER, Raised, Tracebacks, pytest_last_frame
 from cudaview.model.logs import MOST_PROCESSES, Log, Origin, Record
 from cudaview.model.logs.programs import NcclTrouble, NcclWarning, PythonException, ReportedError, Traceback
 from cudaview.model.program import Place
@@ -66,9 +66,9 @@ class Programs(Family):
     def _take_statement(self, piece: Piece) -> None:
         text, origin, at = piece.text, piece.origin, piece.at
         self._last_at = at
-        outcome = self._tracebacks.take(text, origin, at)
+        outcome = self._tracebacks.take(piece)
         if isinstance(outcome, Raised):
-            self.listens_until = at + (_TRACEBACK_REACH if self._tracebacks.open else _MESSAGE_REACH)
+            self.listens_until = at + (_TRACEBACK_REACH if self._tracebacks.open else 2 * _MESSAGE_REACH)
             self._take_exception(outcome, piece)
         elif outcome:
             self.listens_until = at + len(text) + _TRACEBACK_REACH
@@ -108,6 +108,10 @@ class Programs(Family):
             return True
         if self._summary.take(piece):
             self.listens_until = max(self.listens_until, piece.at + _MESSAGE_REACH)
+            return True
+        if held and (last := pytest_last_frame(text)) and (traceback := getattr(held.record, "traceback", None)):
+            whole = traceback._replace(frames=(*traceback.frames, last))
+            self._held[origin] = _Held(replace(held.record, traceback=whole), held.at)
             return True
         if operation := _GGML_OPERATION.search(text):
             self._ggml_operation = operation[1]
@@ -183,7 +187,7 @@ def _statements(piece: Piece) -> Iterator[Piece]:
 def _is_warning(text: str) -> bool:
     """Goes by the first word in a line that names a log level."""
     level = _LEVEL.search(text)
-    return bool(level and level["low"])
+    return bool(level and level["low"]) and "OP_REQUIRES failed" not in text  # TensorFlow logs that as a warning
 
 
 def _key(record: Record) -> Hashable:

@@ -42,6 +42,7 @@ class Sanitizer(Family):
         self._shapes: dict[tuple[bytes, ...], _Counted] = {}
         self._closed: list[_Counted] | None = None
         self._leaked = 0
+        self._is_sanitizers_log = False
 
     def take_whole_records(self, block: bytes, start: int, offset: int) -> int:
         """Takes the records from `start` on whose lines are together, and gives their end.
@@ -101,6 +102,9 @@ class Sanitizer(Family):
     def _close(self, origin: Origin, may_be_cut: bool = False) -> None:
         opened = self._open.pop(origin, None)
         if not opened or not (record := opened.closed()):
+            return
+        self._is_sanitizers_log = self._is_sanitizers_log or bool(opened.headline or opened.details)
+        if not self._is_sanitizers_log:  # programs draw their own banners with nine equals signs
             return
         if isinstance(record, SanitizerReport) and record.defect in _SIZED and (may_be_cut or record.address is None):
             trail = self.log.add(record, origin, opened.at, _key(self._completed(record)))

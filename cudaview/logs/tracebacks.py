@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cudaview.logs.lines import Piece
 from cudaview.model.logs import MOST_PROCESSES, Origin
 from cudaview.model.logs.programs import Traceback
 from cudaview.model.program import Place
@@ -14,11 +15,14 @@ from cudaview.model.program import Place
 HEADER = "Traceback (most recent call last)"
 CHAINED = r"During handling of the above exception|The above exception was the direct cause"
 _FRAME = re.compile(
-    r'File "(?P<file>[^"]{1,1000})", line (?P<line>\d{1,9})(?:, in (?P<function>[^\s"]{1,200})|\s*$)'
+    r'File "(?P<file>[^"]{1,1000})", line (?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]{1,200})|\s*$)'
     r"|\bFile (?P<file2>[^\s\"]{1,1000}):(?P<line2>\d{1,9}), in (?P<function2>[^\s(]{1,200})"  # IPython
     r"|(?P<file3>Cell In ?\[\d{1,9}\]), line (?P<line3>\d{1,9})(?:, in (?P<function3>[^\s(]{1,200}))?"
 )
 _BOXED_FRAME = re.compile(r"\s{0,9}(\S{1,1000}\.py):(\d{1,9}) in ([^\s│]{1,200})")  # Rich
+_PYTEST_HEADER = re.compile(r"_{3,200} \S*test\S.{0,300} _{3,200}\s*$", re.IGNORECASE)
+_PYTEST_FRAME = re.compile(r"(\S{1,1000}\.py):(\d{1,9}):(?: in (\S{1,200}))?\s*$")
+_PYTEST_LAST_FRAME = re.compile(r"(\S{1,1000}\.py):(\d{1,9}): [A-Z]\w{1,60}$")
 _EXCEPTION = re.compile(
     r"(?<![\w.(\"'])(?<!except )(?<!raise )(?P<kind>(?:\w{1,60}\.){0,12}"
     r"(?:(?:[A-Z]\w{0,60})?Exception|[A-Z]\w{0,60}(?:Error|Interrupt|Exit|Failed|Iteration|NotFound))"
@@ -28,6 +32,7 @@ _LAUNCH = re.compile(r"(?<!\w)(?:(\w{1,200})\[(?:[^\[\]]|\[[^\[\]]{0,80}\]){1,20
 _LAUNCHER = re.compile(r"[/\\](?:triton|numba|numba_cuda)[/\\]|triton_heuristics")
 _KEYS = ("file", "line", "function")
 _MOST_FRAMES = 200
+_PYTEST_REACH = 1 << 14  # bytes of code that it may list for one frame
 _MOST_STRAYS, _MOST_STRAYS_IN_A_STACK = 60, 5
 
 
@@ -44,6 +49,7 @@ class OpenTraceback:
     at: int
     last_at: int
     has_header: bool = False
+    is_of_pytest: bool = False
     is_mixed: bool = False
     is_chained: bool = False
     is_ignored: bool = False
@@ -51,6 +57,7 @@ class OpenTraceback:
     strays: int = 0  # lines of its process since its last frame
     awaits_code: bool = False
     indexed: str = ""  # what the last line of code indexes and calls, as a launch does
+    marked_code: str = ""  # the line that pytest marks with `>`
     launching: str = ""
 
     def add(self, frame: Place) -> None:
@@ -67,16 +74,25 @@ class OpenTraceback:
         return Traceback(tuple(self.frames), self.launching, self.is_mixed, self.is_chained, self.is_ignored)
 
 
+def pytest_last_frame(text: str) -> Place | None:
+    """pytest gives the innermost frame's place only after the exception."""
+    match = _PYTEST_LAST_FRAME.match(text)
+    return Place(file=match[1], line=int(match[2])) if match else None
+
+
 class Tracebacks:
     def __init__(self) -> None:
         self.open: dict[Origin, OpenTraceback] = {}
         self.abandoned: dict[Origin, OpenTraceback] = {}  # the first of each process whose exception never came
 
-    def take(self, text: str, origin: Origin, at: int) -> Raised | bool:
-        """Gives the exception if this text ends a traceback, and otherwise whether it is a part of one."""
+    def take(self, piece: Piece) -> Raised | bool:
+        """Gives the exception if this piece ends a traceback, and otherwise whether it is a part of one."""
+        text, origin, at = piece.text, piece.origin, piece.at
         traceback = self.open.get(origin)
         if self._take_heading(text, origin, at):
             return True
+        if traceback and traceback.is_of_pytest and at - traceback.last_at < _PYTEST_REACH:
+            return self._take_of_pytest(text, origin, at, is_marked=piece.before.endswith(">"))
         if match := _FRAME.search(text):
             file, line, function = (match[key] or match[f"{key}2"] or match[f"{key}3"] for key in _KEYS)
             traceback = self._opened(origin, at)
@@ -102,6 +118,24 @@ class Tracebacks:
             self._abandon(origin)
         return is_code
 
+    def _take_of_pytest(self, text: str, origin: Origin, at: int, is_marked: bool) -> Raised | bool:
+        """pytest lists whole functions, each followed by its place, and marks the exception with an E."""
+        traceback = self.open[origin]
+        if frame := _PYTEST_FRAME.match(text):
+            self._opened(origin, at).add(Place(function=frame[3] or "", file=frame[1], line=int(frame[2])))
+            if not frame[3]:  # in the long style, a frame's code has come before its place
+                traceback.take_code(traceback.marked_code)
+        elif text.startswith("E  "):
+            del self.open[origin]
+            if exception := _EXCEPTION.search(text, 0, 4000):
+                return Raised(exception["kind"], text[exception.end() :].strip(), traceback.closed())
+            return Raised("AssertionError", text[1:].strip(), traceback.closed())
+        elif traceback.awaits_code:
+            traceback.take_code(text)
+        elif is_marked:
+            traceback.marked_code = text
+        return True
+
     def _abandon(self, origin: Origin) -> None:
         traceback = self.open.pop(origin)
         if traceback.has_header and traceback.frames:
@@ -113,7 +147,9 @@ class Tracebacks:
             if traceback.frames and origin.process:  # the one before it was cut off
                 traceback.frames.clear()
             traceback.is_mixed = traceback.is_mixed or (traceback.has_header and not origin.process)
-            traceback.has_header = True
+            traceback.has_header, traceback.is_of_pytest = True, False
+        elif _PYTEST_HEADER.match(text):
+            self.open[origin] = OpenTraceback(at, at, is_of_pytest=True)
         elif "above exception" in text and re.search(CHAINED, text):
             self._opened(origin, at).is_chained = True
         elif "Exception ignored " in text:

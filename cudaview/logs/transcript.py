@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from cudaview import catalogue
 from cudaview.logs.cues import CUES, TRANSCRIPT
@@ -15,6 +16,7 @@ from cudaview.model.logs import Log, Origin, Record
 from cudaview.model.logs.tools import (
     DumpOpened,
     GpuStop,
+    HostStacks,
     HostStop,
     KnownMessage,
     RunningKernel,
@@ -76,7 +78,7 @@ class Transcript(Family):
             lines = "\n".join(console.lines)
             text = " ".join(re.sub(r"\[rank\d{1,9}\]:", "", lines).split())  # lost newlines leave prefixes inside
             messages = _messages(lines, "log" if _OF_DEBUGGER.search(text) else "program")
-            for record in (*_stops(text), *_tables(text), *_dumps_opened(text), *messages):
+            for record in (*_stops(text), *_backtraces(text), *_tables(text), *_dumps_opened(text), *messages):
                 self.log.add(record, origin, console.at, _key(record))
 
 
@@ -151,12 +153,20 @@ def _stops(text: str) -> Iterator[GpuStop | HostStop]:
             yield _gpu_stop("", signal, before, after)
         else:
             yield HostStop(signal, match["meaning"], _frames(after), "<optimized out>" in after)
-    if not announcements and (backtrace := re.search(r"gdb\) (?:bt|where|backtrace)(?: \w{1,9})? (?=#0 )", text)):
-        frames = text[backtrace.end() : backtrace.end() + _LONGEST_STOP]
-        if "<<<" in frames.partition("gdb)")[0]:
-            yield _gpu_stop("", "", text[max(0, backtrace.start() - 2000) : backtrace.start()], frames)
-        else:
-            yield HostStop("", "", _frames(frames), "<optimized out>" in frames)
+
+
+def _backtraces(text: str) -> Iterator[GpuStop | HostStacks]:
+    """Reads the answers to `bt`, which may be all that a paste holds."""
+    starts = [match.start() for match in islice(re.finditer(r"(?<!\S)#0 ", text), _MOST_STOPS)]
+    host_stacks, has_stop = [], bool(_STOP.search(text))
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
+        frames = _PROMPT.split(text[start : min(end, start + _LONGEST_STOP)], maxsplit=1)[0]
+        if "<<<" not in frames:
+            host_stacks.append(_frames(frames))
+        elif not has_stop:
+            yield _gpu_stop("", "", text[max(0, start - 2000) : start], frames)
+    if any(host_stacks) and "gdb)" in text:
+        yield HostStacks(tuple(stack for stack in host_stacks if stack))
 
 
 def _focus_leads(before: str) -> bool:

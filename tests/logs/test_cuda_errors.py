@@ -94,6 +94,7 @@ def test_the_advice_follows_the_class():
             "cudaErrorLaunchOutOfResources",
             None,
         ),
+        ("FAILED a.py::test_b - RuntimeError: CUDA error: an illegal mem...", "cudaErrorIllegalAddress", None),
         ("RuntimeError: CUDA error: something quite new", None, None),
     ],
 )
@@ -177,6 +178,7 @@ ILLEGAL, CUBLAS = "CUDA error: an illegal memory access was encountered", "CUDA 
         ([CUBLAS, ASSERT("a.cu", "ok")], ["cudaErrorAssert", "CUBLAS_STATUS_EXECUTION_FAILED"]),
         (["CUDA error: device-side assert triggered", ASSERT("a.cu", "ok")], ["cudaErrorAssert"]),
         ([ASSERT("a.cu", "ok"), ILLEGAL], ["cudaErrorAssert", "cudaErrorIllegalAddress"]),
+        (["CUDA error 900", "CUDA error 901"], ["cudaErrorStreamCaptureUnsupported"]),
         ([f"[rank0]: {CUBLAS}", f"[rank0]: {ILLEGAL}"], ["cudaErrorIllegalAddress"]),
         ([f"[rank0]: {ILLEGAL}", f"[rank1]: {CUBLAS}"], ["cudaErrorIllegalAddress", "CUBLAS_STATUS_EXECUTION_FAILED"]),
         ([f"[rank0]: {ILLEGAL}", "[rank1]: CUDA error 716"], ["cudaErrorIllegalAddress", "cudaErrorMisalignedAddress"]),

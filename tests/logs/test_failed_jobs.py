@@ -109,3 +109,23 @@ def test_what_a_debugger_would_be_warned_of_is_not_said_of_a_log():
     assert ids(explained(*lines)) == ["launch-out-of-resources"]
     assert ids(explained("(cuda-gdb) run", text_of("nccl-timeout"))) == ["collective-timeout"]
     assert ids(explained("(cuda-gdb) attach 7", "ptrace: Operation not permitted.")) == ["ptrace-denied"]
+
+
+def test_the_thread_that_waits_for_the_gpu_is_found_among_all():
+    stacks = [
+        "(cuda-gdb) thread apply all bt",
+        'Thread 3 (Thread 0x7f01 (LWP 9) "cuda-EvtHandlr"):',
+        "#0  0x00007f01 in poll () from /lib64/libc.so.6",
+        'Thread 2 (Thread 0x7f02 (LWP 8) "worker"):',
+        "#0  0x00007f02 in cudaDeviceSynchronize () from /lib64/libcudart.so.12",
+        "#1  0x00007f03 in Pool::drain (this=0x1) at pool.cpp:40",
+        'Thread 1 (Thread 0x7f03 (LWP 7) "app"):',
+        "#0  0x00007f04 in pthread_join () from /lib64/libc.so.6",
+    ]
+    for stop in ([], ['Thread 1 "app" received signal SIGINT, Interrupt.']):
+        host, kernel = explained(*stop, *stacks, text_of("gdb-kernels"))
+        assert (host["line"], kernel["id"]) == (40, "kernel-running") and "in cudaDeviceSynchronize" in said(host)
+
+
+def test_a_healthy_jobs_log_shows_no_failure():
+    assert explained(text_of("healthy")) == []

@@ -1,8 +1,10 @@
 """Python's tracebacks: whose frame is named, in chains, among other ranks, and when they are cut."""
 
 import itertools
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +129,36 @@ def test_an_earlier_stack_is_not_given_to_a_later_error():
     assert "surfaced_at" not in finding
     handled = traceback(("a.py", 1, "x()"), error="KeyError: 'k'")
     assert "surfaced_at" not in explained(handled, "CUDA error: misaligned address")[0]
+
+
+@pytest.mark.parametrize("style", ["long", "short", "native"])
+def test_what_pytest_really_prints(tmp_path, style):
+    (library := tmp_path / "site-packages/triton").mkdir(parents=True)
+    (library / "jit.py").write_text(
+        f"def run():\n    launch()\ndef launch():\n    raise RuntimeError({ILLEGAL.partition(': ')[2]!r})\n"
+    )
+    (tmp_path / "test_a.py").write_text(
+        "import runpy\n"
+        "blend = {1: runpy.run_path('site-packages/triton/jit.py')['run']}\n"
+        "def test_launch():\n"
+        "    [list][0]()\n"
+        "    blend[1]()\n"
+        "def test_copy():\n"
+        "    raise RuntimeError('CUDA error: out of memory')\n"
+    )
+    argv = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"--tb={style}"]
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    crash, memory = explained(
+        subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
+    )
+    assert [(Path(file).name, line) for file, line in map(surfaced, (crash, memory))] == [
+        ("test_a.py", 5),
+        ("test_a.py", 7),
+    ]
+    assert "launching blend" in said(crash)
+
+
+def test_a_parent_that_quotes_its_childs_traceback():
+    parent = traceback(("a.py", 1, "x()"), error="RuntimeError: Caught RuntimeError in replica 1 on device 1.")
+    (finding,) = explained(parent + "Original " + traceback(("b.py", 2, "y()")))
+    assert (finding["id"], surfaced(finding)) == ("cuda-error", ("b.py", 2))

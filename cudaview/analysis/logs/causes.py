@@ -22,7 +22,16 @@ _MOST_CAUSES = 50  # that each rule tries, so that a log with hundreds of differ
 
 def in_order_of_cause(events: list[Event]) -> list[Finding]:
     events = sorted(events, key=_importance)
-    rules = (_after_a_kernel_died, _after_a_sticky_error, _last_errors, _nccl_statuses, _chained, _peers, _teardown)
+    rules = (
+        _after_a_kernel_died,
+        _after_a_sticky_error,
+        _spoiled_captures,
+        _last_errors,
+        _nccl_statuses,
+        _chained,
+        _peers,
+        _teardown,
+    )
     for rule in rules:
         rule(events)
         events = [event for event in events if event.trail.first]
@@ -160,6 +169,15 @@ def _after_a_sticky_error(events: list[Event]) -> None:
                 _fold(cause, effect, Rule.PASSED_ON, _beside(cause, effect))
 
 
+def _spoiled_captures(events: list[Event]) -> None:
+    """Any error while a graph is captured makes the end of the capture fail too."""
+    errors = [event for event in events if event.role in (Role.ERROR, Role.EXCEPTION)]
+    for effect in errors:
+        if effect.finding.error == "cudaErrorStreamCaptureInvalidated":
+            for cause in errors[:_MOST_CAUSES]:
+                _fold(cause, effect, Rule.PASSED_ON, _later_in_process_of(cause, effect))
+
+
 def _last_errors(events: list[Event]) -> None:
     """The error of a call that the sanitizer saw fail comes again from cudaGetLastError, and from the program."""
     calls = [(event, failed) for event in events if (failed := event.finding.fact(CallFailed))]
@@ -238,6 +256,7 @@ def _ending_after(cause: Event, effect: Event) -> list[Origin]:
     def holds(origin: Origin, other: Origin) -> bool:
         if origin.log != other.log:  # the launcher's own file, beside those of its ranks
             return origin.rank is None and other.rank is not None
-        return cause.role is Role.DEATH or cause.trail.first[other] < effect.trail.first[origin]
+        is_out_of_order = cause.role is Role.DEATH or effect.comes_first
+        return is_out_of_order or cause.trail.first[other] < effect.trail.first[origin]
 
     return [] if cause.role is Role.FAILED_CALL else _matching(effect.trail, cause.trail, holds)

@@ -23,6 +23,7 @@ from cudaview.model.logs.tools import (
     DeviceAssert,
     DumpOpened,
     GpuStop,
+    HostStacks,
     HostStop,
     KnownMessage,
     RunningKernel,
@@ -42,6 +43,11 @@ def events(log: Log) -> Iterator[Event]:
     gpu_stops, host_stops = log.of(GpuStop), log.of(HostStop)
     yield from (_gpu_event(entry, log) for entry in gpu_stops)
     yield from (Event(_host_finding(entry.record, log), entry.trail, Role.EXCEPTION) for entry in host_stops)
+    if not host_stops:
+        for stacks in log.of(HostStacks):
+            if frames := _waiting_stack(log) or (stacks.record.stacks[-1] if not gpu_stops else ()):
+                yield Event(_host_finding(HostStop("", "", frames, is_optimised=False), log), stacks.trail)
+                break
     yield from (Event(_running(entry.record), entry.trail) for entry in log.of(RunningKernel))
     for table in log.of(ThreadTable):
         rarest = min(table.record.rows, key=lambda row: row.threads).place
@@ -139,13 +145,23 @@ def _fault(stop: GpuStop) -> Finding:
     return replace(finding, claims=tuple(claims), advice=finding.advice or _next_step(_own(tuple(frames))))
 
 
+def _waits_in(frames: tuple[Place, ...]) -> str:
+    """Gives the outermost call of a stack that waits for the GPU."""
+    return next((frame.function for frame in reversed(frames) if _WAITS_FOR_GPU.fullmatch(frame.function)), "")
+
+
+def _waiting_stack(log: Log) -> tuple[Place, ...]:
+    return next((stack for entry in log.of(HostStacks) for stack in entry.record.stacks if _waits_in(stack)), ())
+
+
 def _host_finding(stop: HostStop, log: Log) -> Finding:
+    if stop.signal in _HARMLESS_SIGNALS and not _waits_in(stop.frames):  # Ctrl-C stops any thread that it likes
+        stop = HostStop(stop.signal, stop.meaning, _waiting_stack(log) or stop.frames, stop.is_optimised)
     own, has_crashed = _own(stop.frames), stop.signal not in _HARMLESS_SIGNALS
     claims: list[Claim] = []
     advice: tuple[Advice, ...] = (facts.DebugTheHost(),) if has_crashed else ()
-    waits = [frame.function for frame in stop.frames if _WAITS_FOR_GPU.fullmatch(frame.function)]
-    if waits and not has_crashed:
-        claims.append(derived(facts.HostWaitsForGpu(waits[-1])))
+    if not has_crashed and (call := _waits_in(stop.frames)):
+        claims.append(derived(facts.HostWaitsForGpu(call)))
         advice = (facts.SnapIt(),) if log.of(RunningKernel) else (facts.ListKernels(),)
     if not any(entry.record.exception for entry in log.of(GpuStop)):
         claims.append(seen(facts.NoGpuFaultInLog()))

@@ -19,9 +19,21 @@ from cudaview.model.logs.programs import Ending, PeerLost, ProcessEnded, PythonE
 
 # The exceptions by which a parent says that its child has died.
 _OF_A_PARENT = re.compile(
-    r"ChildFailedError|ProcessExitedException|ProcessRaisedException|SignalException|CalledProcessError|EngineDeadError"
+    r"ChildFailedError|ProcessExitedException|SignalException|CalledProcessError|EngineDeadError"
     r"|ActorDiedError|RayActorError|BrokenProcessPool|CancelledError|SystemExit"
     r"|Engine core initialization failed|WorkerProc initialization failed|Engine process failed"
+)
+# These are printed first, and go on to quote the child's own traceback.
+_QUOTES_A_CHILD = re.compile(
+    r"ProcessRaisedException|RayTaskError|Caught \w+ in (?:DataLoader worker|replica|pin memory)"
+)
+_OF_WAITING = (
+    "TimeoutError",
+    "BrokenPipeError",
+    "ConnectionResetError",
+    "EOFError",
+    "DistStoreError",
+    "DistNetworkError",
 )
 _SIGKILL = 9
 _CRASHES = (4, 7, 8, 11)  # SIGILL, SIGBUS, SIGFPE and SIGSEGV
@@ -57,21 +69,32 @@ def _exception(entry: Entry[PythonException]) -> Event:
         subject=f"{exception.kind} {place or ''}".strip(),
         surfaced_at=place,
     )
-    role = Role.EXCEPTION
+    role, said = Role.EXCEPTION, f"{exception.kind}: {exception.message}"
+    quotes_a_child = bool(_QUOTES_A_CHILD.search(said))
     if exception.is_warning or traceback.is_ignored:
         finding = replace(finding, severity=Severity.WARNING, claims=(*finding.claims, seen(OnlyAWarning())))
         role = Role.TEARDOWN if traceback.is_ignored else Role.OTHER
     elif exception.kind == "KeyboardInterrupt":
         finding, role = replace(finding, severity=Severity.WARNING), Role.TEARDOWN
-    elif _OF_A_PARENT.search(f"{exception.kind}: {exception.message}"):
+    elif quotes_a_child or _OF_A_PARENT.search(said):
         finding, role = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),)), Role.TEARDOWN
     elif not exception.kind:
         claims = (seen(facts.TracebackReaches(place or traceback.frames[-1])),)
         finding, role = replace(finding, claims=claims, advice=(facts.ExplainAllLogs(),)), Role.TEARDOWN
+    elif exception.kind.endswith(_OF_WAITING):
+        finding, role = replace(finding, advice=(facts.ExplainAllLogs(),)), Role.WAITING
+    else:
+        finding = replace(finding, advice=(facts.DebugInPython(),))
     # With no prefix, nothing says that it was a rank, or that the process did not catch it.
     ends_process = role is Role.EXCEPTION and bool(entry.trail.ranks)
     return Event(
-        finding, entry.trail, role, is_chained=traceback.is_chained, ends_process=ends_process, is_counted=False
+        finding,
+        entry.trail,
+        role,
+        is_chained=traceback.is_chained,
+        comes_first=quotes_a_child,
+        ends_process=ends_process,
+        is_counted=False,
     )
 
 

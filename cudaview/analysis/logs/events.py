@@ -54,6 +54,7 @@ class Event:
     raises: tuple[str, ...] = ()  # if it ends a kernel: the errors that its process then gets
     is_xid: bool = False  # then it has its own clock, and its place in a file says nothing of its order
     is_chained: bool = False  # Python raised it while it handled the exception before it
+    comes_first: bool = False  # it is printed before its cause
     ends_process: bool = False  # so that its peers then wait in vain
     is_counted: bool = True  # each sighting is one more occurrence, and not the same one printed again
     is_in_nccl: bool = False  # an error of CUDA that NCCL got

@@ -53,5 +53,9 @@ class CheckHostMemory(Advice, frozen=True):
     pass
 
 
+class DebugInPython(Advice, frozen=True):
+    pass
+
+
 class FindHostCrash(Advice, frozen=True):
     pass

@@ -154,10 +154,16 @@ class GpuStop(Record, frozen=True):
 
 
 class HostStop(Record, frozen=True):
-    signal: str  # empty for a backtrace with no stop in front of it
+    signal: str
     meaning: str
     frames: tuple[Place, ...]
     is_optimised: bool
+
+
+class HostStacks(Record, frozen=True):
+    """All the host's backtraces in a transcript, as `thread apply all bt` gives many."""
+
+    stacks: tuple[tuple[Place, ...], ...]
 
 
 class ThreadsAt(NamedTuple):
