@@ -7,8 +7,9 @@
 #define FAR (1ull << 38)  // elements: no allocation lies that far from another
 
 // Warp 0 waits at the barrier for warp 1, which spins.
-KERNEL barrier(volatile int *flag, int *, int *, unsigned)
+KERNEL barrier(int *zeros, int *, int *, unsigned)
 {
+    volatile int *flag = zeros;
     if (threadIdx.x >= 32)
         while (*flag == 0) {}
     __syncthreads();
@@ -26,8 +27,9 @@ KERNEL load(int *zeros, int *out, int *, unsigned mark)
 }
 
 // Lane 7 alone stores to nowhere, and then the whole warp goes on.
-KERNEL elected(volatile int *flag, int *out, int *, unsigned mark)
+KERNEL elected(int *zeros, int *out, int *, unsigned mark)
 {
+    volatile int *flag = zeros;
     if (threadIdx.x == 7) out[FAR] = mark;
     __syncwarp();
     while (*flag == 0) {}
@@ -49,8 +51,9 @@ KERNEL traps(int *zeros, int *out, int *, unsigned)
 KERNEL crowd(int *, int *out, int *, unsigned mark) { out[FAR + blockIdx.x * blockDim.x + threadIdx.x] = mark; }
 
 // The block's only shared array starts with `mark`.
-KERNEL tile(volatile int *flag, int *out, int *, unsigned mark)
+KERNEL tile(int *zeros, int *out, int *, unsigned mark)
 {
+    volatile int *flag = zeros;
     __shared__ volatile unsigned words[256];
     words[threadIdx.x] = mark + threadIdx.x;
     __syncthreads();
@@ -79,27 +82,24 @@ KERNEL mbarrier(int *, int *out, int *, unsigned mark)
 
 struct Probe {
     const char *name;
-    void *kernel;
+    void (*kernel)(int *, int *, int *, unsigned);
     int blocks, threads;
 };
 
 int main(int argc, char **argv)
 {
-    Probe probes[] = {{"barrier", (void *)barrier, 1, 64}, {"load", (void *)load, 1, 32},
-                      {"elected", (void *)elected, 1, 32}, {"asserts", (void *)asserts, 1, 32},
-                      {"traps", (void *)traps, 1, 32},     {"crowd", (void *)crowd, 1024, 128},
-                      {"tile", (void *)tile, 1, 32},       {"mbarrier", (void *)mbarrier, 1, 32}};
+    Probe probes[] = {{"barrier", barrier, 1, 64}, {"load", load, 1, 32},   {"elected", elected, 1, 32},
+                      {"asserts", asserts, 1, 32}, {"traps", traps, 1, 32}, {"crowd", crowd, 1024, 128},
+                      {"tile", tile, 1, 32},       {"mbarrier", mbarrier, 1, 32}};
     int *arrays[3];
     for (int *&array : arrays) {
         cudaMalloc(&array, 512);
         cudaMemset(array, 0, 512);
     }
-    if (argc > 1 && !strcmp(argv[1], "failed-call")) return cudaSetDevice(12345) == cudaSuccess;
-    unsigned mark = 0x5eedc0de;
-    void *arguments[] = {&arrays[0], &arrays[1], &arrays[2], &mark};
+    if (argc > 1 && !strcmp(argv[1], "failed-call")) return cudaMalloc(&arrays[0], 1ull << 50) == cudaSuccess;
     for (Probe &probe : probes)
         if (argc > 1 && !strcmp(argv[1], probe.name)) {
-            cudaLaunchKernel(probe.kernel, probe.blocks, probe.threads, arguments, 0, 0);
+            probe.kernel<<<probe.blocks, probe.threads>>>(arrays[0], arrays[1], arrays[2], 0x5eedc0de);
             printf("launched\n");
             fflush(stdout);
             return cudaDeviceSynchronize() != cudaSuccess;

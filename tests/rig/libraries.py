@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
+import importlib.metadata
 import json
 import os
 import re
@@ -37,6 +38,7 @@ OLDER_TOOLS = PACKAGES / "triton/backends/nvidia/bin"  # nvdisasm 13.1
 VOLTA_TOOLS = TOOLS / "cuda-nvdisasm-12.9.88/bin"  # .ci/run installs it
 BUILDS = TOOLS / "builds"
 SOURCES = toolchain.KERNELS / "libraries"
+OWN_TRITON = "CUDAVIEW_TEST_OWN_TRITON"  # set it to compile with the Triton that this Python has, not the pinned one
 NCCL_RINGS = "libnccl.so.415.sm_90.cubin"  # 108 MB, with every ring kernel
 TRITON_SCRATCH = bytes(16)  # Triton adds two pointers to every kernel's arguments
 
@@ -101,17 +103,23 @@ def triton_file(
     multiple of 16, as it would find at a launch, unless `unaligned` names it. `options` are Triton's own: num_warps,
     num_stages, debug (which keeps asserts) and so on. NAME.json has its metadata, such as the shared memory to give.
     """
-    _need()
+    is_pinned = not os.environ.get(OWN_TRITON)
+    if is_pinned:
+        _need()
     job = {"source": str(kept_source(source)), "kernel": kernel, "types": signature.split(), "arch": arch}
     job |= {"constants": constants or {}, "unaligned": unaligned, "options": options}
     compiler = Path(__file__).with_name("compile_triton.py")
 
     def build(out: Path) -> None:
-        env = os.environ | {"PYTHONPATH": str(PACKAGES), "TRITON_CACHE_DIR": str(BUILDS / "triton")}
+        env = os.environ | {"TRITON_CACHE_DIR": str(BUILDS / "triton")}
+        if is_pinned:
+            env["PYTHONPATH"] = str(PACKAGES)
         env["TRITON_DEFAULT_FP_FUSION"] = "1"  # the default, which Triton warns of unless it is set
         subprocess.run([sys.executable, compiler, json.dumps(job), out], env=env, check=True)
 
-    return kept(f"{kernel}.cubin", [job, compiler], build)
+    return kept(
+        f"{kernel}.cubin", [job, compiler, *([] if is_pinned else [importlib.metadata.version("triton")])], build
+    )
 
 
 def triton_cubin(*arguments, **options) -> Cubin:

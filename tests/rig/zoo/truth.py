@@ -65,7 +65,7 @@ class Truth:
         return next((warp for warp in self.warps if (warp.sm, warp.slot) == (sm, slot)), None)
 
 
-def _other_causes(bug: planting.Bug) -> tuple[str, ...]:
+def other_causes(bug: planting.Bug) -> tuple[str, ...]:
     if bug.cause == "index-overflow":
         return ("index-loaded",) if bug.index_from else ("index-computed",)
     return ("bad-pointer",) if bug.cause == "null-pointer" else ()
@@ -87,7 +87,7 @@ def truth_of(placement: Placement, faulted: list[state.Warp]) -> Truth:
         name=bug.pointer,
         element_size=element_size,
         cause=bug.cause,
-        other_causes=_other_causes(bug),
+        other_causes=other_causes(bug),
         index_from=index_from,
         message=bug.message,
         times_out=bug.times_out,
