@@ -125,7 +125,8 @@ class Bench:
         async def end() -> None:
             if process.returncode is None:
                 process.kill()
-            await process.wait()
+            with contextlib.suppress(asyncio.TimeoutError):  # a child of its own may hold its output open
+                await asyncio.wait_for(process.wait(), 2)
 
         self._stack.push_async_callback(end)
         return process

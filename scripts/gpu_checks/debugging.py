@@ -43,7 +43,15 @@ async def exception(bench):
 async def device_assert(bench):
     session = await bench.launch("device_assert")
     expect((await session.move(Motion.RUN)).fault.name, "Warp Assert")
-    expect((await session.diagnose()).faults[0].place.line, 7)
+    (found,) = (await session.diagnose()).faults
+    expect(found.place.line, 7)
+    return found.message
+
+
+@check(Stage.DEBUGGING, on_rig=False)
+async def continue_after_an_assert(bench):
+    session = await bench.launch("device_assert")
+    await session.move(Motion.RUN)
     expect((await session.move(Motion.CONTINUE)).exit_code, 1)
     return session.output.lines[0]
 
