@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 from cudaview.analysis import groups, job
 from cudaview.analysis.diagnosis import glimpse, stages
@@ -27,29 +28,38 @@ from cudaview.report.report import Report
 _MOST_AT_ONCE = 8
 
 
+class _Explained(NamedTuple):
+    report: Report
+    time: float  # the dump's own if it has one, since a copy loses the file's
+
+
 def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
     excerpts = Excerpts(machine)
     if len(dumps) == 1:
-        return _explain(machine, dumps[0], 0, excerpts, options)
+        return _explain(machine, dumps[0], 0, excerpts, options).report
 
-    def explain(dump: Input, process: int) -> Report:
-        report = _explain(machine, dump, process, excerpts, options)
-        return replace(report, findings=[replace(finding, inputs=(dump.path,)) for finding in report.findings])
+    def explain(dump: Input, process: int) -> _Explained:
+        report, time = _explain(machine, dump, process, excerpts, options)
+        findings = [replace(finding, inputs=(dump.path,)) for finding in report.findings]
+        return _Explained(replace(report, findings=findings), time)
 
-    # The time in a dump's name is when its process started, so the file's own is used.
+    # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
     with ThreadPoolExecutor(_MOST_AT_ONCE if machine.name else min(_MOST_AT_ONCE, os.cpu_count() or 2)) as pool:
-        reports = list(pool.map(explain, earliest_first, range(len(dumps))))
+        explained = sorted(pool.map(explain, earliest_first, range(len(dumps))), key=lambda each: each.time)
+    reports = [each.report for each in explained]
     findings = job.merged([report.findings for report in reports])
     return Report(findings, groups.merged([report.groups for report in reports]))
 
 
-def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> Report:
+def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Explained:
     """A broken dump gives its damage, and whatever can still be read."""
+    time = dump.modified
     try:
         _, damage, sections = examine(machine, dump.path)
         if sections:
             state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
+            time = state.dump.time or time
             report = explain_state(state, damage, excerpts, dump.modified)
         else:
             report = Report(damage)
@@ -58,7 +68,8 @@ def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, op
     except OSError as error:
         unreadable = seen(facts.Unreadable(error.strerror or ""))
         report = Report([known("dump-corrupt", unreadable, advice=facts.CheckPermissions())])
-    return replace(report, findings=[replace(finding, ranks=_ranks(dump.path)) for finding in report.findings])
+    findings = [replace(finding, ranks=_ranks(dump.path)) for finding in report.findings]
+    return _Explained(replace(report, findings=findings), time)
 
 
 def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> Report:

@@ -73,6 +73,11 @@ class GpuDump:
         )
         return tuple(sorted(found, key=lambda device: device.index))
 
+    @property
+    def time(self) -> int | None:
+        """When the driver made the dump, in seconds since 1970. Drivers before 565 do not say."""
+        return next(iter(self.sections.table(Kind.METADATA)["time"].tolist()), 0) or None
+
     @cached_property
     def kernels(self) -> dict[int, Kernel]:
         """A kernel's id is its row in the grids' table."""

@@ -250,7 +250,18 @@ async def addresses_of_lazy_functions(bench: Bench) -> dict:
 @check(Stage.HANGS)
 async def warning_of_a_failed_call(bench: Bench) -> dict:
     commands = ("-ex", "show cuda api_failures", "-ex", "run")
-    argv = ("sh", "-c", 'exec "$@" 2>&1', "sh", bench.gdb, "-nx", "-batch", *commands, "--args", *bench.probe("failed-call"))
+    argv = (
+        "sh",
+        "-c",
+        'exec "$@" 2>&1',
+        "sh",
+        bench.gdb,
+        "-nx",
+        "-batch",
+        *commands,
+        "--args",
+        *bench.probe("failed-call"),
+    )
     said = (await (await bench.start(*argv)).communicate())[0].decode(errors="replace")
     print(said)
     return {"cuda-gdb said": [line for line in said.splitlines() if re.search("(?i)api|exited", line)]}

@@ -149,7 +149,7 @@ def test_a_kernel_that_inductor_named_after_a_collective_is_none(tmp_path):
     for rank, dump in enumerate(ranks):
         dump.time += 30 * rank
         dump.write(tmp_path / f"cuda.rank{rank}")
-        os.utime(tmp_path / f"cuda.rank{rank}", (dump.time, dump.time))
+        os.utime(tmp_path / f"cuda.rank{rank}", (0, 100 - rank))  # they were copied in the other order
     first = cudaview.explain(*tmp_path.glob("cuda.*")).to_dict()["findings"][0]
     assert (first["id"], first["ranks"]) == ("warp-illegal-address", [0])
 
