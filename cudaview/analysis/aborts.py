@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,11 +19,11 @@ from cudaview.model.facts.faults import NoInstruction, Precision, Raised, RanOn,
 from cudaview.model.faults import Trap
 from cudaview.model.findings import Finding
 from cudaview.model.frames import own_line
-from cudaview.model.gpu import Warp, bits, lowest_bit
+from cudaview.model.gpu import LaneState, Warp, WarpSeat, bits, lowest_bit
 from cudaview.model.program import SASS_BYTES, Place
 from cudaview.model.state import GpuState, Unknown
 
-MOST_ASSERTS = 256  # warps whose call is looked up; the rest are counted with the first
+_FEW_ASSERTS = 256  # warps that are asked about in turn; of more, it is quicker to count every thread
 _DRIVER_FRAMES = 8  # that may lie between a lane and the user's call
 _LONGEST_GOODBYE = 64  # instructions between a printf and its trap
 _MESSAGE, _FILE, _LINE = "R4", "R6", "R8"  # the first arguments of __assertfail; vprintf too takes its text in R4
@@ -36,24 +36,29 @@ class _Assertion(NamedTuple):
 
 def with_calls(state: GpuState, traps: Sequence[Trap]) -> list[Trap]:
     """The same exceptions, with the user's call as the PC of each assert. Its lane may be in the driver's code."""
-    asserts = [trap for trap in traps if trap.exception == ASSERT and trap.seat]
-    looked_up = asserts[:MOST_ASSERTS]
-    warps = state.warps([trap.seat for trap in looked_up if trap.seat]) if looked_up else ()
-    lanes = [first_lane(trap, warp) for trap, warp in zip(looked_up, warps, strict=True)]
-    stacks = state.returns([warp.seat.lane(lane) for warp, lane in zip(warps, lanes, strict=True)]) if warps else ()
-    calls: dict[Trap, int | None] = {}
-    by_candidates: dict[tuple[int, ...], int | None] = {}
-    for trap, warp, lane, stack in zip(looked_up, warps, lanes, stacks, strict=True):
-        pc = warp.lanes[lane].pc or warp.pc
-        returns = () if isinstance(stack, Unknown) else stack[:_DRIVER_FRAMES]
-        candidates = (pc - SASS_BYTES, pc, *(address - SASS_BYTES for address in returns))
-        if candidates not in by_candidates:
-            by_candidates[candidates] = _call_among(state, candidates)
-        calls[trap] = by_candidates[candidates]
-    found = set(calls.values())
-    if len(found) == 1:
-        calls |= dict.fromkeys(asserts[MOST_ASSERTS:], found.pop())
-    return [trap._replace(pc=calls.get(trap)) if trap.exception == ASSERT and trap.seat else trap for trap in traps]
+    asserts = {trap.seat: trap for trap in traps if trap.exception == ASSERT and trap.seat}
+    stacks = _stacks(state, asserts) if asserts else {}
+    calls = {stack: _call_among(state, stack) for stack in set(stacks.values())}
+    return [
+        trap._replace(pc=calls.get(stacks.get(trap.seat, ()))) if trap.seat and trap.seat in asserts else trap
+        for trap in traps
+    ]
+
+
+def _stacks(state: GpuState, asserts: Mapping[WarpSeat, Trap]) -> dict[WarpSeat, tuple[int, ...]]:
+    """The PC and the first return addresses of an asserting lane in each warp."""
+    stacks = {}
+    if len(asserts) > _FEW_ASSERTS:
+        for cohort in state.threads().cohorts:
+            if cohort.seat in asserts and cohort.state is LaneState.FAULTED and cohort.seat not in stacks:
+                stacks[cohort.seat] = (cohort.pc, *(cohort.returns or ())[:_DRIVER_FRAMES])
+        return stacks
+    warps = state.warps(list(asserts))
+    lanes = [warp.seat.lane(first_lane(asserts[warp.seat], warp)) for warp in warps]
+    for warp, lane, returns in zip(warps, lanes, state.returns(lanes), strict=True):
+        callers = () if isinstance(returns, Unknown) else returns[:_DRIVER_FRAMES]
+        stacks[warp.seat] = (warp.lanes[lane.lane].pc or warp.pc, *callers)
+    return stacks
 
 
 def first_lane(trap: Trap, warp: Warp) -> int:
@@ -61,13 +66,15 @@ def first_lane(trap: Trap, warp: Warp) -> int:
     return lowest_bit(trap.lanes) if trap.lanes else warp.first_lane
 
 
-def _call_among(state: GpuState, candidates: Sequence[int]) -> int | None:
+def _call_among(state: GpuState, stack: Sequence[int]) -> int | None:
     """The first call that passes a line's number as an assert does, or else the first call on a line of source."""
+    halt, *returns = stack
+    candidates = [halt - SASS_BYTES, halt, *(address - SASS_BYTES for address in returns)]
     listings, chains, on_a_line = state.listings(candidates), state.chains(candidates), []
     for pc in candidates:
         listing = listings[pc]
         if isinstance(listing, Unknown):
-            if pc != candidates[1] and chains[pc][0].line:  # with no SASS, a lane is taken to be just past its call
+            if pc != halt and chains[pc][0].line:  # with no SASS, a lane is taken to be just past its call
                 on_a_line.append(pc)
         elif sass.decoded(text_at(listing, pc)).name == "CALL":
             if _line_passed(Flow(listing), pc):

@@ -87,10 +87,11 @@ class Code:
     def trap_at(self, halt: int) -> int | None:
         """The BPT instruction that a warp has just run, if it halted on one or just past it. It needs no nvdisasm."""
         home = self.home(halt)
-        code = home.cubin.code(home.outer) if home and not home.rivals else b""
-        for pc in (halt - SASS_BYTES, halt):
-            offset = pc - home.outer.start if home else -1
-            if offset >= 0 and int.from_bytes(code[offset : offset + 2], "little") & 0xFFF == _BPT_OPCODE:
+        if not home or home.rivals:
+            return None
+        for pc in range(max(halt - SASS_BYTES, home.outer.start), halt + 1, SASS_BYTES):
+            first_bytes = home.cubin.elf.data(home.outer.section, pc - home.outer.start, 2)
+            if int.from_bytes(first_bytes, "little") & 0xFFF == _BPT_OPCODE:
                 return pc
         return None
 

@@ -1,9 +1,13 @@
 """Asserts and traps, in each state that a real GPU may leave."""
 
+import copy
+import io
 import os
+import random
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import cudaview
 from cudaview.mi.control import Motion
@@ -12,7 +16,7 @@ from cudaview.model.target import Program
 from tests.conftest import need
 from tests.rig import libraries, zoo
 from tests.rig.cubin import CODE_BASE, Cubin
-from tests.rig.dumpfile import Lane
+from tests.rig.dumpfile import Block, Lane
 from tests.rig.toolchain import KERNELS, ROOT
 from tests.rig.warps import (
     ASSERT,
@@ -126,6 +130,14 @@ def test_different_asserts_stay_apart(tmp_path):
     assert findings[1]["message"] == 'table[j] != 0 && "a divisor"'
 
 
+def test_a_whole_grid_of_asserts_is_counted_by_line(tmp_path):
+    code = stops()
+    first, second = (all_at(code.pc("checked", "CALL.ABS", line=line, skip=1), ASSERT) for line in (FIRST, SECOND))
+    dump = one_block(code, "checked", first, threads=96)
+    dump.grid, dump.blocks = 100, [Block(n, n, {0: first, 1: second, 2: first}) for n in range(100)]
+    assert [(found["line"], found["count"]) for found in explained(dump, tmp_path)] == [(FIRST, 200), (SECOND, 100)]
+
+
 def triton_assert(arch="sm_90"):
     code = libraries.sample("translate", arch)
     warp = all_at(code.pc("translate", "CALL", skip=1), ASSERT, broken=True)
@@ -152,6 +164,21 @@ def test_a_kernel_that_inductor_named_after_a_collective_is_none(tmp_path):
         os.utime(tmp_path / f"cuda.rank{rank}", (0, 100 - rank))  # they were copied in the other order
     first = cudaview.explain(*tmp_path.glob("cuda.*")).to_dict()["findings"][0]
     assert (first["id"], first["ranks"]) == ("warp-illegal-address", [0])
+
+
+def test_a_damaged_cubin_gives_a_report_and_never_raises(tmp_path):
+    """The code itself is spared, since each change to it costs a run of nvdisasm."""
+    dump, chance = triton_assert(), random.Random(3)
+    sound = dump.cubin.relocated
+    text = ELFFile(io.BytesIO(sound)).get_section_by_name(".text.translate")
+    places = [at for at in range(len(sound)) if not 0 <= at - text["sh_offset"] < text["sh_size"]]
+    dump.cubin = copy.copy(dump.cubin)
+    for _ in range(150):
+        image = bytearray(sound)
+        for at in chance.sample(places, 12):
+            image[at] = chance.choice([0, 255, chance.randrange(256)])
+        dump.cubin.relocated = bytes(image)
+        assert explained(dump, tmp_path)[0]["id"] == "warp-assert"
 
 
 def trapped(code, kernel, past=0, arch="sm_90"):
