@@ -90,7 +90,7 @@ class DumpGpu:
     async def error_pc(self, now: Snapshot) -> int | None:
         if now.focus:
             trap = self._dump.trap_of.get(self._dump.seats[now.focus.warp_seat])
-            return trap.pc if trap else None
+            return (await self._read(lambda: with_calls(self._state, [trap])))[0].pc if trap else None
         return now.fault.place.pc if now.fault and not now.thread else None
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:

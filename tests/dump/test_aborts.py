@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 import cudaview
 from cudaview.mi.control import Motion
 from cudaview.model.facts.aborts import TimedOut
-from cudaview.model.target import Program
+from cudaview.model.target import Dump, Program
 from tests.conftest import need
 from tests.rig import libraries, zoo
 from tests.rig.cubin import CODE_BASE, Cubin
@@ -88,6 +88,12 @@ def test_only_the_asserting_lane_has_faulted_and_its_frame_is_listed_once(tmp_pa
     faulted, waiting = cudaview.explain(tmp_path / "gpu.core").to_dict()["groups"]
     assert (faulted["state"], faulted["threads"], waiting["threads"]) == ("faulted", 1, 31)
     assert [caller["line"] for caller in faulted["callers"]] == [FIRST]
+
+
+async def test_a_session_opens_on_the_asserting_lane_and_marks_its_line(open_session, tmp_path):
+    asserting(stops(), STATES["in no module"]).write(tmp_path / "gpu.core")
+    snapshot = (await open_session(None, Dump(str(tmp_path / "gpu.core")), own_reader=True)).snapshot
+    assert (snapshot.focus.lane, snapshot.error_place.line, snapshot.place.line) == (5, FIRST, FIRST)
 
 
 def test_the_drivers_own_module_is_not_the_users(tmp_path):
