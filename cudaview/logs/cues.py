@@ -9,7 +9,7 @@ TRANSCRIPT = "cudaview.logs.transcript:Transcript"
 CUES = {
     SANITIZER: ("=========",),
     "cudaview.logs.coredump:Coredump": ("coredump: ",),
-    "cudaview.logs.xid:Xids": ("NVRM: Xid ",),
+    "cudaview.logs.xid:Xids": ("NVRM: Xid ", "off the bus", "from the bus"),
     "cudaview.logs.asserts:Asserts": ("block: [",),
     "cudaview.logs.collectives:Collectives": ("Watchdog caught", "last enqueued", "the failed collective:", " nranks "),
     TRANSCRIPT: (
@@ -20,9 +20,8 @@ CUES = {
     "cudaview.logs.programs:Programs": (
         "traceback (most", 'file "', "cell in", "above exception", "exception ignored", "last error:", "cuda error",
         "cudaerror", "cuda_error", "cuda fail", "cuda runtime error", "cuda driver", "cuda api error", "cuda unknown",
-        "[cuda]:", "gpuassert", "_status_", "cufft_", "cublas error", "cublas runtime",
-        "cublas handle", "___ ",
-        "call to cu", "cudasuccess", "illegal ",
+        "[cuda]:", "gpuassert", "blas_status_", "cudnn_status_", "solver_status_", "sparse_status_", "rand_status_",
+        "cufft_", "cublas error", "cublas runtime", "cublas handle", "___ ", "call to cu", "cudasuccess", "illegal ",
         "misaligned", "device-side assert", "launch fail", "launch timed", "program counter", "hardware stack",
         "address space", "kernel image", "invalid device", "invalid argument", "invalid config", "invalid resource",
         "too many resources", "too many blocks", "uncorrectable", "cuda-capable", "ptx ", "peer gpu", "peer access",

@@ -49,7 +49,7 @@ _PLACES = [
     re.compile(rf"\bline (?P<line>\d{{1,7}}) (?:in|of) (?:file )?'?{_FILE}\b"),
 ]
 _DEVICE = re.compile(r"(?:\bGPU[ :_]|\bon device (?:ordinal )?)(\d{1,3})(?!\d)")
-_LAUNCHING = re.compile(r"[Ff]ailed to launch CUDA kernel:? (\w{1,200})")
+_LAUNCHING = re.compile(r"(?:[Ff]ailed to launch CUDA|launching) kernel:? (\w{1,200})")
 _TRITON_RESOURCES = re.compile(r"out of resource: ([\w ]{1,30}, Required: \d{1,12}, Hardware limit: \d{1,12})")
 _NCCL_TEXT = re.compile(r"NCCL [eE]rror|NCCL failure")
 _SHORT, _TELLING = 21, 10  # characters

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from cudaview.logs.family import Family
 from cudaview.logs.lines import Piece
 from cudaview.model.logs import MOST_RECORDS, Log, Origin, Unread
-from cudaview.model.logs.tools import XidIncident, XidLine
+from cudaview.model.logs.tools import GpuLost, XidIncident, XidLine
 
 _ANCHOR = "NVRM: Xid "
 _LINE = re.compile(
@@ -20,6 +20,8 @@ _REASON = re.compile(
     r"|\b(Non-?fatal) |recovery action changed from [^)]{1,40}\) to 0x\w{1,8} \(([^)]{1,40})\)"
 )
 _ADDRESS = re.compile(r"faulted @ 0x([0-9a-f]{1,8})_([0-9a-f]{8})")
+_CAUSED_BY = re.compile(r"caused by previous Xid (\d{1,4})")
+_LOST = re.compile(r"fallen off the bus|GPU lost from the bus")
 _GAP = 10  # seconds of quiet that end an incident
 _MOST_REASONS = 3
 _CHANNEL_STOPPED = 43  # it ends a burst of 13s
@@ -50,6 +52,8 @@ class Xids(Family):
 
     def take(self, piece: Piece) -> None:
         if piece.anchor != _ANCHOR:
+            if "NVRM: " in piece.text and _LOST.search(piece.text):
+                self.log.add(GpuLost(), piece.origin, piece.at)
             return
         if not (match := _LINE.match(piece.text)):
             self.log.add(Unread("the kernel log", f"Xid {piece.text[:200]}"), piece.origin, piece.at)
@@ -62,8 +66,10 @@ class Xids(Family):
         incident.time = time
         if match["pid"] and incident.pid is None:
             incident.pid, incident.program = int(match["pid"]), match["program"] or ""
-        line = incident.lines.get(code, XidLine(code, 0, (), None))
-        incident.lines[code] = _with_text(line, piece.text[match.end() : match.end() + 400])
+        text = piece.text[match.end() : match.end() + 400]
+        if cause := _CAUSED_BY.search(text):  # its own line may have left the kernel's buffer
+            incident.lines.setdefault(int(cause[1]), XidLine(int(cause[1]), 0, (), None))
+        incident.lines[code] = _with_text(incident.lines.get(code, XidLine(code, 0, (), None)), text)
         if code == _CHANNEL_STOPPED or len(self._open) > MOST_RECORDS:
             self._close(gpu)
 

@@ -201,3 +201,20 @@ def test_a_kernels_xid_does_not_explain_a_gpu_that_falls_off_the_bus():
     assert ids(explained(xid(1, 13), xid(2, 79))) == ["xid-hardware", "xid-kernel"]
     assert ids(explained(xid(1, 48), xid(2, 13))) == ["xid-hardware"]
     assert "xid-unknown" not in ids(explained(*(xid(code, code) for code in (11, 25, 32, 69, 137, *range(143, 151)))))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "NVRM: Xid (PCI:0000:01:00): 45, pid=7, name=a, Ch 00000001 caused by previous Xid 149",
+        "[ 9.1] NVRM: fallen off the bus and is not responding to commands.",
+        "NVRM: Xid (PCI:0000:01:00): 79, GPU has fallen off the bus.\nNVRM: GPU 0: GPU has fallen off the bus.",
+    ],
+)
+def test_a_fault_of_the_hardware_whose_own_xid_may_be_missing(line):
+    assert ids(explained(line)) == ["xid-hardware"]
+
+
+def test_an_abort_over_an_error_is_not_said_to_show_no_fault():
+    error, crash = explained(ILLEGAL, 'Thread 1 "app" received signal SIGABRT, Aborted.')
+    assert (error["id"], crash["id"]) == ("cuda-error", "host-crash") and "no fault" not in said(crash)

@@ -19,15 +19,19 @@ from cudaview.model.faults import FaultReport
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import own_frame
 from cudaview.model.logs import Entry, Log
+from cudaview.model.logs.programs import ReportedError
 from cudaview.model.logs.tools import (
     DeviceAssert,
+    DumpException,
     DumpOpened,
     GpuStop,
     HostStacks,
     HostStop,
     KnownMessage,
     RunningKernel,
+    SanitizerReport,
     ThreadTable,
+    XidIncident,
 )
 from cudaview.model.program import Place
 
@@ -154,6 +158,11 @@ def _waiting_stack(log: Log) -> tuple[Place, ...]:
     return next((stack for entry in log.of(HostStacks) for stack in entry.record.stacks if _waits_in(stack)), ())
 
 
+def _shows_gpu_trouble(log: Log) -> bool:
+    kinds = (ReportedError, DeviceAssert, SanitizerReport, DumpException, XidIncident)
+    return any(map(log.of, kinds)) or any(entry.record.exception for entry in log.of(GpuStop))
+
+
 def _host_finding(stop: HostStop, log: Log) -> Finding:
     if stop.signal in _HARMLESS_SIGNALS and not _waits_in(stop.frames):  # Ctrl-C stops any thread that it likes
         stop = HostStop(stop.signal, stop.meaning, _waiting_stack(log) or stop.frames, stop.is_optimised)
@@ -163,7 +172,10 @@ def _host_finding(stop: HostStop, log: Log) -> Finding:
     if not has_crashed and (call := _waits_in(stop.frames)):
         claims.append(derived(facts.HostWaitsForGpu(call)))
         advice = (facts.SnapIt(),) if log.of(RunningKernel) else (facts.ListKernels(),)
-    if not any(entry.record.exception for entry in log.of(GpuStop)):
+    if stop.signal == "SIGABRT" and log.of(ReportedError):
+        claims.append(likely(facts.AbortedOverError()))
+        advice = ()
+    elif not _shows_gpu_trouble(log):
         claims.append(seen(facts.NoGpuFaultInLog()))
     if own.line:
         claims.append(seen(facts.InFunction(own.function)))

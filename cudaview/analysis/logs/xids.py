@@ -11,12 +11,13 @@ from cudaview.model.facts import xids as facts
 from cudaview.model.facts.logs import Followed, Rule
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Log
-from cudaview.model.logs.tools import XidIncident, XidLine
+from cudaview.model.logs.tools import GpuLost, XidIncident, XidLine
 
 _ONLY_FOLLOW = (43, 45, 154)  # the driver's own reactions to another Xid
 _FOLLOW_A_KERNEL = (109,)
-_PEER_ACCESS, _CONTAINED = 137, 94
+_OFF_THE_BUS, _CONTAINED, _PEER_ACCESS = 79, 94, 137
 _ECC = ("cudaErrorECCUncorrectable", "cudaErrorContained")
+_ANY_FAILURE = (LAUNCH_FAILURE, "cudaErrorUnknown")
 _RAISES = {
     8: ("cudaErrorLaunchTimeout",),
     13: (ILLEGAL_ADDRESS, "cudaErrorMisalignedAddress", "cudaErrorIllegalInstruction"),
@@ -39,6 +40,11 @@ def events(log: Log) -> Iterator[Event]:
             role = Role.KERNEL if kind is XidClass.KERNEL else Role.HARDWARE
             raises = _raises(cause) if finding.severity is Severity.ERROR else ()
             yield Event(finding, entry.trail, role, raises, is_xid=True)
+    codes = {line.code for entry in log.of(XidIncident) for line in entry.record.lines}
+    for lost in log.of(GpuLost) if _OFF_THE_BUS not in codes else ():
+        claims, advice = (likely(facts.XidBlames(_OFF_THE_BUS)),), (facts.ActOnXid(_OFF_THE_BUS),)
+        finding = Finding("xid-hardware", Severity.ERROR, facts.FellOffTheBus(), claims=claims, advice=advice)
+        yield Event(finding, lost.trail, Role.HARDWARE, _ANY_FAILURE, is_xid=True, is_counted=False)
 
 
 def _by_cause(lines: tuple[XidLine, ...]) -> list[list[XidLine]]:
@@ -67,7 +73,7 @@ def _can_cause(first: int, second: int) -> bool:
 
 def _raises(cause: XidLine) -> tuple[str, ...]:
     named = [error_after(reason) for reason in cause.reasons if error_after(reason) != LAUNCH_FAILURE]
-    return (*(named or _RAISES.get(cause.code, ())), LAUNCH_FAILURE, "cudaErrorUnknown")
+    return (*(named or _RAISES.get(cause.code, ())), *_ANY_FAILURE)
 
 
 def _finding(incident: XidIncident, cause: XidLine, effects: list[XidLine]) -> Finding:
@@ -82,7 +88,7 @@ def _finding(incident: XidIncident, cause: XidLine, effects: list[XidLine]) -> F
         claims.append(likely(facts.XidBlames(cause.code)))
     claims += [likely(Followed(facts.XidLogged(incident.gpu, line), Rule.SAME_INCIDENT)) for line in effects]
     return Finding(
-        _IDS.get(kind, f"xid-{kind.value}"),
+        "xid-hardware" if cause.code == _CONTAINED else _IDS.get(kind, f"xid-{kind.value}"),
         Severity.WARNING if has_recovered else _SEVERITIES.get(kind, Severity.ERROR),
         facts.XidLogged(incident.gpu, cause),
         claims=tuple(claims),

@@ -144,6 +144,10 @@ class NoGpuFaultInLog(Fact, frozen=True):
     pass
 
 
+class AbortedOverError(Fact, frozen=True):
+    pass
+
+
 class OptimisedBuild(Fact, frozen=True):
     pass
 

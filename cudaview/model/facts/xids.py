@@ -11,6 +11,10 @@ class XidLogged(Fact, frozen=True):
     line: XidLine
 
 
+class FellOffTheBus(Fact, frozen=True):
+    pass
+
+
 class XidProcess(Fact, frozen=True):
     pid: int
     program: str

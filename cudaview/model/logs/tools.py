@@ -204,6 +204,10 @@ class XidIncident(Record, frozen=True):
     program: str
 
 
+class GpuLost(Record, frozen=True):
+    """The driver says that a GPU has left the bus, in a line with no Xid."""
+
+
 class BackendWait(NamedTuple):
     after: str  # the record before it, without its numbers
     times: int

@@ -59,7 +59,5 @@ advises(
     facts.CheckHostMemory,
     always("Ask for more host memory, or load less at once. To confirm: sudo dmesg | grep -i 'killed process'"),
 )
-advises(
-    facts.DebugInPython, always("It names no CUDA error. To stop where it is raised: python -m pdb -c continue SCRIPT")
-)
+advises(facts.DebugInPython, always("To stop where it is raised: python -m pdb -c continue SCRIPT"))
 advises(facts.FindHostCrash, always("To get the stack: PYTHONFAULTHANDLER=1 COMMAND, or: cudaview ./app"))

@@ -163,6 +163,7 @@ advises(
 says(facts.HostStopped, _host_stopped)
 says(facts.HostWaitsForGpu, lambda waits: f"The host waits for the GPU in {waits.call}, so its work has not ended.")
 says(facts.NoGpuFaultInLog, lambda _: "The log shows no fault on the GPU.")
+says(facts.AbortedOverError, lambda _: "The program aborted itself over the CUDA error in this log.")
 says(facts.OptimisedBuild, lambda _: "Values are <optimized out>, so this is an optimised build.")
 says(facts.SourceChanged, lambda _: "The source has changed since the build, so the line may be off.")
 says(

@@ -60,7 +60,7 @@ def _why_short(why: facts.WhyShort) -> str:
 
 def _free_some(free: facts.FreeSomeMemory, face: Face) -> str:
     return _FOR_SHORTAGE.get(free.shortage) or _USE_LESS.get(
-        free.allocator, f"Use a smaller batch or model. {_WHO_USES}"
+        free.allocator, f"Use a smaller batch, model or problem. {_WHO_USES}"
     )
 
 

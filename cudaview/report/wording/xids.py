@@ -35,6 +35,7 @@ def _logged(logged: facts.XidLogged) -> str:
 
 
 says(facts.XidLogged, _logged)
+says(facts.FellOffTheBus, lambda _: "A GPU has fallen off the bus")
 says(facts.XidProcess, lambda who: f"The driver names process {who.pid}{f' ({who.program})' if who.program else ''}.")
 says(facts.XidAddress, lambda fault: f"The address is {fault.address:#x}.")
 says(facts.XidBlames, lambda blames: _OWN_BLAME.get(blames.code) or _BLAME[xid(blames.code).kind])
