@@ -1,185 +1,225 @@
-"""Each lane's address at a faulting instruction, held against the memory that exists."""
+"""Which lanes' addresses are bad: by the memory that exists, or else by where they lie from their argument."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from statistics import median
 
 from cudaview.analysis.patterns import outliers
-from cudaview.binary import sass
-from cudaview.binary.flow import Flow
-from cudaview.model.claims import Claim, derived, seen
+from cudaview.analysis.provenance.memory import SMALLEST_PAGE, WINDOW, Memory
+from cudaview.analysis.provenance.recovery import Address, Reading
+from cudaview.binary.accesses import Access
+from cudaview.binary.semantics.expressions import signed
+from cudaview.model.claims import Claim, Sure, derived, likely, seen
 from cudaview.model.facts import lanes as facts
-from cudaview.model.facts.lanes import NoLaneBlamed, Obstacle
-from cudaview.model.state import Argument, Buffer, Unknown, Windows
+from cudaview.model.facts.lanes import Ground, NoLaneBlamed, Obstacle
+from cudaview.model.formulas import Passed
+from cudaview.model.state import Lack, Unknown
 
-_NULL_PAGE, _WINDOW = 1 << 16, 1 << 24
-_RESERVED_SHARED = 1024  # before a block's own, which a dump's size may leave out
-_NEAR = 1 << 36  # a buffer further away than this has nothing to do with an address
-_MISALIGNED, _OUT_OF_RANGE, _ILLEGAL = (6, 11), (5,), (1, 10, 14, 30)
-
-Addresses = Mapping[int, int]  # by lane
-
-
-@dataclass(frozen=True)
-class Memory:
-    """The memory that a warp could have reached."""
-
-    buffers: Sequence[Buffer] | Unknown
-    arguments: Sequence[Argument] = ()
-    windows: Windows = field(default_factory=Windows)
-
-    def holding(self, address: int, size: int = 1) -> Buffer | None:
-        if isinstance(self.buffers, Unknown):
-            return None
-        before = bisect_right(self.buffers, address, key=lambda buffer: buffer.start)
-        return self.buffers[before - 1] if before and address + size <= self.buffers[before - 1].end else None
-
-    def pointees(self) -> tuple[Buffer | None, ...] | None:
-        """The buffer that each argument points into. None if the buffers are not known."""
-        if isinstance(self.buffers, Unknown):
-            return None
-        return tuple(
-            self.holding(int.from_bytes(argument.data, "little")) if len(argument.data) == 8 else None
-            for argument in self.arguments
-        )
-
-    def space_of(self, declared: str, address: int) -> str:
-        if declared != "generic":
-            return declared
-        for space, start in (("shared", self.windows.shared_start), ("local", self.windows.local_start)):
-            if start and 0 <= address - start < _WINDOW:
-                return space
-        return "global"
+PAGE = 2 << 20  # in which a GPU maps its own memory
+NULL_PAGES = 1 << 16
+MOST_MEMORY = 1 << 38  # more than any GPU has
+_RESERVED_SHARED = 1024  # before a block's own from sm_90 on, and a dump's size may leave it out
+_WORD = 0xFFFFFFFF
+_LEAST_SPREAD, _LEAST_LOCAL_SPREAD = 1 << 14, 256  # bytes, for `outliers`
+_ALLOCATION_ALIGNMENT = 256
 
 
 @dataclass(frozen=True)
-class Blame:
-    """`lanes` is empty unless the evidence picks some out. Then the first claim says what they did."""
+class Verdict:
+    """`lanes` is empty unless the evidence picks some out."""
 
-    claims: tuple[Claim, ...]
+    claims: tuple[Claim, ...] = ()
     lanes: tuple[int, ...] = ()
-    addresses: Addresses = field(default_factory=dict)
+    clears_all: bool = False  # every address is known to be good
 
 
-def _nobody(obstacle: Obstacle) -> Blame:
-    return Blame((derived(NoLaneBlamed(obstacle)),))
+def _nobody(obstacle: Obstacle, clears_all: bool = False) -> Verdict:
+    return Verdict((derived(NoLaneBlamed(obstacle)),), clears_all=clears_all)
 
 
-def _guilty(access: facts.BadAccess, *doubts: Claim) -> Blame:
-    return Blame((derived(access), *doubts), access.lanes)
-
-
-def registers_needed(text: str, exception: int) -> set[str]:
-    """The registers of an instruction's address, and its guard."""
-    access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
-    if not access:
-        return set()
-    return access.registers | ({sass.decoded(text).guard.lstrip("!")} - {"", "PT"})
-
-
-def blame(
-    flow: Flow, error_pc: int, halt_pc: int, exception: int, registers: Mapping[int, Mapping[str, int]], memory: Memory
-) -> Blame:
-    """`registers` is by active lane, as they were where the warp halted."""
-    text = flow.text.get(error_pc, "")
-    access = sass.access(text, prefer_shared=exception in _OUT_OF_RANGE)
-    if not access or exception not in (*_MISALIGNED, *_OUT_OF_RANGE, *_ILLEGAL):
-        return _nobody(Obstacle.NO_ACCESS)
-    needed, since = registers_needed(text, exception), flow.between(error_pc, halt_pc)
-    if since is None or any(flow.name(pc) == "CALL" for pc in since):
-        return _nobody(Obstacle.RAN_INTO_OTHER_CODE)
-    for pc in sorted(since):
-        if lost := sass.written(flow.text[pc]) & needed:
-            return Blame((derived(facts.AddressOverwritten(flow.text[pc], min(lost))),))
-    if not registers or any(needed - values.keys() for values in registers.values()):
-        return _nobody(Obstacle.NO_REGISTERS)
-
-    guard = sass.decoded(text).guard
-    addresses = {lane: _address(access, values) for lane, values in registers.items() if _passes(guard, values)}
-    blamed = _misaligned(access, addresses) if exception in _MISALIGNED else _out_of_bounds(access, addresses, memory)
-    claims = list(blamed.claims)
-    if blamed.lanes and halt_pc != error_pc and (own := sass.written(text) & access.registers):
-        claims.append(derived(facts.OverwritesOwnAddress(min(own))))
-    if blamed.lanes and any(flow.name(pc) in ("BSYNC", "WARPSYNC") for pc in since):
-        claims.append(derived(facts.LanesMayHaveRejoined()))
-    return replace(blamed, claims=tuple(claims), addresses=addresses)
-
-
-def _passes(guard: str, registers: Mapping[str, int]) -> bool:
-    name = guard.lstrip("!")
-    return name in ("", "PT") or bool(registers[name]) != guard.startswith("!")
-
-
-def _address(access: sass.Access, registers: Mapping[str, int]) -> int:
-    total = access.offset
-    for name, wide, scale in access.terms:
-        kind = name.rstrip("0123456789")
-        total += scale * (registers[name] | (registers[f"{kind}{int(name[len(kind) :]) + 1}"] << 32 if wide else 0))
-    return total % (1 << 64 if access.space in ("global", "generic") else 1 << 32)
-
-
-def _misaligned(access: sass.Access, addresses: Addresses) -> Blame:
-    lanes = tuple(lane for lane, address in addresses.items() if address % access.size)
-    if not lanes:
-        return _nobody(Obstacle.ALL_ALIGNED)
-    return _guilty(facts.Misaligned(lanes, access.verb, access.size, addresses[lanes[0]]))
-
-
-def _out_of_bounds(access: sass.Access, addresses: Addresses, memory: Memory) -> Blame:
-    spaces = {lane: memory.space_of(access.space, address) for lane, address in addresses.items()}
-    in_shared = {lane: addresses[lane] for lane, space in spaces.items() if space == "shared"}
-    in_global = {lane: addresses[lane] for lane, space in spaces.items() if space == "global"}
-    if blamed := _outside_shared(access, in_shared, memory.windows.shared_size):
-        return blamed
-    if lanes := tuple(lane for lane, address in in_global.items() if address < _NULL_PAGE):
-        return _guilty(facts.ThroughNull(lanes, access.verb, access.size, addresses[lanes[0]]))
-    if not in_global:
-        return _standing_apart(access, addresses, next(iter(spaces.values()), access.space), None)
-    if isinstance(memory.buffers, Unknown):
-        return _standing_apart(access, addresses, "global", memory.buffers)
-    return _outside_buffers(access, in_global, memory.buffers, memory)
-
-
-def _outside_shared(access: sass.Access, addresses: Addresses, limit: int | None) -> Blame | None:
-    if limit is None:
-        return None
-    for slack in (_RESERVED_SHARED, 0):
-        lanes = tuple(lane for lane, address in addresses.items() if address % _WINDOW + access.size > limit + slack)
-        if lanes:
-            address = addresses[lanes[0]]
-            offset = (address + _WINDOW // 2) % _WINDOW - _WINDOW // 2
-            outside = facts.OutsideShared(lanes, access.verb, access.size, address, offset, limit)
-            return _guilty(outside) if slack else _guilty(outside, derived(facts.SharedSizeInDoubt()))
+def nearest(address: Address, pointer: int) -> int | None:
+    """The address closest to a pointer that has the known half, or None if neither half is known."""
+    if not address.unknown:
+        return address.value
+    if not address.unknown & _WORD:
+        return (pointer + signed((address.value - pointer) & _WORD)) % (1 << 64)
+    if address.unknown <= _WORD:
+        return min(max(pointer, address.value), address.value | address.unknown)
     return None
 
 
-def _outside_buffers(access: sass.Access, addresses: Addresses, buffers: Sequence[Buffer], memory: Memory) -> Blame:
-    """It is measured from the buffer that the other lanes use, since the nearest may have nothing to do with it."""
-    homes = {lane: memory.holding(address, access.size) for lane, address in addresses.items()}
-    lanes = tuple(lane for lane, home in homes.items() if not home)
-    if not lanes:
-        return _nobody(Obstacle.ALL_ALLOCATED)
-    address, used = addresses[lanes[0]], Counter(home for home in homes.values() if home)
+@dataclass(frozen=True)
+class Judge:
+    access: Access
+    is_misaligned: bool  # which the exception says
+    memory: Memory
+    pointer: int | None  # the argument's value
+    array: Passed | None
+    reserves_shared: bool  # the GPU keeps the first of a block's shared memory for itself
 
-    def distance(buffer: Buffer) -> int:
-        return max(buffer.start - address, address - buffer.end)
+    def __call__(self, reading: Reading, has_faulted: bool) -> Verdict:
+        """With `has_faulted`, some lane of this reading is known to be bad."""
+        if not reading.addresses:
+            return _nobody(Obstacle.NO_LANE_RAN, clears_all=True)
+        sure = {lane: address for lane, address in reading.addresses.items() if lane not in reading.doubtful}
+        verdict = self._judged(sure, has_faulted and not reading.doubtful) if sure else Verdict(clears_all=True)
+        if verdict.lanes or not reading.doubtful:
+            return verdict
+        # A lane that is masked may point anywhere. It is blamed only if it alone can have faulted.
+        everyone = self._judged(reading.addresses, has_faulted)
+        exact = {lane for lane, address in reading.addresses.items() if not address.unknown}
+        if everyone.clears_all or (has_faulted and len(everyone.lanes) == 1 and exact == reading.addresses.keys()):
+            return everyone
+        if has_faulted and everyone.lanes and reading.doubtful.isdisjoint(everyone.lanes):
+            return everyone
+        return _nobody(Obstacle.MASK_LOST) if everyone.lanes else everyone
 
-    buffer = max(used, key=used.__getitem__) if used else min(buffers, key=distance, default=None)
-    if not buffer or (not used and distance(buffer) >= _NEAR):
-        return _guilty(facts.NearNoBuffer(lanes, access.verb, access.size, address))
-    pointees = memory.pointees() or ()
-    argument = pointees.index(buffer) if buffer in pointees else None
-    return _guilty(facts.OutsideBuffer(lanes, access.verb, access.size, address, buffer, argument, not used))
+    def _judged(self, addresses: Mapping[int, Address], has_faulted: bool) -> Verdict:
+        if self.is_misaligned:
+            return self._misaligned(addresses)
+        exact = {lane: address.value for lane, address in addresses.items() if not address.unknown}
+        spaces = {lane: self.memory.space_of(self.access.space, address) for lane, address in exact.items()}
+        in_shared = {lane: exact[lane] for lane, space in spaces.items() if space == "shared"}
+        if verdict := self._outside_shared(in_shared):
+            return verdict
+        if self.access.space not in ("global", "generic") or (spaces and "global" not in spaces.values()):
+            return self._on_the_chip(
+                exact, next(iter(spaces.values()), self.access.space), has_faulted and len(addresses) == 1
+            )
+        in_global = {lane: address for lane, address in addresses.items() if spaces.get(lane, "global") == "global"}
+        if null := tuple(lane for lane in in_global if self._is_null(exact.get(lane))):
+            return Verdict((), null)
+        return self._unmapped(in_global) or self._by_distance(in_global, has_faulted)
 
+    def _is_null(self, address: int | None) -> bool:
+        return (self.pointer == 0 and (address or 0) < 1 << 32) or (address is not None and address < NULL_PAGES)
 
-def _standing_apart(access: sass.Access, addresses: Addresses, space: str, why: Unknown | None) -> Blame:
-    lanes = tuple(outliers(addresses, 1 << 14 if space == "global" else 256))
-    doubt = seen(facts.BoundsUnknown(space, why, one_stands_apart=bool(lanes)))
-    if not lanes:
-        return Blame((doubt,))
-    address = addresses[lanes[0]]
-    distance = min(abs(address - other) for lane, other in addresses.items() if lane not in lanes)
-    return _guilty(facts.StandsApart(lanes, access.verb, access.size, address, distance), doubt)
+    def _misaligned(self, addresses: Mapping[int, Address]) -> Verdict:
+        low_bits = self.access.size - 1
+        lanes = tuple(lane for lane, address in addresses.items() if address.value & low_bits)
+        if lanes:
+            first = addresses[lanes[0]]
+            return Verdict(
+                (derived(facts.Misaligned(None if first.unknown else first.value, self.access.size)),), lanes
+            )
+        if any(address.unknown & low_bits for address in addresses.values()):
+            return Verdict()
+        return _nobody(Obstacle.ALL_ALIGNED, clears_all=True)
+
+    # Shared and local memory
+
+    def _outside_shared(self, addresses: Mapping[int, int]) -> Verdict | None:
+        limit = self.memory.windows.shared_size
+        if limit is None:
+            return None
+        offsets = {lane: signed(address % WINDOW, WINDOW.bit_length() - 1) for lane, address in addresses.items()}
+        lanes = tuple(lane for lane, offset in offsets.items() if not 0 <= offset <= limit - self.access.size)
+        if not lanes:
+            return None
+        start = _RESERVED_SHARED if self.reserves_shared and limit > _RESERVED_SHARED else 0
+        claims = [derived(facts.OutsideShared(offsets[lanes[0]] - start, limit - start))]
+        if close := tuple(lane for lane in lanes if 0 <= offsets[lane] <= limit + _RESERVED_SHARED - self.access.size):
+            claims.append(likely(facts.SharedSizeInDoubt(close)))
+        return Verdict(tuple(claims), lanes)
+
+    def _on_the_chip(self, addresses: Mapping[int, int], space: str, is_only_lane: bool) -> Verdict:
+        if not addresses:
+            return Verdict()
+        if is_only_lane:
+            return Verdict((derived(facts.BoundsUnknown(space, None, Ground.ONLY_LANE)),), tuple(addresses))
+        # The lowest address is likelier to be the start of an array than a wild one, unless it lies before the window.
+        middle = median(addresses.values())
+        apart = outliers(addresses, _LEAST_LOCAL_SPREAD)
+        lanes = tuple(
+            lane for lane in apart if addresses[lane] > middle or addresses[lane] // WINDOW != middle // WINDOW
+        )
+        if not lanes:
+            return Verdict((seen(facts.BoundsUnknown(space, None, None)),))
+        return Verdict((likely(facts.BoundsUnknown(space, None, Ground.STANDS_APART)),), lanes)
+
+    # Global memory, where it can be told what exists
+
+    def _closest(self, addresses: Mapping[int, Address]) -> dict[int, int]:
+        """Each lane's address, or the most innocent one that fits the half that is left."""
+        if self.pointer is None:
+            return {lane: address.value for lane, address in addresses.items() if not address.unknown}
+        closest = {lane: nearest(address, self.pointer) for lane, address in addresses.items()}
+        return {lane: address for lane, address in closest.items() if address is not None}
+
+    def _unmapped(self, addresses: Mapping[int, Address]) -> Verdict | None:
+        memory, closest = self.memory, self._closest(addresses)
+        is_mapped = memory.mapped(list(closest.values()), self.access.size)
+        if is_mapped is None or not closest:
+            return None
+        lanes = tuple(lane for lane, held in zip(closest, is_mapped, strict=True) if not held)
+        home = memory.holding(self.pointer) if self.pointer else None
+        if not home or home.size > _WORD >> 1:  # then the other half of an address might still bring it home
+            lanes = tuple(lane for lane in lanes if not addresses[lane].unknown)
+        if not lanes:
+            if any(address.unknown for address in addresses.values()):
+                return None
+            return _nobody(Obstacle.ALL_ALLOCATED, clears_all=True)
+        if self.pointer is None:  # the nearest buffer may have nothing to do with it
+            used = Counter(filter(None, map(memory.holding, closest.values())))
+            home = max(used, key=used.__getitem__, default=None)
+        if home and not addresses[lanes[0]].unknown:
+            return Verdict((derived(facts.OutsideBuffer(closest[lanes[0]] - home.start, home, self.array)),), lanes)
+        return Verdict((derived(facts.Unmapped(isinstance(memory.buffers, Unknown))),), lanes)
+
+    # Global memory, where it cannot
+
+    def _by_distance(self, addresses: Mapping[int, Address], has_faulted: bool) -> Verdict:
+        closest, buffers = self._closest(addresses), self.memory.buffers
+        exact = {lane: address for lane, address in closest.items() if not addresses[lane].unknown}
+        why = buffers if isinstance(buffers, Unknown) else Unknown(Lack.NOT_CAPTURED)
+
+        def blamed(lanes: Collection[int], ground: Ground, sure: Sure = Sure.LIKELY) -> Verdict:
+            pages = {exact[lane] // SMALLEST_PAGE for lane in lanes if lane in exact}
+            with_neighbours = {*lanes, *(lane for lane in exact if exact[lane] // SMALLEST_PAGE in pages)}
+            return Verdict((Claim(facts.BoundsUnknown("global", why, ground), sure),), tuple(sorted(with_neighbours)))
+
+        is_decisive = has_faulted and exact.keys() == addresses.keys()
+        if has_faulted and len(addresses) == 1:
+            return blamed(addresses, Ground.ONLY_LANE, Sure.DERIVED)
+        if is_decisive and len({address // SMALLEST_PAGE for address in exact.values()}) == 1:
+            return blamed(exact, Ground.ONE_PAGE, Sure.DERIVED)
+        apart = self._standing_apart(closest)
+        if far := self._far_out(exact):
+            return blamed({*far, *apart}, Ground.FAR_OUT)
+        if apart:
+            return blamed(apart, Ground.STANDS_APART)
+        if is_decisive and (farthest := self._farthest(exact)):
+            return blamed(farthest, Ground.FARTHEST)
+        return Verdict((seen(facts.BoundsUnknown("global", why, None)),) if is_decisive else ())
+
+    def _far_out(self, addresses: Mapping[int, int]) -> list[int]:
+        if self.pointer is None:
+            return []
+        offsets = {lane: signed((address - self.pointer) % (1 << 64), 64) for lane, address in addresses.items()}
+        return [lane for lane, offset in offsets.items() if not -PAGE <= offset < MOST_MEMORY]
+
+    def _standing_apart(self, closest: Mapping[int, int]) -> list[int]:
+        """A lane that is nearer its argument than the others are is innocent, however lonely."""
+        apart = outliers(closest, _LEAST_SPREAD)
+        if not apart:
+            return []
+        middle, pointer = median(closest.values()), self.pointer
+        if pointer is not None:
+            return [lane for lane in apart if abs(closest[lane] - pointer) > max(abs(middle - pointer), PAGE)]
+        return [lane for lane in apart if closest[lane] > middle or closest[lane] % _ALLOCATION_ALIGNMENT]
+
+    def _farthest(self, addresses: Mapping[int, int]) -> list[int]:
+        """The lanes in the page that lies farthest from the argument. Whatever else is mapped, that one is not."""
+        pages = {address // PAGE for address in addresses.values()}
+        if self.pointer is None:
+            return list(addresses) if len(pages) == 1 else []
+        home = self.pointer // PAGE
+        if min(pages) < home < max(pages):
+            return []
+        size = SMALLEST_PAGE if pages == {home} else PAGE  # the host's pinned memory is mapped in small pages
+        pointer = self.pointer
+        farthest = max(addresses.values(), key=lambda address: abs(address // size - pointer // size))
+        return [lane for lane, address in addresses.items() if address // size == farthest // size]

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import importlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis import aborts, tensors
-from cudaview.analysis.addresses import Blame, Memory, blame, registers_needed
 from cudaview.analysis.census import call_chains
+from cudaview.binary import accesses
 from cudaview.binary.flow import Flow
 from cudaview.model.claims import Advice, Claim, Exhibit, derived, likely, seen
-from cudaview.model.exceptions import ASSERT, TRAP, canonical, kind_named, slug
+from cudaview.model.exceptions import ASSERT, TRAP, Cause, canonical, kind_named, slug
 from cudaview.model.facts import faults as facts
 from cudaview.model.facts.common import Quoted, RebuildWithLines
-from cudaview.model.facts.lanes import FollowTheIndex, LaneAddresses, LaneIsThread, NoLaneBlamed, Obstacle
+from cudaview.model.facts.lanes import NoLaneBlamed, Obstacle
 from cudaview.model.faults import FaultReport, Trap
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import is_triton, own_frame
-from cudaview.model.gpu import Kernel, Warp, bits
+from cudaview.model.gpu import Kernel, Warp
 from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place
-from cudaview.model.state import GpuState, Lack, Unknown
+from cudaview.model.state import Argument, Buffer, GpuState, Lack, Unknown, buffer_holding
 from cudaview.model.stops import Stop
 
 MOST_FAULTS = 20
 _DEEPEST_STACK = 64
+_OF_ADDRESSES = (Cause.BAD_ADDRESS, Cause.MISALIGNED, Cause.SHARED_INDEX)
 _AROUND = 4  # instructions on each side, where there is no source to show
 
 
@@ -172,6 +174,8 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     """The finding with all that the code, the registers and the arguments add."""
     trap, warp, finding = incident.trap, incident.warp, fault_finding(incident.report)
     pc = warp.pc if warp and trap.pc is None else trap.pc
+    if warp and _has_bad_address(trap):
+        importlib.import_module("cudaview.analysis.blame")  # while nvdisasm is still at work
     listing = () if pc is None else state.listings([pc])[pc]
     if isinstance(listing, Unknown):
         if listing.lack is Lack.SEVERAL_FUNCTIONS:
@@ -180,38 +184,18 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     flow = Flow(listing)
     finding = tensors.with_cluster_facts(state, _with_doubt_of_line(finding, flow), trap, flow)
     exhibits = [*finding.exhibits, *_instructions(listing, pc, warp, incident.report)]
-    if not warp:
-        return replace(finding, exhibits=tuple(exhibits))
-
-    arguments, claims = state.arguments(warp.kernel), list(finding.claims)
-    passed = () if isinstance(arguments, Unknown) else tuple(arguments)
-    memory = Memory(state.allocations(), passed, state.windows(warp.seat))
-    blamed = _blamed(state, trap, warp, flow, memory)
-    if blamed.addresses:
-        exhibits.append(LaneAddresses(tuple(blamed.addresses.items()), blamed.lanes))
-    if passed:
-        exhibits.append(facts.Arguments(passed, memory.pointees()))
-    if isinstance(arguments, Unknown):
-        claims.append(seen(facts.ArgumentsUnknown(arguments)))
-
     finding = replace(finding, exhibits=tuple(exhibits))
+    if not warp:
+        return finding
+
+    arguments = state.arguments(warp.kernel)
+    if isinstance(arguments, Unknown):
+        finding = replace(finding, claims=(*finding.claims, seen(facts.ArgumentsUnknown(arguments))))
+    elif arguments:
+        finding = replace(finding, exhibits=(*finding.exhibits, _arguments(arguments, state.allocations())))
     if trap.exception in (ASSERT, TRAP):
-        return aborts.explained(state, replace(finding, claims=tuple(claims)), trap, warp, flow)
-    if of_a_tile := tensors.explained(state, replace(finding, claims=tuple(claims)), trap, warp, flow):
-        return of_a_tile
-    if not blamed.lanes:
-        return replace(finding, claims=(*blamed.claims, *claims), advice=finding.advice or (facts.CompareLanes(),))
-    (verdict, *doubts), lane = blamed.claims, blamed.lanes[0]
-    thread = warp.lanes[lane].thread
-    who = [seen(LaneIsThread(lane, thread, warp.block))] if thread else []
-    return replace(
-        finding,
-        claims=(verdict, *who, *doubts, *claims),
-        advice=finding.advice or (FollowTheIndex(),),
-        thread=thread,
-        lanes=blamed.lanes,
-        address=blamed.addresses[lane],
-    )
+        return aborts.explained(state, finding, trap, warp, flow)
+    return tensors.explained(state, finding, trap, warp, flow) or _with_blame(state, finding, trap, warp, flow)
 
 
 def _with_doubt_of_line(finding: Finding, flow: Flow) -> Finding:
@@ -221,13 +205,29 @@ def _with_doubt_of_line(finding: Finding, flow: Flow) -> Finding:
     return replace(finding, claims=(likely(facts.LineMayBeLate()), *finding.claims))
 
 
-def _blamed(state: GpuState, trap: Trap, warp: Warp, flow: Flow, memory: Memory) -> Blame:
+def _has_bad_address(trap: Trap) -> bool:
+    """Whether the exception is about an address, and names the very instruction that used it."""
     kind = kind_named(trap.exception)
-    if trap.pc is None or not kind or not kind.exact:
-        return Blame((seen(NoLaneBlamed(Obstacle.NO_ACCESS)),))
-    names = registers_needed(flow.text.get(trap.pc, ""), kind.code)
-    registers = state.registers([warp.seat.lane(lane) for lane in bits(warp.active)], names)
-    return blame(flow, trap.pc, warp.pc, kind.code, {seat.lane: values for seat, values in registers.items()}, memory)
+    return trap.pc is not None and kind is not None and kind.exact and kind.cause in _OF_ADDRESSES
+
+
+def _with_blame(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: Flow) -> Finding:
+    kind = kind_named(trap.exception)
+    if kind and _has_bad_address(trap) and warp.kernel in state.kernels():
+        access = accesses.access(flow.text.get(trap.pc or 0, ""), prefer_shared=kind.cause is Cause.SHARED_INDEX)
+        if access:
+            from cudaview.analysis.blame import blamed
+
+            return blamed(state, finding, warp, access, kind.cause)
+    claims = (seen(NoLaneBlamed(Obstacle.NO_ACCESS)), *finding.claims)
+    return replace(finding, claims=claims, advice=finding.advice or (facts.CompareLanes(),))
+
+
+def _arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer] | Unknown) -> facts.Arguments:
+    if isinstance(buffers, Unknown):
+        return facts.Arguments(tuple(arguments), None)
+    values = [int.from_bytes(argument.data, "little") if len(argument.data) == 8 else 0 for argument in arguments]
+    return facts.Arguments(tuple(arguments), tuple(buffer_holding(buffers, value) for value in values))
 
 
 def _instructions(

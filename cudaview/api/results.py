@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from cudaview.model.accesses import Access, IndexFrom
 from cudaview.report import keys, markdown, plain, report
 
 Sure = Literal["seen", "derived", "likely"]
@@ -57,6 +58,9 @@ class Finding(Place, frozen=True, kw_only=True):
     block: tuple[int, int, int] | None = None
     thread: tuple[int, int, int] | None = None
     lanes: tuple[int, ...] = ()
+    access: Access | None = None
+    cause: str = ""
+    index_from: IndexFrom | None = None
     message: str = ""
     error: str = ""
     surfaced_at: Place | None = None

@@ -124,6 +124,11 @@ class Code:
             first = replace(first, line=max(first.line - late, 1), may_be_late=not ptx_line)
         return (replace(first, pc=pc), *callers)
 
+    def source_line(self, pc: int) -> str:
+        place = self.chain(pc)[0]
+        lines = self._files.source(place.file).split("\n") if self._files and place.line else []
+        return lines[place.line - 1] if place.line and place.line <= len(lines) else ""
+
     def _moved(self, path: str) -> str:
         generated = self._files.generated(path) if self._files else ""
         return remapped(path, self._source_map) or generated or (path and os.path.normpath(path))

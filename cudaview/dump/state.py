@@ -93,6 +93,9 @@ class DumpState:
     def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
         return self.dump.code.listings(pcs)
 
+    def source_line(self, pc: int) -> str:
+        return self.dump.code.source_line(pc)
+
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self.dump.code.literal(pc, pointer)
 

@@ -80,6 +80,9 @@ class LiveCode:
     def trap_at(self, halt: int) -> int | None:
         return self._code.trap_at(halt)
 
+    def source_line(self, pc: int) -> str:
+        return self._code.source_line(pc)
+
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self._code.literal(pc, pointer)
 

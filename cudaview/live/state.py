@@ -146,6 +146,9 @@ class LiveState:
             self._debuggers_listings.append(found)
         return found
 
+    def source_line(self, pc: int) -> str:
+        return self._code.source_line(pc)
+
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self._code.literal(pc, pointer)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeVar
 
+from cudaview.model.accesses import Access, AccessCause, IndexFrom
 from cudaview.model.census import Census, Group
 from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
 from cudaview.model.gpu import Dim3, WarpSeat
@@ -52,6 +53,9 @@ class Finding:
     block: Dim3 | None = None
     thread: Dim3 | None = None
     lanes: tuple[int, ...] = ()  # only those that evidence blames
+    access: Access | None = None  # of the first of `lanes`, or else of the first lane that ran the instruction
+    cause: AccessCause | None = None
+    index_from: IndexFrom | None = None
     message: str = ""  # an assert's text
     error: str = ""  # the name that CUDA or a library has for it, as in cudaErrorIllegalAddress
     surfaced_at: Place | None = None  # where the host's code noticed it, which need not be where it happened

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -64,6 +65,12 @@ class Buffer(NamedTuple):
         return self.start + self.size
 
 
+def buffer_holding(buffers: Sequence[Buffer], address: int, size: int = 1) -> Buffer | None:
+    """Of some buffers in order of address, the one that holds all of these bytes."""
+    before = bisect_right(buffers, address, key=lambda buffer: buffer.start)
+    return buffers[before - 1] if before and address + size <= buffers[before - 1].end else None
+
+
 class Windows(NamedTuple):
     """How much shared memory a block has, and where shared and local memory lie among generic addresses."""
 
@@ -118,6 +125,9 @@ class GpuState(Protocol):
 
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         """A string of the module that holds a PC, by its address or by where its address is kept. Empty if unknown."""
+
+    def source_line(self, pc: int) -> str:
+        """The text of a PC's line. Empty if its file is not at hand."""
 
     def arguments(self, kernel: int) -> Sequence[Argument] | Unknown: ...
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
+import msgspec
+
+from cudaview.model.accesses import Access, AccessCause, IndexFrom
 from cudaview.model.census import Group
 from cudaview.model.claims import Claim, Sure, likely, seen
 from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
@@ -64,6 +67,9 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         inlined_at=[of_place(caller) for caller in finding.inlined_at],
         pc=_hex(finding.place.pc),
         address=_hex(finding.address),
+        access=known(**msgspec.structs.asdict(finding.access)) if finding.access else None,
+        cause=finding.cause.value if finding.cause else None,
+        index_from=known(**msgspec.structs.asdict(finding.index_from)) if finding.index_from else None,
         message=finding.message,
         error=finding.error,
         surfaced_at=of_place(finding.surfaced_at) if finding.surfaced_at else None,
@@ -91,6 +97,8 @@ def to_finding(keys: Keys) -> Finding:
     fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
     fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks", "waiting_ranks")}
     fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
+    kinds = {"access": Access, "cause": AccessCause, "index_from": IndexFrom}
+    fields |= {key: msgspec.convert(keys[key], kind) for key, kind in kinds.items() if key in keys}
     if "surfaced_at" in keys:
         fields["surfaced_at"] = to_place(dict(keys["surfaced_at"]))
     exhibits = (QuotedLines(str(shown["title"]), tuple(map(str, shown["lines"]))) for shown in keys.get("exhibits", ()))

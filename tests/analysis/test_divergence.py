@@ -153,7 +153,6 @@ async def test_a_live_fault_is_traced_to_its_lane(demo):
     await session.diagnose()
     finding = session.snapshot.findings[0]
     assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
-    assert "rests only on its address standing apart" in worded(finding).evidence[2]
     assert await session.values.evaluate("threadIdx.x") == "96"
     for _ in range(2):
         assert (await session.focus_fault()).thread == Dim3(101)

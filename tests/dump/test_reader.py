@@ -115,11 +115,9 @@ def test_the_guilty_line_and_lane(report, tmp_path, options):
         "thread": [truth["outlier_thread"], 0, 0],
         "lanes": [truth["outlier_lane"]],
     }
-    assert re.fullmatch(
-        r"Lane \d+ reads 4 bytes, [\d.]+ GiB past the end of the 4 KiB buffer passed as argument 0\.",
-        first["evidence"][0],
-    )
-    assert "Less sure" in first["evidence"][2] and "3  int n  1024" in first["exhibits"][-1]["lines"]
+    assert (first["access"]["name"], first["access"]["element"]) == ("table", truth["index"])
+    assert re.search(r"GiB past the end of the 4 KiB allocation that argument 0 points into", first["evidence"][1])
+    assert "3  int n  1024" in first["exhibits"][-1]["lines"]
     assert [(one["threads"], one["state"], one["line"]) for one in found["groups"]] == [
         (32, "faulted", 3),
         (992, "waiting", 15),
@@ -130,7 +128,7 @@ def test_without_memory_the_lane_that_stands_apart_is_blamed(report, tmp_path):
     need("nvcc")
     state, truth = scenarios.fault(1, flags=("skip_global_memory",), banked=True)
     (first,) = report(written(state, tmp_path))["findings"]
-    assert first["lanes"] == [truth["outlier_lane"]] and "was not captured" in " ".join(first["evidence"])
+    assert first["lanes"] == [truth["outlier_lane"]] and "was not captured" in " ".join(first["inferred"])
 
 
 def test_inline_chains_exited_warps_and_no_lines(report):
@@ -218,7 +216,7 @@ def test_the_screen_without_cuda_gdb(tmp_path):
     (broken := tmp_path / "cuda-gdb").symlink_to("/bin/false")
     with Terminal("--gdb", broken, dump("fault")[0]) as terminal:
         terminal.see(
-            "Warp Illegal Address at gather.cu:3", "Lane 16 reads 4 bytes", "WWWWWWWW", "Variables need cuda-gdb"
+            "Warp Illegal Address at gather.cu:3", "Lane 16 reads table[", "WWWWWWWW", "Variables need cuda-gdb"
         )
         terminal.send("gblock 2 thread 7\r").see(r"block \(2,0,0\) thread \(7,0,0\)", "▶15").send("e").see(
             "warp 1 lane 16"

@@ -129,6 +129,9 @@ class MadeState:
     def literal(self, pc, pointer):
         return ""
 
+    def source_line(self, pc):
+        return ""
+
     def arguments(self, kernel):
         return self.passed
 

@@ -1,62 +1,97 @@
-"""Facts about which lane of a warp is to blame."""
+"""Facts about which lanes of a warp are to blame, and where they read or wrote."""
 
 from __future__ import annotations
 
 from enum import Enum, auto
+from typing import NamedTuple
 
 from cudaview.model.claims import Advice, Exhibit, Fact
+from cudaview.model.formulas import Passed
 from cudaview.model.gpu import Dim3
 from cudaview.model.state import Buffer, Unknown
 
 
-class BadAccess(Fact, frozen=True):
-    """What some lanes did wrong. The address is that of the first. Each subclass is one way of being wrong."""
+class Target(NamedTuple):
+    """Where one lane's access went. Whatever is not known is None."""
 
-    lanes: tuple[int, ...]
-    verb: str  # as sass.Access has it
+    lane: int
+    address: int | None
+    offset: int | None = None  # bytes from the argument; the least that it can be, if the address is not known
+    element: int | None = None
+
+
+class Accessed(Fact, frozen=True):
+    """What the guilty lanes did, or else what all the lanes did that ran the instruction."""
+
+    targets: tuple[Target, ...]
+    verb: str  # as binary.accesses has it
     size: int
-    address: int
+    array: Passed | None = None
+    is_every_lane: bool = False
+    are_guilty: bool = True
 
 
-class Misaligned(BadAccess, frozen=True):
-    pass
+class ThroughArgument(Fact, frozen=True):
+    """Only the pointer is known, and not how far from it the access went."""
+
+    verb: str
+    array: Passed
 
 
-class ThroughNull(BadAccess, frozen=True):
-    pass
+class Misaligned(Fact, frozen=True):
+    address: int | None
+    size: int
 
 
-class OutsideShared(BadAccess, frozen=True):
+class OutsideShared(Fact, frozen=True):
     offset: int  # from the start, so negative before it
     limit: int
 
 
-class OutsideBuffer(BadAccess, frozen=True):
+class OutsideBuffer(Fact, frozen=True):
+    offset: int  # from the buffer's start
     buffer: Buffer
-    argument: int | None  # that points into it
-    only_nearest: bool  # no other lane uses it
+    array: Passed | None  # that points into it; or else it is the buffer that the other lanes use
 
 
-class NearNoBuffer(BadAccess, frozen=True):
-    pass
+class Unmapped(Fact, frozen=True):
+    """Nothing lies at the address."""
+
+    is_live: bool
 
 
-class StandsApart(BadAccess, frozen=True):
-    distance: int  # from the nearest other lane
+class Ground(Enum):
+    """Why lanes are blamed where the bounds of memory are not known."""
+
+    ONLY_LANE = auto()
+    ONE_PAGE = auto()
+    FAR_OUT = auto()  # well before its argument, or further beyond it than a GPU has memory
+    STANDS_APART = auto()
+    FARTHEST = auto()
+
+
+class BoundsUnknown(Fact, frozen=True):
+    space: str
+    why: Unknown | None
+    ground: Ground | None  # None if no lane is blamed
 
 
 class LaneIsThread(Fact, frozen=True):
     lane: int
     thread: Dim3
     block: Dim3
+    is_program: bool = False  # as Triton calls a block
 
 
 class Obstacle(Enum):
     NO_ACCESS = auto()  # the instruction has no address that is understood
     RAN_INTO_OTHER_CODE = auto()
     NO_REGISTERS = auto()
+    NO_LANE_RAN = auto()
+    MASK_LOST = auto()
     ALL_ALIGNED = auto()
     ALL_ALLOCATED = auto()
+    RAN_AGAIN = auto()
 
 
 class NoLaneBlamed(Fact, frozen=True):
@@ -64,33 +99,41 @@ class NoLaneBlamed(Fact, frozen=True):
 
 
 class AddressOverwritten(Fact, frozen=True):
-    instruction: str
     register: str
 
 
-class BoundsUnknown(Fact, frozen=True):
-    """An address can only be held against the other lanes'."""
+class WorkedOutAgain(Fact, frozen=True):
+    """The address was no longer in its registers."""
 
-    space: str
-    why: Unknown | None
-    one_stands_apart: bool
-
-
-class OverwritesOwnAddress(Fact, frozen=True):
-    register: str
+    turns_back: int
+    used_memory: bool
 
 
-class LanesMayHaveRejoined(Fact, frozen=True):
-    pass
+class LoadWroteNothing(Fact, frozen=True):
+    """Its result was to go where its address is, and the address seems still to be there."""
+
+
+class MayHaveFaultedSooner(Fact, frozen=True):
+    """The access is bad, but the warp may have run the instruction before, and faulted then."""
+
+
+class RegistersDisagree(Fact, frozen=True):
+    """They are not as the code would have left them."""
+
+
+class SearchStopped(Fact, frozen=True):
+    instructions: int
+    values: int
 
 
 class SharedSizeInDoubt(Fact, frozen=True):
-    pass
+    lanes: tuple[int, ...]
 
 
 class LaneAddresses(Exhibit, frozen=True):
-    addresses: tuple[tuple[int, int], ...]  # each lane with its address
+    targets: tuple[Target, ...]
     blamed: tuple[int, ...]
+    array: Passed | None = None
 
 
 class FollowTheIndex(Advice, frozen=True):

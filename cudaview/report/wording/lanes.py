@@ -1,55 +1,103 @@
-"""Words for which lane is to blame."""
+"""Words for which lanes are to blame, and where they read or wrote."""
 
 from __future__ import annotations
 
 from cudaview.model.facts import lanes as facts
+from cudaview.model.facts.lanes import Ground, Obstacle, Target
+from cudaview.model.formulas import Passed
 from cudaview.model.state import Lack
+from cudaview.report.formulas import described, element_of, name_of
 from cudaview.report.wording import Block, advises, always, says, shows
 from cudaview.text import counted, numbered, size_in_words
 
-_ADDRESSES_IN_A_ROW = 4
+_WIDEST_ROW = 72
+_SHORT = 10_000  # bytes
+_NEARBY = 1 << 16  # bytes within which lanes are told of together
 _OBSTACLES = {
-    facts.Obstacle.NO_ACCESS: "The GPU blames a whole warp, and nothing here picks out a lane.",
-    facts.Obstacle.RAN_INTO_OTHER_CODE: (
+    Obstacle.NO_ACCESS: "The GPU blames a whole warp, and nothing here picks out a lane.",
+    Obstacle.RAN_INTO_OTHER_CODE: (
         "No lane is blamed: the warp ran on into other code, which may have overwritten the address."
     ),
-    facts.Obstacle.NO_REGISTERS: "No lane is blamed: the registers that hold the address are not known.",
-    facts.Obstacle.ALL_ALIGNED: "No lane is blamed: every address is aligned.",
-    facts.Obstacle.ALL_ALLOCATED: "No lane is blamed: every address lies in memory that the dump holds.",
+    Obstacle.NO_REGISTERS: "No lane is blamed: the registers that hold the address are not known.",
+    Obstacle.NO_LANE_RAN: "No lane is blamed: none of those that are left seems to have run the instruction.",
+    Obstacle.MASK_LOST: "No lane is blamed: what told which lanes ran the instruction has been overwritten.",
+    Obstacle.ALL_ALIGNED: "No lane is blamed: every address is aligned.",
+    Obstacle.ALL_ALLOCATED: "No lane is blamed: every address lies in memory that exists.",
+    Obstacle.RAN_AGAIN: "No lane is blamed: the warp may have run the instruction again since it faulted.",
+}
+_GROUNDS = {
+    Ground.ONLY_LANE: "but no other lane made the access",
+    Ground.ONE_PAGE: "but these addresses share a page, so they are all bad",
+    Ground.FAR_OUT: "so this rests on how far the address lies from its argument",
+    Ground.STANDS_APART: "so this rests on the address standing apart from those of the other lanes",
+    Ground.FARTHEST: "so the lanes that reach farthest are blamed, and others may be bad too",
 }
 
 
-def _accesses(access: facts.BadAccess, where: str) -> str:
-    first, *others = access.lanes
-    sentence = f"Lane {first} {access.verb} {counted(access.size, 'byte')}{where}."
-    return f"{sentence} Also at fault: {numbered('lane', others)}." if others else sentence
+def _length(size: int) -> str:
+    """A short one is given exactly, since it may show the size of the slip."""
+    return counted(size, "byte") if size < _SHORT and size % 1024 else size_in_words(size)
 
 
-def _at(access: facts.BadAccess, remark: str) -> str:
-    return _accesses(access, f" at {access.address:#x}, {remark}")
+def _distance(offset: int, array: Passed) -> str:
+    if not offset:
+        return f"at the start of {described(array)}"
+    return f"{_length(abs(offset))} {'before' if offset < 0 else 'after the start of'} {described(array)}"
+
+
+def _where(access: facts.Accessed, first: Target, last: Target) -> str:
+    """What is read or written, from the first of some lanes to the last."""
+    array, size = access.array, counted(access.size, "byte")
+    if not array or first.offset is None:
+        return size if first.address is None else f"{size} at {first.address:#x}"
+    if first.address is None:
+        return f"{element_of(array, None)}, at least {size_in_words(abs(first.offset))} from {described(array)}"
+    if first.element is None:
+        return f"{size}, {_distance(first.offset, array)}"
+    until = f" to {element_of(array, last.element)}" if last.element not in (None, first.element) else ""
+    return f"{element_of(array, first.element)}{until}, {_distance(first.offset, array)}"
+
+
+def _accessed(access: facts.Accessed) -> str:
+    first, *others = access.targets
+    addresses = [target.address for target in access.targets if target.address is not None]
+    is_in_order = len(addresses) == len(access.targets) and addresses == sorted(addresses)
+    if others and is_in_order and addresses[-1] - addresses[0] < _NEARBY and first.element is not None:
+        where = _where(access, first, others[-1])
+        if access.is_every_lane:
+            return f"Every lane {access.verb} {where}."
+        lanes = numbered("Lane", [target.lane for target in access.targets])
+        return f"{lanes} {access.verb.removesuffix('s')} {where}."
+    sentence = f"Lane {first.lane} {access.verb} {_where(access, first, first)}."
+    if not others or not access.are_guilty:
+        return sentence
+    rest = "every other lane" if access.is_every_lane else numbered("lane", [target.lane for target in others])
+    return f"{sentence} Also at fault: {rest}."
+
+
+def _misaligned(access: facts.Misaligned) -> str:
+    address = "The address" if access.address is None else f"The address, {access.address:#x},"
+    return f"{address} is not a multiple of {access.size}, which is the size of the access."
 
 
 def _beyond(offset: int, size: int) -> str:
     """Where an offset lies, for memory of some size that does not hold the whole access."""
     if offset < 0:
-        return f"{size_in_words(-offset)} before the start"
+        return f"{_length(-offset)} before the start"
     if offset > size:
-        return f"{size_in_words(offset - size)} past the end"
+        return f"{_length(offset - size)} past the end"
     return "just past the end" if offset == size else "across the end"
 
 
 def _outside_shared(access: facts.OutsideShared) -> str:
     memory = f"the block's {size_in_words(access.limit)} of shared memory"
-    return _accesses(access, f", {_beyond(access.offset, access.limit)} of {memory}")
+    return f"That is {_beyond(access.offset, access.limit)} of {memory}."
 
 
 def _outside_buffer(access: facts.OutsideBuffer) -> str:
-    buffer = access.buffer
-    which = f"at {buffer.start:#x}" if access.argument is None else f"passed as argument {access.argument}"
-    if access.only_nearest:
-        which += ", the nearest one"
-    size = size_in_words(buffer.size).replace(" bytes", "-byte")
-    return _accesses(access, f", {_beyond(access.address - buffer.start, buffer.size)} of the {size} buffer {which}")
+    size = size_in_words(access.buffer.size).replace(" bytes", "-byte")
+    which = f"{described(access.array)} points into" if access.array else "the other lanes use"
+    return f"That is {_beyond(access.offset, access.buffer.size)} of the {size} allocation that {which}."
 
 
 def _bounds_unknown(bounds: facts.BoundsUnknown) -> str:
@@ -59,39 +107,82 @@ def _bounds_unknown(bounds: facts.BoundsUnknown) -> str:
         reason = "Global memory was not captured"
     else:
         reason = "cuda-gdb lists no allocations"
-    if bounds.one_stands_apart:
-        return f"{reason}, so this rests only on its address standing apart."
+    if bounds.ground:
+        return f"{reason}, {_GROUNDS[bounds.ground]}."
     return f"No lane is blamed: no address stands apart. {reason}, so all of them may be bad."
 
 
+def _worked_out_again(again: facts.WorkedOutAgain) -> str:
+    sources = "what survives, and from memory as it is now" if again.used_memory else "what survives"
+    if again.turns_back:
+        turns = "once" if again.turns_back == 1 else f"{again.turns_back} times"
+        return f"The warp has gone round its loop {turns} since the fault. The address is worked back from {sources}."
+    return f"The address has been overwritten. It is worked out again from {sources}."
+
+
+def _thread(who: facts.LaneIsThread) -> str:
+    return f"Lane {who.lane} is thread {who.thread} of {'program' if who.is_program else 'block'} {who.block}."
+
+
+def lane_cell(target: Target) -> str:
+    """A lane's element, or else its address."""
+    if target.element is not None:
+        return f"[{target.element:,}]"
+    return "?" if target.address is None else f"{target.address:#x}"
+
+
 def _addresses(table: facts.LaneAddresses) -> Block:
-    cells = [f"{'>' if lane in table.blamed else ' '}{lane:>2} {address:#014x}" for lane, address in table.addresses]
-    rows = (cells[first : first + _ADDRESSES_IN_A_ROW] for first in range(0, len(cells), _ADDRESSES_IN_A_ROW))
-    return Block("Address of each lane", tuple("  ".join(row) for row in rows))
+    width = max(len(lane_cell(target)) for target in table.targets)
+    cells = [
+        f"{'>' if target.lane in table.blamed else ' '}{target.lane:>2} {lane_cell(target):<{width}}"
+        for target in table.targets
+    ]
+    in_a_row = 8 if 8 * (width + 5) <= _WIDEST_ROW else 4
+    rows = tuple(" ".join(cells[first : first + in_a_row]).rstrip() for first in range(0, len(cells), in_a_row))
+    if table.array and any(target.element is not None for target in table.targets):
+        return Block(f"Element of {name_of(table.array)} in each lane", rows)
+    return Block("Address of each lane", rows)
 
 
-says(facts.BadAccess, lambda access: _accesses(access, f" at {access.address:#x}"))
-says(facts.Misaligned, lambda access: _at(access, f"which is not a multiple of {access.size}"))
-says(facts.ThroughNull, lambda access: _at(access, "through a null pointer"))
+says(facts.Accessed, _accessed)
 says(
-    facts.NearNoBuffer, lambda access: _at(access, "which is near no buffer on the GPU: a host pointer, or a wild one")
+    facts.ThroughArgument,
+    lambda access: (
+        f"The instruction {access.verb} {element_of(access.array, None)}, through {described(access.array)}."
+    ),
 )
-says(facts.StandsApart, lambda access: _at(access, f"{size_in_words(access.distance)} away from every other lane"))
+says(facts.Misaligned, _misaligned)
 says(facts.OutsideShared, _outside_shared)
 says(facts.OutsideBuffer, _outside_buffer)
-says(facts.LaneIsThread, lambda who: f"Lane {who.lane} is thread {who.thread} of block {who.block}.")
+says(facts.Unmapped, lambda gap: "cuda-gdb can read nothing there." if gap.is_live else "No allocation lies there.")
+says(facts.BoundsUnknown, _bounds_unknown)
+says(facts.LaneIsThread, _thread)
 says(facts.NoLaneBlamed, lambda none: _OBSTACLES[none.obstacle])
 says(
     facts.AddressOverwritten,
-    lambda lost: f"No lane is blamed: a later instruction, {lost.instruction}, may have overwritten {lost.register}.",
+    lambda lost: f"No lane is blamed: {lost.register} may have been overwritten, and what is left does not give it.",
 )
-says(facts.BoundsUnknown, _bounds_unknown)
+says(facts.WorkedOutAgain, _worked_out_again)
 says(
-    facts.OverwritesOwnAddress,
-    lambda own: f"Less sure: the instruction's own result goes to {own.register}, which is part of its address.",
+    facts.LoadWroteNothing,
+    lambda _: "The load's result was to replace its address. The other lanes still hold theirs, so it wrote nothing.",
 )
-says(facts.LanesMayHaveRejoined, lambda _: "Less sure: lanes that skipped the instruction may have rejoined the warp.")
-says(facts.SharedSizeInDoubt, lambda _: "Less sure: the size in the dump may leave out 1 KiB that the GPU reserves.")
+says(facts.MayHaveFaultedSooner, lambda _: "The warp may have run this instruction before, and faulted then too.")
+says(
+    facts.RegistersDisagree,
+    lambda _: "Some registers are not as the code would have left them, so less is worked out from them.",
+)
+says(
+    facts.SearchStopped,
+    lambda bound: (
+        f"The search back met its bound of {bound.instructions:,} instructions or {bound.values:,} values, "
+        "so a part of the address may not have been followed."
+    ),
+)
+says(
+    facts.SharedSizeInDoubt,
+    lambda doubt: f"Less sure of {numbered('lane', doubt.lanes)}: the size may leave out 1 KiB that the GPU reserves.",
+)
 
 shows(facts.LaneAddresses, _addresses)
 

@@ -88,6 +88,7 @@ class Fault:
     access: Access | None = None
     addresses: dict[int, int] = field(default_factory=dict)  # of each lane that made the access
     message: str = ""  # an assert's, or the text of an instruction that is not supported
+    again: list[dict[int, int]] = field(default_factory=list)  # the bad addresses of each later time that it ran
 
 
 class Values(dict[str, Lanes]):
@@ -189,6 +190,8 @@ class Warp:
         if self.fault is None:
             self.fault = Fault(exception, self.pc - NEXT, self.active, guilty, dict(self.values), **details)
             self.halted = self.block.launch.machine.faulted = True
+        elif self.pc - NEXT == self.fault.pc and "addresses" in details:
+            self.fault.again.append({lane: details["addresses"][lane] for lane in lanes_in(guilty)})
 
 
 # Runs an instruction for the lanes whose guard is true. They are in the first path, whose PC has already moved on.

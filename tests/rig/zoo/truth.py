@@ -44,6 +44,7 @@ class FaultedWarp:
     offsets: dict[int, int]  # signed bytes from the argument; empty if the address came from none
     elements: dict[int, int]  # the same in the argument's own type, rounded down
     exited: bool
+    again: tuple[dict[int, int], ...] = ()  # the bad addresses of each later time that it ran the instruction
 
 
 @dataclass(frozen=True)
@@ -113,4 +114,5 @@ def _faulted_warp(warp: state.Warp, base: int | None, element_size: int | None) 
         offsets=offsets,
         elements={lane: offset // element_size for lane, offset in offsets.items()},
         exited=not warp.paths,
+        again=tuple(fault.again),
     )
