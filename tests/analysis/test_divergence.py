@@ -15,7 +15,7 @@ from cudaview.model.arrays import Array, Extremes
 from cudaview.model.gpu import Dim3
 from cudaview.model.target import Dump, Program
 from cudaview.report.threads import members
-from cudaview.report.words import summary, worded
+from cudaview.report.words import summary
 from cudaview.session import arrays
 from cudaview.session.session import Motion
 from tests.conftest import code_of, dump, need, state_of
