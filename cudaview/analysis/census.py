@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
-from cudaview.analysis.lanes import waiting_marked
-from cudaview.binary import sass
-from cudaview.binary.flow import text_at
-from cudaview.model.census import Census, Cohort
+from cudaview.model.census import Census
 from cudaview.model.frames import own_line
 from cudaview.model.program import SASS_BYTES, Chain
 from cudaview.model.state import GpuState, Unknown
@@ -34,31 +30,5 @@ def take_census(state: GpuState) -> Census:
     chains = {**call_chains(state, returns), **state.chains(pcs)}
     listings = state.listings([*pcs, *returns])
     functions = {pc: listing for pc, listing in listings.items() if not isinstance(listing, Unknown)}
-    texts = {pc: text_at(functions.get(pc, ()), pc) for pc in pcs}
-    cohorts = waiting_marked(threads.cohorts, texts)
-    return Census(
-        cohorts,
-        state.kernels(),
-        {pc: own_line(chain) for pc, chain in chains.items()},
-        functions,
-        _named_lanes(state, cohorts, texts),
-        threads.sampled,
-    )
-
-
-def _named_lanes(state: GpuState, cohorts: Sequence[Cohort], texts: Mapping[int, str]) -> dict[Cohort, int]:
-    """The mask of the warp collective that each cohort stands at, if it stands at one."""
-    operands = {pc: operand for pc, text in texts.items() if (operand := sass.lane_mask(text)) is not None}
-    named, by_register = {}, defaultdict(list)
-    for cohort in cohorts:
-        operand = operands.get(cohort.pc)
-        if isinstance(operand, int):
-            named[cohort] = operand
-        elif operand:
-            by_register[operand].append(cohort)
-    for register, there in by_register.items():
-        values = state.registers([cohort.first_lane for cohort in there], [register])
-        for cohort in there:
-            if (mask := values.get(cohort.first_lane, {}).get(register)) is not None:
-                named[cohort] = mask
-    return named
+    places = {pc: own_line(chain) for pc, chain in chains.items()}
+    return Census(threads.cohorts, state.kernels(), places, functions, chains, sampled=threads.sampled)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cudaview.analysis.census import take_census
 from cudaview.analysis.faults import examined, fault_finding, incidents
 from cudaview.analysis.groups import grouped
-from cudaview.analysis.verdicts import verdicts
+from cudaview.analysis.spin import standstill
+from cudaview.analysis.verdicts import Judge
+from cudaview.analysis.waits.lines import Lines
+from cudaview.analysis.waits.survey import Survey
 from cudaview.catalogue import known
 from cudaview.model.census import Census
 from cudaview.model.claims import seen
@@ -35,9 +39,25 @@ def stages(state: GpuState) -> Iterator[Diagnosis]:
         yield Diagnosis(faults)
         faults = tuple(examined(state, incident) for incident in found)
         yield Diagnosis(faults)
+    yield replace(_of_threads(state), faults=faults)
+
+
+def _of_threads(state: GpuState) -> Diagnosis:
     census = take_census(state)
-    hangs = verdicts(census, state.traps())
-    yield Diagnosis(faults, hangs, _gaps(state, census), census, grouped(census))
+    survey = Survey(state, census)
+    lines, cohorts = Lines(state, census, survey.code), survey.marked()
+    one_of_each = {cohort.wait: cohort for cohort in cohorts}
+    wait_places = {wait: lines.innermost(cohort, wait) for wait, cohort in one_of_each.items() if wait}
+    census, judge = replace(census, cohorts=cohorts, wait_places=wait_places), Judge(survey, lines)
+    verdicts = judge.at_this_moment()
+    return Diagnosis(
+        hangs=verdicts.findings,
+        gaps=_gaps(state, census),
+        census=census,
+        groups=grouped(census),
+        waits=verdicts.roles,
+        standstill=standstill(state, survey, judge),
+    )
 
 
 def diagnose(state: GpuState) -> Diagnosis:

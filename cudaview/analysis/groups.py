@@ -11,6 +11,7 @@ from cudaview.model.census import Census, Cohort, Group, ThreadSet, ThreadSets, 
 from cudaview.model.frames import own_frame
 from cudaview.model.gpu import Dim3, Kernel, LaneState
 from cudaview.model.program import Place
+from cudaview.model.waits import WaitKind
 
 
 class _Likeness(NamedTuple):
@@ -18,12 +19,15 @@ class _Likeness(NamedTuple):
 
     kernel: int
     state: LaneState
+    waits_on: WaitKind | None
     place: Place
     callers: tuple[Place, ...] | None
 
 
 def stack_of(census: Census, cohort: Cohort) -> list[Place]:
-    return [census.places.get(pc, Place(pc)) for pc in (cohort.pc, *(cohort.returns or ()))]
+    """A thread that waits is on the line of its wait, wherever its PC is."""
+    innermost, *callers = (census.places.get(pc, Place(pc)) for pc in (cohort.pc, *(cohort.returns or ())))
+    return [census.wait_places.get(cohort.wait, innermost) if cohort.wait else innermost, *callers]
 
 
 def own_place(census: Census, cohort: Cohort) -> Place:
@@ -33,14 +37,15 @@ def own_place(census: Census, cohort: Cohort) -> Place:
 
 def _likeness(census: Census, cohort: Cohort) -> _Likeness:
     place, *callers = (replace(at, pc=None) if at.line else at for at in stack_of(census, cohort))
-    return _Likeness(cohort.kernel, cohort.state, place, None if cohort.returns is None else tuple(callers))
+    waits_on = cohort.wait.kind if cohort.wait else None
+    return _Likeness(cohort.kernel, cohort.state, waits_on, place, None if cohort.returns is None else tuple(callers))
 
 
 def grouped(census: Census) -> tuple[Group, ...]:
     """The faulted first, and then the rarest: a bug is usually in the few."""
     by_pcs = defaultdict(list)  # first, so that lines are looked up once for each stack
     for cohort in census.cohorts:
-        by_pcs[cohort.kernel, cohort.state, cohort.pc, cohort.returns].append(cohort)
+        by_pcs[cohort.kernel, cohort.state, cohort.pc, cohort.returns, cohort.wait].append(cohort)
     by_lines: defaultdict[_Likeness, list[Cohort]] = defaultdict(list)
     for cohorts in by_pcs.values():
         by_lines[_likeness(census, cohorts[0])] += cohorts
@@ -56,6 +61,7 @@ def grouped(census: Census) -> tuple[Group, ...]:
                 kernel.name if kernel else "",
                 thread_sets(cohorts, kernel),
                 sampled=cohorts[0].pc in census.sampled,
+                waits_on=alike.waits_on,
                 cohorts=cohorts,
             )
         )
@@ -70,7 +76,7 @@ def merged(of_each_dump: Sequence[Sequence[Group]]) -> tuple[Group, ...]:
     alike = defaultdict(list)
     for groups in of_each_dump:
         for group in groups:
-            alike[group.state, group.place, group.callers, group.kernel].append(group)
+            alike[group.state, group.waits_on, group.place, group.callers, group.kernel].append(group)
     return _ordered(
         replace(same[0], threads=sum(group.threads for group in same), dumps=len(same)) for same in alike.values()
     )

@@ -2,46 +2,37 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from cudaview.analysis import ranks
+from cudaview.analysis.ranks import has_collective_name
 from cudaview.model.claims import Claim, likely, seen
 from cudaview.model.facts import hangs as facts
-from cudaview.model.findings import Finding, Severity, worst_first
-from cudaview.model.gpu import Kernel
-
-_COLLECTIVE = re.compile(r"(?i)nccl|nvshmem|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce")
-_FROM_INDUCTOR = re.compile(r"triton_(poi|red|per|tem|for|spl|unk)_")
-
-
-def _is_collective(kernel: str) -> bool:
-    """Inductor names a kernel after the nodes of a graph, even those whose work it does not do."""
-    return bool(_COLLECTIVE.search(kernel)) and not _FROM_INDUCTOR.match(kernel)
+from cudaview.model.findings import Diagnosis, Finding, Severity, worst_first
 
 
 def _is_about_the_file(finding: Finding) -> bool:
     return finding.id.startswith("dump-") or finding.id == "link-lost"
 
 
-def no_exception(kernels: Iterable[Kernel]) -> Finding:
+def no_exception(diagnosis: Diagnosis) -> Finding:
     """What the GPU was doing, in a dump that holds no fault."""
-    running = tuple(kernel for kernel in kernels if kernel.status == "Active")
-    for kernel in running:
-        if _is_collective(kernel.name):
-            what, claims = facts.InCollective(kernel.name), (likely(facts.WaitsForAnotherRank()),)
-            return Finding("waiting-in-collective", Severity.NOTE, what, claims=claims, kernel=kernel.name)
+    running, moved = tuple(ranks.running(diagnosis)), (seen(diagnosis.moved),) if diagnosis.moved else ()
+    if inside := ranks.in_collective(diagnosis):
+        claims = (*moved, likely(facts.WaitsForAnotherRank()))
+        return Finding("waiting-in-collective", Severity.NOTE, inside, claims=claims, kernel=inside.kernel)
     return Finding(
         "no-exception",
         Severity.NOTE,
         facts.NoException(running),
-        claims=(seen(facts.LooksLikeSnapshot()),),
+        claims=(*moved, seen(facts.LooksLikeSnapshot())),
         kernel=running[0].name if running else "",
     )
 
 
-def merged(of_each_dump: Sequence[Sequence[Finding]]) -> tuple[Finding, ...]:
+def merged(of_each_dump: Sequence[Sequence[Finding]], looks: Sequence[ranks.Look]) -> tuple[Finding, ...]:
     """Makes one finding of the equal ones, with the likely first cause first. The dumps come earliest first."""
     alike = defaultdict(list)
     for findings in of_each_dump:
@@ -56,7 +47,9 @@ def merged(of_each_dump: Sequence[Sequence[Finding]]) -> tuple[Finding, ...]:
         )
         for same in alike.values()
     ]
-    together.sort(key=lambda finding: (_is_about_the_file(finding), _is_collective(finding.kernel)))
+    together.sort(key=lambda finding: (_is_about_the_file(finding), has_collective_name(finding.kernel)))
+    if straggler := ranks.straggler(looks):
+        return (straggler, *worst_first(together))
     return _with_order_explained(worst_first(together), len(of_each_dump))
 
 
@@ -64,10 +57,10 @@ def _with_order_explained(findings: tuple[Finding, ...], dumps: int) -> tuple[Fi
     if len(findings) < 2 or findings[0].severity is not Severity.ERROR or _is_about_the_file(findings[0]):
         return findings
     first, *later = findings
-    outside = not _is_collective(first.kernel)
+    outside = not has_collective_name(first.kernel)
     explained = [_claiming(first, likely(facts.EarliestError(dumps, outside)))]
     for finding in later:
-        follows = outside and finding.severity is Severity.ERROR and _is_collective(finding.kernel)
+        follows = outside and finding.severity is Severity.ERROR and has_collective_name(finding.kernel)
         explained.append(_claiming(finding, likely(facts.CollectiveLostItsPeer())) if follows else finding)
     return tuple(explained)
 

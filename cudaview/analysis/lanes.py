@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from cudaview.binary import sass
-from cudaview.model.census import Cohort
+from cudaview.model.census import Group
 from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
 
 
 def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Warp:
-    """Tells the lanes that stand at a barrier from the rest, and exited lanes from those that never held a thread."""
+    """Tells the lanes that stand on a barrier from the rest, and exited lanes from those that never held a thread."""
     base = warp.base(kernel)
     barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and sass.blocks(opcodes.get(pc, ""))}
 
@@ -26,11 +26,16 @@ def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Wa
     return warp._replace(lanes=tuple(refine(index, lane) for index, lane in enumerate(warp.lanes)))
 
 
-def waiting_marked(cohorts: Iterable[Cohort], opcodes: Mapping[int, str]) -> list[Cohort]:
-    """The same cohorts, with those that stand at a barrier in the waiting state."""
-    barriers = {pc for pc, text in opcodes.items() if sass.blocks(text)}
-    running = (LaneState.ACTIVE, LaneState.DIVERGENT)
-    return [
-        cohort._replace(state=LaneState.WAITING) if cohort.pc in barriers and cohort.state in running else cohort
-        for cohort in cohorts
-    ]
+def as_counted(warps: Sequence[Warp], groups: Sequence[Group]) -> tuple[Warp, ...]:
+    """The same warps, in which each lane waits that the census has found waiting."""
+    waiting = dict.fromkeys((warp.seat for warp in warps), 0)
+    for group in groups:
+        for cohort in group.cohorts if group.state is LaneState.WAITING and waiting else ():
+            if cohort.seat in waiting:
+                waiting[cohort.seat] |= cohort.mask
+    return tuple(_with_waiting(warp, waiting[warp.seat]) for warp in warps)
+
+
+def _with_waiting(warp: Warp, mask: int) -> Warp:
+    lanes = (lane._replace(state=LaneState.WAITING) if mask >> n & 1 else lane for n, lane in enumerate(warp.lanes))
+    return warp._replace(lanes=tuple(lanes)) if mask else warp

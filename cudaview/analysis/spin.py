@@ -1,80 +1,89 @@
-"""Threads that make no progress between two samples of a live kernel."""
+"""What two looks at one process show together: two interrupts, or two dumps."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cache
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from cudaview.analysis.groups import own_place, thread_sets
-from cudaview.analysis.reach import Reach
+from cudaview.analysis.verdicts import Judge
+from cudaview.analysis.waits.block import Member
+from cudaview.analysis.waits.survey import Survey
 from cudaview.binary import sass
-from cudaview.binary.flow import Flow
 from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.claims import Sure, derived, likely, seen
 from cudaview.model.facts import hangs as facts
-from cudaview.model.findings import Finding, Severity
-from cudaview.model.gpu import LaneState
+from cudaview.model.findings import Diagnosis, Finding, Severity, Standstill, worst_first
+from cudaview.model.state import GpuState
+from cudaview.model.waits import WaitKind
 
-_LONGEST_POLL = 200  # instructions
-
-
-def only_polls(flow: Flow, loop: frozenset[int]) -> bool:
-    """It reads memory, stores nothing, reads no clock, and carries no changing register from one turn to the next."""
-    texts = [flow.text[pc] for pc in sorted(loop)]
-    verbs = {touched.verb for text in texts if (touched := sass.access(text)) and ".CAS" not in text}
-    polls = any(sass.access(text) for text in texts)
-    if not polls or verbs - {"reads"} or any("CALL" in text or "CLOCK" in text or "TIMER" in text for text in texts):
-        return False
-    # What each register is computed from, among the values at the start of a turn. A plain copy computes nothing.
-    sources: dict[str, set[tuple[str, bool]]] = {}
-    for text in texts:
-        guard, name, _, operands = sass.decoded(text)
-        computes = not (name == "MOV" and operands[-1].startswith("R"))
-        inputs = {
-            (origin, computed or computes)
-            for one in sass.read(text)
-            for origin, computed in sources.get(one, {(one, False)})
-        }
-        for result in sass.written(text):
-            sources[result] = inputs | (sources.get(result, {(result, False)}) if guard else set())
-    for register in sources:
-        reached = set(sources[register])
-        for _ in sources:
-            reached |= {(far, a or b) for near, a in reached for far, b in sources.get(near, ())}
-        if (register, True) in reached:
-            return False
-    return True
+LEAST_GAP = 0.2  # seconds of running, below which a second look shows nothing
+_MOST_WITNESSES = 3  # threads whose registers are compared
 
 
-def spins(before: Census, now: Census, seconds: float) -> tuple[Finding, ...]:
-    """The loops in which threads have stayed between two samples, while nothing else on the GPU was at work."""
-    if _blocks(before) != _blocks(now):  # work has finished, or begun
-        return ()
-    reach, earlier, stuck = Reach(now), defaultdict(list), defaultdict(list)
-    for cohort in before.cohorts:
-        earlier[cohort.seat, cohort.block].append(cohort)
-
-    @cache
-    def polling_loop(pc: int) -> frozenset[int]:
-        flow = reach.flow(pc)
-        loop = flow.loop(pc)
-        return loop if len(loop) < _LONGEST_POLL and only_polls(flow, loop) else frozenset()
-
-    for cohort in now.cohorts:
-        loop = frozenset() if cohort.state is LaneState.FAULTED else polling_loop(cohort.pc)
-        were_there = sum(then.mask for then in earlier[cohort.seat, cohort.block] if then.pc in loop)
-        if loop and not cohort.mask & ~were_there:
-            stuck[cohort.kernel, loop].append(cohort)
-        elif cohort.state is LaneState.ACTIVE:  # it is at work, and may yet write what the others wait for
-            return ()
-    return tuple(_finding(now, cohorts, seconds) for cohorts in stuck.values())
+def standstill(state: GpuState, survey: Survey, judge: Judge) -> Standstill | None:
+    """None unless every thread of the GPU waits."""
+    if not survey.is_whole or not survey.shapes or not all(map(survey.is_idle, survey.kernels)):
+        return None
+    members = [member for block in survey.blocks for member in block.members]
+    objects = frozenset((member.cohort.block, member.warp, member.wait) for member in members)
+    witnesses = list({member.wait and member.wait.pc: member for member in reversed(members)}.values())
+    progress = tuple(_progress(state, survey, member) for member in witnesses[-_MOST_WITNESSES:])
+    verdicts = judge.if_nothing_moves()
+    return Standstill((survey.states, objects, progress), verdicts.findings, verdicts.roles)
 
 
-def _blocks(census: Census) -> set[object]:
-    return {(cohort.kernel, cohort.block) for cohort in census.cohorts}
+def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
+    """A thread's registers, but for those of its retry loop. They tell a later turn of a pipeline from this one."""
+    flow, lane = survey.code.function(member.cohort.pc).flow, member.cohort.first_lane
+    loop = member.site.loop.body if member.site and member.site.loop else ()
+    counting = survey.code.function(member.cohort.pc).releases.matching(r"U?V?IADD|IMAD\.(IADD|MOV)|U?MOV|U?SEL")
+    names = {name for pc in counting for name in sass.written(flow.text[pc]) if "R" in name}
+    names -= {name for pc in loop for name in sass.written(flow.text[pc])}
+    return frozenset(state.registers([lane], names).get(lane, {}).items()) if names else None
 
 
-def _finding(census: Census, cohorts: list[Cohort], seconds: float) -> Finding:
+def compared(before: Diagnosis, now: Diagnosis, seconds: float) -> Diagnosis:
+    """The later diagnosis, with what the earlier one adds to it."""
+    if seconds < LEAST_GAP or not before.census or not now.census:
+        return now
+    if not (before.standstill and now.standstill and before.standstill.state == now.standstill.state):
+        moved = _moved(before.census, now.census, seconds)
+        told = (_claiming(finding, moved) if finding.fact(facts.AllWaiting) else finding for finding in now.hangs)
+        return replace(now, hangs=tuple(told), moved=moved)
+    unmoved = facts.NothingMoved(seconds)
+    stuck = [_claiming(finding, unmoved) for finding in now.standstill.findings]
+    hangs = worst_first([*stuck, *_spins(now.census, seconds)])
+    return replace(now, hangs=hangs or now.hangs, waits=now.standstill.roles)
+
+
+def _claiming(finding: Finding, fact: facts.Moved | facts.NothingMoved) -> Finding:
+    return replace(finding, claims=(seen(fact), *finding.claims))
+
+
+def _moved(before: Census, now: Census, seconds: float) -> facts.Moved:
+    def blocks(census: Census) -> dict[Hashable, set[Hashable]]:
+        found: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
+        for cohort in census.cohorts:
+            found[cohort.kernel, cohort.block].add((cohort.base, cohort.wait or cohort.pc))
+        return found
+
+    earlier, later = blocks(before), blocks(now)
+    changed = sum(1 for block, places in earlier.items() if later.get(block, places) != places)
+    return facts.Moved(seconds, len(earlier), len(earlier.keys() - later.keys()), changed)
+
+
+def _spins(census: Census, seconds: float) -> list[Finding]:
+    """The polls of flags and locks in which threads have stayed."""
+    polling = defaultdict(list)
+    for cohort in census.cohorts:
+        if cohort.wait and cohort.wait.kind in (WaitKind.POLL, WaitKind.LOCK):
+            polling[cohort.kernel, cohort.wait].append(cohort)
+    return [_spin(census, cohorts, seconds) for cohorts in polling.values()]
+
+
+def _spin(census: Census, cohorts: Sequence[Cohort], seconds: float) -> Finding:
     kernel, place = census.kernels.get(cohorts[0].kernel), own_place(census, cohorts[0])
     return Finding(
         "spin",

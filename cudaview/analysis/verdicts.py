@@ -1,176 +1,162 @@
-"""Why a kernel may hang. A verdict needs the code to show that the absent threads cannot come: slow ones get none."""
+"""Why a kernel may hang. A verdict needs the code to show that no one can come: slow threads get none."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from cudaview.analysis.groups import own_place
-from cudaview.analysis.reach import Reach
-from cudaview.model.census import Census, Cohort, threads_in
-from cudaview.model.claims import Claim, Sure, derived, likely, seen
-from cudaview.model.facts import hangs as facts
-from cudaview.model.faults import Trap
-from cudaview.model.findings import Finding, Severity, worst_first
-from cudaview.model.gpu import LANES, Kernel, LaneState, bits
-from cudaview.model.program import Place
+from cudaview.analysis.waits import findings, roles
+from cudaview.analysis.waits.block import Block, Hold, Member
+from cudaview.analysis.waits.code import Function
+from cudaview.analysis.waits.deadlock import can_arrive_or_exit, stuck_in
+from cudaview.analysis.waits.findings import Case
+from cudaview.analysis.waits.lines import Lines
+from cudaview.analysis.waits.releases import GLOBAL_SIGNALS
+from cudaview.analysis.waits.sites import Stance
+from cudaview.analysis.waits.survey import Survey
+from cudaview.model.census import threads_in
+from cudaview.model.findings import Finding, errors, worst_first
+from cudaview.model.gpu import Kernel
+from cudaview.model.waits import Outsider, Role, WaitKind
 
 MOST_VERDICTS = 20
+# A barrier is simply divergent if the absent threads are in one of these, or in an endless loop.
+_ASTRAY_IN = (None, WaitKind.POLL, WaitKind.LOCK, WaitKind.BARRIER, WaitKind.RECONVERGENCE)
 
 
-class _Shortfall(NamedTuple):
-    """Threads wait for others that do not come. Equal shortfalls, in different blocks or warps, are one finding."""
-
-    kernel: int
-    place: Place
-    present: int  # a count of threads at a barrier, or a mask of lanes at a collective
-    absent: int
-    elsewhere: tuple[Place, ...] = ()  # empty if the absent ones have exited
-    named: int | None = None  # the mask of a collective; None at a barrier
+class Verdicts(NamedTuple):
+    findings: tuple[Finding, ...]
+    roles: tuple[Role, ...]
 
 
-def verdicts(census: Census, traps: Sequence[Trap] = ()) -> tuple[Finding, ...]:
-    # A faulted warp that has exited would look like an early exit.
-    lost_sms = {(trap.device, trap.sm) for trap in traps if trap.warp is None}
-    if (None, None) in lost_sms:
-        return ()
-    blocks = defaultdict(list)
-    for cohort in census.cohorts:
-        blocks[cohort.kernel, cohort.block].append(cohort)
+class Judge:
+    def __init__(self, survey: Survey, lines: Lines) -> None:
+        self._survey, self._code, self._lines = survey, survey.code, lines
 
-    reach, waiters = Reach(census), defaultdict(list)
-    by_shape: dict[object, list[tuple[_Shortfall, int]]] = {}  # most blocks of a kernel are in the very same state
-    for (kernel_id, _), cohorts in blocks.items():
-        kernel, seat = census.kernels.get(kernel_id), cohorts[0].seat
-        faulted = (seat.device, seat.sm) in lost_sms or any(cohort.state is LaneState.FAULTED for cohort in cohorts)
-        if not kernel or faulted:
-            continue
-        shape = (kernel_id, *_shape(census, cohorts))
-        if shape not in by_shape:
-            found = (*_collectives(census, reach, kernel, cohorts), *_barriers(census, reach, kernel, cohorts))
-            by_shape[shape] = [(shortfall, cohorts.index(waiter)) for shortfall, waiter in found]
-        for shortfall, position in by_shape[shape]:
-            waiters[shortfall].append(cohorts[position])
+    def at_this_moment(self) -> Verdicts:
+        def holds(member: Member) -> bool:
+            return member.hold is Hold.HOLDS and member.outsiders <= {Outsider.CLUSTER}
 
-    findings = [_finding(shortfall, census.kernels[shortfall.kernel], there) for shortfall, there in waiters.items()]
-    return worst_first(sorted(findings, key=lambda finding: -finding.count))[:MOST_VERDICTS]
+        verdicts = self._verdicts(holds, is_settled=False)
+        judged = {finding.kernel for finding in errors(verdicts.findings)}
+        idle = [kernel for kernel in self._survey.kernels if kernel.name not in judged and self._survey.is_idle(kernel)]
+        notes = [findings.all_waiting(kernel, verdicts.roles) for kernel in idle]
+        return verdicts._replace(findings=(*verdicts.findings, *filter(None, notes)))
+
+    def if_nothing_moves(self) -> Verdicts:
+        """What a second look that finds the same would show: no copy is in flight, and no barrier has just opened."""
+
+        def holds(member: Member) -> bool:
+            return member.hold is not Hold.OVER and member.outsiders <= {Outsider.CLUSTER, Outsider.COPY}
+
+        return self._verdicts(holds, is_settled=True)
+
+    def _verdicts(self, holds: Callable[[Member], bool], is_settled: bool) -> Verdicts:
+        cases, table = defaultdict(list), list[list[Role]]()
+        for kernel in self._survey.kernels:
+            stuck_of = self._stuck_in_kernel(kernel, holds)
+            roles_of = {block: roles.roles_in(self._code, self._lines, block, stuck_of[block]) for block in stuck_of}
+            bystanders = [block for block, stuck in stuck_of.items() if stuck and _only_wait_for_cluster(stuck)]
+            waiting_too = roles.merged(roles_of[block] for block in bystanders)
+            for block, stuck in stuck_of.items():
+                found = [*self._mask_mismatches(block), *self._divergent_barrier(block)]
+                if stuck and not found and block not in bystanders:
+                    found = [findings.deadlock(block, roles_of[block], stuck, waiting_too, is_settled)]
+                for case in found:
+                    cases[case.likeness].append(case)
+            table += roles_of.values()
+        merged = sorted(map(findings.merged, cases.values()), key=lambda finding: -finding.count)
+        return Verdicts(worst_first(merged)[:MOST_VERDICTS], roles.merged(table))
+
+    def _stuck_in_kernel(self, kernel: Kernel, holds: Callable[[Member], bool]) -> dict[Block, list[Member]]:
+        """Some waits count only while the rest of the kernel stands still too."""
+        shapes = [shape for shape in self._survey.shapes if shape.kernel == kernel]
+        stuck = {block: stuck_in(self._code, block, holds) for shape in shapes for block in shape.examined}
+        # A block that is at work may signal the others of its cluster, and shows that mbarriers' words may be stale.
+        is_seen = all(shape.is_uniform and (shape.examined or shape.all_wait) for shape in shapes)
+        all_stuck = is_seen and all(len(members) == len(block.members) for block, members in stuck.items())
+        all_stuck = all_stuck and not all(map(_only_wait_for_cluster, stuck.values()))
+        none_advances = is_seen and all(members or block.is_idle for block, members in stuck.items())
+
+        def still_holds(member: Member) -> bool:
+            if Outsider.CLUSTER in member.outsiders:
+                return all_stuck and holds(member)
+            return holds(member) and (none_advances or member.kind is not WaitKind.MBARRIER)
+
+        return {block: members and stuck_in(self._code, block, still_holds) for block, members in stuck.items()}
+
+    # Threads that have gone another way
+
+    @cached_property
+    def _unhelped(self) -> dict[Block, list[Member]]:
+        """The cohorts that stay where they are, unless the host or another GPU sets a flag."""
+
+        def holds(member: Member) -> bool:
+            waits = member.hold is Hold.HOLDS or member.kind is WaitKind.RECONVERGENCE
+            return waits and member.outsiders <= {Outsider.ELSEWHERE}
+
+        return {block: stuck_in(self._code, block, holds) for block in self._survey.blocks}
+
+    @cached_property
+    def _some_block_may_signal(self) -> bool:
+        free = [
+            member.cohort for block, stuck in self._unhelped.items() for member in block.members if member not in stuck
+        ]
+        unseen = (shape for shape in self._survey.shapes if not shape.examined or not shape.is_uniform)
+        free += [cohort for shape in unseen for cohort in shape.blocks[0]]
+        distinct = {(cohort.pc, cohort.returns): cohort for cohort in free}.values()
+        return any(self._code.may_reach(cohort, lambda at: at.releases.matching(GLOBAL_SIGNALS)) for cohort in distinct)
+
+    def _stays_away(self, block: Block, member: Member) -> bool:
+        if member not in self._unhelped[block]:
+            return not member.wait and not can_arrive_or_exit(self._code, member)
+        return all(self._stays_put(other) for other in (member, *member.needs))
+
+    def _stays_put(self, member: Member) -> bool:
+        return Outsider.ELSEWHERE not in member.outsiders or not self._some_block_may_signal
+
+    def _divergent_barrier(self, block: Block) -> Iterator[Case]:
+        sites = defaultdict(list)
+        for member in self._unhelped[block]:
+            if member.wait and member.kind is WaitKind.BARRIER:
+                sites[member.wait.pc, member.cohort.returns].append(member)
+        if not sites:
+            return
+        waiting = max(sites.values(), key=lambda members: threads_in(member.cohort for member in members))
+        absent = list(dict.fromkeys(other for member in waiting for other in member.needs))
+        astray = [other for other in absent if self._stays_away(block, other) and not self._may_come(other, waiting)]
+        causes = [cause for other in astray for cause in (other, *other.needs) if cause not in waiting]
+        if astray and all(cause.kind in _ASTRAY_IN for cause in causes):
+            yield findings.divergent_barrier(self._lines, block, waiting, astray)
+
+    def _may_come(self, member: Member, waiting: Sequence[Member]) -> bool:
+        """Lanes of one warp must meet at the very same instruction. For another warp, any barrier may do."""
+        first = waiting[0]
+        if first.wait and first.cohort.returns == () and any(other.warp == member.warp for other in waiting):
+            if member.site and member.site.stance is Stance.BEFORE:
+                return member.site.pc == first.wait.pc
+            barrier = frozenset({first.wait.pc})
+            return self._code.may_reach(member.cohort, lambda function: barrier, past_barriers=False)
+        return self._code.may_reach(member.cohort, lambda function: function.releases.barriers(None))
+
+    def _mask_mismatches(self, block: Block) -> Iterator[Case]:
+        for member in self._unhelped[block]:
+            if member.kind is WaitKind.WARP_COLLECTIVE:
+                astray = [other for other in member.needs if self._misses_collective(block, other)]
+                if astray:
+                    yield findings.mask_mismatch(self._lines, block, member, astray)
+
+    def _misses_collective(self, block: Block, member: Member) -> bool:
+        def collectives(function: Function) -> frozenset[int]:
+            sites = filter(None, map(function.sites.at, function.releases.matching("WARPSYNC")))
+            return frozenset(site.pc for site in sites if site.kind is WaitKind.WARP_COLLECTIVE)
+
+        if not self._stays_away(block, member):
+            return False
+        return member.kind is WaitKind.BARRIER or not self._code.may_reach(member.cohort, collectives, False)
 
 
-def _shape(census: Census, cohorts: Sequence[Cohort]) -> Iterator[object]:
-    """All of a block's state that a verdict can depend on."""
-    first_slot, named = cohorts[0].seat.warp, census.named_lanes
-    for cohort in cohorts:
-        mask = named.get(cohort) if named else None
-        yield cohort.seat.warp - first_slot, cohort.base, cohort.mask, cohort.state, cohort.pc, cohort.returns, mask
-
-
-def _places(census: Census, cohorts: Sequence[Cohort]) -> tuple[Place, ...]:
-    by_name = {str(place): place for place in (own_place(census, cohort) for cohort in cohorts)}
-    return tuple(by_name[name] for name in sorted(by_name))
-
-
-def _barriers(
-    census: Census, reach: Reach, kernel: Kernel, cohorts: list[Cohort]
-) -> Iterator[tuple[_Shortfall, Cohort]]:
-    sites = defaultdict(list)
-    for cohort in cohorts:
-        if cohort.state is LaneState.WAITING and (barrier := reach.flow(cohort.pc).barrier_at(cohort.pc)):
-            sites[barrier, cohort.returns].append(cohort)
-    if not sites:
-        return
-    (barrier, returns), waiting = max(sites.items(), key=lambda site: threads_in(site[1]))
-    waiter, waiting_warps = waiting[0], {cohort.seat for cohort in waiting}
-    behind = [cohort for cohort in cohorts if cohort not in waiting and not reach.has_passed(cohort, waiter)]
-    leaving = [cohort for cohort in behind if reach.is_leaving(cohort)]
-
-    def never_comes(cohort: Cohort) -> bool:
-        # Lanes of one warp must meet at the very same instruction. For another warp, any barrier may release it.
-        if cohort.seat in waiting_warps and returns == ():
-            return not reach.may_reach(cohort, barrier)
-        return not reach.may_reach_any_barrier(cohort)
-
-    astray = [cohort for cohort in behind if cohort not in leaving and never_comes(cohort)]
-    place, present = own_place(census, waiter), threads_in(waiting)
-    gone = kernel.block.volume - threads_in(cohorts) + threads_in(leaving)
-    if astray:
-        yield _Shortfall(kernel.id, place, present, threads_in(astray), _places(census, astray)), waiter
-    elif gone > 0:
-        yield _Shortfall(kernel.id, place, present, gone), waiter
-
-
-def _collectives(
-    census: Census, reach: Reach, kernel: Kernel, cohorts: list[Cohort]
-) -> Iterator[tuple[_Shortfall, Cohort]]:
-    for waiter in cohorts:
-        named = census.named_lanes.get(waiter)
-        if named is None or reach.flow(waiter.pc).barrier_at(waiter.pc):
-            continue
-        warp = [cohort for cohort in cohorts if cohort.seat == waiter.seat]
-        awaited = [cohort for cohort in warp if cohort.mask & named and cohort is not waiter]
-        behind = [cohort for cohort in awaited if not reach.has_passed(cohort, waiter)]
-        leaving = [cohort for cohort in behind if reach.is_leaving(cohort)]
-        astray = [cohort for cohort in behind if cohort not in leaving and not reach.may_reach_a_collective(cohort)]
-        launched = (1 << min(LANES, max(0, kernel.block.volume - (waiter.base or 0)))) - 1
-        gone = named & launched & ~sum(cohort.mask for cohort in warp if cohort not in leaving)
-        place = own_place(census, waiter)
-        if astray:
-            absent = named & sum(cohort.mask for cohort in astray)
-            yield _Shortfall(kernel.id, place, waiter.mask, absent, _places(census, astray), named), waiter
-        elif gone:
-            yield _Shortfall(kernel.id, place, waiter.mask, gone, named=named), waiter
-
-
-def _finding(short: _Shortfall, kernel: Kernel, waiters: list[Cohort]) -> Finding:
-    waiters = sorted(waiters, key=lambda cohort: (kernel.grid.position(cohort.block), cohort.base or 0))
-    if short.named is None:
-        return _of_barrier(short, kernel, waiters)
-    return _of_collective(short, short.named, kernel, waiters)
-
-
-def _of_barrier(short: _Shortfall, kernel: Kernel, waiters: list[Cohort]) -> Finding:
-    first, stuck = waiters[0], bool(short.elsewhere)
-    claims: list[Claim] = [derived(facts.NoPathToBarrier())] if stuck else []
-    if len(waiters) > 1:
-        claims.append(seen(facts.SameInBlocks(tuple(cohort.block for cohort in waiters), kernel.grid)))
-    claims.append(likely(facts.BarrierCannotOpen() if stuck else facts.ExitsUsuallyCount()))
-    return Finding(
-        "divergent-barrier" if stuck else "exited-before-barrier",
-        Severity.ERROR if stuck else Severity.WARNING,
-        facts.BarrierShort(short.place, first.block, kernel.block.volume, short.present, short.absent, short.elsewhere),
-        claims=tuple(claims),
-        advice=(facts.MoveBarrierOutOfBranch() if stuck else facts.GuardInPlaceOfReturn(),),
-        sure=Sure.DERIVED,
-        count=len(waiters),
-        kernel=kernel.name,
-        place=short.place,
-        process=first.seat.process,
-        device=first.seat.device,
-        sm=first.seat.sm,
-        block=first.block,
-    )
-
-
-def _of_collective(short: _Shortfall, named: int, kernel: Kernel, waiters: list[Cohort]) -> Finding:
-    first, stuck = waiters[0], bool(short.elsewhere)
-    claims: list[Claim] = [derived(facts.NoPathToCollective())] if stuck else []
-    claims.append(seen(facts.SameInWarps(len(waiters), first.block)))
-    claims.append(likely(facts.CollectiveUndefined() if stuck else facts.ExitsUsuallyCount()))
-    return Finding(
-        "mask-mismatch" if stuck else "exited-before-collective",
-        Severity.ERROR if stuck else Severity.WARNING,
-        facts.CollectiveShort(short.place, named, short.present, short.absent, short.elsewhere),
-        claims=tuple(claims),
-        advice=(facts.NarrowTheMask(),),
-        exhibits=(facts.LaneMasks(named, short.present),),
-        sure=Sure.DERIVED,
-        count=len(waiters),
-        kernel=kernel.name,
-        place=short.place,
-        process=first.seat.process,
-        device=first.seat.device,
-        sm=first.seat.sm,
-        warp=first.seat.warp,
-        block=first.block,
-        lanes=tuple(bits(short.absent)),
-    )
+def _only_wait_for_cluster(members: Sequence[Member]) -> bool:
+    return all(member.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.RECONVERGENCE) for member in members)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis import groups, job
 from cudaview.analysis.diagnosis import glimpse, stages
+from cudaview.analysis.ranks import Look
+from cudaview.analysis.spin import LEAST_GAP, compared
+from cudaview.analysis.waits import roles
 from cudaview.api.inputs import Input, Options
 from cudaview.catalogue import known, link_lost
 from cudaview.dump.gpu import GpuDump
@@ -21,74 +24,128 @@ from cudaview.machine.base import Machine
 from cudaview.machine.sources import KernelFiles
 from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
+from cudaview.model.facts.hangs import AllWaiting, InCollective
 from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
 from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
 
 _MOST_AT_ONCE = 8
+_PID_IN_NAME = re.compile(r"(?<=[._])[^._]+[._]\d{2,7}(?=$|[._])")  # with the host before it
 
 
-class _Explained(NamedTuple):
-    report: Report
-    time: float  # the dump's own if it has one, since a copy loses the file's
+class _Reading(NamedTuple):
+    """What was learnt from one dump."""
+
+    diagnosis: Diagnosis = Diagnosis()
+    damage: Sequence[Finding] = ()
+    cut: Finding | None = None  # why it could not be read to the end
+    owner: Hashable = None  # equal for two dumps of one process
+    time: float = 0  # the dump's own if it has one, since a copy loses the file's
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.diagnosis.census) and not self.cut and not errors(self.damage)
+
+    def report(self) -> Report:
+        diagnosis, notes = self.diagnosis, [self.cut] if self.cut else []
+        hangs = diagnosis.hangs
+        if errors(self.damage):  # absent threads may only have been lost, so nothing is concluded from their absence
+            hangs = ()
+        elif self.is_whole and not diagnosis.faults:
+            notes.append(job.no_exception(diagnosis))
+            if notes[-1].fact(InCollective):  # which says as much
+                hangs = tuple(finding for finding in hangs if not finding.fact(AllWaiting))
+        others = (note for note in self.damage if note not in errors(self.damage))
+        findings = (*errors(self.damage), *diagnosis.faults, *hangs, *diagnosis.gaps, *notes, *others)
+        waits = diagnosis.waits if self.is_whole and not diagnosis.faults else ()
+        return Report(worst_first(findings), diagnosis.groups or (), waits=waits or ())
 
 
 def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
     excerpts = Excerpts(machine)
+
+    def read(dump: Input, process: int) -> _Reading:
+        return _read(machine, dump, process, excerpts, options)
+
     if len(dumps) == 1:
-        return _explain(machine, dumps[0], 0, excerpts, options).report
-
-    def explain(dump: Input, process: int) -> _Explained:
-        report, time = _explain(machine, dump, process, excerpts, options)
-        findings = [replace(finding, inputs=(dump.path,)) for finding in report.findings]
-        return _Explained(replace(report, findings=findings), time)
-
+        return _of_rank(read(dumps[0], 0).report(), dumps[0].path)
     # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
     with ThreadPoolExecutor(_MOST_AT_ONCE if machine.name else min(_MOST_AT_ONCE, os.cpu_count() or 2)) as pool:
-        explained = sorted(pool.map(explain, earliest_first, range(len(dumps))), key=lambda each: each.time)
-    reports = [each.report for each in explained]
-    findings = job.merged([report.findings for report in reports])
-    return Report(findings, groups.merged([report.groups for report in reports]))
+        readings = list(zip(earliest_first, pool.map(read, earliest_first, range(len(dumps))), strict=True))
+    readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
+    reports, looks = [], []
+    for dump, reading in _latest_of_each_process(readings, excerpts):
+        report = _of_rank(reading.report(), dump.path)
+        reports.append(replace(report, findings=[replace(found, inputs=(dump.path,)) for found in report.findings]))
+        if reading.is_whole or reading.diagnosis.faults:
+            looks.append(Look(dump.path, _ranks(dump.path), reading.diagnosis))
+    return Report(
+        job.merged([report.findings for report in reports], looks),
+        groups.merged([report.groups for report in reports]),
+        waits=roles.across_ranks([report.waits for report in reports]),
+    )
 
 
-def _explain(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Explained:
+def _of_rank(report: Report, path: str) -> Report:
+    ranks = _ranks(path)
+    findings = [replace(finding, ranks=ranks) for finding in report.findings]
+    return replace(report, findings=findings, waits=[replace(role, ranks=ranks) for role in report.waits])
+
+
+def _latest_of_each_process(
+    readings: Sequence[tuple[Input, _Reading]], excerpts: Excerpts
+) -> list[tuple[Input, _Reading]]:
+    """Of two snapshots of one process, the later is kept, with what the earlier adds to it."""
+    kept, latest = dict(enumerate(readings)), dict[Hashable, int]()
+    for number, (dump, reading) in enumerate(readings):
+        if not reading.is_whole or reading.diagnosis.faults:
+            continue
+        _, before = readings[latest.setdefault(reading.owner, number)]
+        if reading.time - before.time >= LEAST_GAP:
+            both = compared(before.diagnosis, reading.diagnosis, reading.time - before.time)
+            del kept[latest[reading.owner]]
+            kept[number] = (dump, reading._replace(diagnosis=excerpts.added(both, dump.modified)))
+            latest[reading.owner] = number
+    return list(kept.values())
+
+
+def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Reading:
     """A broken dump gives its damage, and whatever can still be read."""
-    time = dump.modified
     try:
         _, damage, sections = examine(machine, dump.path)
-        if sections:
-            state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
-            time = state.dump.time or time
-            report = explain_state(state, damage, excerpts, dump.modified)
-        else:
-            report = Report(damage)
+        if not sections:
+            return _Reading(damage=damage)
+        state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
+        time = state.dump.time or dump.modified
+        reading = _diagnosed(state, damage, excerpts, dump.modified)._replace(time=time)
+        if not reading.is_whole or reading.diagnosis.faults:
+            return reading
+        pid = _PID_IN_NAME.search(os.path.basename(dump.path))
+        owner = (state.contexts(), _ranks(dump.path), pid and pid[0])
+        return reading._replace(owner=owner)
     except (LinkLost, FileShrank) as error:
-        report = Report([cut_short(error)])
+        return _Reading(cut=cut_short(error))
     except OSError as error:
         unreadable = seen(facts.Unreadable(error.strerror or ""))
-        report = Report([known("dump-corrupt", unreadable, advice=facts.CheckPermissions())])
-    findings = [replace(finding, ranks=_ranks(dump.path)) for finding in report.findings]
-    return _Explained(replace(report, findings=findings), time)
+        return _Reading(cut=known("dump-corrupt", unreadable, advice=facts.CheckPermissions()))
 
 
 def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> Report:
-    """If the link drops or the file is cut on the way, the report has what was known by then."""
-    diagnosis, notes = Diagnosis(), []
+    return _diagnosed(state, damage, excerpts, written_at).report()
+
+
+def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Reading:
+    """If the link drops or the file is cut on the way, it has what was known by then."""
+    diagnosis = Diagnosis()
     try:
         diagnosis = glimpse(state)
         state.threads()  # it needs no disassembly, so it is done while nvdisasm runs
         for fuller in stages(state):
             diagnosis = fuller
-        if errors(damage):  # absent threads may only have been lost, so nothing is concluded from their absence
-            diagnosis = replace(diagnosis, hangs=())
-        elif not diagnosis.faults:
-            notes.append(job.no_exception(state.kernels().values()))
-        diagnosis = excerpts.added(diagnosis, written_at)
+        return _Reading(excerpts.added(diagnosis, written_at), damage)
     except (LinkLost, FileShrank) as error:
-        notes.append(cut_short(error, in_part=bool(diagnosis.findings)))
-    findings = (*errors(damage), *diagnosis.findings, *notes, *(note for note in damage if note not in errors(damage)))
-    return Report(worst_first(findings), diagnosis.groups or ())
+        return _Reading(diagnosis, damage, cut_short(error, in_part=bool(diagnosis.findings)))
 
 
 def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cudaview.api import inputs
 from cudaview.api.inputs import Input, Kind, Options
@@ -37,7 +38,7 @@ def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> R
         silent = list(paths)
     names = ["standard input" if path == inputs.STANDARD_INPUT else path for path in silent]
     unrecognised = map(nothing_recognised, names if options.mention_unrecognised else ())
-    return Report([*joined(report.findings, of_texts), *unrecognised], report.groups)
+    return replace(report, findings=[*joined(report.findings, of_texts), *unrecognised])
 
 
 def _of_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:

@@ -78,8 +78,32 @@ class Group(Place, frozen=True, kw_only=True):
 
     threads: int
     state: str
+    waits_on: str = ""
     kernel: str = ""
     callers: tuple[Place, ...] = ()
+
+
+class Releaser(Place, frozen=True, kw_only=True):
+    """Warps that can still end a wait, and where they would."""
+
+    warps: tuple[int, ...]
+
+
+class Role(Place, frozen=True, kw_only=True):
+    """The warps of a block that do the same thing, and what they wait on."""
+
+    kernel: str = ""
+    ranks: tuple[int, ...] = ()
+    block: tuple[int, int, int]
+    blocks: int
+    warps: tuple[int, ...]
+    threads: int
+    waits_on: str = ""
+    object: str = ""
+    callers: tuple[Place, ...] = ()
+    released_by: tuple[Releaser, ...] = ()
+    or_by: tuple[str, ...] = ()
+    stuck: bool
 
 
 class Report:
@@ -100,6 +124,11 @@ class Report:
     def groups(self) -> list[Group]:
         """Every resident thread, counted once."""
         return msgspec.convert(self.to_dict()["groups"], list[Group])
+
+    @cached_property
+    def waits(self) -> list[Role]:
+        """Who waits for whom, in the blocks where a thread waits."""
+        return msgspec.convert(self.to_dict()["waits"], list[Role])
 
     @property
     def status(self) -> int:

@@ -14,10 +14,11 @@ from cudaview.binary.cubin import Cubin, Function, Parameters
 from cudaview.binary.literals import literal
 from cudaview.binary.names import demangled
 from cudaview.binary.parameters import Files, described
+from cudaview.binary.shared import shared_variables
 from cudaview.errors import CommandError
 from cudaview.model.frames import is_triton
 from cudaview.model.program import SASS_BYTES, Chain, Listing, Place, remapped
-from cudaview.model.state import BankWord, Lack, Unknown
+from cudaview.model.state import BankWord, Lack, SharedVariable, Unknown
 
 _LITTLE_CODE = 1 << 15  # bytes. Up to here, all of a module is disassembled in the time that one function takes.
 _BPT_OPCODE = 0x95C  # in the low 12 bits of an instruction, from Volta on
@@ -98,6 +99,11 @@ class Code:
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         home = self.home(pc)
         return literal(home.cubin, pointer) if home else ""
+
+    def shared_variables(self, pc: int) -> list[SharedVariable]:
+        """Those of the kernel that holds a PC."""
+        home = self.home(pc)
+        return shared_variables(home.cubin, home.outer) if home and not home.rivals else []
 
     def parameters(self, pc: int) -> Parameters | None:
         """Those of the kernel that holds a PC."""

@@ -25,9 +25,40 @@ class Flow:
             self.text = {at.place.pc: at.text for at in listing if at.place.pc is not None}
         self.entry = min(self.text, default=0)
         self._reached: dict[int, frozenset[int] | None] = {}
+        self._successors: dict[int, list[int] | None] = {}
 
     def name(self, pc: int) -> str:
         return sass.decoded(self.text.get(pc, "")).name
+
+    def after(self, pc: int) -> list[int] | None:
+        """The instructions that can run just after one, a branch's target first. None for an indirect jump."""
+        if pc not in self._successors:
+            self._successors[pc] = self._after(pc)
+        return self._successors[pc]
+
+    def after_if_taken(self, pc: int) -> list[int]:
+        """As `after`, for a BRA or an EXIT whose guard holds. It may have another condition."""
+        _, name, modifiers, operands = sass.decoded(self.text[pc])
+        following = self.after(pc) or []
+        if any("P" in operand for operand in operands) or set(modifiers) - {"U"}:
+            return following
+        return following[:1] if name == "BRA" else []
+
+    @cached_property
+    def jumps_to(self) -> dict[int, list[int]]:
+        """The branches to each instruction that is a target."""
+        found = defaultdict(list)
+        for pc, text in self.text.items():
+            if "BRA" in text and (following := self.after(pc)):
+                found[following[0]].append(pc)
+        return dict(found)
+
+    def straight_from(self, start: int) -> list[int]:
+        """The instructions up to the next branch, and that one too."""
+        run = [start]
+        while self.after(run[-1]) == [run[-1] + SASS_BYTES]:
+            run.append(run[-1] + SASS_BYTES)
+        return run
 
     def _after(self, pc: int) -> list[int] | None:
         guard, name, modifiers, operands = sass.decoded(self.text[pc])
@@ -66,7 +97,7 @@ class Flow:
         found, waiting = {start}, [start]
         while waiting:
             pc = waiting.pop()
-            following = [] if stops and stops(pc) else self._after(pc)
+            following = [] if stops and stops(pc) else self.after(pc)
             if following is None:
                 return None
             waiting += set(following) - found
@@ -97,17 +128,10 @@ class Flow:
             return None
         return self._leading_to(end, reached - {end}) - {start}
 
-    def loop(self, pc: int) -> frozenset[int]:
-        """The instructions on any way from `pc` back to itself."""
-        return frozenset(self._leading_to(pc, self.reached(pc) or frozenset()))
+    def cycle(self, pc: int, among: frozenset[int]) -> frozenset[int]:
+        """The instructions on any way from `pc` back to itself that stays among some."""
+        reached = self.reached(pc, lambda at: at not in among) or frozenset()
+        return frozenset(self._leading_to(pc, reached & among))
 
     def is_barrier(self, pc: int) -> bool:
         return sass.is_block_barrier(self.text.get(pc, ""))
-
-    def barrier_at(self, pc: int) -> int | None:
-        """The block-wide barrier that a thread stands at. __syncthreads() can begin with a WARPSYNC."""
-        if sass.lane_mask(self.text.get(pc, "")) == 0xFFFFFFFF:
-            pc += SASS_BYTES
-            if self.name(pc) == "NOP":
-                pc += SASS_BYTES
-        return pc if self.is_barrier(pc) else None

@@ -23,6 +23,12 @@ class Ptx:
     def _lines(self) -> list[bytes]:
         return self._section.split(b"\0")
 
+    def entry(self, kernel: str) -> bytes:
+        """The text of one kernel."""
+        start = self._section.find(f".entry {kernel}(".encode())
+        end = self._section.find(b".entry ", start + 1)
+        return b"" if start < 0 else self._section[start : end if end > 0 else None]
+
     def parameter_types(self, kernel: str) -> list[str]:
         """A C type for each parameter, as far as PTX tells. It is empty for a struct, or for what may be a pointer."""
         start = self._section.find(f".entry {kernel}(".encode())

@@ -42,8 +42,8 @@ def blocks(text: str) -> bool:
 
 def lane_mask(text: str) -> int | str | None:
     """The lanes that a WARPSYNC names: a number, or the register that holds it."""
-    guard, name, modifiers, operands = decoded(text)
-    if name != "WARPSYNC" or guard:
+    _, name, modifiers, operands = decoded(text)
+    if name != "WARPSYNC":
         return None
     if "ALL" in modifiers:
         return 0xFFFFFFFF

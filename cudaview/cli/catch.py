@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from cudaview.capture import absence, job, settings
@@ -108,7 +109,7 @@ def _explain_end(machine: Machine, ended: job.Ended, folder: Path, driver: syste
     findings = list(report.findings)
     if not dumps and not options.sanitizer:
         findings.append(absence.no_dump(ended.status, ended.errors.decode(errors="replace"), driver.present))
-    status = output.show(Report(worst_first(findings), report.groups, report.all_clear), options)
+    status = output.show(replace(report, findings=worst_first(findings)), options)
     if dumps:
         print(printable(f"cudaview: to look around in it: cudaview {shlex.quote(dumps[0])}"), file=sys.stderr)
     return ended.status or status

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from cudaview.capture import absence
 from cudaview.capture.trigger import Trigger
@@ -38,7 +39,7 @@ def main(options: Namespace) -> int:
         rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
         print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)
     silent = [absence.no_answer(trigger.pid) for trigger in triggers if trigger not in written]
-    return output.show(Report(worst_first([*report.findings, *silent]), report.groups), options)
+    return output.show(replace(report, findings=worst_first([*report.findings, *silent])), options)
 
 
 def _confirm(harm: str) -> None:

@@ -13,7 +13,7 @@ from cudaview.dump.sections import Numbers, among
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import LANES, Dim3, LaneState
 
-_WAITS_FOR_BLOCK = 3  # CUDBGBarrierScope
+BLOCK_SCOPES = (2, 3, 4, 5)  # CUDBGBarrierScope: a warpgroup, a block, a cluster or the kernel
 _LARGEST_BLOCK = 1024
 
 
@@ -71,7 +71,7 @@ def cohorts(dump: GpuDump) -> list[Cohort]:
         elif not alike.active:
             state = LaneState.DIVERGENT
         else:
-            state = LaneState.WAITING if barriers[alike.warp] == _WAITS_FOR_BLOCK else LaneState.ACTIVE
+            state = LaneState.WAITING if barriers[alike.warp] in BLOCK_SCOPES else LaneState.ACTIVE
         found.append(
             Cohort(
                 dump.seat_of[alike.warp],

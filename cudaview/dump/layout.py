@@ -45,7 +45,7 @@ def _words(start: int, names: str, width: int = 4) -> dict[str, tuple[int, int]]
 
 LAYOUTS = {
     Kind.DEVICE: Layout(72, 256, _words(0, "name _ architecture", 8) | _words(24, "id pci_bus _ sms warps lanes")),
-    Kind.CONTEXT: Layout(40, 1 << 16, _words(0, "id shared_window local_window", 8)),
+    Kind.CONTEXT: Layout(40, 1 << 16, _words(0, "id shared_window local_window", 8) | _words(36, "thread")),
     Kind.MODULE: Layout(8, 1 << 20, _words(0, "handle", 8)),
     Kind.GRID: Layout(
         96,
@@ -68,7 +68,7 @@ LAYOUTS = {
         _words(0, "error_pc", 8)
         | _words(8, "id valid active is_broken has_error_pc _ _ _ shared_size _ in_syscall _ _ _ barrier"),
     ),
-    Kind.LANE: Layout(44, 32, _words(0, "pc", 8) | _words(16, "id x y z exception _ syscall_depth")),
+    Kind.LANE: Layout(44, 32, _words(0, "pc", 8) | _words(16, "id x y z exception _ syscall_depth _ state")),
     Kind.CALLS: Layout(20, 1 << 16, _words(8, "returns_to", 8) | _words(16, "level")),
     Kind.METADATA: Layout(32, 1, _words(8, "driver _ _ _ flags time")),
 }

@@ -8,18 +8,20 @@ from functools import cached_property
 import numpy as np
 
 from cudaview.binary.source import Span
-from cudaview.dump.cohorts import cohorts
+from cudaview.dump.cohorts import BLOCK_SCOPES, cohorts
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.layout import SKIPPED_GLOBAL_MEMORY, Kind
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
-from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, Threads, Unknown, Windows
+from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 
 _NOT_CAPTURED = Unknown(Lack.NOT_CAPTURED)
 _OF_A_LANE = {"R": Kind.REGISTERS, "P": Kind.PREDICATES}
 _OF_A_WARP = {"UR": Kind.UNIFORM_REGISTERS, "UP": Kind.UNIFORM_PREDICATES}
 _MOST_REGISTERS = 256
+_FIRST_DRIVER_WITH_SCOPES = 590
+_BLOCKED_STATES = (6, 7, 8)  # CUDBGCBUThreadState; the later ones are for convergence barriers
 
 
 class DumpState:
@@ -28,6 +30,11 @@ class DumpState:
     def __init__(self, dump: GpuDump) -> None:
         self.dump, self.process = dump, dump.process
         self._sections = dump.sections
+
+    def contexts(self) -> frozenset[tuple[int, int]]:
+        """The handle of each context, with the thread that made it. Two processes are most unlikely to share them."""
+        table = self._sections.table(Kind.CONTEXT)
+        return frozenset(zip(table["id"].tolist(), table["thread"].tolist(), strict=True))
 
     def devices(self) -> Sequence[Device]:
         return self.dump.devices
@@ -54,6 +61,19 @@ class DumpState:
 
     def returns(self, lanes: Sequence[LaneSeat]) -> list[tuple[int, ...]]:
         return [self.dump.returns.get(row, ()) for row in self._lane_rows(lanes)]
+
+    def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool | Unknown]:
+        """A warp's scope is about its active lanes. That a lane is ready does not say that its warp is."""
+        warps, answers = self.dump.warp_table, list[bool | Unknown]()
+        has_scopes = (self._sections.table(Kind.METADATA)["driver"] >= _FIRST_DRIVER_WITH_SCOPES).any()
+        for lane, row in zip(lanes, self._lane_rows(lanes), strict=True):
+            warp = self.dump.seats[lane.warp_seat]
+            is_active, scope = int(warps["active"][warp]) >> lane.lane & 1, int(warps["barrier"][warp])
+            if int(self.dump.lanes["state"][row]) in _BLOCKED_STATES or (is_active and scope in BLOCK_SCOPES):
+                answers.append(True)
+            else:
+                answers.append(False if has_scopes and is_active and scope == 0 else _NOT_CAPTURED)
+        return answers
 
     # Registers
 
@@ -98,6 +118,9 @@ class DumpState:
 
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self.dump.code.literal(pc, pointer)
+
+    def shared_variables(self, pc: int) -> Sequence[SharedVariable]:
+        return self.dump.code.shared_variables(pc)
 
     # Memory
 

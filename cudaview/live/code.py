@@ -22,7 +22,7 @@ from cudaview.mi import code
 from cudaview.mi.controller import Controller
 from cudaview.model.frames import is_triton
 from cudaview.model.program import Chain, Instruction, Place
-from cudaview.model.state import BankWord, Lack, Unknown
+from cudaview.model.state import BankWord, Lack, SharedVariable, Unknown
 
 
 class LiveCode:
@@ -76,6 +76,9 @@ class LiveCode:
     def parameters(self, pc: int) -> Parameters | None:
         """Those of the kernel that holds a PC whose chain has been read. It blocks."""
         return self._code.parameters(pc)
+
+    def shared_variables(self, pc: int) -> list[SharedVariable]:
+        return self._code.shared_variables(pc)
 
     def trap_at(self, halt: int) -> int | None:
         return self._code.trap_at(halt)

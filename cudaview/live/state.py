@@ -14,7 +14,7 @@ from cudaview.model.exceptions import TRAP, canonical
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
-from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, Threads, Unknown, Windows
+from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 from cudaview.model.stops import Stop
 
 T = TypeVar("T")
@@ -109,6 +109,10 @@ class LiveState:
         stacks = self._ask(self._surveyor.returns(lanes))
         return [Unknown(Lack.UNREADABLE) if stack is None else stack for stack in stacks]
 
+    def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool | Unknown]:
+        """cuda-gdb says nothing both when a warp is free and when the driver does not tell."""
+        return [is_blocked or Unknown(Lack.NOT_OFFERED) for is_blocked in self._ask(self._surveyor.blocked(lanes))]
+
     def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
         values = self._ask(self._surveyor.registers(spread(lanes, MOST_LANES), sorted(names))) if names else {}
         return {lane: values.get(lane, {}) for lane in lanes}
@@ -151,6 +155,9 @@ class LiveState:
 
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self._code.literal(pc, pointer)
+
+    def shared_variables(self, pc: int) -> Sequence[SharedVariable]:
+        return self._code.shared_variables(pc)
 
     def arguments(self, kernel: int) -> Sequence[Argument] | Unknown:
         self.kernels()  # which finds its module

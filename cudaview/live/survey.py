@@ -119,6 +119,10 @@ class Surveyor:
             stacks.append(tuple(pc for pc in list(pcs)[1:] if pc) if pcs else None)
         return stacks
 
+    async def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool]:
+        async with self._roaming():
+            return list(await asyncio.gather(*(gpu.is_blocked(self.mi, lane) for lane in lanes)))
+
     async def registers(self, lanes: Sequence[LaneSeat], names: Sequence[str]) -> dict[LaneSeat, dict[str, int]]:
         values = {}
         for lane, answers in zip(lanes, await self._asked_of_each(lanes, [*map(_value, names)]), strict=True):

@@ -13,7 +13,7 @@ from cudaview.errors import CommandError
 from cudaview.mi import code, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.replies import dim3
-from cudaview.mi.syntax import Payload
+from cudaview.mi.syntax import Payload, console
 from cudaview.model.gpu import (
     LANES,
     Device,
@@ -32,6 +32,9 @@ from cudaview.model.gpu import (
 
 _LOWEST_ADDRESS = 1 << 32  # of code
 _FEW_WARPS = 64  # fewer are asked for one by one, more in a single table
+_BARRIER_ROW = re.compile(r"^\(?(\d+)(?:-(\d+))?\)? +(\S.*?) +(yes|no) +(?:yes|no) ", re.MULTILINE)
+_BLOCK_SCOPE = re.compile(r"Focus is blocked on a (Warp Group|Block|Cluster|Kernel) Barrier")
+_BLOCKED_STATE = re.compile(r"(?i)Blocked ?(Plus|All|Collective)")
 
 
 async def _rows(mi: Controller, command: str) -> list[Payload]:
@@ -184,6 +187,22 @@ async def exceptions(mi: Controller, warps: Sequence[Warp]) -> dict[WarpSeat, st
             having_it = [warp for warp in warps if warp.valid >> lane & 1]
             queries.append(among(having_it, f"device any sm any warp any lane {lane}"))
     return {seat: name for found in await asyncio.gather(*queries) for seat, name in found.items()}
+
+
+async def is_blocked(mi: Controller, lane: LaneSeat) -> bool:
+    """Whether the driver says that a lane is held at a barrier. It moves the focus there.
+
+    The table of -cuda-info-barriers leaves out the warp's scope, and 12.9 has only the console's form. 12.4 has none.
+    """
+    switch, reply = mi.send(switch_command(lane)), mi.send(console("info cuda barriers"))
+    if (await switch).error or (await reply).error:
+        return False
+    text = (await reply).console
+    for first, last, state, active in _BARRIER_ROW.findall(text):
+        if int(first) <= lane.lane <= int(last or first):
+            has_scope = active == "yes" and _BLOCK_SCOPE.search(text)
+            return bool(has_scope or _BLOCKED_STATE.fullmatch(state))
+    return False
 
 
 def _coordinates(seat: LaneSeat) -> str:

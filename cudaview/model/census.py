@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat, LaneState, WarpSeat, lowest_bit
-from cudaview.model.program import Instruction, Place
+from cudaview.model.program import Chain, Instruction, Place
+from cudaview.model.waits import Wait, WaitKind
 
 
 class Cohort(NamedTuple):
@@ -21,6 +22,12 @@ class Cohort(NamedTuple):
     state: LaneState
     pc: int
     returns: tuple[int, ...] | None = ()  # innermost first; None if the callers were not read
+    wait: Wait | None = None  # without its object; a source leaves it out
+
+    def waiting_in(self, wait: Wait) -> Cohort:
+        return Cohort(
+            self.seat, self.kernel, self.block, self.base, self.mask, LaneState.WAITING, self.pc, self.returns, wait
+        )
 
     @property
     def first_lane(self) -> LaneSeat:
@@ -47,7 +54,8 @@ class Census:
     kernels: Mapping[int, Kernel] = field(default_factory=dict)
     places: Mapping[int, Place] = field(default_factory=dict)  # by PC
     functions: Mapping[int, Sequence[Instruction]] = field(default_factory=dict)  # by PC: the function that holds it
-    named_lanes: Mapping[Cohort, int] = field(default_factory=dict)  # the mask of the collective that each stands at
+    chains: Mapping[int, Chain] = field(default_factory=dict)  # by PC
+    wait_places: Mapping[Wait, Place] = field(default_factory=dict)
     sampled: Collection[int] = ()  # PCs whose callers were read in some warps, agreed, and were taken for the rest
 
 
@@ -75,4 +83,5 @@ class Group:
     who: ThreadSets | None = None
     sampled: bool = False  # the callers are those of a sample of its warps
     dumps: int = 1  # that it was merged from
+    waits_on: WaitKind | None = None
     cohorts: Sequence[Cohort] = field(default=(), compare=False, repr=False)

@@ -83,6 +83,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Standstill:
+    """A moment at which every thread of a GPU waits, and what it would mean to find the same at a later one."""
+
+    state: object  # equal at two moments only if no thread has got any further
+    findings: tuple[Finding, ...]
+    roles: tuple[Role, ...]
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """All that has been concluded from one moment of a GPU."""
 
@@ -92,6 +101,8 @@ class Diagnosis:
     census: Census | None = None  # None until the threads have been counted
     groups: tuple[Group, ...] | None = None
     waits: tuple[Role, ...] | None = None  # of the blocks in which a thread waits
+    standstill: Standstill | None = None
+    moved: Fact | None = None  # what has changed since an earlier look at the same process
 
     @property
     def findings(self) -> tuple[Finding, ...]:

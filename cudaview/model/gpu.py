@@ -120,7 +120,7 @@ class Kernel:
     block: Dim3
     status: str = "Active"
     cluster: Dim3 | None = None  # its size in blocks, if it is known to have one
-    host_thread: int | None = None  # the id of the thread that launched it
+    host_thread: int | None = field(default=None, compare=False)  # the id of the thread that launched it
 
     @property
     def launch(self) -> str:

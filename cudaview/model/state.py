@@ -71,6 +71,12 @@ def buffer_holding(buffers: Sequence[Buffer], address: int, size: int = 1) -> Bu
     return buffers[before - 1] if before and address + size <= buffers[before - 1].end else None
 
 
+class SharedVariable(NamedTuple):
+    name: str
+    start: int  # in the block's shared memory
+    size: int
+
+
 class Windows(NamedTuple):
     """How much shared memory a block has, and where shared and local memory lie among generic addresses."""
 
@@ -112,6 +118,9 @@ class GpuState(Protocol):
     def returns(self, lanes: Sequence[LaneSeat]) -> Sequence[tuple[int, ...] | Unknown]:
         """The return addresses of each lane, innermost first."""
 
+    def blocked(self, lanes: Sequence[LaneSeat]) -> Sequence[bool | Unknown]:
+        """Whether the driver says that each lane is held at a barrier. Older drivers do not say."""
+
     def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
         """Registers by their names in SASS: R4, UR8, P0, UP1. One that is not known is left out."""
 
@@ -128,6 +137,9 @@ class GpuState(Protocol):
 
     def source_line(self, pc: int) -> str:
         """The text of a PC's line. Empty if its file is not at hand."""
+
+    def shared_variables(self, pc: int) -> Sequence[SharedVariable]:
+        """The __shared__ variables of the kernel that holds a PC, if its cubin tells."""
 
     def arguments(self, kernel: int) -> Sequence[Argument] | Unknown: ...
 

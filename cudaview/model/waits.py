@@ -9,6 +9,8 @@ from typing import NamedTuple
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat
 from cudaview.model.program import Place
 
+IN_BLOCK = 0xFFFFFF  # the top byte of a shared address names a block of the cluster
+
 
 class WaitKind(Enum):
     """Each value is a `waits_on` of the JSON report."""
@@ -19,6 +21,7 @@ class WaitKind(Enum):
     NAMED_BARRIER = "named-barrier"  # for a count of threads
     CLUSTER_BARRIER = "cluster-barrier"
     WARP_COLLECTIVE = "warp-collective"
+    RECONVERGENCE = "reconvergence"  # for the lanes of its warp that took another branch
     MBARRIER = "mbarrier"
     POLL = "poll"  # a loop that reads a flag until it changes
     LOCK = "lock"  # a loop that tries an atomic until it succeeds
@@ -35,7 +38,7 @@ class Wait(NamedTuple):
     kind: WaitKind
     pc: int  # of the wait itself. A thread's own PC may be past it, or in its retry loop.
     barrier: int | None = None  # the id of a block's barrier
-    count: int | None = None  # of the threads that a named barrier waits for
+    threads: int | None = None  # that a named barrier waits for
     mask: int | None = None  # of the lanes that a warp collective names
     space: str = ""  # of the address: shared or global
     address: int | None = None  # of an mbarrier, a flag or a lock
@@ -44,12 +47,39 @@ class Wait(NamedTuple):
     argument: int | None = None  # or else the position of the kernel's argument that points there
     offset: int = 0  # in bytes, from the symbol or the argument
 
+    @property
+    def bare(self) -> Wait:
+        """Without its object, which may differ from block to block."""
+        return Wait(self.kind, self.pc)
+
+
+class MbarrierWord(NamedTuple):
+    """An mbarrier in shared memory, from sm_90 on. The layout is not documented, and the word may be stale."""
+
+    expected: int
+    pending: int
+    bytes_due: int
+    phase: int
+
+    @property
+    def is_as_new(self) -> bool:
+        return self.pending == self.expected and not self.bytes_due and not self.phase
+
+    @classmethod
+    def decoded(cls, data: bytes) -> MbarrierWord | None:
+        """None if these bytes cannot be an mbarrier."""
+        word, field = int.from_bytes(data, "little"), (1 << 20) - 1
+        signed_bytes = (word >> 21 & field) - (word >> 21 & field + 1)  # which sign means due is not known
+        found = cls(-(word >> 1) & field, -(word >> 43) & field, abs(signed_bytes), word >> 63)
+        return found if 0 < found.expected <= 1 << 15 and found.pending <= 1 << 15 else None
+
 
 class Outsider(Enum):
     """What may release a wait, other than the warps of its own block."""
 
     ITSELF = "itself"  # a sleep or a copy ends with no one's help
     COPY = "copy"  # an asynchronous copy or multiplication that may be in flight
+    GIVING_UP = "giving-up"  # its loop also ends on a count or a clock
     CLUSTER = "cluster"  # another block of the cluster
     ELSEWHERE = "elsewhere"  # another block, another kernel, the host or another GPU
     UNREAD_CODE = "unread-code"  # some warp can go where the code could not be followed
@@ -77,4 +107,10 @@ class Role:
     releasers: tuple[Releaser, ...] = ()
     outsiders: tuple[Outsider, ...] = ()
     stuck: bool = False  # whoever could release it is stuck too, or there is no one
+    is_over: bool = False  # it has been released, and has yet to move on
     ranks: tuple[int, ...] = ()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its releasers follow from the code. Those of an address are matched by the array that holds it."""
+        return not self.wait or not self.wait.space

@@ -63,6 +63,8 @@ class Excerpts:
     def _added_to(self, finding: Finding, written_at: float | None) -> Finding:
         """The finding with its source as the first exhibit, or with a word on why there is none."""
         place = shown_place(finding)
+        if finding.fact(SourceMissing) or any(isinstance(exhibit, SourceLines) for exhibit in finding.exhibits):
+            return finding
         if source := self.excerpt(place, written_at):
             return replace(finding, exhibits=(source, *finding.exhibits))
         if place.line and not self.lines(place.file):

@@ -14,7 +14,9 @@ from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
+from cudaview.model.waits import Role
 from cudaview.report.report import Report
+from cudaview.report.waits import wait_object
 from cudaview.report.words import Face, worded
 
 SCHEMA = 1
@@ -22,11 +24,9 @@ Keys = dict[str, Any]
 
 
 def render(report: Report, **more: object) -> str:
-    findings, groups = (
-        [of_finding(finding, report.face) for finding in report.findings],
-        [*map(_of_group, report.groups)],
-    )
-    return json.dumps({"schema": SCHEMA, **more, "findings": findings, "groups": groups}, indent=2)
+    findings = [of_finding(finding, report.face) for finding in report.findings]
+    threads = {"groups": [*map(_of_group, report.groups)], "waits": [*map(_of_role, report.waits)]}
+    return json.dumps({"schema": SCHEMA, **more, "findings": findings, **threads}, indent=2)
 
 
 def known(**keys: object) -> Keys:
@@ -122,5 +122,24 @@ def to_finding(keys: Keys) -> Finding:
 
 def _of_group(group: Group) -> Keys:
     callers = [of_place(caller) for caller in group.callers or ()]
-    about = of_place(group.place)
-    return known(threads=group.threads, state=group.state.value, **about, kernel=group.kernel, callers=callers)
+    waits_on = group.waits_on.value if group.waits_on else None
+    about = of_place(group.place) | {"kernel": group.kernel, "callers": callers}
+    return known(threads=group.threads, state=group.state.value, waits_on=waits_on, **about)
+
+
+def _of_role(role: Role) -> Keys:
+    return known(
+        kernel=role.kernel.name,
+        ranks=role.ranks,
+        block=role.blocks[0],
+        blocks=len(role.blocks),
+        warps=role.warps,
+        threads=role.threads,
+        waits_on=role.wait.kind.value if role.wait else None,
+        object=wait_object(role.wait) if role.wait else None,
+        **of_place(role.place),
+        callers=[of_place(caller) for caller in role.callers],
+        released_by=[known(warps=releaser.warps, **of_place(releaser.place)) for releaser in role.releasers],
+        or_by=[outsider.value for outsider in role.outsiders],
+        stuck=role.stuck,
+    )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from cudaview.report.report import Report
 from cudaview.report.threads import group_lines
+from cudaview.report.waits import role_lines
 from cudaview.report.words import worded
 from cudaview.text import printable
 
@@ -22,6 +23,8 @@ def render(report: Report) -> str:
             parts.append(f"**Fix:** {_text(words.fix)}")
     if not report.findings:
         parts.append(_text(report.all_clear))
+    if report.waits:
+        parts.append(_block("Waits", role_lines(report.waits)))
     if report.groups:
         parts.append(_block("Threads by place", group_lines(report.groups)))
     return "\n\n".join(filter(None, parts))

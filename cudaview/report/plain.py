@@ -11,6 +11,7 @@ from typing import TextIO
 from cudaview.model.findings import Severity
 from cudaview.report.report import Report
 from cudaview.report.threads import group_lines
+from cudaview.report.waits import role_lines
 from cudaview.report.words import worded
 from cudaview.text import printable
 
@@ -52,5 +53,7 @@ def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
             yield f"  Fix: {words.fix}", _GREEN
     if not report.findings and report.all_clear:
         yield report.all_clear, ""
+    if report.waits:
+        yield from [_BLANK, ("Waits", _BOLD), *((f"  {line}", "") for line in role_lines(report.waits))]
     if report.groups:
         yield from [_BLANK, ("Threads by place", _BOLD), *((line, "") for line in group_lines(report.groups))]

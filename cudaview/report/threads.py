@@ -50,7 +50,9 @@ def group_lines(groups: Sequence[Group]) -> list[str]:
     for group in groups[:MOST_GROUPS]:
         callers = "".join(f" < {caller}" for caller in group.callers or ())
         function = f"  {short_name(group.place.function)}" if group.place.line else ""
-        lines.append(f"{group.threads:>9,}  {group.state.value:<8} {group.place}{callers}{function}  {members(group)}")
+        where = f"{group.place}{callers}{function}"
+        kind = f" ({group.waits_on.value})" if group.waits_on else ""
+        lines.append(f"{group.threads:>9,}  {group.state.value:<8} {where}{kind}  {members(group)}")
     if rest := groups[MOST_GROUPS:]:
         lines.append(f"{sum(group.threads for group in rest):>9,}  at {len(rest):,} other places")
     return lines

@@ -13,6 +13,7 @@ MOST_ROLES = 20  # in text; JSON has them all
 
 _PLAIN_KINDS = {
     WaitKind.CLUSTER_BARRIER: "the cluster's barrier",
+    WaitKind.RECONVERGENCE: "the rest of its warp",
     WaitKind.SLEEP: "a sleep",
     WaitKind.ASYNC_COPY: "its asynchronous copies",
     WaitKind.TENSOR_CORE: "its matrix multiplications",
@@ -20,9 +21,10 @@ _PLAIN_KINDS = {
     WaitKind.EARLIER_KERNEL: "the kernel before it",
 }
 _NOUNS = {WaitKind.MBARRIER: "mbarrier", WaitKind.POLL: "flag", WaitKind.LOCK: "lock"}
-_OUTSIDERS = {
+OUTSIDERS = {
     Outsider.ITSELF: "it ends by itself",
     Outsider.COPY: "a copy in flight",
+    Outsider.GIVING_UP: "its own time-out",
     Outsider.CLUSTER: "another block of the cluster",
     Outsider.ELSEWHERE: "another block, the host or another GPU",
     Outsider.UNREAD_CODE: "code that could not be followed",
@@ -66,16 +68,18 @@ def wait_object(wait: Wait) -> str:
             return f"an {noun}" if wait.kind is WaitKind.MBARRIER else f"a {noun}"
         return f"{noun} {located}" if wait.parity is None else f"{noun} {located} (parity {wait.parity})"
     name = "a named barrier" if wait.barrier is None else f"barrier {wait.barrier}"
-    return name if wait.count is None else f"{name} for {wait.count:,} threads"
+    return name if wait.threads is None else f"{name} for {wait.threads:,} threads"
 
 
 def released_by(role: Role) -> str:
     if not role.wait:
         return ""
+    if role.is_over:
+        return "already released"
     parts = [f"{numbered('warp', releaser.warps)} at {releaser.place}" for releaser in role.releasers]
-    parts += [_OUTSIDERS[outsider] for outsider in role.outsiders]
+    parts += [OUTSIDERS[outsider] for outsider in role.outsiders]
     if not parts:
-        return "no one" if role.stuck else "its own threads"
+        return "no one" if role.stuck else "no other warp"
     return f"{'; '.join(parts)} (stuck)" if role.stuck else "; ".join(parts)
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis.diagnosis import stages
-from cudaview.analysis.spin import spins
+from cudaview.analysis.spin import compared
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
-from cudaview.model.census import Census, Progress
+from cudaview.model.census import Progress
 from cudaview.model.findings import Diagnosis
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
@@ -22,11 +21,9 @@ from cudaview.session.gpu_source import GpuSource
 from cudaview.session.refusals import require
 from cudaview.session.tracker import Tracker
 
-_LEAST_SAMPLE = 0.2  # seconds of running, below which a wait is no spin
-
 
 class _Sample(NamedTuple):
-    census: Census
+    diagnosis: Diagnosis
     running_time: float
 
 
@@ -92,9 +89,8 @@ class Diagnoser:
         excerpts = Excerpts(self._machine)
         dump = self._machine.stat(self._dump_path) if self._dump_path else None
         for diagnosis in stages(state):
-            hangs = diagnosis.hangs
             if diagnosis.census and latest.stop and latest.stop.reason in (Reason.INTERRUPT, Reason.OTHER):
-                before, self._sample = self._sample, _Sample(diagnosis.census, running_time)
-                if before and running_time - before.running_time >= _LEAST_SAMPLE:
-                    hangs += spins(before.census, diagnosis.census, running_time - before.running_time)
-            yield excerpts.added(replace(diagnosis, hangs=hangs), dump.modified if dump else None)
+                before, self._sample = self._sample, _Sample(diagnosis, running_time)
+                if before:
+                    diagnosis = compared(before.diagnosis, diagnosis, running_time - before.running_time)
+            yield excerpts.added(diagnosis, dump.modified if dump else None)

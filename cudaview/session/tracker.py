@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from cudaview.analysis.faults import fault_finding, reported_at
+from cudaview.analysis.lanes import as_counted
 from cudaview.errors import CommandError
 from cudaview.mi import code, events
 from cudaview.model.findings import Diagnosis, Finding, worst_first
@@ -251,7 +252,8 @@ class Tracker:
         failure = (state.failure,) if state.failure else ()
         first = failure + self.conclusions if state.phase is Phase.FAILED else self.conclusions + failure
         findings = worst_first([*first, *state.findings])
-        self.snapshot = replace(snapshot, findings=findings, groups=state.groups, waits=state.waits)
+        warps = as_counted(snapshot.warps, state.groups) if state.groups else snapshot.warps
+        self.snapshot = replace(snapshot, findings=findings, warps=warps, groups=state.groups, waits=state.waits)
         self._changed.set()
         for listener in list(self.listeners):
             listener(self.snapshot)

@@ -8,6 +8,7 @@ from cudaview.capture.settings import dump_environment
 from cudaview.model.gpu import LaneState
 from cudaview.model.stops import Reason
 from cudaview.model.target import Dump
+from cudaview.model.waits import WaitKind
 from cudaview.session.session import Motion, Session
 from scripts.gpu_checks.bench import SETTLING, Bench, Stage, check, expect
 from tests.terminal import Terminal
@@ -56,6 +57,13 @@ async def continue_after_an_assert(bench):
     return session.output.lines[0]
 
 
+async def expect_the_spin(session):
+    """One warp of examples/spin.cu polls, and the other waits at the barrier, wherever the GPU shows its PC."""
+    groups = (await session.diagnose()).groups
+    expect({(group.waits_on, group.place.line) for group in groups}, {(WaitKind.POLL, 7), (WaitKind.BARRIER, 8)})
+    expect(lane_states(session), {LaneState.WAITING})
+
+
 @check(Stage.DEBUGGING)
 async def interrupt(bench):
     session = await bench.launch("spin", "spin.cu:7")
@@ -64,7 +72,7 @@ async def interrupt(bench):
     await session.interrupt()
     stop = await session.next_stop()
     expect((stop.reason, bool(session.snapshot.focus)), (Reason.INTERRUPT, True))
-    expect(lane_states(session), {LaneState.WAITING, LaneState.ACTIVE})
+    await expect_the_spin(session)
     return str(stop)
 
 
@@ -143,7 +151,7 @@ async def dump_assert(bench):
 @check(Stage.DEBUGGING)
 async def dump_hang(bench):
     session = await opened_by_both(bench, await bench.snapshot([bench.example("spin")]))
-    expect(lane_states(session), {LaneState.WAITING, LaneState.ACTIVE})
+    await expect_the_spin(session)
 
 
 @check(Stage.DEBUGGING)

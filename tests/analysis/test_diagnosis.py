@@ -3,8 +3,6 @@
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose, stages
-from cudaview.analysis.spin import only_polls
-from cudaview.binary.flow import Flow
 from cudaview.model.facts.faults import ArgumentsUnknown, NoInstruction, RanOn, WarpExited
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Dim3, WarpSeat
@@ -97,33 +95,3 @@ def test_a_stored_finding_keeps_its_key_and_its_words():
     again = of_finding(to_finding(stored))
     assert stored["key"] == "warp-illegal-address|kernel|up.cu:1"
     assert all(again[name] == stored[name] for name in ("key", "summary", "claims", "fix", "lanes", "exhibits"))
-
-
-def hangs(*others, returns=()):
-    """Half of a warp waits at the barrier on line 2, and the other half is on line 4, the first of `others`."""
-    sass = ["@P0 BRA @4", "BAR.SYNC 0x0", "EXIT", *others]
-    warp = MadeWarp({lane: 2 if lane < 16 else 4 for lane in range(32)}, returns=returns)
-    return [finding.id for finding in diagnose(MadeState(sass, [warp])).hangs]
-
-
-POLL = ("LDG.E R0, [R2.64]", "ISETP.EQ.AND P1, PT, R0, RZ, PT", "@P1 BRA @4")
-
-
-@pytest.mark.parametrize(
-    ("others", "returns", "verdicts"),
-    [
-        pytest.param((*POLL, "EXIT"), (), ["divergent-barrier"], id="no way to the barrier"),
-        pytest.param((*POLL, "BRA @2"), (), [], id="a way to it"),
-        pytest.param((*POLL, "BRX R8"), (), [], id="an indirect jump may lead to it"),
-        pytest.param((*POLL, "RET.ABS.NODEC R20 0x0"), None, [], id="callers that were not read may lead to it"),
-    ],
-)
-def test_a_barrier_gets_a_verdict_only_if_the_others_cannot_come(others, returns, verdicts):
-    assert hangs(*others, returns=returns) == verdicts
-
-
-@pytest.mark.parametrize(("more", "polls"), [((), True), (("STG.E [R4.64], R0",), False)])
-def test_a_loop_that_stores_is_no_poll(more, polls):
-    sass = ["LDG.E R0, [R2.64]", *more, "ISETP.EQ.AND P1, PT, R0, RZ, PT", "@P1 BRA @1", "EXIT"]
-    flow = Flow(MadeState(sass, []).listings([pc(1)])[pc(1)])
-    assert only_polls(flow, flow.loop(pc(1))) == polls

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.analysis.spin import only_polls
+from cudaview.analysis.waits.loops import Loops
 from cudaview.binary.flow import Flow
 from cudaview.errors import CommandError
 from cudaview.model.arrays import Array, Extremes
+from cudaview.model.findings import Severity
 from cudaview.model.gpu import Dim3
 from cudaview.model.target import Dump, Program
 from cudaview.report.threads import members
@@ -33,7 +34,7 @@ def judged(state, folder):
     diagnosis = diagnose(state_of(folder / "gpu.core"))
     resident = sum(len(warp.lanes) for block in state.blocks for warp in block.warps.values())
     assert sum(group.threads for group in diagnosis.groups) == resident
-    return diagnosis.hangs
+    return tuple(finding for finding in diagnosis.hangs if finding.severity is not Severity.NOTE)
 
 
 def moments(source, kernel, n, first):
@@ -57,14 +58,11 @@ def test_no_moment_of_a_healthy_kernel_gets_a_verdict(tmp_path, kernel, first):
     assert [found for state in states[:: 1 + len(states) // 150] for found in judged(state, tmp_path)] == []
 
 
-@pytest.mark.parametrize(
-    ("kernel", "id"), [("early_return", "exited-before-barrier"), ("early_vote", "exited-before-collective")]
-)
-def test_lanes_that_exit_early_get_only_a_warning(tmp_path, kernel, id):
-    found = [
-        one for state in moments(toolchain.KERNELS / "healthy.cu", kernel, 20, -1) for one in judged(state, tmp_path)
-    ]
-    assert {(one.id, one.severity.value) for one in found} == {(id, "warning")}
+@pytest.mark.parametrize("kernel", ["early_return", "early_vote"])
+def test_lanes_that_exit_early_get_no_verdict(tmp_path, kernel):
+    states = list(moments(toolchain.KERNELS / "healthy.cu", kernel, 20, -1))
+    assert states
+    assert [found for state in states for found in judged(state, tmp_path)] == []
 
 
 @pytest.mark.parametrize("flags", [("-G",), ("-O3", "-lineinfo")], ids=["G", "O3"])
@@ -82,7 +80,7 @@ def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
     def polls(cubin, kernel, line):
         flow = Flow(code_of(cubin).listings([entry := cubin.entry(kernel)])[entry])
         loads = [pc for pc in flow.text if cubin.code[pc].line == line and flow.name(pc) in ("LD", "LDG")]
-        return any(only_polls(flow, flow.loop(pc)) for pc in loads)
+        return any(Loops(flow).holding(pc) for pc in loads)
 
     said = [summary(one) for one in judged(halves(broken, "reduce", 10), tmp_path)]
     if (arch, flags[0]) == ("sm_100", "-O3"):  # its barrier has a guard, so a thread that stands there need not wait

@@ -55,6 +55,7 @@ async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_
     state.compact, state.driver = False, max(state.driver, 555 * (state.devices > 1))
     theirs = await open_session(newest_gdb, Dump(str(written(state, tmp_path, "full.core"))))
     assert str(ours.snapshot.stop).startswith("Warp") == bool(theirs.snapshot.fault)
+    await theirs.diagnose()  # which says which lanes wait; ours does so as it opens
     for sm in rng.sample(theirs.snapshot.sms, min(3, len(theirs.snapshot.sms))):
         for session in (theirs, ours):
             await session.focus_hardware(sm.device, sm.index, sm.resident.bit_length() - 1)

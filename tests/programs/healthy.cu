@@ -36,7 +36,7 @@ extern "C" __global__ void two_phases(int *data)
     __syncthreads();
 }
 
-// These two get a warning.
+// Threads that have exited are not waited for.
 extern "C" __global__ void early_return(int *data, int n)
 {
     if (threadIdx.x >= n) return;

@@ -28,6 +28,7 @@ class MadeWarp:
     error_line: int | None = None
     active: int | None = None  # by default, the lanes that are where the first is
     returns: tuple[int, ...] | None = ()  # lines; None if the callers cannot be read
+    blocked: bool | Unknown = NOT_CAPTURED  # what the driver says
 
     def __post_init__(self):
         if isinstance(self.lines, int):
@@ -64,7 +65,7 @@ class MadeState:
         return [Device(0, "Made up", "sm_90", 1, 64)]
 
     def kernels(self):
-        return {0: Kernel(0, 0, "kernel", Dim3(1), Dim3(LANES * len(self.made_warps)))}
+        return {0: Kernel(0, 0, "kernel", Dim3(1, 1, 1), Dim3(LANES * len(self.made_warps), 1, 1))}
 
     def traps(self):
         return [
@@ -103,6 +104,12 @@ class MadeState:
     def returns(self, lanes):
         stacks = (self._returns(lane.warp) for lane in lanes)
         return [Unknown(Lack.UNREADABLE) if stack is None else stack for stack in stacks]
+
+    def blocked(self, lanes):
+        return [self.made_warps[lane.warp].blocked for lane in lanes]
+
+    def shared_variables(self, pc):
+        return []
 
     def registers(self, lanes, names):
         def values(seat):

@@ -82,6 +82,7 @@ def test_a_machine_answers_as_its_dump_does(name):
         lanes, seats = [cohort.first_lane for cohort in cohorts], [cohort.seat for cohort in cohorts]
         assert set(state.threads().cohorts) == set(cohorts)
         assert state.warps(seats) == dump.warps(seats)
+        assert state.blocked(lanes) == dump.blocked(lanes)
         assert state.registers(lanes, ["R0", "P0", "UR4"]) == dump.registers(lanes, ["R0", "P0", "UR4"])
 
 

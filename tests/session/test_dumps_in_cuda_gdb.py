@@ -110,8 +110,8 @@ async def test_the_offsets_that_an_old_cuda_gdb_gives_for_pcs_become_addresses(o
         (tmp_path / scenario).write_bytes(image)
         old = await open_session(release("12.2"), Dump(str(tmp_path / scenario)))
         ours = await open_session(None, Dump(path), own_reader=True)
-        assert old.snapshot.warps == ours.snapshot.warps
         assert (await old.diagnose()).groups == (await ours.diagnose()).groups
+        assert old.snapshot.warps == ours.snapshot.warps
 
 
 async def test_the_lane_does_not_depend_on_how_cuda_gdbs_own_disassembler_spells(newest_gdb, open_session, monkeypatch):

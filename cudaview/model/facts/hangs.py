@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from cudaview.model.census import ThreadSets
 from cudaview.model.claims import Advice, Exhibit, Fact
 from cudaview.model.gpu import Dim3, Kernel
 from cudaview.model.program import Place
+from cudaview.model.waits import MbarrierWord, Outsider, Role, Wait
 
 
 class BarrierShort(Fact, frozen=True):
@@ -16,7 +19,7 @@ class BarrierShort(Fact, frozen=True):
     block_size: int
     waiting: int
     absent: int
-    elsewhere: tuple[Place, ...]  # empty if the absent ones have exited
+    elsewhere: tuple[Place, ...]  # where the absent ones are
 
 
 class CollectiveShort(Fact, frozen=True):
@@ -26,7 +29,7 @@ class CollectiveShort(Fact, frozen=True):
     named: int
     present: int
     absent: int
-    elsewhere: tuple[Place, ...]  # empty if the absent ones have exited
+    elsewhere: tuple[Place, ...]  # where the absent ones are
 
 
 class NoPathToBarrier(Fact, frozen=True):
@@ -47,16 +50,64 @@ class SameInWarps(Fact, frozen=True):
     first_block: Dim3
 
 
-class ExitsUsuallyCount(Fact, frozen=True):
-    """GPUs count a thread that has exited as arrived."""
-
-
 class BarrierCannotOpen(Fact, frozen=True):
     pass
 
 
 class CollectiveUndefined(Fact, frozen=True):
     pass
+
+
+class Deadlocked(Fact, frozen=True):
+    block: Dim3
+    roles: tuple[Role, ...]
+
+
+class AllWaiting(Fact, frozen=True):
+    kernel: str
+    roles: tuple[Role, ...]
+
+
+class RoleWaits(Fact, frozen=True):
+    """What some warps wait for, and who signals it."""
+
+    role: Role
+
+
+class ClusterWaits(Fact, frozen=True):
+    """Other blocks only wait for the deadlocked ones, at their cluster's barrier."""
+
+    role: Role
+
+
+class WarpsExited(Fact, frozen=True):
+    warps: tuple[int, ...]
+
+
+class MbarrierCounts(Fact, frozen=True):
+    wait: Wait
+    word: MbarrierWord
+
+
+class OneLookAtMbarriers(Fact, frozen=True):
+    """Their words may be stale, so a copy in flight is not ruled out."""
+
+
+class OneLookCannotTell(Fact, frozen=True):
+    outsiders: tuple[Outsider, ...]  # if there is none, a wait may have only just ended
+
+
+class NothingMoved(Fact, frozen=True):
+    seconds: float
+
+
+class Moved(Fact, frozen=True):
+    """What became of the blocks of an earlier look."""
+
+    seconds: float
+    blocks: int
+    finished: int
+    changed: int
 
 
 class Spinning(Fact, frozen=True):
@@ -82,15 +133,27 @@ class LaneMasks(Exhibit, frozen=True):
     present: int
 
 
-class GuardInPlaceOfReturn(Advice, frozen=True):
-    pass
-
-
 class MoveBarrierOutOfBranch(Advice, frozen=True):
     pass
 
 
 class NarrowTheMask(Advice, frozen=True):
+    pass
+
+
+class MatchTheCount(Advice, frozen=True):
+    pass
+
+
+class MatchTheArrivals(Advice, frozen=True):
+    pass
+
+
+class BreakTheCycle(Advice, frozen=True):
+    pass
+
+
+class LookAgain(Advice, frozen=True):
     pass
 
 
@@ -108,6 +171,37 @@ class LooksLikeSnapshot(Fact, frozen=True):
 
 class InCollective(Fact, frozen=True):
     kernel: str
+    routine: str = ""  # what it really runs, where the kernel's name misleads
+
+
+class Processes(NamedTuple):
+    ranks: tuple[int, ...]
+    dumps: tuple[str, ...]  # of those whose rank is not known
+
+
+class Doing(NamedTuple):
+    kernel: str  # empty if none was running
+    place: Place = Place()
+    verdict: str = ""  # the id of its own finding
+
+
+class Straggling(Fact, frozen=True):
+    late: Processes
+    waiting: Processes
+    collective: InCollective
+
+
+class RanksDoing(Fact, frozen=True):
+    who: Processes
+    doing: Doing
+
+
+class MayOnlyBeSlow(Fact, frozen=True):
+    pass
+
+
+class LookAtTheLate(Advice, frozen=True):
+    pass
 
 
 class WaitsForAnotherRank(Fact, frozen=True):

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os.path
+
 from cudaview.model.facts import hangs as facts
 from cudaview.model.gpu import LANES, bits
 from cudaview.model.program import Place
+from cudaview.model.waits import Outsider, Role, WaitKind
 from cudaview.report.threads import spanned, thread_sets
-from cudaview.report.wording import Block, advises, always, says, shows
+from cudaview.report.waits import OUTSIDERS, wait_object
+from cudaview.report.wording import Block, advises, always, by_face, says, shows
 from cudaview.text import counted, numbered, short_name
 
 _ONE_MOMENT = "One snapshot does not prove a hang."
+_MOST_DUMPS_NAMED = 3
 
 
 def _are_at(count: int, places: tuple[Place, ...]) -> str:
@@ -21,14 +26,82 @@ def _barrier_short(short: facts.BarrierShort) -> str:
     absent = f"{short.absent:,}"
     if short.waiting + short.absent == short.block_size:
         absent = f"the other {absent}"
-    fate = _are_at(short.absent, short.elsewhere) if short.elsewhere else "have exited or are exiting"
+    fate = _are_at(short.absent, short.elsewhere)
     return f"{waiting}; {absent} {fate}"
 
 
 def _collective_short(short: facts.CollectiveShort) -> str:
     names = f"names {counted(short.named.bit_count(), 'lane')}, and {short.present.bit_count()} are there"
-    fate = _are_at(short.absent.bit_count(), short.elsewhere) if short.elsewhere else "exited"
+    fate = _are_at(short.absent.bit_count(), short.elsewhere)
     return f"The mask of the warp collective at {short.place} {names}; {numbered('lane', bits(short.absent))} {fate}"
+
+
+def _do(warps: tuple[int, ...], verb: str) -> str:
+    """`warp 0 waits`, or `warps 1-3 wait`."""
+    return f"{numbered('warp', warps)} {verb}{'s' if len(warps) == 1 else ''}"
+
+
+def _where_they_wait(roles: tuple[Role, ...]) -> str:
+    first, *others = roles[:3]
+    return ", ".join(
+        [
+            f"{_do(first.warps, 'wait')} at {first.place}",
+            *(f"{numbered('warp', role.warps)} at {role.place}" for role in others),
+        ]
+    )
+
+
+def _all_waiting(idle: facts.AllWaiting) -> str:
+    first_block = f"in block {idle.roles[0].blocks[0]}, {_where_they_wait(idle.roles)}"
+    return f"Every thread of {short_name(idle.kernel)} waits: {first_block}"
+
+
+def _who_releases(role: Role) -> str:
+    assert role.wait
+    if role.wait.kind in (WaitKind.BARRIER, WaitKind.WARP_COLLECTIVE, WaitKind.RECONVERGENCE):
+        absent = [f"{numbered('warp', releaser.warps)} at {releaser.place}" for releaser in role.releasers]
+        return f", which also needs threads of {' and '.join(absent)}" if absent else ""
+    signals = [f"{_do(releaser.warps, 'signal')} at {releaser.place}" for releaser in role.releasers]
+    if signals:
+        return f", which {' and '.join(signals)}"
+    if Outsider.UNREAD_CODE in role.outsiders or role.wait.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.LOCK):
+        return ""
+    if role.wait.kind is WaitKind.NAMED_BARRIER:
+        return ", and no other warp can still come to it"
+    return ", which no other warp of the block can still signal"
+
+
+def _role_waits(waits: facts.RoleWaits) -> str:
+    role = waits.role
+    assert role.wait
+    who = _do(role.warps, "wait").capitalize()
+    if role.threads % LANES:
+        verb = "waits" if role.threads == 1 else "wait"
+        who = f"{counted(role.threads, 'thread')} of {numbered('warp', role.warps)} {verb}"
+    return f"{who} for {wait_object(role.wait)} at {role.place}{_who_releases(role)}."
+
+
+def _mbarrier_counts(counts: facts.MbarrierCounts) -> str:
+    word = counts.word
+    lacks = [f"{word.pending:,} of {counted(word.expected, 'arrival')}"] if word.pending else []
+    if word.bytes_due:
+        lacks.append(f"{counted(word.bytes_due, 'byte')} of copies")
+    name = wait_object(counts.wait._replace(parity=None))
+    return f"Unverified: {name} seems to lack {' and '.join(lacks) or 'nothing'}."
+
+
+def _one_look(look: facts.OneLookCannotTell) -> str:
+    ways = [OUTSIDERS[kind] for kind in look.outsiders if kind not in (Outsider.ITSELF, Outsider.UNREAD_CODE)]
+    hope = f"This may yet be ended by {', or by '.join(ways)}" if ways else "One of these waits may have just ended"
+    return f"{hope}, so one snapshot cannot tell whether it is a hang."
+
+
+def _moved(moved: facts.Moved) -> str:
+    since = f"Since a snapshot {moved.seconds:.1f} s earlier"
+    if not moved.finished and not moved.changed:
+        return f"{since}, no thread has left its place, but that does not show that none has done any work."
+    finished = f"{moved.finished:,} of its {counted(moved.blocks, 'block')} finished"
+    return f"{since}, {finished}, and threads moved in {moved.changed:,}."
 
 
 def _mask_row(label: str, mask: int) -> str:
@@ -46,6 +119,48 @@ def _no_exception(calm: facts.NoException) -> str:
     return f"The dump holds no exception. The GPU was running {running or 'no kernel'}"
 
 
+def _collective(inside: facts.InCollective) -> str:
+    return inside.routine or short_name(inside.kernel)
+
+
+def _processes(who: facts.Processes) -> str:
+    names = [numbered("rank", who.ranks)] if who.ranks else []
+    if len(who.dumps) > _MOST_DUMPS_NAMED:
+        names.append(f"the processes of {len(who.dumps):,} dumps")
+    else:
+        names += [f"the process of {os.path.basename(path)}" for path in who.dumps]
+    return " and ".join(names)
+
+
+def _is_one(who: facts.Processes) -> bool:
+    return len(who.ranks) + len(who.dumps) == 1
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _straggling(job: facts.Straggling) -> str:
+    waiting = f"{_processes(job.waiting)} {'waits' if _is_one(job.waiting) else 'wait'}"
+    late = f"{_processes(job.late)} {'has' if _is_one(job.late) else 'have'}"
+    return _capitalised(f"{late} not joined {_collective(job.collective)}, where {waiting}")
+
+
+def _ranks_doing(ranks: facts.RanksDoing) -> str:
+    who, doing = _capitalised(_processes(ranks.who)), ranks.doing
+    if not doing.kernel:
+        return f"{who} ran no kernel, so look at the host's stack."
+    where = f"{short_name(doing.kernel)}{f' at {doing.place}' if doing.place.line else ''}"
+    is_there = f"{who} {'is' if _is_one(ranks.who) else 'are'} in {where}"
+    return f"{is_there}, with the verdict {doing.verdict}." if doing.verdict else f"{is_there}."
+
+
+def _cluster_waits(waits: facts.ClusterWaits) -> str:
+    role = waits.role
+    blocks = spanned("block", role.blocks, role.kernel.grid)
+    return f"In {blocks}, {_do(role.warps, 'wait')} for the cluster's barrier at {role.place}."
+
+
 def _earliest(first: facts.EarliestError) -> str:
     among = " outside a collective" if first.outside_collectives else ""
     return f"This is likely the first cause: of {counted(first.dumps, 'dump')}, it is the earliest error{among}."
@@ -57,12 +172,20 @@ says(facts.NoPathToBarrier, lambda _: "No path in the code leads from there to t
 says(facts.NoPathToCollective, lambda _: "No path in the code leads from there to a collective.")
 says(facts.SameInBlocks, lambda same: f"The same holds in {spanned('block', same.blocks, same.grid)}.")
 says(facts.SameInWarps, lambda same: f"Seen in {counted(same.warps, 'warp')}, the first in block {same.first_block}.")
-says(
-    facts.ExitsUsuallyCount,
-    lambda _: "GPUs from Volta on usually count exited threads as arrived, but CUDA does not promise it.",
-)
 says(facts.BarrierCannotOpen, lambda _: f"The barrier cannot open unless those threads exit. {_ONE_MOMENT}")
 says(facts.CollectiveUndefined, lambda _: f"The result is undefined, and the warp may wait for ever. {_ONE_MOMENT}")
+says(facts.Deadlocked, lambda dead: f"Deadlock in block {dead.block}: {_where_they_wait(dead.roles)}")
+says(facts.AllWaiting, _all_waiting)
+says(facts.RoleWaits, _role_waits)
+says(facts.WarpsExited, lambda gone: f"{numbered('Warp', gone.warps)} of the block exited.")
+says(facts.MbarrierCounts, _mbarrier_counts)
+says(
+    facts.OneLookAtMbarriers,
+    lambda _: "One snapshot cannot rule out a copy in flight, or a phase that has just ended. A second one can.",
+)
+says(facts.OneLookCannotTell, _one_look)
+says(facts.NothingMoved, lambda still: f"No thread has got any further since a snapshot {still.seconds:.1f} s earlier.")
+says(facts.Moved, _moved)
 says(facts.Spinning, lambda spin: f"No progress at {spin.place}, where {counted(spin.threads, 'thread')} spin")
 says(facts.InLoopTwice, _in_loop_twice)
 says(
@@ -77,7 +200,11 @@ says(
     facts.LooksLikeSnapshot,
     lambda _: "A dump that was asked for, as of a hang, looks like this. Threads by place shows where each thread was.",
 )
-says(facts.InCollective, lambda inside: f"No exception: the GPU was in the collective {short_name(inside.kernel)}")
+says(facts.InCollective, lambda inside: f"No exception: the GPU was in the collective {_collective(inside)}")
+says(facts.Straggling, _straggling)
+says(facts.RanksDoing, _ranks_doing)
+says(facts.ClusterWaits, _cluster_waits)
+says(facts.MayOnlyBeSlow, lambda _: f"It may only be slower than the others. {_ONE_MOMENT}")
 says(facts.WaitsForAnotherRank, lambda _: "It was probably only waiting for another rank.")
 says(facts.EarliestError, _earliest)
 says(facts.CollectiveLostItsPeer, lambda _: "A collective often faults only because a peer has died.")
@@ -87,10 +214,6 @@ shows(
 )
 
 advises(
-    facts.GuardInPlaceOfReturn,
-    always("Let every thread reach the barrier: guard the work with the condition, in place of returning early."),
-)
-advises(
     facts.MoveBarrierOutOfBranch,
     always("Move __syncthreads() out of the branch, so that every thread of the block reaches it."),
 )
@@ -99,3 +222,18 @@ advises(
     always("Name only the lanes that take this branch: take the mask with __ballot_sync before it."),
 )
 advises(facts.FindTheWriter, always("Find what should write the value that the loop waits for."))
+advises(facts.MatchTheCount, always("Give the barrier the count of the threads that come to it, in whole warps."))
+advises(
+    facts.MatchTheArrivals,
+    always("Check each mbarrier's count, its expected bytes, its parity, and that both sides make as many turns."),
+)
+advises(facts.BreakTheCycle, always("Reorder the code, so that one of these signals comes before its warp's own wait."))
+advises(
+    facts.LookAgain,
+    by_face(
+        "Continue with c, and interrupt it again in a second.",
+        "Add a second `interrupt`.",
+        "Take a second dump of the same process, and explain both together.",
+    ),
+)
+advises(facts.LookAtTheLate, always("Find out why it is late. The ranks that wait for it are not at fault."))

@@ -16,7 +16,15 @@ from cudaview.model.census import Cohort
 from cudaview.model.gpu import Dim3, LaneSeat, LaneState, WarpSeat
 from cudaview.model.state import Lack, Read, Threads, Unknown
 from tests.rig.dumpfile import Dump, coordinates
-from tests.rig.interpreter.capture import barrier_scope, captured, shown_pc, shown_shared
+from tests.rig.interpreter.capture import (
+    BLOCKED_ON_ALL,
+    SCOPES,
+    barrier_scope,
+    captured,
+    shown_pc,
+    shown_shared,
+    thread_state,
+)
 from tests.rig.interpreter.machine import BadAddress, Machine
 from tests.rig.interpreter.state import Path as LanePath
 from tests.rig.interpreter.state import Warp, lanes_in
@@ -89,6 +97,17 @@ class MachineState:
 
     def returns(self, lanes: Sequence[LaneSeat]) -> list[tuple[int, ...]]:
         return [self._warp(lane).returns[lane.lane] for lane in lanes]
+
+    def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool | Unknown]:
+        return [self._blocked(self._warp(lane), lane.lane) for lane in lanes]
+
+    def _blocked(self, warp: Warp, lane: int) -> bool | Unknown:
+        driver, path = self._gpu.habits.driver, next(path for path in warp.paths if path.lanes >> lane & 1)
+        if driver >= 580 and thread_state(warp, path) == BLOCKED_ON_ALL:
+            return True
+        if driver >= 590 and path is warp.paths[0] and barrier_scope(path) != SCOPES["BSYNC"]:
+            return barrier_scope(path) != 0
+        return Unknown(Lack.NOT_CAPTURED)
 
     def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> dict[LaneSeat, dict[str, int]]:
         kept = [name for name in names if name.rstrip("0123456789") in ("R", "P", "UR", "UP") and name[-1].isdigit()]
