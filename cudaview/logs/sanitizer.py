@@ -17,9 +17,11 @@ _MOST_OPEN, _MOST_SHAPES = 4096, 256
 _SIZED = (Defect.ACCESS, Defect.UNINITIALIZED_READ)
 
 # A record whose lines are all together. What is not in `head`, `reason` or `rest` differs from thread to thread.
-_NEXT = rf"(?P=prefix){_ANCHOR}"
+_TIME = r"\d{4}-\d\d-\d\d[T ][\d:.,]{8,20}Z? "  # as CI and Docker put in front of each line
+_TIMES = re.compile(f"(?m)^{_TIME}".encode())
+_NEXT = rf"(?(time){_TIME})(?P=prefix){_ANCHOR}"
 _WHOLE_RECORD = re.compile(
-    rf"(?P<head>(?P<prefix>[^\n=]{{0,120}}(?:=\d{{1,9}}[^\n=]{{0,40}}){{0,2}}){_ANCHOR} "
+    rf"(?P<time>{_TIME})?(?P<head>(?P<prefix>[^\n=]{{0,120}}(?:=\d{{1,9}}[^\n=]{{0,40}}){{0,2}}){_ANCHOR} "
     rf"(?:Invalid|Uninitialized|Program hit|Barrier error)[^\n]*\n(?:{_NEXT}  +at [^\n]*\n)?)"
     rf"(?:{_NEXT}  +by thread \((?P<thread>{TRIPLE})\) in block \((?P<block>{TRIPLE})\)\n)?"
     rf"(?:{_NEXT}  +(?:Address|Access at|Access to) (?P<address>{HEX})(?P<reason>[^\n]*)\n)?"
@@ -51,6 +53,8 @@ class Sanitizer(Family):
         """
         while match := _WHOLE_RECORD.match(block, start):
             shape = match.group("head", "reason", "rest")
+            if match["time"]:
+                shape = tuple(_TIMES.sub(b"", part or b"") for part in shape)
             known = self._shapes.get(shape)
             if not known:
                 if match[0].count(b"\n") != match[0].count(_ANCHOR.encode()):  # newlines were lost

@@ -169,6 +169,18 @@ def test_a_log_and_a_dump_are_joined(explain, tmp_path):
     assert "The log agrees: Invalid read" in said(finding)
 
 
+def test_a_dump_takes_from_the_log_where_its_error_surfaced(explain, tmp_path):
+    ending = "failed (exitcode: -6) local_rank: 0 (pid: 7) of binary: python\n"
+    (log := tmp_path / "log").write_text(text_of("jobs/traceback") + ending)
+    (fault,) = explain(dump("fault")[0], log)[1]
+    assert (fault["file"][-9:], fault["error"], fault["surfaced_at"]["line"]) == (
+        "gather.cu",
+        "cudaErrorIllegalAddress",
+        96,
+    )
+    assert [finding["id"] for finding in explain(dump("fault")[0], LOGS / "jobs/setup.log")[1]][1:] == ["cuda-error"]
+
+
 def test_a_flood_is_read_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "BLOCK", 1 << 16)
     record = "".join(text_of("memcheck").splitlines(True)[1:10])
@@ -191,11 +203,11 @@ def test_records_that_are_known_by_their_shape_count_like_any_other(monkeypatch)
         ]
         return prefixed(prefix)("".join(records) + records[0].replace("cu:3", "cu:4") + text_of("memcheck"))
 
-    text = flood("[rank1]: ") + flood("(Worker_TP2 pid=7) ") + flood("")
+    text = flood("[rank1]: ") + flood("(Worker_TP2 pid=7) ") + flood("") + flood("2026-12-25T10:00:00.1Z [rank4]: ")
     quick = findings_in([text])
     monkeypatch.setattr(Sanitizer, "take_whole_records", lambda self, block, start, offset: start)
     assert quick == findings_in([text])
-    assert [(finding.place.line, finding.count) for finding in quick] == [(3, 33), (4, 3)]
+    assert [(finding.place.line, finding.count) for finding in quick] == [(3, 44), (4, 4)]
 
 
 def test_a_frame_that_the_sanitizer_lists_twice_is_shown_once():

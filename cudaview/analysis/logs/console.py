@@ -18,7 +18,7 @@ from cudaview.model.facts.faults import Seated
 from cudaview.model.faults import FaultReport
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import own_frame
-from cudaview.model.logs import Entry, Log
+from cudaview.model.logs import Entry, Log, Record
 from cudaview.model.logs.programs import ReportedError
 from cudaview.model.logs.tools import (
     DeviceAssert,
@@ -159,8 +159,8 @@ def _waiting_stack(log: Log) -> tuple[Place, ...]:
 
 
 def _shows_gpu_trouble(log: Log) -> bool:
-    kinds = (ReportedError, DeviceAssert, SanitizerReport, DumpException, XidIncident)
-    return any(map(log.of, kinds)) or any(entry.record.exception for entry in log.of(GpuStop))
+    kinds: tuple[type[Record], ...] = (ReportedError, DeviceAssert, SanitizerReport, DumpException, XidIncident)
+    return any(log.of(kind) for kind in kinds) or any(entry.record.exception for entry in log.of(GpuStop))
 
 
 def _host_finding(stop: HostStop, log: Log) -> Finding:
