@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudaview.machine.base import Machine
 
-_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
 
 
 class Process(NamedTuple):
@@ -20,11 +20,15 @@ class Process(NamedTuple):
 
 def environment_of(machine: Machine, pid: int) -> dict[str, str]:
     """As the process started with it. Callers take the few variables that they need, and show no others."""
-    return dict(entry.split("=", 1) for entry in machine.text(f"/proc/{pid}/environ").split("\0") if "=" in entry)
+    return variables_in(machine.text(f"/proc/{pid}/environ"))
+
+
+def variables_in(environ: str) -> dict[str, str]:
+    return dict(entry.split("=", 1) for entry in environ.split("\0") if "=" in entry)
 
 
 def rank_in(env: Mapping[str, str]) -> int | None:
-    return next((int(env[name]) for name in _RANKS if env.get(name, "").isdecimal()), None)
+    return next((int(env[name]) for name in RANK_VARIABLES if env.get(name, "").isdecimal()), None)
 
 
 def using_cuda(machine: Machine) -> list[Process]:
