@@ -15,3 +15,4 @@ int cuMemcpyDtoH_v2(void *to, handle from, size_t size);
 int cuLaunchKernel(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, handle stream, void **params, void **extra);
 int mockModuleLoad(handle *module, const void *image, size_t size); /* a cubin, or a fatbin that holds one */
+void mockReportRuntimeError(const char *call, int code, const char *name, const char *text); /* to a debugger */

@@ -18,8 +18,22 @@ uint32_t cudbgIpcFlag, cudbgRpcEnabled, cudbgApiClientPid, cudbgApiClientRevisio
 /* It reads these, and plants internal breakpoints on the two functions. */
 uint32_t cudbgUseExternalDebugger = 1, cudbgDebuggerInitialized, cudbgAttachHandlerAvailable = 1, cudbgResumeForAttachDetach;
 uint64_t cudbgReportedDriverInternalErrorCode;
-void cudbgReportDriverApiError(void) {}
+uint64_t cudbgReportedDriverApiErrorCode, cudbgReportedDriverApiErrorFuncNameSize, cudbgReportedDriverApiErrorNameSize,
+    cudbgReportedDriverApiErrorStringSize;
+const char *cudbgReportedDriverApiErrorFuncNameAddr, *cudbgReportedDriverApiErrorNameAddr, *cudbgReportedDriverApiErrorStringAddr;
+uint32_t cudbgReportedDriverApiErrorSource;
+__attribute__((noipa)) void cudbgReportDriverApiError(void) {}
 void cudbgReportDriverInternalError(void) {}
+
+enum { FROM_RUNTIME = 2 };
+void mockReportRuntimeError(const char *call, int code, const char *name, const char *text)
+{
+    cudbgReportedDriverApiErrorCode = code, cudbgReportedDriverApiErrorSource = FROM_RUNTIME;
+    cudbgReportedDriverApiErrorFuncNameAddr = call, cudbgReportedDriverApiErrorFuncNameSize = strlen(call) + 1;
+    cudbgReportedDriverApiErrorNameAddr = name, cudbgReportedDriverApiErrorNameSize = strlen(name) + 1;
+    cudbgReportedDriverApiErrorStringAddr = text, cudbgReportedDriverApiErrorStringSize = strlen(text) + 1;
+    cudbgReportDriverApiError();
+}
 
 static int backend = -1, side_door = -1;
 
