@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
 import signal
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -20,11 +19,6 @@ from cudaview.mi.transcript import Transcript
 LONGEST_LINE = 1 << 28
 EXIT_GRACE = 3.0  # seconds for cuda-gdb to let go of its program, before it is killed
 SKIPPED = "Skipped, because this crashed cuda-gdb."
-
-
-def query_key(command: str) -> str:
-    """The same for every repeat of a query, whose variable objects are numbered."""
-    return re.sub(r"cudaview\d+", "", command)
 
 
 @dataclass
@@ -70,7 +64,7 @@ class Controller:
         self._unfinished = ""
         self._gone = self._answered = False
         self._complaint = ""
-        self.forbidden: Collection[str] = ()  # by query_key. Only a command that the user typed gets past.
+        self.forbidden: Collection[str] = ()  # only a command that the user typed gets past.
         self.process = 0  # the number that its program has among those of a job
         self.frame_level = 0  # the selected frame, for queries that must put it back
         # The shell that reads a preamble would read on into our commands, so they wait for cuda-gdb's first prompt.
@@ -116,7 +110,7 @@ class Controller:
         """
         assert "\n" not in command, "text must be quoted"
         pending = _Pending(next(self._tokens), command, aloud, asyncio.get_running_loop().create_future())
-        if self.forbidden and not aloud and query_key(command) in self.forbidden:
+        if self.forbidden and not aloud and command in self.forbidden:
             self._resolve(pending, "error", {"msg": SKIPPED})
             return pending.future
         self._pending.append(pending)

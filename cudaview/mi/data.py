@@ -3,138 +3,89 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
+from cudaview.errors import CommandError
+from cudaview.mi import printed
 from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.gpu import switch_command
-from cudaview.mi.syntax import Payload, console, last, quote
+from cudaview.mi.operators import Rewriter, may_need_rewriting
+from cudaview.mi.questions import Questions, address_of_reference, at_address, dereferencing, evaluation, whatis
+from cudaview.mi.syntax import last
+from cudaview.mi.values import Values
 from cudaview.model.gpu import Focus, LaneSeat
 from cudaview.model.program import Variable
 
-MOST_CHILDREN = 256
-_ACCESS_GROUPS = ("public", "private", "protected")  # levels that MI puts between a C++ object and its members
-_varobj_numbers = itertools.count()
+Seats = Mapping[int, LaneSeat]  # by whatever number the caller wants each value under
 
 
-def _evaluation(expression: str) -> str:
-    return f"-data-evaluate-expression {quote(expression)}"
+async def spelled(questions: Questions, expression: str, on_device: bool) -> str:
+    """Gives an expression that means the same, and that cuda-gdb can evaluate. Raises CommandError."""
+    if not may_need_rewriting(expression):
+        return expression
+    # Containers are rare on a device, and no function can be called there, so it is quicker and safe to try first.
+    if on_device and not (await questions.ask(evaluation(expression))).error:
+        return expression
+    return await Rewriter(questions).rewritten(expression)
 
 
-async def evaluate(mi: Controller, expression: str) -> str:
-    return str((await mi.call(_evaluation(expression)))["value"])
+async def evaluate(mi: Controller, expression: str, on_device: bool) -> str:
+    questions = Questions(mi)
+    return await Values(questions).text(await spelled(questions, expression, on_device))
 
 
 async def innermost_value(mi: Controller, expression: str) -> str:
     mi.send("-stack-select-frame 0")
-    answer = mi.send(_evaluation(expression))
+    answer = mi.send(evaluation(expression))
     mi.send(f"-stack-select-frame {mi.frame_level}")
     return str((await answer).checked().payload["value"])
 
 
-def _evaluated(expression: str, reply: Reply) -> Variable:
-    if reply.error:
-        return Variable(expression, reply.error, error=True, expression=expression)
-    value = reply.payload["value"]
-    return Variable(expression, value, path=(expression, "") if value.endswith("}") else None, expression=expression)
+async def watch(
+    questions: Questions, expression: str, on_device: bool, opened: Collection[tuple[str, str]] = ()
+) -> Variable:
+    if on_device:
+        questions.expect(whatis(expression))
+    try:
+        spelling = await spelled(questions, expression, on_device)
+    except CommandError as error:
+        return Variable(expression, str(error), error=True, expression=expression)
+    questions.expect(evaluation(spelling))  # beside the question for its type, and not after it
+    listed = Variable(expression, "", await questions.type_of(spelling), (expression, ""), expression=spelling)
+    return await Values(questions, opened).variable(listed)
 
 
-async def watch(mi: Controller, expression: str) -> Variable:
-    value, declared = mi.send(_evaluation(expression)), mi.send(console(f"whatis {expression}"))
-    return replace(_evaluated(expression, await value), type=(await declared).console.removeprefix("type = ").strip())
-
-
-async def assign(mi: Controller, variable: Variable, value: str) -> str:
+async def assign(mi: Controller, variable: Variable, value: str, on_device: bool) -> str:
     """Gives what the variable holds afterwards."""
-    await evaluate(mi, f"({variable.expression}) = ({value})")
-    return await evaluate(mi, variable.expression)
+    if await Values(Questions(mi)).container(variable.expression):
+        raise CommandError(f"`{variable.name}` is a container. Open it, and change one of its elements.")
+    await mi.call(evaluation(f"({variable.expression}) = ({await spelled(Questions(mi), value, on_device)})"))
+    return await evaluate(mi, variable.expression, on_device)
 
 
-async def variables(mi: Controller) -> tuple[Variable, ...]:
-    """Arguments and locals. One listing has their types, the other the values of arrays and structs."""
+async def listed_variables(mi: Controller) -> list[Variable]:
+    """Lists the arguments and locals, each as cuda-gdb prints it. `readable` does the rest."""
     listings = [f"-stack-list-variables --{values}-values" for values in ("simple", "all")]
     if any(listing in mi.forbidden for listing in listings):  # one by one, to find the one that crashes cuda-gdb
         names = (await mi.call("-stack-list-variables --no-values"))["variables"]
-        return tuple(
-            await asyncio.gather(*(watch(mi, name) for name in dict.fromkeys(entry["name"] for entry in names)))
-        )
+        return [Variable(name, "", "", (name, ""), expression=name) for name in dict.fromkeys(e["name"] for e in names)]
+    # One listing has their types, and the other the values of arrays and structs.
     typed, valued = await asyncio.gather(*map(mi.call, listings))
     found: list[Variable] = []
     for entry, full in zip(typed["variables"], valued["variables"], strict=True):
-        name, type_name, value = entry["name"], entry.get("type", ""), full.get("value", "")
-        shadowed = any(earlier.name == name for earlier in found)  # then its name means the inner one
-        has_parts = "value" not in entry or "*" in type_name or value.endswith("}")
-        expandable = has_parts and not shadowed and not value.startswith("<")
-        path = (name, "") if expandable else None
-        found.append(Variable(name, value, type_name, path, expression="" if shadowed else name))
-    return tuple(found)
+        name = entry["name"]
+        expression = "" if any(earlier.name == name for earlier in found) else name  # the name means the inner one
+        found.append(Variable(name, full.get("value", ""), entry.get("type", ""), (name, ""), expression=expression))
+    return found
 
 
-class Tree:
-    """Expands variables. Its variable objects live for one fetch, since MI binds lasting ones to a host thread."""
-
-    def __init__(self) -> None:
-        self._groups: set[tuple[str, str]] = set()  # known from earlier fetches, which saves a round trip
-
-    async def fetch(self, mi: Controller, root: str, opened: Collection[tuple[str, str]]) -> dict[str, Payload]:
-        """The children of each opened part of `root`, by the way down to it."""
-        wanted = sorted({way for name, way in {*opened, *self._groups} if name == root}, key=len)
-        varobj = f"cudaview{next(_varobj_numbers)}"
-        mi.send(f"-var-create {varobj} @ {quote(root)}")
-        asked = [mi.send(f"-var-list-children --all-values {quote(varobj + way)} 0 {MOST_CHILDREN}") for way in wanted]
-        mi.send(f"-var-delete {varobj}")
-        listings = {way: (await reply).payload for way, reply in zip(wanted, asked, strict=True)}
-        for listing in listings.values():
-            for child in listing.get("children", []):
-                child["way"] = child["name"].removeprefix(varobj)
-        groups = {
-            (root, child["way"])
-            for listing in listings.values()
-            for child in listing.get("children", [])
-            if _is_group(child)
-        }
-        if all(way in listings for _, way in groups):
-            return listings
-        self._groups |= groups
-        return await self.fetch(mi, root, opened)
-
-
-def _is_group(child: Payload) -> bool:
-    return "type" not in child and child["exp"] in _ACCESS_GROUPS
-
-
-def _part_expression(whole: Variable, child: Payload) -> str:
-    if child["exp"].isdigit():
-        return f"({whole.expression})[{child['exp']}]"
-    if child["exp"].startswith("*"):
-        return f"*({whole.expression})"
-    is_base_class = child["exp"] == child.get("type")
-    return whole.expression if is_base_class else f"({whole.expression}).{child['exp']}"
-
-
-def expanded(variable: Variable, listings: dict[str, Payload], opened: Collection[tuple[str, str]]) -> Variable:
-    if variable.path is None or variable.path not in opened:
-        return variable
-    root, way = variable.path
-
-    def members(of: str) -> list[Payload]:
-        children = listings.get(of, {}).get("children", [])
-        return [member for child in children for member in (members(child["way"]) if _is_group(child) else [child])]
-
-    children = []
-    for child in members(way):
-        name = f"[{child['exp']}]" if child["exp"].isdigit() else child["exp"]
-        count = int(child["numchild"])
-        value = child.get("value") or "<unreadable>"
-        path = (root, child["way"]) if count else None
-        part = Variable(name, value, child.get("type", ""), path, expression=_part_expression(variable, child))
-        children.append(expanded(part, listings, opened))
-    length = re.search(r"\[(\d+)\]", variable.type)
-    more = listings.get(way, {}).get("has_more") == "1"
-    omitted = (int(length[1]) - len(children) if length else -1) if more else 0
-    return replace(variable, children=tuple(children), omitted=omitted)
+async def readable(
+    questions: Questions, listed: Sequence[Variable], opened: Collection[tuple[str, str]]
+) -> tuple[Variable, ...]:
+    values = Values(questions, opened)
+    return tuple(await asyncio.gather(*(values.variable(variable, variable.value or None) for variable in listed)))
 
 
 async def registers(mi: Controller) -> tuple[Variable, ...]:
@@ -145,31 +96,75 @@ async def registers(mi: Controller) -> tuple[Variable, ...]:
     )
 
 
-async def lane_values(
-    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, lanes: Sequence[int]
-) -> list[dict[int, Variable]]:
-    seats = {lane: focus.warp_seat.lane(lane) for lane in lanes}
-    return await values_in(mi, expressions, focus, level, seats)
+async def lane_values(mi: Controller, expression: str, focus: Focus, level: int, seats: Seats) -> dict[int, Variable]:
+    """Evaluates an expression as the user wrote it, in many threads. Most take one round trip."""
+    (values,) = await watches_in(mi, [Variable(expression, "", expression=expression)], focus, level, seats)
+    if may_need_rewriting(expression) and all(value.error for value in values.values()):
+        with contextlib.suppress(CommandError):  # each thread has its error already
+            watched = await watch(Questions(mi), expression, on_device=True)
+            if watched.expression != expression:
+                (values,) = await watches_in(mi, [watched], focus, level, seats)
+    return values
 
 
-async def values_in(
-    mi: Controller, expressions: Sequence[str], focus: Focus, level: int, seats: Mapping[int, LaneSeat]
+async def watches_in(
+    mi: Controller, watches: Sequence[Variable], focus: Focus, level: int, seats: Seats
 ) -> list[dict[int, Variable]]:
-    """Expressions in many threads, in one round trip. The focus and the frame are put back."""
+    """Evaluates, in many threads, watches that have been read in the thread in focus."""
+    commands = [(dereferencing if "&" in watch.type else evaluation)(watch.expression) for watch in watches]
+    replies = await _in_threads(mi, dict.fromkeys(seats, commands), focus, level, seats)
+    found = []
+    for column, watched in enumerate(watches):
+        values = {key: _value(watched.name, row[column]) for key, row in replies.items()}
+        if any(address_of_reference(value.value) or "<error reading" in value.value for value in values.values()):
+            values = await _by_address(mi, watched, focus, level, seats) or values
+        found.append(values)
+    return found
+
+
+async def _by_address(mi: Controller, watched: Variable, focus: Focus, level: int, seats: Seats) -> dict[int, Variable]:
+    """Reads a reference the slow way, which every release knows. It gives nothing for any other value."""
+    declared = await Questions(mi).type_of(watched.expression)
+    if "&" not in declared:
+        return {}
+    commands = [evaluation(watched.expression), dereferencing(watched.expression)]
+    replies = await _in_threads(mi, dict.fromkeys(seats, commands), focus, level, seats)
+    values = {key: _value(watched.name, output) for key, (_, output) in replies.items()}
+    casts = {
+        key: [evaluation(at_address(address, declared))]
+        for key, (bare, output) in replies.items()
+        if (output.error or "<error reading" in output.console)
+        and (address := address_of_reference(bare.payload.get("value", "")))
+    }
+    if casts:
+        again = await _in_threads(mi, casts, focus, level, {key: seats[key] for key in casts})
+        values |= {key: _value(watched.name, reply) for key, (reply,) in again.items()}
+    return values
+
+
+def _value(name: str, reply: Reply) -> Variable:
+    if reply.error:
+        return Variable(name, reply.error, error=True)
+    return Variable(name, printed.referent(printed.on_one_line(reply.payload.get("value") or reply.console)))
+
+
+async def _in_threads(
+    mi: Controller, commands: Mapping[int, Sequence[str]], focus: Focus, level: int, seats: Seats
+) -> dict[int, list[Reply]]:
+    """Runs some commands in each thread, in one round trip. The focus and the frame are put back."""
     # A switch to another lane selects frame 0 and names its function, so that frame needs no more commands.
-    own_seat, evaluations = focus.seat, [*map(_evaluation, expressions)]
     own_frame, asked = mi.send("-stack-info-frame"), []
-    for seat in seats.values():
+    for key, seat in seats.items():
         switch = frame = mi.send(switch_command(seat))
-        if level or seat == own_seat:
+        if level or seat == focus.seat:
             mi.send(f"-stack-select-frame {level}")
             frame = mi.send("-stack-info-frame")
-        asked.append((switch, frame, [mi.send(evaluation) for evaluation in evaluations]))
-    mi.send(switch_command(own_seat))
+        asked.append((switch, frame, [mi.send(command) for command in commands[key]]))
+    mi.send(switch_command(focus.seat))
     await mi.call(f"-stack-select-frame {level}")
 
     function = own_frame.result().payload.get("frame", {}).get("func")
-    values: list[dict[int, Variable]] = [{} for _ in expressions]
+    replies = {}
     for (key, seat), (switch, frame, answers) in zip(seats.items(), asked, strict=True):
         landed, there = last(switch.result().payload.get("CudaFocus")), frame.result().payload.get("frame", {})
         # After a failed switch the value would be the previous lane's.
@@ -177,8 +172,5 @@ async def values_in(
             problem = "cannot be focused"
         else:
             problem = "in another function" if there.get("func") != function else ""
-        for found, expression, answer in zip(values, expressions, answers, strict=True):
-            found[key] = (
-                Variable(expression, problem, error=True) if problem else _evaluated(expression, answer.result())
-            )
-    return values
+        replies[key] = [Reply("error", {"msg": problem}) if problem else answer.result() for answer in answers]
+    return replies

@@ -5,10 +5,14 @@ from __future__ import annotations
 import asyncio
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from cudaview.errors import CommandError
 from cudaview.mi import data
+from cudaview.mi.containers import Holder, Items
 from cudaview.mi.controller import Controller
+from cudaview.mi.questions import Questions
+from cudaview.mi.values import Values
 from cudaview.model.arrays import ELEMENTS, MOST_BYTES, Array, element_named, plain_type
 from cudaview.text import size_in_words
 
@@ -16,19 +20,52 @@ DEFAULT_COUNT = 256  # behind a pointer
 _UNSIGNED = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 
+class _Memory(NamedTuple):
+    """What an expression says of the memory that it names."""
+
+    start: str  # an expression for its address
+    element: str  # the type of an element, with its address space
+    sizes: tuple[int, ...] = ()
+    bytes: int = 0
+    whole: str = ""  # the expression's own type, if it is no array
+
+
 async def located(mi: Controller, array: Array, on_device: bool) -> Array:
-    declared = (await mi.text(f"whatis {array.expression}")).removeprefix("type = ").strip()
+    """Fills in what a request leaves open. A container stands for its elements."""
+    questions = Questions(mi)
+    expression = await data.spelled(questions, array.expression, on_device)
+    container, declared = await asyncio.gather(Values(questions).container(expression), questions.type_of(expression))
+    if isinstance(container, Holder) and container.pointer:
+        expression, declared = container.pointer, await questions.type_of(container.pointer)
+    elif isinstance(container, Items):
+        size, element = await asyncio.gather(questions.count(container.size), questions.layout_of(container.at(0)))
+        if not size:
+            raise CommandError(f"`{array.expression}` is empty.")
+        bytes_each = await questions.count(f"sizeof({container.at(0)})")
+        return await _described(
+            questions, array, _Memory(f"&{container.at(0)}", element, (size,), size * bytes_each), on_device
+        )
+    elif not declared:
+        await questions.printed(expression)  # which says what is wrong with it
     target, pointer, _ = declared.partition("*")
-    sizes = () if pointer else tuple(map(int, re.findall(r"\[(\d+)\]", declared)))
-    is_array = "[" in declared and not pointer
-    address = await data.evaluate(mi, f"(unsigned long long){'&' if is_array else ''}({array.expression})")
-    name = plain_type(target)
-    if not (element := array.element or (element_named(name) if pointer or is_array else "")):
-        raise CommandError(f"`{array.expression}` is a {declared}. Add one of these types: {', '.join(ELEMENTS)}.")
-    space = re.search(r"@(global|shared|local|constant|generic)", target) if pointer or is_array else None
-    if sizes and element != element_named(name):  # the same bytes, as another type
-        size = int(await data.evaluate(mi, f"sizeof({array.expression})"))
-        sizes = (max(1, size // Array("", element).item_size),)
+    if pointer or "[" not in declared:
+        return await _described(
+            questions, array, _Memory(f"({expression})", target if pointer else "", whole=declared), on_device
+        )
+    sizes = tuple(map(int, re.findall(r"\[(\d+)\]", declared)))
+    size = await questions.count(f"sizeof({expression})") if array.element and all(sizes) else 0
+    return await _described(questions, array, _Memory(f"&({expression})", declared, sizes, size), on_device)
+
+
+async def _described(questions: Questions, array: Array, memory: _Memory, on_device: bool) -> Array:
+    address = await questions.printed(f"(unsigned long long){memory.start}")
+    own_element, sizes = element_named(plain_type(memory.element)), memory.sizes
+    if not (element := array.element or own_element):
+        what = f"is a {memory.whole}" if memory.whole else f"holds {memory.element.partition('{')[0].strip()}"
+        raise CommandError(f"`{array.expression}` {what}. Add one of these types: {', '.join(ELEMENTS)}.")
+    space = re.search(r"@(global|shared|local|constant|generic)", memory.element)
+    if memory.bytes and element != own_element:  # the same bytes, as another type
+        sizes = (max(1, memory.bytes // ELEMENTS[element].size),)
     elif len(sizes) > 2:
         sizes = (Array("", shape=sizes[:-1]).count, sizes[-1])
     found = replace(

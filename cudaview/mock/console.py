@@ -69,7 +69,7 @@ def run_console(server: Server, line: str) -> None:
         case "print":
             server.program.values_printed += 1
             server.say(f"${server.program.values_printed} = {shown(server.program.evaluate(rest))}")
-        case "whatis":
+        case "whatis" | "ptype/rmt":
             server.say(f"type = {_type_of(server.program, rest)}")
         case "output/x":
             server.say(memory.words(server.program, rest))
@@ -100,10 +100,10 @@ def _show_frames(server: Server, word: str, rest: str) -> None:
 
 
 def _type_of(program: Program, expression: str) -> str:
-    """Knows the types of variables, and calls every other valid expression an int."""
+    """Knows the types of variables, and calls every other valid expression a float or an int."""
     types = {variable.name: variable.type for variable in program.variables(program.thread, program.level)}
-    program.evaluate(expression)
-    return types.get(expression, "int")
+    value = program.evaluate(expression)
+    return types.get(expression, "float" if isinstance(value, float) else "int")
 
 
 def _info(server: Server, subject: str, rest: str = "") -> None:

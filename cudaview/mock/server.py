@@ -9,20 +9,14 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from cudaview.mock import memory, records
 from cudaview.mock.console import COMMANDS, run_console
 from cudaview.mock.gpu import seat_of
 from cudaview.mock.program import Arrived, Breakpoint, Program, Reason, Stop
 from cudaview.mock.records import Fields, Named, written, written_fields
-from cudaview.mock.values import Pointer, Refused, compiled, element, shown
+from cudaview.mock.values import Refused, compiled, shown
 from cudaview.mock.variables import THREADS
-
-
-class _VariableObject(NamedTuple):
-    expression: str
-    value: Any
 
 
 def _words(line: str) -> list[str]:
@@ -53,7 +47,6 @@ class Server:
         self._token = ""  # of the command that is being carried out
         self._answered = False
         self._breakpoint_numbers = itertools.count(1)
-        self._variable_objects: dict[str, _VariableObject] = {}
 
     def serve(self) -> None:
         for line in sys.stdin:
@@ -312,28 +305,6 @@ class Server:
     def mi_data_evaluate_expression(self, expression: str) -> Fields:
         address = memory.address(self.program, expression)
         return {"value": shown(self.program.evaluate(expression) if address is None else address)}
-
-    def mi_var_create(self, name: str, _: str, expression: str) -> None:
-        self._variable_objects[name] = _VariableObject(expression, self.program.evaluate(expression))
-
-    def mi_var_delete(self, name: str) -> None:
-        del self._variable_objects[name]
-
-    def mi_var_list_children(self, _: str, name: str, first: str, end: str) -> Fields:
-        expression, value = self._variable_objects[name]
-        parts: dict[Any, Any]
-        if isinstance(value, Pointer):
-            parts = {f"*{expression}": element(value, 0)}
-        else:
-            parts = value if isinstance(value, dict) else dict(enumerate(value))
-        children = (
-            {"name": f"{name}.{key}", "exp": key, "numchild": 0, "value": shown(part), "type": type(part).__name__}
-            for key, part in parts.items()
-        )
-        return {
-            "children": Named("child", itertools.islice(children, int(end))),
-            "has_more": int(len(parts) > int(end)),
-        }
 
     def mi_data_disassemble(self, option: str, address: str, *rest: str) -> Fields:
         """Takes `-a ADDRESS` for a function or `-s ADDRESS` for one instruction. The last word is the mode."""

@@ -30,6 +30,8 @@ ELEMENTS = {
     "uint64": Element("<u8", ("unsigned long", "unsigned long long", "uint64_t", "size_t")),
     "half": Element("<f2", ("__half", "c10::Half", "float16")),
     "bfloat16": Element("<u2", ("__nv_bfloat16", "nv_bfloat16", "c10::BFloat16")),  # NumPy has none, so it is widened
+    "fp8_e4m3": Element("<u1", ("__nv_fp8_e4m3", "c10::Float8_e4m3fn", "float8_e4m3fn")),  # these are widened too
+    "fp8_e5m2": Element("<u1", ("__nv_fp8_e5m2", "c10::Float8_e5m2", "float8_e5m2")),
     "float": Element("<f4", ("float32",)),
     "double": Element("<f8", ("float64",)),
 }

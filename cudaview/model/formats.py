@@ -13,9 +13,10 @@ from cudaview.model.program import Format, Variable
 _OF_REGISTERS = (Format.NATURAL, Format.DECIMAL, Format.FLOAT, Format.BINARY)
 _OF_POINTERS = (Format.NATURAL, Format.DECIMAL, Format.BINARY)
 _OF_NUMBERS = (Format.NATURAL, Format.HEX, Format.BINARY)
-# What is quoted or in angle brackets is matched first, so that its digits are left alone.
+# A count, and what is quoted or in angle brackets, is matched first, so that its digits are left alone.
 _TOKEN = re.compile(
-    r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|<[^>]*>|(?<![\w.])(?P<number>-?(?:0x[0-9a-f]+|\d[\d.]*(?:e[-+]?\d+)?|inf))\b"""
+    r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|<[^>]*>|^[\d,]+ \w+:"""
+    r"|(?<![\w.])(?P<number>-?(?:0x[0-9a-f]+|\d[\d.]*(?:e[-+]?\d+)?|inf))\b"
 )
 _FLOAT_CODES = {"half": "<e", "float": "<f", "double": "<d"}  # for the struct module
 _SIGNIFICANT_DIGITS = {32: 9, 64: 17}
@@ -45,7 +46,8 @@ def formatted(variable: Variable, chosen: Mapping[str, Format], inherited: Forma
 
 def _rewritten(variable: Variable, wanted: Format) -> str:
     is_scalar = "*" in variable.type or _is_register(variable)
-    element = "" if is_scalar else element_named(plain_type(variable.type))
+    held = re.search(r"(?:vector|array)<([\w ]+)[,>]", variable.type)
+    element = "" if is_scalar else element_named(held[1] if held else plain_type(variable.type))
     if not element and "{" in variable.value:  # the types of a struct's members are known only once it is expanded
         return variable.value
 

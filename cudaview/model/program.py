@@ -69,7 +69,7 @@ class Variable:
     name: str
     value: str
     type: str = ""
-    path: tuple[str, str] | None = None  # the root expression and the way down from it, if it can be expanded
+    path: tuple[str, str] | None = None  # its root and the way down from that, if it can be expanded
     children: tuple[Variable, ...] | None = None  # None while it is folded
     omitted: int = 0  # children past the limit
     changed: bool = False

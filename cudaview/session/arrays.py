@@ -22,7 +22,21 @@ async def values(session: Session, array: Array, first: int, count: int) -> Valu
     raw = np.frombuffer(
         await session.values.read_array(array, first, min(count, array.count - first)), ELEMENTS[array.element].dtype
     )
-    return (raw.astype("<u4") << 16).view("<f4") if array.element == "bfloat16" else raw
+    return widened(raw, array.element)
+
+
+def widened(raw: Values, element: str) -> Values:
+    """Turns the floating-point types that NumPy lacks into float32. Any other stays as it is."""
+    if element == "bfloat16":  # the top half of a float
+        return (raw.astype("<u4") << 16).view("<f4")
+    if element == "fp8_e5m2":  # the top half of a half
+        return (raw.astype("<u2") << 8).view("<f2").astype("<f4")
+    if element != "fp8_e4m3":
+        return raw
+    # With its bits moved to their places in a half, the number is too small by the difference of the two biases.
+    sign, magnitude = raw.astype("<u2") & 0x80, raw.astype("<u2") & 0x7F
+    numbers = (sign << 8 | magnitude << 7).astype("<u2").view("<f2").astype("<f4") * 2 ** (15 - 7)
+    return np.where(magnitude == 0x7F, np.float32("nan"), numbers)
 
 
 async def pages(session: Session, array: Array) -> AsyncIterator[Values]:

@@ -14,7 +14,7 @@ from cudaview.guard.monitor import Monitor, crashed
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.mi import breakpoints, code, control, events
-from cudaview.mi.controller import EXIT_GRACE, Controller, query_key
+from cudaview.mi.controller import EXIT_GRACE, Controller
 from cudaview.mi.transcript import Transcript
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
@@ -163,7 +163,7 @@ class Connection:
         if guilty_command:
             claims.append(seen(CarryingOut(guilty_command)))
         if guilty_command and self.version:  # which is known once the target has loaded
-            setting.forbidden.add(query_key(guilty_command))
+            setting.forbidden.add(guilty_command)
         if setting.transcript and setting.transcript.path:
             claims.append(seen(TrafficKept(setting.transcript.path)))
         failure = replace(finding, claims=tuple(claims))

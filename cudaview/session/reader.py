@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +11,7 @@ from cudaview.analysis.lanes import refined
 from cudaview.binary import sass
 from cudaview.errors import CommandError
 from cudaview.mi import code, data
+from cudaview.mi.questions import Questions
 from cudaview.model.formats import formatted
 from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Warp, bits
@@ -39,7 +40,8 @@ class Reader:
         self.opened: set[tuple[str, str]] = set()
         self.formats: dict[str, Format] = {}  # by expression
         self.changes = Changes()
-        self._tree = data.Tree()
+        self._questions: Questions | None = None  # of the latest refresh
+        self._asked_on_device = False
         self._problems: dict[str, str] = {}
         self._last_sm: tuple[int, int] | None = None
         self._opcodes: dict[int, str] = {}
@@ -66,11 +68,12 @@ class Reader:
 
         chains = self._tried("places", self.gpu.chains(_pcs_in(now)), {})
         values = self._tried("lane_values", self._lane_watches(now, dump), {})
+        variables = self._tried("variables", self._variables(now), ())
         # These queue behind the others. The first disassembly takes half a second, and so can marking the SMs.
         slow = asyncio.gather(self._disassembly(now), self._tried("sms", self.gpu.marked_sms(now), now.sms))
         places = {pc: Place(pc) for pc in _pcs_in(now)} | {pc: own_line(chain) for pc, chain in (await chains).items()}
         error_place = now.error_place and places[now.error_place.pc or 0]
-        now = replace(now, places=places, error_place=error_place, lane_watches=await values)
+        now = replace(now, places=places, error_place=error_place, lane_watches=await values, variables=await variables)
         if View.SOURCE in self.views and now.place and now.place.file:
             now = replace(now, source=await self.sources.get(now.place.file))
         if not slow.done():
@@ -122,27 +125,35 @@ class Reader:
     async def _thread_in_debugger(self, base: Snapshot) -> Snapshot:
         mi, views = self._channel.mi, self.views
         queries: dict[str, Awaitable[Any]] = {"frames": code.frames(mi)}
+        questions, on_device = self._new_questions(bool(base.focus)), bool(base.focus)
         if View.VARIABLES in views:
-            queries["variables"] = data.variables(mi)
+            queries["variables"] = data.listed_variables(mi)
         if self.watches:
-            queries["watches"] = asyncio.gather(*(data.watch(mi, expression) for expression in self.watches))
+            watches = (data.watch(questions, expression, on_device, self.opened) for expression in self.watches)
+            queries["watches"] = asyncio.gather(*watches)
         if View.REGISTERS in views:
             queries["registers"] = data.registers(mi)
         if View.THREADS in views:
             queries["threads"] = code.threads(mi)
-        roots = sorted({root for root, way in self.opened if not way}) if View.VARIABLES in views else []
-        parts, trees = await asyncio.gather(
-            asyncio.gather(*(self._tried(part, query, ()) for part, query in queries.items())),
-            asyncio.gather(*(self._tree.fetch(mi, root, self.opened) for root in roots)),
-        )
-        found, listings = dict(zip(queries, parts, strict=True)), dict(zip(roots, trees, strict=True))
-        frames = found["frames"]
-        function = frames[base.frame_index].function if base.frame_index < len(frames) else ""
-        scope = (base.focus or base.thread, function, len(frames) - base.frame_index)
-        for part in found.keys() & {"variables", "watches", "registers"}:
-            whole = (data.expanded(variable, listings.get(variable.name, {}), self.opened) for variable in found[part])
-            found[part] = self.changes.marked((scope, part), whole)
-        return replace(base, **found)
+        parts = await asyncio.gather(*(self._tried(part, query, ()) for part, query in queries.items()))
+        now = replace(base, **dict(zip(queries, parts, strict=True)))
+        watches_now = self.changes.marked((_scope(now), "watches"), now.watches)
+        registers = self.changes.marked((_scope(now), "registers"), now.registers)
+        return replace(now, watches=watches_now, registers=registers)
+
+    def _new_questions(self, on_device: bool) -> Questions:
+        earlier = self._questions
+        is_alike = earlier and earlier.mi is self._channel.mi and on_device == self._asked_on_device
+        self._questions = Questions(self._channel.mi, earlier.asked if earlier and is_alike else ())
+        self._asked_on_device = on_device
+        return self._questions
+
+    async def _variables(self, now: Snapshot) -> tuple[Variable, ...]:
+        """The first wave has only listed them."""
+        if not now.variables or not self._questions:
+            return ()
+        variables = await data.readable(self._questions, now.variables, self.opened)
+        return self.changes.marked((_scope(now), "variables"), variables)
 
     async def _overview(self, base: Snapshot) -> tuple[Hardware, tuple[Warp, ...]]:
         """All of the hardware, and the warps of the SM that was last in focus."""
@@ -162,12 +173,12 @@ class Reader:
     async def _lane_watches(self, now: Snapshot, dump: DumpGpu | None) -> dict[str, dict[int, Variable]]:
         if dump or not (self.watches and now.focus and now.warp):
             return {}
-        lanes, watches = bits(now.warp.valid), list(self.watches)
-        found = await data.lane_values(self._channel.mi, watches, now.focus, now.frame_index, lanes)
+        seats = {lane: now.warp.seat.lane(lane) for lane in bits(now.warp.valid)}
+        found = await data.watches_in(self._channel.mi, now.watches, now.focus, now.frame_index, seats)
         scope = (now.focus.kernel, now.focus.block, now.focus.warp, now.frame and now.frame.function)
         return {
-            expression: {lane: self.changes.marked((scope, lane), [value])[0] for lane, value in values.items()}
-            for expression, values in zip(watches, found, strict=True)
+            watch.name: {lane: self.changes.marked((scope, lane), [value])[0] for lane, value in values.items()}
+            for watch, values in zip(now.watches, found, strict=True)
         }
 
     async def _named_lanes(self, now: Snapshot) -> int | None:
@@ -213,6 +224,11 @@ class Reader:
             return tuple(formatted(variable, self.formats) for variable in variables)
 
         return replace(now, variables=each(now.variables), watches=each(now.watches), registers=each(now.registers))
+
+
+def _scope(now: Snapshot) -> Hashable:
+    """Stays the same from stop to stop, for as long as one thread is in one call."""
+    return (now.focus or now.thread, now.frame and now.frame.function, len(now.frames) - now.frame_index)
 
 
 def _pcs_in(snapshot: Snapshot) -> set[int]:

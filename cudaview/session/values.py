@@ -31,9 +31,13 @@ class Values:
     def watches(self) -> list[str]:
         return self._reader.watches
 
+    @property
+    def _is_on_device(self) -> bool:
+        return bool(self._tracker.state.focus)
+
     async def evaluate(self, expression: str) -> str:
         async with self._turns.with_debugger() as mi:
-            return await data.evaluate(mi, expression)
+            return await data.evaluate(mi, expression, self._is_on_device)
 
     async def watch(self, expression: str, on: bool = True) -> None:
         console.refuse_assignment(expression)
@@ -41,7 +45,7 @@ class Values:
             self._reader.watches = [other for other in self.watches if other != expression]
             if on:
                 self._reader.watches.append(expression)
-                self._journal.watched(expression, in_lanes=bool(self._tracker.state.focus))
+                self._journal.watched(expression, in_lanes=self._is_on_device)
             self._tracker.update()
 
     async def expand(self, variable: Variable, on: bool = True) -> None:
@@ -73,7 +77,7 @@ class Values:
             raise CommandError("A dump cannot be changed. It holds one moment of the program.")
         async with self._turns.with_debugger(stopped=True) as mi:
             try:
-                held = await data.assign(mi, variable, value)
+                held = await data.assign(mi, variable, value, self._is_on_device)
                 self._journal.add("gdb", f"set var {variable.expression} = {value}")
                 return held
             finally:
@@ -96,8 +100,8 @@ class Values:
             if not warp:
                 resident = await self._turns.gpu.warps_on(focus.device, focus.sm, with_lanes=False)
                 warp = next(candidate for candidate in resident if candidate.slot == focus.warp)
-            (values,) = await data.lane_values(mi, [expression], focus, tracker.state.frame_index, bits(warp.valid))
-            return values
+            seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
+            return await data.lane_values(mi, expression, focus, tracker.state.frame_index, seats)
 
     async def in_threads(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
         """Evaluates an expression in the block in focus, or in its kernel, warp by warp."""
@@ -112,13 +116,13 @@ class Values:
                 if (moves, focus, level) != (tracker.moves, tracker.state.focus, tracker.state.frame_index):
                     raise CommandError("The focus has moved, so the search has ended.")
                 seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
-                (values,) = await data.values_in(mi, [expression], focus, level, seats)
+                values = await data.lane_values(mi, expression, focus, level, seats)
             yield WarpValues(warp, values, len(warps))
 
     async def locate_array(self, array: Array) -> Array:
         console.refuse_assignment(array.expression)
         async with self._turns.with_debugger(stopped=True) as mi:
-            return await memory.located(mi, array, bool(self._tracker.state.focus))
+            return await memory.located(mi, array, self._is_on_device)
 
     async def read_array(self, array: Array, first: int, count: int) -> bytes:
         async with self._turns.with_debugger(stopped=True) as mi:

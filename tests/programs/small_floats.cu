@@ -8,8 +8,8 @@ struct Pair { __half low; __nv_bfloat16 high; };
 __global__ void bump(float *values, __half *halves, __nv_bfloat16 *brains, __nv_fp8_e4m3 *narrow, __nv_fp8_e5m2 *wide)
 {
     float &mine = values[threadIdx.x];
-    __half &half = halves[threadIdx.x];
-    __half2 *twos = (__half2 *)halves;
+    [[maybe_unused]] __half &half = halves[threadIdx.x];
+    [[maybe_unused]] __half2 *twos = (__half2 *)halves;
     mine = mine + 1.0f;
 }
 
@@ -33,7 +33,7 @@ int main()
         halves[n] = n * 0.5f, brains[n] = n * -0.25f;
         narrow[n] = __nv_fp8_e4m3(n * 0.5f), wide[n] = __nv_fp8_e5m2(n * 2.0f);
     }
-    Pair pair{halves[3], brains[3]};
+    [[maybe_unused]] Pair pair{halves[3], brains[3]};
     bump<<<1, 32>>>(upload(values, sizeof values), upload(halves, sizeof halves), upload(brains, sizeof brains),
                     upload(narrow, sizeof narrow), upload(wide, sizeof wide));
     return cudaDeviceSynchronize();

@@ -1,4 +1,4 @@
-// Host values of every kind that cudaview reads by itself. Stop in `inspect`'s caller.
+// Host values of every kind that cudaview reads by itself. Stop in `inspect`, and look at its caller.
 #include <array>
 #include <cstdlib>
 #include <map>
