@@ -31,6 +31,11 @@ def glimpse(state: GpuState) -> Diagnosis:
     return Diagnosis(tuple(map(fault_finding, reports)))
 
 
+def examined_faults(state: GpuState) -> Diagnosis:
+    """The exceptions, each with its lanes, and no count of the threads."""
+    return Diagnosis(tuple(examined(state, incident) for incident in incidents(state)))
+
+
 def stages(state: GpuState) -> Iterator[Diagnosis]:
     """Ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can."""
     found = incidents(state)

@@ -44,8 +44,14 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 
 class Surveyor:
-    def __init__(self, mi: Controller, turn: Turn, on_progress: OnProgress = lambda progress: None) -> None:
-        """`turn` gives the session's state, and raises CommandError once the program has moved."""
+    def __init__(
+        self, mi: Controller, turn: Turn, on_progress: OnProgress = lambda progress: None, only: WarpSeat | None = None
+    ) -> None:
+        """`turn` gives the session's state, and raises CommandError once the program has moved.
+
+        With `only`, the GPU seems to hold no other warp.
+        """
+        self._only = only
         self.mi, self.turn, self._on_progress = mi, turn, on_progress
 
     @contextlib.asynccontextmanager
@@ -89,7 +95,10 @@ class Surveyor:
     async def overview(self, any_faulted: bool) -> Overview:
         async with self.turn():
             (devices, sms), kernels = await asyncio.gather(gpu.devices_and_sms(self.mi), gpu.kernels(self.mi))
-            warps = await gpu.all_warps(self.mi, sms) if sms else []
+            if only := self._only:
+                warps = [warp for warp in await gpu.warps(self.mi, only.device, only.sm) if warp.seat == only]
+            else:
+                warps = await gpu.all_warps(self.mi, sms) if sms else []
             return Overview(devices, kernels, warps, await gpu.exceptions(self.mi, warps) if any_faulted else {})
 
     async def traps(self, overview: Overview) -> list[Trap]:

@@ -115,6 +115,10 @@ class Machine(ABC):
         """May ask for a password on the terminal."""
         return
 
+    def with_users_terminal(self, argv: list[str]) -> list[str]:
+        """Gives the command that runs a program of this machine on the terminal where the user sits."""
+        return argv
+
     def shell(self, line: str) -> str:
         """What a command that the user typed prints. It may take any time."""
         return self.run(["/bin/sh", "-c", line]).output

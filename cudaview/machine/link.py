@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import tempfile
 
-from cudaview.errors import CudaviewError
+from cudaview.errors import CommandError, CudaviewError
 
 _HOST = re.compile(r"(ssh://)?([\w.][\w.+@-]*@)?[\w.:\[][\w.:%+\[\]-]*")
 # A user's own settings must not forward ports, take a terminal or run something else.
@@ -63,6 +63,12 @@ class Link:
     def on_a_terminal(self, script: str) -> list[str]:
         """Gives the command that runs a far script on a terminal from ssh."""
         return self._ssh(["-tt", "-e", "none"], (*_SHARING, "LogLevel=QUIET"), ["sh", script])
+
+    def with_users_terminal(self, argv: list[str]) -> list[str]:
+        """Gives the command that runs a far program on the terminal where the user sits."""
+        if self.via:
+            raise CommandError(f"`{self._via_program}` gives no terminal, so the file cannot be edited from here.")
+        return self._ssh(["-t"], (*_SHARING, "LogLevel=QUIET"), argv)
 
     def _user_has_connection(self) -> bool:
         check = ["ssh", "-O", "check", "--", self.host]

@@ -120,6 +120,9 @@ class RemoteMachine(Machine):
         self._shell.close(0 if self.lost else 3)
         self.link.close()
 
+    def with_users_terminal(self, argv: list[str]) -> list[str]:
+        return self.link.with_users_terminal(argv)
+
     def describe(self) -> dict[str, str]:
         return {key: value for key, value in (("ssh", self.link.host), ("via", join(self.link.via))) if value}
 

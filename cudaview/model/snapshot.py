@@ -102,8 +102,9 @@ class Snapshot:
 
     @property
     def lane_values(self) -> Mapping[int, Variable]:
-        """Of the newest watch."""
-        return next(reversed([*self.lane_watches.values()]), {})
+        """Of the newest watch that has a value in some lane."""
+        in_scope = [lanes for lanes in self.lane_watches.values() if not all(value.error for value in lanes.values())]
+        return in_scope[-1] if in_scope else {}
 
     @property
     def cannot_resume(self) -> bool:

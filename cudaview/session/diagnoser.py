@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import NamedTuple
 
-from cudaview.analysis.diagnosis import stages
+from cudaview.analysis.diagnosis import examined_faults, stages
 from cudaview.analysis.spin import compared
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
 from cudaview.model.census import Progress
-from cudaview.model.findings import Diagnosis
+from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
 from cudaview.model.stops import Reason
@@ -34,6 +34,49 @@ class Diagnoser:
         self._moves = -1  # the stop that the task is for
         self.progress: Progress | None = None  # while a long count goes on
         self._sample: _Sample | None = None  # from the last interrupt
+        self._first_look: asyncio.Task[None] | None = None  # at the warp that stopped a live program
+        self._first_look_at = -1
+        tracker.on_fault = self._start_first_look
+
+    def _start_first_look(self) -> None:
+        """On a full GPU, any question about all the warps takes a second. So the one that faulted is examined first."""
+        relax, self._first_look_at = self._tracker.hurry(), self._tracker.moves
+        self._first_look = self._tracker.spawn(self._look_at_stopped_warp(self._tracker.moves))
+        self._first_look.add_done_callback(lambda _: relax())
+
+    async def _look_at_stopped_warp(self, moves: int) -> None:
+        @contextlib.asynccontextmanager
+        async def turn() -> AsyncIterator[Snapshot]:
+            async with self._tracker.in_turn(stopped=True) as state:
+                if moves != self._tracker.moves:
+                    raise CommandError("The program has moved.")
+                yield state
+
+        with contextlib.suppress(CommandError):  # the whole diagnosis will say what it can
+            async with turn() as latest:  # by now the fault has its line
+                state = self._gpu.stopped_warp(latest, turn)
+            found = await asyncio.to_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
+            if moves == self._tracker.moves and not self._has_begun(moves):
+                self._tracker.diagnosed(found)
+
+    def _has_begun(self, moves: int) -> bool:
+        return self._task is not None and self._moves == moves
+
+    async def blamed(self) -> None:
+        """Waits until the lane that is to blame for a fault is known, or it is known that there is none."""
+        if self._first_look and self._first_look_at == self._tracker.moves:
+            await asyncio.wait([self._first_look])
+            if not self._has_begun(self._tracker.moves):
+                return
+        whole = asyncio.ensure_future(self.diagnose())
+        named = asyncio.ensure_future(self._tracker.until(lambda snapshot: snapshot.suspect))
+        try:
+            done, _ = await asyncio.wait([whole, named], return_when=asyncio.FIRST_COMPLETED)
+            with contextlib.suppress(CommandError):  # the faulting warp is still known
+                await asyncio.gather(*done)
+        finally:
+            whole.cancel()
+            named.cancel()
 
     async def diagnose(self) -> Diagnosis:
         require(self._tracker.state, stopped=True)
@@ -80,7 +123,9 @@ class Diagnoser:
             while fuller := await asyncio.to_thread(next, work, None):
                 check()
                 diagnosis = fuller
-                self._tracker.diagnosed(diagnosis)
+                # An early stage must not take back the lane that the first look has named.
+                if diagnosis.census or _names_lanes(diagnosis.findings) or not _names_lanes(self._tracker.conclusions):
+                    self._tracker.diagnosed(diagnosis)
         finally:
             note(None)
         return diagnosis
@@ -94,3 +139,7 @@ class Diagnoser:
                 if before:
                     diagnosis = compared(before.diagnosis, diagnosis, running_time - before.running_time)
             yield excerpts.added(diagnosis, dump.modified if dump else None)
+
+
+def _names_lanes(findings: Iterable[Finding]) -> bool:
+    return any(finding.lanes for finding in findings)

@@ -73,6 +73,9 @@ class DumpGpu:
             for number, value in enumerate(values)
         )
 
+    def stopped_warp(self, latest: Snapshot, turn: Turn) -> DumpState:
+        return self.state(latest, turn, lambda progress: None)
+
     async def hardware(self) -> Hardware:
         dump = self._dump
         return await self._read(lambda: Hardware(dump.devices, tuple(dump.kernels.values()), dump.sms))

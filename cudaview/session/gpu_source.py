@@ -24,6 +24,9 @@ class GpuSource(Protocol):
     def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> GpuState:
         """The state for a diagnosis of this stop."""
 
+    def stopped_warp(self, latest: Snapshot, turn: Turn) -> GpuState:
+        """A state that need hold no more than the warp that caused this stop, and so is quick to read."""
+
     async def hardware(self) -> Hardware: ...
 
     async def marked_sms(self, now: Snapshot) -> tuple[Sm, ...]:

@@ -29,6 +29,10 @@ class LiveGpu:
     def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> LiveState:
         return LiveState(Surveyor(self._channel.mi, turn, on_progress), self._code, latest.stop)
 
+    def stopped_warp(self, latest: Snapshot, turn: Turn) -> LiveState:
+        only = latest.stop.focus.warp_seat if latest.stop and latest.stop.focus else None
+        return LiveState(Surveyor(self._channel.mi, turn, only=only), self._code, latest.stop)
+
     async def hardware(self) -> Hardware:
         if not self._hardware:
             mi = self._channel.mi

@@ -44,6 +44,10 @@ async def to_thread(
     return await gpu.go_to_thread(kernel, block, thread)
 
 
+def is_at(snapshot: Snapshot, lane: LaneSeat) -> bool:
+    return snapshot.focus is not None and snapshot.focus.seat == lane
+
+
 def next_fault(snapshot: Snapshot) -> LaneSeat | WarpSeat:
     """The lane that is to blame, or else the faulting warp. From a faulted warp, it is the next one."""
     faulted = [sm.seat(slot) for sm in snapshot.sms for slot in bits(sm.faulted)]

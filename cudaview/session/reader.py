@@ -51,7 +51,9 @@ class Reader:
         self._opcodes, self._listing = {}, ()
         self.gpu.forget_code()
 
-    async def read(self, base: Snapshot, pick_frame: bool, publish: Callable[[Snapshot], None]) -> None:
+    async def read(
+        self, base: Snapshot, pick_frame: bool, publish: Callable[[Snapshot], None], quick_only: bool = False
+    ) -> None:
         """Publishes the snapshot twice: with its quick parts, and whole."""
         if not (self.views or self.watches):
             publish(replace(base, complete=True))
@@ -70,14 +72,18 @@ class Reader:
         values = self._tried("lane_values", self._lane_watches(now, dump), {})
         variables = self._tried("variables", self._variables(now), ())
         # These queue behind the others. The first disassembly takes half a second, and so can marking the SMs.
-        slow = asyncio.gather(self._disassembly(now), self._tried("sms", self.gpu.marked_sms(now), now.sms))
+        slow = None
+        if not quick_only:
+            slow = asyncio.gather(self._disassembly(now), self._tried("sms", self.gpu.marked_sms(now), now.sms))
         places = {pc: Place(pc) for pc in _pcs_in(now)} | {pc: own_line(chain) for pc, chain in (await chains).items()}
         error_place = now.error_place and places[now.error_place.pc or 0]
         now = replace(now, places=places, error_place=error_place, lane_watches=await values, variables=await variables)
         if View.SOURCE in self.views and now.place and now.place.file:
             now = replace(now, source=await self.sources.get(now.place.file))
-        if not slow.done():
+        if not slow or not slow.done():
             publish(self._refined(now))
+        if not slow:
+            return
 
         instructions, sms = await slow
         if View.SOURCE in self.views and not (now.source and now.source.lines) and not instructions:

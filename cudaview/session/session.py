@@ -236,6 +236,10 @@ class Session:
         """The full path of a file on the target's machine."""
         return self._machine.absolute(path)
 
+    def with_users_terminal(self, argv: list[str]) -> list[str]:
+        """The command that runs a program of the target's machine on the user's own terminal."""
+        return self._machine.with_users_terminal(argv)
+
     def listen(self, listener: Callable[[Snapshot], None]) -> Callable[[], None]:
         """Calls the listener with each new snapshot, until the function that it returns is called."""
         self._tracker.listeners.append(listener)
@@ -248,6 +252,15 @@ class Session:
     def raise_bug(self) -> None:
         """Raises any error of cudaview's own that happened in the background."""
         self._tracker.raise_bug()
+
+    def take_bug(self) -> BaseException | None:
+        """Gives any error of cudaview's own that happened in the background, so that the session can go on."""
+        return self._tracker.take_bug()
+
+    def forget_sources(self) -> None:
+        """Shows the source files as they are now, after an edit."""
+        self._reader.sources.forget()
+        self._tracker.update()
 
     def save_recipe(self, path: Path) -> int:
         """Saves what has been done so far, and gives the number of steps."""
@@ -364,7 +377,17 @@ class Session:
 
     async def focus_fault(self) -> Focus:
         """Goes to the lane that is to blame, or else the faulting warp, and from there to the next faulted warp."""
-        return await self.focus_seat(navigation.next_fault(self.snapshot))
+        relax = self._tracker.hurry()
+        try:
+            if self.latest.fault:
+                await self._diagnoser.blamed()
+            snapshot = await self.answered()
+            # Which other warps have faulted is slow to learn, and does not matter on the way to this lane.
+            if not snapshot.complete and snapshot.suspect and not navigation.is_at(snapshot, snapshot.suspect):
+                return await self.focus_seat(snapshot.suspect)
+        finally:
+            relax()
+        return await self.focus_seat(navigation.next_fault(await self.settled()))
 
     def _focused(self, focus: Focus | None) -> Focus:
         if not focus:

@@ -42,6 +42,9 @@ class Tracker:
         self.conclusions: tuple[Finding, ...] = ()  # the findings that are about this stop
         self.stepping = False
         self.pick_frame = False  # move up to the user's own code at the next refresh
+        self.on_fault: Callable[[], None] = lambda: None  # called before anything is fetched for it
+        self._hurrying = 0  # how many want the slow parts of a snapshot put off
+        self._has_put_off = False
         self._to_restore: Snapshot | None = None
         self._moved_at = 0.0
         self._revision = self._shown_revision = 0
@@ -84,6 +87,8 @@ class Tracker:
         self._reader.changes.next_stop()
         phase = Phase.IDLE if stop.ended or (self.pid is None and not self.state.is_dump) else Phase.STOPPED
         self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
+        if stop.fault and stop.focus and View.GPU in self._reader.views and not self.state.is_dump:
+            self.on_fault()
 
     def diagnosed(self, diagnosis: Diagnosis) -> None:
         self.state = replace(self.state, groups=diagnosis.groups, waits=diagnosis.waits)
@@ -162,7 +167,26 @@ class Tracker:
         if self._bug:
             raise self._bug
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def take_bug(self) -> BaseException | None:
+        """Gives any such error, and lets the session go on with as much of this stop as it had fetched."""
+        bug, self._bug = self._bug, None
+        if bug:
+            self._publish(replace(self.snapshot if self.up_to_date else self.state, complete=True))
+        return bug
+
+    def hurry(self) -> Callable[[], None]:
+        """Puts off the slow parts of each snapshot, until the function that it returns is called."""
+
+        def relax() -> None:
+            self._hurrying -= 1
+            if self._has_put_off and not self._hurrying:
+                self._has_put_off = False
+                self.update()
+
+        self._hurrying += 1
+        return relax
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and task.exception():  # ours, not cuda-gdb's: whoever waits must hear of it
@@ -172,6 +196,7 @@ class Tracker:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(finished)
+        return task
 
     async def cancel(self) -> None:
         for task in self._tasks:
@@ -199,7 +224,9 @@ class Tracker:
                     await self._focus_device()
                 if self._to_restore and self.state.focus and await self._restore_focus(self._to_restore):
                     pick_frame = False
-                await self._reader.read(self.state, pick_frame and View.SOURCE in self._reader.views, publish)
+                pick_frame = pick_frame and View.SOURCE in self._reader.views
+                self._has_put_off = self._hurrying > 0
+                await self._reader.read(self.state, pick_frame, publish, quick_only=self._has_put_off)
 
     async def _with_main_source(self, state: Snapshot) -> Snapshot:
         path = state.place.file if state.place and View.SOURCE in self._reader.views else ""
