@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from cudaview import __version__
 from cudaview.errors import CudaviewError
+
+if TYPE_CHECKING:
+    from cudaview.settings import Settings
 
 _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview [OPTIONS] DUMP                open a GPU core dump
@@ -135,6 +138,17 @@ def _demo() -> _Parser:
 
 _SUBCOMMANDS = {"demo": _demo, "doctor": _doctor, "attach": _attach, "run": _run}
 _SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": _replay}
+
+
+def settings_for(options: argparse.Namespace) -> Settings:
+    """A recipe does the same for everyone, so it gets none of the user's settings."""
+    from cudaview import settings  # --help must not wait for it
+
+    return settings.Settings() if options.command == "run" else settings.load()
+
+
+def debugger_for(options: argparse.Namespace) -> str:
+    return str(options.gdb or settings_for(options).debugger_for(options.ssh, options.via))
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

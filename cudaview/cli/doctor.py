@@ -6,6 +6,7 @@ from argparse import Namespace
 from contextlib import closing
 
 from cudaview.cli import output
+from cudaview.cli.arguments import debugger_for
 from cudaview.cli.opening import machine_for
 from cudaview.guard import preflight
 from cudaview.guard.targets import identify, running
@@ -20,6 +21,6 @@ def main(options: Namespace) -> int:
             target = running(machine, int(options.target))
         elif options.target:
             target = identify(machine, options.target, options.args, options.host_core, options.program)
-        plan = preflight.check(machine, target, options.gdb, options.source_map, thorough=True)
+        plan = preflight.check(machine, target, debugger_for(options), options.source_map, thorough=True)
     all_clear = f"No problem found. The debugger is {plan.debugger.argv[0]}." if plan.debugger else ""
     return output.show(Report(plan.findings, all_clear=all_clear), options)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudaview.api import inputs
+from cudaview.cli.arguments import debugger_for
 from cudaview.guard import preflight
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, Severity, errors
@@ -33,7 +34,7 @@ def session_for(machine: Machine, target: Target, options: Namespace) -> Session
         from cudaview.dump import head_start
 
         head_start.begin(target.path)
-    plan = preflight.check(machine, target, options.gdb, options.source_map)
+    plan = preflight.check(machine, target, debugger_for(options), options.source_map)
     failures = errors(plan.findings)
     debugger = plan.debugger if options.force or not failures else None
 
