@@ -80,6 +80,9 @@ def own_folders(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     for name in ("NO_COLOR", "CUDAVIEW_THEME"):
         monkeypatch.delenv(name, raising=False)
+    yield
+    # The screen outlives a bug of ours, but a test must not.
+    assert not [log.read_text() for log in tmp_path.glob("xdg_state_home/cudaview/logs/*.bug")]
 
 
 @pytest.fixture(params=GDBS or [None], ids=lambda path: version_of(path) if path else "none")

@@ -1,5 +1,7 @@
 """Runs cudaview under pexpect, and reads its screen through a terminal emulator."""
 
+import base64
+import contextlib
 import os
 import re
 import sys
@@ -11,8 +13,19 @@ import pyte
 
 CTRL_C, CTRL_Q, ENTER, ESCAPE, TAB = "\x03", "\x11", "\r", "\x1b", "\t"
 UP, DOWN, RIGHT, LEFT, DELETE = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[3~"
-PAGE_DOWN = "\x1b[6~"
+PAGE_UP, PAGE_DOWN, HOME, END, SHIFT_DOWN = "\x1b[5~", "\x1b[6~", "\x1b[H", "\x1b[F", "\x1b[1;2B"
+CTRL_E, CTRL_P, CERTAIN_ESCAPE = "\x05", "\x10", "\x1b[27u"
+_COPY = re.compile(rb"\x1b\]52;c?;([^\a]*)\a")
 PATIENCE = int(os.environ.get("CUDAVIEW_TEST_PATIENCE", 60))  # seconds after which a test has hung
+
+
+def click_at(x, y):
+    return f"\x1b[<0;{x + 1};{y + 1}M\x1b[<0;{x + 1};{y + 1}m"
+
+
+def drag_between(x, y, to_x, to_y):
+    end = f"{to_x + 1};{to_y + 1}"
+    return f"\x1b[<0;{x + 1};{y + 1}M\x1b[<32;{end}M\x1b[<0;{end}m"
 
 
 def descendants(root):
@@ -32,12 +45,15 @@ class Terminal:
     def __init__(self, *args, size=(160, 48), env=None, command=(sys.executable, "-m", "cudaview"), cwd=None):
         self.screen = pyte.Screen(*size)
         self._stream = pyte.ByteStream(self.screen)
-        self.raw = b""
+        self.raw, self.expects_bug = b"", False
         environment = {
             **os.environ,
             "TERM": "xterm-256color",
             "COLORTERM": "truecolor",
             "LC_ALL": "C.UTF-8",
+            **dict.fromkeys(
+                ("TMUX", "DISPLAY", "WAYLAND_DISPLAY", "VISUAL"), ""
+            ),  # the developer's own clipboard and editor
             **(env or {}),
         }
         for name in ("COLUMNS", "LINES"):
@@ -72,11 +88,12 @@ class Terminal:
 
     def escape(self):
         """In the kitty protocol's spelling, which the next key cannot be taken as part of."""
-        return self.send("\x1b[27u")
+        return self.send(CERTAIN_ESCAPE)
 
     def until(self, condition, wanted="the condition"):
         deadline = time.monotonic() + PATIENCE
         while not condition():
+            assert self.expects_bug or b"A bug in cudaview" not in self.raw[-(1 << 17) :], self.text
             try:
                 if time.monotonic() > deadline:
                     raise pexpect.TIMEOUT("")
@@ -93,11 +110,31 @@ class Terminal:
         """Waits until every pattern is on the screen at once."""
         return self.until(lambda: self.shows(*patterns), patterns)
 
-    def click(self, pattern, offset=0):
+    def where(self, pattern):
+        """The column and the line at which a pattern first shows."""
         self.see(pattern)
         y, match = next((y, m) for y, line in enumerate(self.screen.display) if (m := re.search(pattern, line)))
-        at = f"{match.start() + offset + 1};{y + 1}"
-        return self.send(f"\x1b[<0;{at}M\x1b[<0;{at}m")
+        return match.start(), y
+
+    def click(self, pattern, offset=0):
+        x, y = self.where(pattern)
+        return self.send(click_at(x + offset, y))
+
+    def drag(self, pattern, right=0, down=0):
+        x, y = self.where(pattern)
+        return self.send(drag_between(x, y, x + right, y + down))
+
+    def resize(self, columns, lines):
+        self.screen.resize(lines, columns)
+        self.screen.reset()
+        self.child.setwinsize(lines, columns)
+        return self
+
+    def copied(self, keys):
+        """Types some keys, and gives the text that they send to the clipboard."""
+        before = len(self.raw)
+        self.send(keys).until(lambda: _COPY.search(self.raw, before), "a copy")
+        return base64.b64decode(_COPY.search(self.raw, before)[1]).decode()
 
     def descendants(self):
         return descendants(self.child.pid)
@@ -110,4 +147,10 @@ class Terminal:
             return self.child.wait()
 
     def quit(self):
-        return self.send(CTRL_Q).wait_for_exit()
+        """A second Ctrl-Q answers the question that a crashed program gets."""
+        self.send(CTRL_Q)
+        with contextlib.suppress(pexpect.EOF):
+            while "Quit?" not in self.text:
+                self.read()
+            self.send(CTRL_Q)
+        return self.wait_for_exit()

@@ -51,7 +51,7 @@ def _parser(usage: str, description: str) -> _Parser:
     add(
         "--theme",
         metavar="NAME",
-        default=os.environ.get("CUDAVIEW_THEME") or "dark",
+        default=os.environ.get("CUDAVIEW_THEME", ""),
         help="dark, light, colorblind, or a YAML file",
     )
     add("--ascii", action="store_true", help="draw with ASCII only")

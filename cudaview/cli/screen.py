@@ -51,7 +51,7 @@ async def show(session: Session, options: Namespace, timeline: Timeline | None, 
     from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
     from cudaview.tui.debugger import DebuggerScreen
 
-    app = CudaviewApp(DebuggerScreen(appearance, session, timeline, guidance))
+    app = CudaviewApp(DebuggerScreen(appearance, session, timeline, guidance, in_recipe=options.command == "run"))
     for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     await app.run_async()

@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from cudaview.cli.arguments import settings_for
 from cudaview.errors import CudaviewError
 
 if TYPE_CHECKING:
@@ -17,11 +18,13 @@ def appearance_for(options: Namespace) -> Appearance:
     """How the screen is to look. A bad theme and a missing terminal are refused before Textual is imported."""
     from cudaview.tui import theme
 
-    colors = theme.load(options.theme, plain=bool(os.environ.get("NO_COLOR")))
+    settings = settings_for(options)
+    colors = theme.load(options.theme or settings.theme or "dark", plain=bool(os.environ.get("NO_COLOR")))
     require_terminal()
     from cudaview.tui.appearance import Appearance
+    from cudaview.tui.own_keys import own_keys
 
-    return Appearance(colors, ascii_only=options.ascii or "utf" not in sys.stdout.encoding.lower())
+    return Appearance(colors, options.ascii or "utf" not in sys.stdout.encoding.lower(), own_keys(settings))
 
 
 def require_terminal() -> None:

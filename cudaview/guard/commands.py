@@ -74,6 +74,17 @@ def resumes(command: str) -> bool:
     return bool(_meant(word, _RESUMING))
 
 
+def ends_the_run(command: str) -> bool:
+    word, _ = split(_unwrapped(command))
+    return bool(_meant(word, "k*ill r*un start starti sig*nal att*ach core*-file"))
+
+
+def lets_go(command: str) -> bool:
+    """Recognises the commands after which a process that has crashed meets its end."""
+    word, _ = split(_unwrapped(command))
+    return bool(_meant(word, "det*ach disc*onnect"))
+
+
 def _meant(word: str, commands: str) -> str:
     """Gives the full name of the command that a word stands for, if it is among these."""
     for spelling in commands.split():

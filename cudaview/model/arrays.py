@@ -108,6 +108,12 @@ class Extremes:
     infinities: int = 0
 
     def __str__(self) -> str:
-        bounds = "" if self.low is None else f"min {self.low:.6g}, max {self.high:.6g}, "
+        bounds = (
+            "" if self.low is None or self.high is None else f"min {_written(self.low)}, max {_written(self.high)}, "
+        )
         infinities = f", {self.infinities:,} Inf" if self.infinities else ""
         return f"{bounds}{self.nans:,} NaN{infinities}"
+
+
+def _written(number: float) -> str:
+    return str(number) if isinstance(number, int) else f"{number:.6g}"

@@ -249,10 +249,6 @@ class Session:
         """Adds a finding that outlives this stop, unless there is one with its id."""
         self._tracker.note(finding)
 
-    def raise_bug(self) -> None:
-        """Raises any error of cudaview's own that happened in the background."""
-        self._tracker.raise_bug()
-
     def take_bug(self) -> BaseException | None:
         """Gives any error of cudaview's own that happened in the background, so that the session can go on."""
         return self._tracker.take_bug()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cudaview.errors import CommandError
 from cudaview.model.snapshot import Phase, Snapshot
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", contravariant=True)  # the kind of screen that an action works on
 
-_KEY_LABELS = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc"}
+_KEY_LABELS = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc", " ": "Space"}
 
 
 class Needs(Enum):
@@ -56,15 +56,15 @@ class Action(Generic[S]):
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return (self.key, *self.other_keys)
+        return (self.key, *self.other_keys) if self.key else ()
 
     @property
     def key_label(self) -> str:
-        return label_of(self.key)
+        return label_of(self.key) if self.key else ""
 
     def is_offered(self, snapshot: Snapshot) -> bool:
         """Whether the footer has it now."""
-        if not self.footer or self.needs.refusal(snapshot):
+        if not self.footer or not self.key or self.needs.refusal(snapshot):
             return False
         return self.useful is None or self.useful(snapshot)
 
@@ -86,17 +86,32 @@ class Keymap(Generic[S]):
     def actions(self) -> list[Action[S]]:
         return [action for section in self.sections for action in section.actions]
 
+    def rebound(self, own_keys: Mapping[str, Sequence[str]]) -> Keymap[S]:
+        """Adds the user's own keys, by the ids of their actions. A usual key stays, unless one of those takes it."""
+        taken = {key for action in self.actions for key in own_keys.get(action.id, ())}
+
+        def with_own_keys(action: Action[S]) -> Action[S]:
+            keys = [*own_keys.get(action.id, ()), *(key for key in action.keys if key not in taken)]
+            return replace(action, key=keys[0] if keys else "", other_keys=tuple(keys[1:]))
+
+        if not taken:
+            return self
+        sections = [Section(section.title, [*map(with_own_keys, section.actions)]) for section in self.sections]
+        return Keymap(sections, self.pane_keys)
+
     def listing(self) -> dict[str, dict[str, str]]:
         """What each key does, by section, as help and the docs show it."""
         sections = {
-            section.title: {", ".join(map(label_of, action.keys)): action.title for action in section.actions}
+            section.title: {
+                ", ".join(map(label_of, action.keys)): action.title for action in section.actions if action.key
+            }
             for section in self.sections
         }
         return sections | {"In a pane": self.pane_keys}
 
 
 def label_of(key: str) -> str:
-    if len(key) == 1:
+    if len(key) == 1 and key not in _KEY_LABELS:
         return key
     return _KEY_LABELS.get(key) or key.replace("ctrl+", "Ctrl-").title()
 
@@ -107,6 +122,10 @@ def _can_go_on(snapshot: Snapshot) -> bool:
 
 def _can_start(snapshot: Snapshot) -> bool:
     return snapshot.phase is Phase.IDLE or snapshot.cannot_resume
+
+
+def _is_idle(snapshot: Snapshot) -> bool:
+    return snapshot.phase is Phase.IDLE
 
 
 def _is_running(snapshot: Snapshot) -> bool:
@@ -171,6 +190,12 @@ _BREAK: Section[DebuggerScreen] = Section("Break", [
     TOGGLE_BREAKPOINT,
     Action("add-breakpoint", "B", "Break at a place, with a condition if you like", Needs.PROGRAM,
            at_once=lambda screen: screen.breaking.ask()),
+    Action("thread-breakpoint", ".", "Break on that line, but only in the thread in focus", Needs.STOPPED_PROGRAM,
+           at_once=lambda screen: screen.breaking.add_for_thread()),
+    Action("log-point", "l", "Print a message whenever that line runs, and go on", Needs.PROGRAM,
+           at_once=lambda screen: screen.breaking.ask_log_point()),
+    Action("watchpoint", "@", "Stop when the host changes a value", Needs.STOPPED_PROGRAM,
+           at_once=lambda screen: screen.breaking.ask_watchpoint()),
     TOGGLE_BREAK_ON_LAUNCH,
 ])
 
@@ -196,13 +221,19 @@ _FOCUS: Section[DebuggerScreen] = Section("Focus", [
 _LOOK: Section[DebuggerScreen] = Section("Look", [
     Action("watch", "w", "Watch an expression, here and in every lane", Needs.DEBUGGER,
            at_once=lambda screen: screen.watching.ask_watch(), footer="watch"),
+    Action("next-format", "%", "Show the variable or register in hex, binary or another format", Needs.STOP,
+           in_turn=lambda screen: screen.changing.next_format()),
+    Action("set-value", "p", "Put a new value in it", Needs.STOPPED_PROGRAM,
+           at_once=lambda screen: screen.changing.ask_value()),
     TYPE_TO_CONSOLE,
     Action("save-recipe", "S", "Save what you have done as a recipe",
            at_once=lambda screen: screen.saving.ask_recipe()),
     Action("toggle-sass", "a", "Show or hide SASS",
            at_once=lambda screen: screen.reading.toggle_sass()),
-    Action("open-file", "o", "Open a source file", Needs.DEBUGGER,
-           at_once=lambda screen: screen.reading.ask_file()),
+    Action("open-file", "o", "Open a file, a function or a kernel",
+           at_once=lambda screen: screen.opening.pick(), footer="open", useful=_is_idle),
+    Action("edit", "ctrl+e", "Edit the file at this line, in $EDITOR",
+           at_once=lambda screen: screen.editing.edit()),
     Action("find-text", "/", "Find text or a line number in the source",
            at_once=lambda screen: screen.reading.ask_search()),
     Action("toggle-names", "x", "Show C++ names in full, or shortened",
@@ -277,14 +308,32 @@ _SCREEN: Section[PaneScreen] = Section("Screen", [
            at_once=lambda screen: screen.workspace.cycle(-1)),
     Action("zoom", "z", "Give the pane the whole screen, or give it back",
            at_once=lambda screen: screen.workspace.toggle_zoom()),
+    Action("taller", "+", "Make the pane taller, as does dragging a title",
+           at_once=lambda screen: screen.workspace.grow(upright=False, by=2)),
+    Action("shorter", "-", "Make it shorter",
+           at_once=lambda screen: screen.workspace.grow(upright=False, by=-2)),
+    Action("wider", ")", "Make it wider, as does dragging its edge",
+           at_once=lambda screen: screen.workspace.grow(upright=True, by=4)),
+    Action("narrower", "(", "Make it narrower",
+           at_once=lambda screen: screen.workspace.grow(upright=True, by=-4)),
+    Action("reset-sizes", "0", "Give every pane its usual size",
+           at_once=lambda screen: screen.workspace.reset_sizes()),
+    Action("select-down", "shift+down", "Select rows. Dragging the mouse selects text, and copies it",
+           at_once=lambda screen: screen.select_further(1)),
+    Action("select-up", "shift+up", "Select rows upwards",
+           at_once=lambda screen: screen.select_further(-1)),
+    Action("copy", "y", "Copy the selection, or else the value, line, stack or finding",
+           at_once=lambda screen: screen.copy()),
+    Action("copy-pane", "Y", "Copy all of the pane",
+           at_once=lambda screen: screen.copy_text(screen.workspace.active.whole_text())),
     Action("next-theme", "T", "Next theme",
            at_once=lambda screen: screen.next_theme()),
     Action("palette", "ctrl+p", "Search all commands",
-           at_once=lambda screen: screen.app.action_command_palette()),
+           at_once=lambda screen: screen.show_palette()),
     Action("help", "?", "Help",
            at_once=lambda screen: screen.show_help(), footer="help"),
     Action("quit", "ctrl+q", "Quit",
-           at_once=lambda screen: screen.app.exit(), footer="quit", anywhere=True),
+           at_once=lambda screen: screen.quit(), footer="quit", anywhere=True),
 ])
 
 # fmt: on
@@ -303,3 +352,4 @@ DEBUGGER_KEYS: Keymap[DebuggerScreen] = Keymap(
 )
 REPLAY_KEYS: Keymap[ReplayScreen] = Keymap([_REPLAY, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)
 LOG_KEYS: Keymap[LogScreen] = Keymap([_LOG, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)
+KEYMAPS: Sequence[Keymap[Any]] = (DEBUGGER_KEYS, REPLAY_KEYS, LOG_KEYS)

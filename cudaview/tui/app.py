@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from textual import events
 from textual.app import App
-from textual.command import DiscoveryHit, Hit, Hits, Provider
-from textual.content import Content
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter, NoColor
+from textual.worker import WorkerFailed
 
 from cudaview.tui.glyphs import AsciiFilter
 from cudaview.tui.screen import PaneScreen, key_of
@@ -33,24 +32,8 @@ class _Driver(LinuxDriver):
             self._suspended = False
 
 
-class _PaletteEntries(Provider):
-    def _entries(self) -> Iterator[tuple[str, Callable[[], None]]]:
-        if isinstance(self.screen, PaneScreen):
-            yield from self.screen.palette_entries()
-
-    async def discover(self) -> Hits:
-        for text, command in self._entries():
-            yield DiscoveryHit(Content(text), command, text)
-
-    async def search(self, query: str) -> Hits:
-        matcher = self.matcher(query)
-        for text, command in self._entries():
-            if score := matcher.match(text):
-                yield Hit(score, Content(text), command, text)
-
-
 class CudaviewApp(App[None]):
-    COMMANDS = {_PaletteEntries}
+    ENABLE_COMMAND_PALETTE = False  # the screens have their own
     AUTO_FOCUS = "Pane"
 
     def __init__(self, first_screen: PaneScreen) -> None:
@@ -74,20 +57,35 @@ class CudaviewApp(App[None]):
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())  # `fg` finds a blank screen
 
     async def on_event(self, event: events.Event) -> None:
-        # Keys are handled here, in order, so that text typed straight after `:` reaches the prompt that it opens.
-        if isinstance(event, events.Key) and not event.is_forwarded and await self._take_key(event):
-            return
-        await super().on_event(event)
+        # Input is handled here, in order, so that text typed straight after `:` reaches the prompt that it opens.
+        is_input = isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded
+        if not (is_input and await self._take_input(event)):
+            await super().on_event(event)
 
-    async def _take_key(self, event: events.Key) -> bool:
+    async def _take_input(self, event: events.Event) -> bool:
+        screen = self._first_screen.in_front
+        if isinstance(event, events.MouseEvent):
+            return await screen.point(event)
+        if isinstance(event, events.Paste) and screen.overlay.dialog:
+            screen.overlay.paste(event.text)
+            return True
+        if not isinstance(event, events.Key):
+            return False
         action = self._first_screen.find_anywhere_action(key_of(event))
-        if action and self.screen is not self._first_screen:
+        if action and screen is not self._first_screen:
             self._first_screen.perform(action)
-        elif not action and event.key == "ctrl+c":  # there is no program to interrupt
+        elif event.key == "ctrl+c" and not self._first_screen.has_program:
             self.exit()
         else:
-            return isinstance(self.screen, PaneScreen) and await self.screen.press(event)
+            await screen.press(event)  # Textual gets no key: its own Ctrl-Q would quit without asking
         return True
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would end the app for an error in a worker, and the stopped program with it."""
+        if isinstance(error, WorkerFailed) and self.is_running:
+            self._first_screen.in_front.report_bug(error.error)
+        else:
+            super()._handle_exception(error)
 
 
 def run_alone(screen: PaneScreen) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -56,11 +55,11 @@ class Footer(Bar):
             row += [(f" {action.key_label}", "accent bold"), (f" {action.footer} ", "")]
         self.show(row)
 
-    def on_click(self, event: events.Click) -> None:
+    def click(self, x: int) -> None:
         end = 0
         for action in self._offered:
             end += _width(action)
-            if event.x < end:
+            if x < end:
                 self._perform(action)
                 return
 

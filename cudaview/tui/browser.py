@@ -42,7 +42,7 @@ class LogScreen(PaneScreen):
         self._details.label = "Finding"
         self._source = SourcePane(appearance, self.receive)
         self._source.fault_note = ""  # a race or a leak is no fault
-        self.set_up([self._headlines, self._details, self._source], self._plan, LOG_KEYS)
+        self.set_up(self._headlines, [(self._headlines,), (self._details,), (self._source,)], self._plan, LOG_KEYS)
 
     def _plan(self, size: Size) -> Plan:
         listed = Part((self._headlines,), cells=1 + min(len(self._findings), max(1, size.height // 4)))

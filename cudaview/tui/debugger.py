@@ -6,8 +6,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 
 from textual import events
 from textual.app import ComposeResult
@@ -17,15 +16,19 @@ from cudaview.errors import CudaviewError
 from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
-from cudaview.report.words import worded
 from cudaview.session.session import Session
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import actions, requests, status
 from cudaview.tui.actions import Action
+from cudaview.tui.activity import Activity
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.commands.arrays import Arrays
 from cudaview.tui.commands.breaking import Breaking
+from cudaview.tui.commands.changing import Changing
+from cudaview.tui.commands.editing import Editing
+from cudaview.tui.commands.ending import Ending
 from cudaview.tui.commands.focusing import Focusing
+from cudaview.tui.commands.opening import Opening
 from cudaview.tui.commands.reading import Reading
 from cudaview.tui.commands.restarting import Restarting
 from cudaview.tui.commands.running import Running
@@ -35,7 +38,7 @@ from cudaview.tui.commands.tracing import Tracing
 from cudaview.tui.commands.typing import Typing
 from cudaview.tui.commands.watching import Watching
 from cudaview.tui.debugger_panes import DebuggerPanes
-from cudaview.tui.dialogs import Choice
+from cudaview.tui.kept_layout import layout_of, restore_layout
 from cudaview.tui.prompt import Prompt, Question
 from cudaview.tui.rows import Row
 from cudaview.tui.screen import PaneScreen, key_of
@@ -48,19 +51,33 @@ _MOST_COMPLETIONS = 40
 
 
 class DebuggerScreen(PaneScreen):
-    def __init__(self, appearance: Appearance, session: Session, timeline: Timeline | None, guidance: str) -> None:
-        """`guidance` is shown under the source, to say what to do first."""
+    has_program = True
+
+    def __init__(
+        self,
+        appearance: Appearance,
+        session: Session,
+        timeline: Timeline | None,
+        guidance: str,
+        in_recipe: bool = False,
+    ) -> None:
+        """`guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes."""
         super().__init__(appearance, header_height=2)
         self.session, self._guidance = session, guidance
         self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console)
-        self.set_up(self.panes.all, self.panes.plan, actions.DEBUGGER_KEYS)
-        self.prompt = Prompt(self._prompt_closed, self._list_completions)
+        self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
+        restore_layout(self.workspace, session.kept.layout)
+        self.prompt = Prompt(session.kept, self._prompt_closed, self._list_completions)
         self.turns = Turns(self, catch_up=lambda: session.until(lambda snapshot: True))
         self.job = Job(self)
 
         # The table of actions calls these. mypy reads it first, and so cannot infer their types.
         self.arrays: Arrays = Arrays(self)
         self.breaking: Breaking = Breaking(self)
+        self.changing: Changing = Changing(self)
+        self.editing: Editing = Editing(self)
+        self.ending: Ending = Ending(self, quit_ends_session=not in_recipe)
+        self.opening: Opening = Opening(self)
         self.focusing: Focusing = Focusing(self)
         self.reading: Reading = Reading(self)
         self.restarting: Restarting = Restarting(self)
@@ -73,11 +90,12 @@ class DebuggerScreen(PaneScreen):
 
         self._stop_listening: Callable[[], None] | None = None
         self._blanking: Timer | None = None
-        self._busy_since, self._busy_seconds = time.monotonic(), 0
+        self._activity = Activity()
+        self._is_diagnosing = False
         self._counted_at = -1  # the session's count of moves, when a census was last asked for
 
     def compose(self) -> ComposeResult:
-        yield from (self.header, self.workspace, self.notice, self.prompt, self.footer)
+        yield from (self.header, self.workspace, self.notice, self.prompt, self.footer, self.long_message, self.overlay)
 
     def begin(self) -> None:
         # The session's tasks began before the app, and Textual's timers need the app's context.
@@ -94,10 +112,14 @@ class DebuggerScreen(PaneScreen):
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.phase is Phase.RUNNING and self.workspace.snapshot.phase is not Phase.RUNNING:
-            self._busy_since = time.monotonic()
+            self._activity.start_again()
             if not self._blanking:
-                self._blanking = self.set_timer(BRIEF_RUN, lambda: self.show(self.session.snapshot))
+                self._blanking = self.set_timer(BRIEF_RUN, lambda: self._show_guarded(self.session.snapshot))
         elif self.app.is_running:
+            self._show_guarded(snapshot)
+
+    def _show_guarded(self, snapshot: Snapshot) -> None:
+        with self.telling_errors():
             self.show(snapshot)
 
     def show(self, snapshot: Snapshot) -> None:
@@ -105,33 +127,61 @@ class DebuggerScreen(PaneScreen):
             self._blanking.stop()
             self._blanking = None
         self.panes.fit_to(snapshot)
-        self._offer_new_findings(snapshot)
+        before = self.workspace.snapshot
         super().show(snapshot)
+        self._offer_new_findings(before, snapshot)
         if snapshot.complete and snapshot.sms and self._counted_at != self.session.moves:
             self._counted_at = self.session.moves
             self.run_worker(self._count_threads(snapshot), group="census", exclusive=True)
 
-    def _offer_new_findings(self, snapshot: Snapshot) -> None:
-        known = {finding.id for finding in self.workspace.snapshot.findings}
-        if any(finding.id not in known for finding in snapshot.findings):
-            # An error can come before there is a layout, and so before there is room for it.
-            has_errors = bool(errors(snapshot.findings))
-            self.workspace.offer(self.panes.findings, insist=snapshot.phase is Phase.FAILED, again_on_resize=has_errors)
+    def _offer_new_findings(self, before: Snapshot, snapshot: Snapshot) -> None:
+        known = {finding.id for finding in before.findings}
+        new = [finding for finding in snapshot.findings if finding.id not in known]
+        if not new:
+            return
+        # What the user has asked to see of this stop stays, but the console and the output give way to an error.
+        is_idle = self.workspace.active in (self.panes.console, self.panes.output) and not self.prompt.question
+        if snapshot.phase is Phase.FAILED or (errors(new) and is_idle):
+            self._show_findings_now()
+        else:  # an error can come before there is a layout, and so before there is room for it
+            self.workspace.offer(self.panes.findings, urgent=bool(errors(snapshot.findings)))
+            self.workspace.redraw()
+
+    def _show_findings_now(self) -> None:
+        self.workspace.offer(self.panes.findings, insist=True)
+        self.workspace.redraw()
 
     async def _count_threads(self, snapshot: Snapshot) -> None:
         await self.wait_for_refresh()  # counting would hold up the first picture of this stop
         if snapshot.stop and snapshot.stop.reason is Reason.STEP:
             await asyncio.sleep(_PAUSE)  # another step may follow
-        with contextlib.suppress(CudaviewError):  # it has moved on
-            await self.session.diagnose()
+        self._is_diagnosing = True
+        try:
+            with contextlib.suppress(CudaviewError):  # it has moved on
+                await self.session.diagnose()
+        finally:
+            self._is_diagnosing = False
 
     def _tick(self) -> None:
-        self.session.raise_bug()
+        with self.telling_errors():
+            if bug := self.session.take_bug():
+                self.report_bug(bug)
+            if self._activity.note(self._work_under_way()):
+                self.show_bars()
+            self._poll()
+
+    def _work_under_way(self) -> str:
+        session = self.session
+        if session.latest.phase in (Phase.LOADING, Phase.RUNNING):
+            return "waiting"
+        if not (session.up_to_date and session.snapshot.complete):
+            return "reading the stop"
+        if self._is_diagnosing:
+            return "counting threads"
+        return "working" if session.busy or self.job.is_running else ""
+
+    def _poll(self) -> None:
         busy = self.workspace.snapshot.phase in (Phase.LOADING, Phase.RUNNING)
-        seconds = int(time.monotonic() - self._busy_since) if busy else 0
-        if seconds != self._busy_seconds:
-            self._busy_seconds = seconds
-            self.show_bars()
         self.surveying.show_progress()
         output, console = self.panes.output, self.panes.console
         if output.poll() and not output.display:
@@ -142,28 +192,34 @@ class DebuggerScreen(PaneScreen):
             console.unseen = False  # it speaks at every stop, which needs no mark
 
     def header_rows(self, width: int) -> list[Row]:
-        return status.header_rows(self.workspace.snapshot, self.appearance, self._busy_seconds, width)
+        return status.header_rows(self.workspace.snapshot, self.appearance, self._activity.sign, width)
 
     def hint(self) -> Row:
         if self.surveying.progress:
             return [(self.surveying.progress, "accent")]
+        if self.workspace.snapshot.phase is Phase.RUNNING:
+            return [(f"Running. {self.appearance.key('interrupt')} interrupts.", "accent")]
         advice = self._way_to_the_suspect() or self._guidance
         if advice and self.workspace.active is self.panes.source:
             return [(advice, "accent")]
         return super().hint()
 
     def _way_to_the_suspect(self) -> str:
-        """Names the guilty lane, since a small screen has no room for the findings beside the source."""
+        """Says how to reach the guilty lane, until the focus is there."""
         snapshot = self.workspace.snapshot
         at, suspect = snapshot.focus, snapshot.suspect
         if not suspect or (at and at.seat == suspect):
             return ""
-        fault = next(finding for finding in snapshot.findings if finding.address is not None)
-        return f"e goes there: {worded(fault).body[0]}"
+        where = f"lane {suspect.lane} of warp {suspect.warp} on SM {suspect.sm}"
+        return f"{self.appearance.key('go-to-fault')} goes there: {where}."
 
     def show_hint(self) -> None:
         self.notice.display = bool(self.message) or not self.prompt.question
         super().show_hint()
+
+    @property
+    def lines_below_panes(self) -> int:
+        return 3 if self.prompt.question else 2
 
     # Keys and requests to commands
 
@@ -177,6 +233,11 @@ class DebuggerScreen(PaneScreen):
         else:
             return await super().take_key(event)
         return True
+
+    async def point(self, event: events.MouseEvent) -> bool:
+        if self.prompt.question and not self.overlay.dialog and self.prompt.region.contains(event.x, event.y):
+            return False  # the prompt's own widget moves its cursor
+        return await super().point(event)
 
     def perform(self, action: Action[DebuggerScreen]) -> None:
         if work := action.in_turn:
@@ -233,8 +294,9 @@ class DebuggerScreen(PaneScreen):
                 self.perform(actions.TYPE_TO_CONSOLE)
             case requests.UpdateViews():
                 self.update_views()
-            case requests.ShowPane() | requests.UpdateHint() | requests.ShowFinding():
-                pass  # every screen serves the first two, and no pane here sends the last
+                session.kept.keep_layout(layout_of(self.workspace))
+            case requests.ShowPane() | requests.UpdateHint() | requests.ReportBug() | requests.ShowFinding():
+                pass  # every screen serves the first three, and no pane here sends the last
 
     # For the commands
 
@@ -254,14 +316,15 @@ class DebuggerScreen(PaneScreen):
         self.prompt.open(question)
         self.show_hint()
 
-    async def choose(self, title: str, text: str, answers: Mapping[str, str]) -> str:
-        """Asks a question with a key for each answer. Gives the key, or nothing if the user cancels."""
-        return await self.app.push_screen_wait(Choice(self.appearance, title, text, answers))
+    def quit(self) -> None:
+        self.ending.quit()
 
     def _prompt_closed(self) -> None:
         self.typing.drop_open_block()
         self.workspace.give_focus()
         self.show_hint()
+        if self.panes.findings.unseen and errors(self.session.conclusions):
+            self._show_findings_now()
 
     def _list_completions(self, matches: list[str]) -> None:
         if len(matches) < 2:

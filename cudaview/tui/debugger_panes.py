@@ -6,6 +6,7 @@ import math
 
 from textual.geometry import Size
 
+from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.session.output import Output
 from cudaview.tui.appearance import Appearance
@@ -62,53 +63,67 @@ class DebuggerPanes:
             self.values,
             self.memory,
         )
-        self.all: Group = (self.source, *self._gpu, *self._calls, *self._data, *self._reports)
+        self.numbered: list[Group] = [
+            *((pane,) for pane in self._gpu),
+            (self.source,),
+            self._data,
+            self._calls,
+            self._reports,
+        ]
 
         # The layout follows the last stop, so that it keeps still while the program runs.
         self._on_gpu: bool | None = None  # whether that stop had a kernel; None before the first
+        self._has_error = False
         self._device_rows = 2
         self._sm_count = _USUAL_SM_COUNT
 
     @property
     def views(self) -> set[View]:
         """The parts of a snapshot that are on show. The header and the layout always need the first two."""
-        return {View.GPU, View.SOURCE}.union(*(pane.views for pane in self.all if pane.display))
+        return {View.GPU, View.SOURCE}.union(*(pane.views for panes in self.numbered for pane in panes if pane.display))
 
     def fit_to(self, snapshot: Snapshot) -> None:
         if snapshot.phase is Phase.STOPPED and (snapshot.frames or snapshot.devices):
             self._on_gpu = bool(snapshot.sms) or snapshot.is_dump
+            self._has_error = bool(snapshot.fault or errors(snapshot.findings))
             self._device_rows = len(snapshot.devices) + len(snapshot.kernels)
             self._sm_count = max((device.sm_count for device in snapshot.devices), default=_USUAL_SM_COUNT)
 
     def plan(self, size: Size) -> Plan:
-        if not is_small(size):
-            return self._large_for_host() if self._on_gpu is False else self._large_for_gpu(size)
         if self._on_gpu is None:
-            return self._small_at_first()
-        return self._small_for_gpu(size) if self._on_gpu else self._small_for_host()
+            return self._at_first(size)
+        if is_small(size):
+            return self._small_for_gpu() if self._on_gpu else self._small_for_host()
+        return self._large_for_gpu(size) if self._on_gpu else self._large_for_host()
 
-    def _small_at_first(self) -> Plan:
-        return down(Part((self.source,), share=0.75), Part((*self._reports, *self._calls, *self._data, *self._gpu)))
+    def _at_first(self, size: Size) -> Plan:
+        """Before the first stop, the panes that would only say so are tabs behind the breakpoints."""
+        idle = (self.breakpoints, self.stack, self.threads, *self._data, *self._gpu)
+        below = across(Part(self._reports, share=0.55 if is_small(size) else 0.62), Part(idle))
+        return down(Part((self.source,), share=0.75), Part(below))
 
     def _small_for_host(self) -> Plan:
-        below = across(Part(self._calls, share=0.5), Part((*self._data, *self._gpu)))
-        return down(Part((self.source, *self._reports), share=0.6), Part(below))
+        state = across(Part(self._data, share=0.55), Part((*self._calls, *self._gpu)))
+        return down(Part((self.source,), share=0.5), Part(state, share=0.25), Part(self._reports))
 
-    def _small_for_gpu(self, size: Size) -> Plan:
-        hardware = down(Part((self.sms, self.devices), cells=self._sm_map_height(size, most=4)), Part((self.warps,)))
-        state = (self.locals, self.stack, self.registers, self.threads, self.breakpoints)
-        thread = down(Part((self.lanes,), share=0.5), Part(state))
-        below = across(Part(hardware, cells=hardware_width(size)), Part(thread))
-        return down(Part((self.source, *self._reports), share=0.42), Part(below))
+    def _small_for_gpu(self) -> Plan:
+        """Findings get the whole width for an error, so that a fault's line and its sentence show together."""
+        hardware, thread = Part((self.warps, self.sms, self.devices), cells=44), (*self._data, *self._calls)
+        below: Plan = self._reports
+        if self._has_error:
+            middle = across(hardware, Part((self.lanes, *thread)))
+        else:
+            middle, below = across(hardware, Part((self.lanes,))), across(Part(self._reports, cells=44), Part(thread))
+        return down(Part((self.source,), share=0.45), Part(middle, share=0.25), Part(below))
 
     def _large_for_host(self) -> Plan:
-        code = down(Part((self.source,), share=0.7), Part(self._reports))
+        code = down(Part((self.source,), share=0.72), Part(self._reports))
         state = down(
+            Part(self._data, share=0.45),
             Part((self.stack,), share=0.3),
-            Part(self._data, share=0.4),
             Part((self.threads, self.breakpoints, *self._gpu)),
         )
-        return across(Part(code, share=0.55), Part(state))
+        return across(Part(code, share=0.62), Part(state))
 
     def _large_for_gpu(self, size: Size) -> Plan:
         hardware = down(
@@ -117,12 +132,8 @@ class DebuggerPanes:
             Part((self.warps,), share=0.45),
             Part((self.lanes,)),
         )
-        if size.width < 150:
-            state = across(Part(self._data, share=0.55), Part(self._calls))
-            rest = down(Part((self.source,), share=0.45), Part(state, share=0.28), Part(self._reports))
-        else:
-            state = down(Part(self._calls, share=0.3), Part(self._data))
-            rest = down(Part(across(Part((self.source,), share=0.66), Part(state)), share=0.74), Part(self._reports))
+        state = across(Part(self._data, share=0.52), Part(self._calls))
+        rest = down(Part((self.source,), share=0.52), Part(state, share=0.2), Part(self._reports))
         return across(Part(hardware, cells=hardware_width(size)), Part(rest))
 
     def _sm_map_height(self, size: Size, most: int) -> int:

@@ -1,64 +1,146 @@
-"""Help, and questions with a key for each answer."""
+"""What opens over the panes: help, and questions with a key for each answer.
+
+A dialog is no Textual screen. It opens and closes between two keys, so keys that come together cannot answer it twice.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import asyncio
+from collections.abc import Iterator, Mapping
 
-from textual import events
-from textual.app import ComposeResult
-from textual.screen import ModalScreen
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
 
 from cudaview.model.gpu import LaneState
 from cudaview.tui import glyphs
-from cudaview.tui.appearance import Appearance
-from cudaview.tui.pane import Pane
-from cudaview.tui.rows import Row, wrapped
+from cudaview.tui.appearance import ON_BAR, Appearance
+from cudaview.tui.pane import ALL_THE_WAY
+from cudaview.tui.rows import Row, cut, length, wrapped
 
-_WIDEST_PAGE = 84
-
-
-class _Page(Pane):
-    """The body of a dialog. `content` makes its rows for a width."""
-
-    DEFAULT_CSS = "_Page { position: relative; }"
-    has_cursor = False
-
-    def __init__(self, appearance: Appearance, label: str, note: str, content: Callable[[int], list[Row]]) -> None:
-        super().__init__(appearance, send=lambda request: None)
-        self.label, self.caption, self._content = label, [(note, "muted")], content
-
-    def fit(self, width: int, height: int) -> None:
-        self.columns = min(width, _WIDEST_PAGE)
-        self.rows = self._content(self.columns)
-        self.lines = min(height - 1, len(self.rows))
-        self.styles.width, self.styles.height = self.columns, self.lines + 1
+_WIDEST = 92
+_FRAME = 2  # columns, and lines
 
 
-class _Dialog(ModalScreen[str]):
-    DEFAULT_CSS = "_Dialog { align: center middle; background: $background 70%; }"
+class Dialog:
+    """A subclass makes the rows, and takes the keys and clicks."""
 
-    def __init__(self, page: _Page) -> None:
+    title = note = ""
+    is_open = True
+
+    def rows(self, room: Size) -> list[Row]:
+        raise NotImplementedError
+
+    def take_key(self, key: str) -> None:
+        """Any key but Escape, which closes it."""
+
+    def paste(self, text: str) -> None:
+        pass
+
+    def clicked(self, row: int) -> None:
+        pass
+
+    def close(self) -> None:
+        self.is_open = False
+
+
+class Overlay(Widget):
+    """Draws a screen's dialog, in a frame in the middle. There is at most one."""
+
+    DEFAULT_CSS = "Overlay { position: absolute; layer: above; display: none; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, appearance: Appearance) -> None:
         super().__init__()
-        self._page = page
+        self.auto_links = False
+        self._appearance = appearance
+        self.dialog: Dialog | None = None
+        self._area = Region()
+        self._rows: list[Row] = []
 
-    def compose(self) -> ComposeResult:
-        yield self._page
+    def open(self, dialog: Dialog) -> None:
+        self.close()
+        self.dialog = dialog
+        self.redraw()
 
-    def on_resize(self, event: events.Resize) -> None:
-        self._page.fit(event.size.width, event.size.height)
+    def close(self) -> None:
+        if self.dialog:
+            self.dialog.close()
+            self.redraw()
 
-    def on_key(self, event: events.Key) -> None:
-        self._page.take_key(event.key)
+    def take_key(self, key: str) -> None:
+        if key == "escape":
+            self.close()
+        elif self.dialog:
+            self.dialog.take_key(key)
+            self.redraw()
+
+    def paste(self, text: str) -> None:
+        if self.dialog:
+            self.dialog.paste(text)
+            self.redraw()
+
+    def click(self, x: int, y: int) -> None:
+        if not self._area.contains(x, y):
+            self.close()
+        elif self.dialog:
+            self.dialog.clicked(y - self._area.y - 1)
+            self.redraw()
+
+    def redraw(self) -> None:
+        if self.dialog and not self.dialog.is_open:
+            self.dialog = None
+        self.display = self.dialog is not None
+        if not self.dialog:
+            return
+        screen = self.app.size
+        width = min(screen.width, _WIDEST)
+        room = Size(max(1, width - _FRAME), max(1, screen.height - _FRAME))
+        rows = self.dialog.rows(room)[: room.height]
+        self._rows = list(_framed(self.dialog, rows, room.width))
+        height = len(self._rows)
+        self._area = Region((screen.width - width) // 2, max(0, screen.height - height) // 2, width, height)
+        self.styles.offset = self._area.offset
+        self.styles.width, self.styles.height = self._area.size
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        return self._appearance.strip(self._rows[y] if y < len(self._rows) else [], self._area.width, ON_BAR)
 
 
-class Help(_Dialog):
+def _framed(dialog: Dialog, rows: list[Row], width: int) -> Iterator[Row]:
+    def between(left: str, row: Row, fill: str, right: str) -> Row:
+        row = cut(row, width)
+        return [(left, "border"), *row, (fill * (width - length(row)) + right, "border")]
+
+    yield between("┌", [(f" {dialog.title} ", "accent bold"), ("─ ", "border"), (f"{dialog.note} ", "muted")], "─", "┐")
+    for row in rows:
+        yield between("│", row, " ", "│")
+    yield between("└", [], "─", "┘")
+
+
+class Help(Dialog):
     """Lists the keys of the screen that opened it, and the marks."""
 
-    BINDINGS = [("escape,q,question_mark", "dismiss")]
+    title = "Help"
 
-    def __init__(self, appearance: Appearance, keys: Mapping[str, Mapping[str, str]]) -> None:
-        rows = [*_key_rows(keys), *_mark_rows()]
-        super().__init__(_Page(appearance, "Help", "arrows scroll, Esc closes", lambda width: rows))
+    def __init__(self, keys: Mapping[str, Mapping[str, str]]) -> None:
+        self._rows = [*_key_rows(keys), *_mark_rows()]
+        self._top, self._page = 0, 1
+
+    def rows(self, room: Size) -> list[Row]:
+        self._page = room.height
+        self._top = max(0, min(self._top, len(self._rows) - room.height))
+        below = max(0, len(self._rows) - self._top - room.height)
+        self.note = f"{below} more below. Arrows scroll, Esc closes" if below else "Esc closes"
+        return self._rows[self._top :]
+
+    def take_key(self, key: str) -> None:
+        if key in ("q", "?"):
+            self.close()
+        up = {"up": 1, "k": 1, "pageup": self._page, "home": ALL_THE_WAY}
+        down = {"down": 1, "j": 1, "pagedown": self._page, " ": self._page, "end": ALL_THE_WAY}
+        self._top += down.get(key, 0) - up.get(key, 0)
 
 
 def _key_rows(keys: Mapping[str, Mapping[str, str]]) -> Iterator[Row]:
@@ -75,27 +157,44 @@ def _mark_rows() -> Iterator[Row]:
             yield _help_row(glyph, roles, f"{lane.value} lane")
     for state, (glyph, roles) in glyphs.BREAKPOINTS.items():
         yield _help_row(glyph, roles, f"breakpoint: {state.value}")
+    yield _help_row(glyphs.LOG_POINT, "breakpoint", "a log point")
     yield _help_row(glyphs.FAULT, "faulted", "the faulting instruction")
     yield _help_row(glyphs.HERE, "accent", "where the frame is")
     yield _help_row("*", "changed", "changed since the last stop")
+    yield _help_row("…", "muted", "there is more: Left and Right scroll, and z makes room")
 
 
 def _help_row(sign: str, roles: str, meaning: str) -> Row:
     return [(f" {sign:>10}  ", roles), (meaning, "")]
 
 
-class Choice(_Dialog):
-    """A question. It is dismissed with the key that was chosen, or with nothing."""
+class Choice(Dialog):
+    """A question. Its `answer` is the key that was chosen, or nothing."""
 
-    def __init__(self, appearance: Appearance, title: str, text: str, answers: Mapping[str, str]) -> None:
-        def rows(width: int) -> list[Row]:
-            keys: list[Row] = [[(f"  {key}  ", "accent bold"), (label, "")] for key, label in answers.items()]
-            return [[], *wrapped(text, width - 2, "", "  "), [], *keys, [], [("─" * width, "border")]]
+    note = "Esc cancels"
 
-        super().__init__(_Page(appearance, title, "Esc cancels", rows))
-        self._answers = answers
+    def __init__(self, title: str, text: str, answers: Mapping[str, str]) -> None:
+        self.title, self._text, self._answers = title, text, answers
+        self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._key_on_row: dict[int, str] = {}
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key in (*self._answers, "escape"):
-            event.stop()
-            self.dismiss(event.key if event.key in self._answers else "")
+    def rows(self, room: Size) -> list[Row]:
+        rows: list[Row] = [[], *wrapped(self._text, room.width - 2, "", "  "), []]
+        self._key_on_row = dict(enumerate(self._answers, len(rows)))
+        rows += [[(f"  {key}  ", "accent bold"), (label, "")] for key, label in self._answers.items()]
+        return [*rows, []]
+
+    def take_key(self, key: str) -> None:
+        if key in self._answers:
+            self._end(key)
+
+    def clicked(self, row: int) -> None:
+        self.take_key(self._key_on_row.get(row, ""))
+
+    def close(self) -> None:
+        self._end("")
+
+    def _end(self, answer: str) -> None:
+        self.is_open = False
+        if not self.answer.done():
+            self.answer.set_result(answer)

@@ -9,9 +9,9 @@ from textual.filter import LineFilter
 
 from cudaview.model.findings import Severity
 from cudaview.model.gpu import LaneState
-from cudaview.model.program import BreakpointState
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState
 
-FAULT, HERE, FOCUS, BREAKPOINT = "✖", "▶", "▸", "●"
+FAULT, HERE, FOCUS, BREAKPOINT, LOG_POINT = "✖", "▶", "▸", "●", "◆"
 OCCUPANCY = "·▁▂▃▄▅▆▇"
 LANES = {
     LaneState.ACTIVE: ("■", "active"),
@@ -29,7 +29,14 @@ BREAKPOINTS = {
 }
 SEVERITIES = {Severity.ERROR: (FAULT, "faulted"), Severity.WARNING: ("!", "warning"), Severity.NOTE: ("•", "muted")}
 
-_ASCII = dict(zip("✖▶▸▾◂●○◌■□·•…─│┬↑↓←→▁▂▃▄▅▆▇█░▒▓", "X>>v<@o-#d.*~-|+^v<>12345678.:o", strict=True))
+_ASCII = dict(zip("◆✖▶▸▾◂●○◌■□·•…─│┬↑↓←→▁▂▃▄▅▆▇█░▒▓◐◓◑◒“”", "=X>>v<@o-#d.*~-|+^v<>12345678.:o|/-\\''", strict=True))
+
+
+def of_breakpoint(breakpoint: Breakpoint) -> tuple[str, str]:
+    is_on = breakpoint.state in (BreakpointState.SET, BreakpointState.PENDING)
+    if is_on and breakpoint.kind is BreakpointKind.LOG_POINT:
+        return LOG_POINT, "breakpoint"
+    return BREAKPOINTS[breakpoint.state]
 
 
 class AsciiFilter(LineFilter):

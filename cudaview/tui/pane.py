@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from textual import events
-from textual.geometry import Region
+from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.tui.appearance import ON_BACKGROUND, ON_SELECTION, Appearance
-from cudaview.tui.requests import Request, Send, ShowPane, UpdateHint
-from cudaview.tui.rows import Row, length, wrapped
+from cudaview.tui.requests import ReportBug, Request, Send, ShowPane, UpdateHint
+from cudaview.tui.rows import Row, characters_in, cut, length, part, plain, scrolled, wrapped
+from cudaview.tui.selection import Point, Selection
+from cudaview.tui.tabs import Tab, tabs_that_fit
 
 ALL_THE_WAY = 10**9  # rows
-_SIDEWAYS_STEP, _WHEEL_STEP = 8, 3
-_MANY_TABS = 8
+_SIDEWAYS_STEP = 8
+_ROOM_FOR_SUBTITLE = 24  # columns that other tabs give up for it
+_BROKEN: Row = [(" A bug in cudaview keeps this from being shown.", "warning")]
 
 
 class _Line(NamedTuple):
@@ -27,7 +29,6 @@ class _Line(NamedTuple):
     edge: Row
     text: Row
     base: str = ON_BACKGROUND
-    scrolled: int = 0  # columns
 
 
 class Pane(Widget, can_focus=True):
@@ -37,9 +38,10 @@ class Pane(Widget, can_focus=True):
     ALLOW_SELECT = False
 
     label = ""
-    short_label = ""
     views: frozenset[View] = frozenset()  # the parts of a snapshot that it needs
     has_cursor = True
+    is_kept = False  # whether it is in front again in the next session, if it was in this one
+    frozen = 0  # characters at the start of each row that do not scroll sideways, and are not copied
 
     def __init__(self, appearance: Appearance, send: Send) -> None:
         super().__init__()
@@ -50,6 +52,7 @@ class Pane(Widget, can_focus=True):
         self.cursor = self.top = self.left = 0
         self.steering = False  # the user has moved the cursor, and the debugger has yet to follow
         self.unseen = False  # it has news, which its tab marks
+        self.selection: Selection | None = None
 
         # A screen that knows more than the snapshot says can replace the pane's own words.
         self.caption: Row | None = None  # for `subtitle`
@@ -57,11 +60,11 @@ class Pane(Widget, can_focus=True):
 
         # The workspace sets these.
         self.tabs: Sequence[Pane] = [self]
-        self.number = 0  # the key that leads to its group
-        self.ruled = False  # with a line down its left edge
+        self.number = 0  # the key that leads to it
+        self.area = Region()  # in the workspace, with the title
         self.columns = self.lines = 1  # the room for rows
 
-        self._tab_ends: list[int] = []
+        self._is_broken = False
         self._drawn: dict[int, _Line] = {}
 
     # What it shows: for each pane to fill in
@@ -89,6 +92,21 @@ class Pane(Widget, can_focus=True):
 
     def why_empty(self) -> str:
         return ""
+
+    def text_of(self, index: int) -> str:
+        """A row as it is copied."""
+        return plain(self.row(index))[self.frozen :].rstrip()
+
+    def text_at_cursor(self) -> str:
+        """What is copied when nothing is selected."""
+        return self.text_of(self.cursor).strip() if self.has_cursor and self.count() else self.whole_text()
+
+    def whole_text(self) -> str:
+        return "\n".join(map(self.text_of, range(self.count())))
+
+    def break_after(self, index: int) -> str:
+        """What comes between a row and the next, in a copy."""
+        return "\n"
 
     # What keys and clicks do: for each pane to fill in
 
@@ -120,6 +138,22 @@ class Pane(Widget, can_focus=True):
         else:
             self.put_cursor(current, centre=True)
 
+    def show_or_say_why_not(self, snapshot: Snapshot) -> None:
+        """A bug in one pane leaves the others to be shown. This one tries again with the next snapshot."""
+        try:
+            self._is_broken = False
+            self.show(snapshot)
+        except Exception as error:
+            self._is_broken = True
+            self.refresh()
+            self.send(ReportBug(error))
+
+    def put_in(self, area: Region, tabs: Sequence[Pane]) -> None:
+        self.area, self.tabs = area, tabs
+        self.columns, self.lines = max(1, area.width - self._edge_width), max(1, area.height - 1)
+        self.styles.offset = area.offset
+        self.styles.width, self.styles.height = area.size
+
     def steer(self, request: Request) -> None:
         """Asks for a move of the focus, and keeps the cursor where it is until that is done."""
         self.steering = True
@@ -127,6 +161,7 @@ class Pane(Widget, can_focus=True):
 
     def take_key(self, key: str) -> bool:
         """Acts on a key, and says whether it is one that panes have."""
+        self.select(None)
         match key:
             case "up" | "k":
                 self.move(-1)
@@ -166,7 +201,11 @@ class Pane(Widget, can_focus=True):
         self.move(direction * max(1, self.lines - 1))
 
     def move_sideways(self, direction: int) -> None:
-        self.left = max(0, self.left + direction * _SIDEWAYS_STEP)
+        """Goes no further than the end of the longest row on show."""
+        on_show = range(self.top, min(self.top + self.lines, self.count()))
+        is_cut = any(length(self.row(index)) - self.left > self.columns for index in on_show)
+        if direction < 0 or is_cut:
+            self.left = max(0, self.left + direction * _SIDEWAYS_STEP)
         self.refresh()
 
     def put_cursor(self, index: int, centre: bool = False) -> None:
@@ -186,35 +225,91 @@ class Pane(Widget, can_focus=True):
         if changed:
             self.refresh(*(Region(0, y, self._width, 1) for y in changed))
 
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_rows(_WHEEL_STEP)
+    # The mouse, whose places are counted from the corner of the workspace
 
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_rows(-_WHEEL_STEP)
-
-    def on_click(self, event: events.Click) -> None:
-        index = self.top + event.y - 1
-        if event.y == 0:
-            tabs = (tab for tab, end in zip(self.tabs, self._tab_ends, strict=False) if event.x < end)
-            self.send(ShowPane(next(tabs, self)))
-        elif self.has_cursor and index < self.count():
-            self.cursor = index
-            self.clicked(event.x - self._edge_width + self.left)
+    def click(self, at: Offset) -> None:
+        x, y = at - self.area.offset
+        if y == 0:
+            end = self._edge_width
+            for tab in self._tabs():
+                end += length(tab.row)
+                if x < end:
+                    self.send(ShowPane(tab.pane))
+                    return
+        elif self.has_cursor and self.top + y - 1 < self.count():
+            self.cursor = self.top + y - 1
+            self.clicked(self._column_at(at))
             self.refresh()
             self.send(UpdateHint())
+
+    def _column_at(self, at: Offset) -> int:
+        column = max(0, at.x - self.area.x - self._edge_width)
+        return column if column < self.frozen else column + self.left
+
+    def point_at(self, at: Offset) -> Point:
+        """The character under the pointer, or the nearest one."""
+        line = max(0, min(at.y - self.area.y - 1, self.lines - 1))
+        index = max(0, min(self.top + line, self.count() - 1))
+        text = plain(self.row(index)) if self.count() else ""
+        return Point(index, max(0, characters_in(text, self._column_at(at)) - self.frozen))
+
+    def scroll_towards(self, y: int) -> None:
+        """Follows a drag that has left the pane."""
+        if y <= self.area.y:
+            self.scroll_rows(-1)
+        elif y >= self.area.bottom:
+            self.scroll_rows(1)
+
+    # Selecting
+
+    def select(self, selection: Selection | None) -> None:
+        if selection != self.selection:
+            self.selection = selection
+            self.refresh()
+
+    def select_further(self, direction: int) -> None:
+        """Selects whole rows, from the cursor, or else from the edge of the pane that the selection moves away from."""
+        if not self.count():
+            return
+        if self.selection:
+            anchor, end = self.selection.anchor.row, self.selection.end.row + direction
+        elif self.has_cursor:
+            anchor, end = self.cursor, self.cursor + direction
+        else:
+            anchor = end = self.top if direction > 0 else min(self.top + self.lines, self.count()) - 1
+        end = max(0, min(end, self.count() - 1))
+        self.select(Selection(Point(anchor, 0), Point(end, 0), whole_rows=True))
+        self.scroll_rows(min(0, end - self.top) + max(0, end - self.top - self.lines + 1))
+
+    def selected_text(self) -> str:
+        pieces = []
+        for index in self.selection.rows if self.selection else ():
+            if self.selection and index < self.count():
+                characters = self.selection.characters(index)
+                pieces += [self.text_of(index)[characters.start : characters.stop], self.break_after(index)]
+        return "".join(pieces[:-1])
+
+    def _with_selection(self, row: Row, index: int) -> Row:
+        if not self.selection or index not in self.selection.rows:
+            return row
+        characters = self.selection.characters(index)
+        start, end = self.frozen + characters.start, self.frozen + min(characters.stop, len(self.text_of(index)))
+        selected = [(text, f"{roles} reverse") for text, roles in part(row, start, end)]
+        return [*part(row, 0, start), *selected, *part(row, max(start, end))]
 
     # Reasons for being empty that many panes share
 
     def why_no_thread(self) -> str:
+        key = self.appearance.key
         match self.snapshot.phase:
             case Phase.IDLE if self.snapshot.stop:
-                return "The program has ended. Press r to run it again."
+                return f"The program has ended. Press {key('run')} to run it again."
             case Phase.IDLE:
-                return "Not started. Press r to run."
+                return f"Not started. Press {key('run')} to run."
             case Phase.LOADING:
                 return "Loading…"
             case Phase.RUNNING:
-                return "Running. Ctrl-C interrupts."
+                return f"Running. {key('interrupt')} interrupts."
             case Phase.FAILED:
                 return "cuda-gdb has failed. See Findings."
         return ""
@@ -225,13 +320,15 @@ class Pane(Widget, can_focus=True):
             return reason
         if self.snapshot.is_dump:
             return "This dump holds no thread."
-        return "No kernel is on the GPU. Set a breakpoint in one, or press L to stop at each launch."
+        key = self.appearance.key("break-on-launch")
+        return f"No kernel is on the GPU. Set a breakpoint in one, or press {key} to stop at each launch."
 
     # Drawing
 
     @property
     def _edge_width(self) -> int:
-        return 1 if self.ruled else 0
+        """A pane that has another to its left draws a line down that edge."""
+        return 1 if self.area.x > 0 else 0
 
     @property
     def _width(self) -> int:
@@ -251,59 +348,63 @@ class Pane(Widget, can_focus=True):
         return _wrapped_reason(self.why_empty() if self.empty_text is None else self.empty_text, self.columns)
 
     def render_line(self, y: int) -> Strip:
-        line = self._drawn[y] = self._line(y)
-        body = self.appearance.strip(line.text, self._width - len(line.edge), line.base, line.scrolled)
+        try:
+            line = self._drawn[y] = self._line(y)
+            body = self.appearance.strip(line.text, self._width - len(line.edge), line.base)
+        except Exception as error:
+            self.send(ReportBug(error))
+            return self.appearance.strip(_BROKEN, self._width)
         return Strip.join([self.appearance.strip(line.edge, 1), body]) if line.edge else body
 
     def _line(self, y: int) -> _Line:
         if y == 0:
             return _Line([], self._title())
-        edge: Row = [("│", "border")] if self.ruled else []
+        edge: Row = [("│", "border")] if self._edge_width else []
+        if self._is_broken:
+            return _Line(edge, _BROKEN if y == 1 else [])
         count, index = self.count(), self.top + y - 1
         if not count:
             lines = self._reason_rows()
-            return _Line(edge, lines[y - 1] if y <= len(lines) else [])
-        row = self.row(index) if index < count else []
+            row = lines[y - 1] if y <= len(lines) else []
+            return _Line(edge, [*row, ("…", "muted")] if y == self.lines < len(lines) else row)
+        if index >= count:
+            return _Line(edge, [])
+        row = self.fitted(scrolled(self._with_selection(self.row(index), index), self.left, self.frozen), index)
         if self._is_stale:
             row = [(text, "muted") for text, _ in row]
-        selected = self.has_cursor and index == self.cursor and self.has_focus
-        return _Line(edge, row, ON_SELECTION if selected else ON_BACKGROUND, self.left)
+        is_cursor = self.has_cursor and index == self.cursor and self.has_focus
+        return _Line(edge, row, ON_SELECTION if is_cursor else ON_BACKGROUND)
+
+    def fitted(self, row: Row, index: int) -> Row:
+        """Lets a pane add to a row whatever must stay in view when that is scrolled or cut."""
+        return row
+
+    def _subtitle(self) -> Row:
+        if self._is_broken:
+            return []
+        if self._is_stale:
+            return [("stale", "warning")]
+        return self.subtitle() if self.caption is None else self.caption
+
+    def _tabs(self) -> list[Tab]:
+        room = self.columns - 2 - min(length(self._subtitle()), _ROOM_FOR_SUBTITLE, self.columns // 4)
+        return tabs_that_fit(self.tabs, self, room)
 
     def _title(self) -> Row:
         row: Row = []
-        if self.ruled:
-            row.append(("┬" if self.styles.offset.y.value == 0 else "│", "border"))
-        row.append((str(self.number or "─"), "accent" if self.has_focus else "muted"))
-        crowded = sum(len(tab.label) + 2 for tab in self.tabs) + 4 > self._width
-        self._tab_ends = []
-        for tab in self.tabs:
-            row += self._tab(tab, crowded)
-            self._tab_ends.append(length(row))
+        if self._edge_width:
+            row.append(("┬" if self.area.y == 0 else "│", "border"))
+        row += [piece for tab in self._tabs() for piece in tab.row]
 
-        subtitle = self.subtitle() if self.caption is None else self.caption
-        if self._is_stale:
-            subtitle = [("stale", "warning")]
-        if subtitle and length(row) + 6 < self._width:
-            row += [("─ ", "border"), *subtitle, (" ", "")]
-
-        more = "↑" if self.top > 0 else ""
-        if self.top + self.lines < self.count():
+        more = "←" if self.left else ""
+        if self.top > 0:
+            more += "↑"
+        if not self._is_broken and self.top + self.lines < self.count():
             more += "↓"
-        fill = self._width - length(row) - len(more) - 1
-        return [*row, ("─" * max(fill, 1), "border"), (more, "muted"), ("─", "border")]
-
-    def _tab(self, tab: Pane, crowded: bool) -> Row:
-        label = tab.short_label if crowded and tab.short_label else tab.label
-        roles, gap = "muted", " "
-        if tab is self:
-            roles = "accent bold reverse" if self.has_focus else "bold"
-        elif crowded:
-            gap = ""
-            if len(self.tabs) > _MANY_TABS:
-                label = label[:3]
-        if tab.unseen:
-            return [(f" {label}", roles), ("•", "warning")]
-        return [(f" {label}{gap}", roles)]
+        room = self._width - len(more)
+        if (subtitle := self._subtitle()) and length(row) + 4 < room:
+            row += [("─ ", "border"), *cut(subtitle, room - length(row) - 3), (" ", "")]
+        return [*row, ("─" * (room - length(row)), "border"), (more, "muted")]
 
 
 @lru_cache(maxsize=32)  # it is asked for once for each line

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os.path
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from textual import events
 from textual.app import ComposeResult
@@ -28,6 +28,15 @@ class Question:
     complete: Completer | None = None
     repeats: bool = False  # stays open until Escape
     remembered: bool = True  # Up recalls its answers
+    subject: str = ""  # goes before the label
+
+
+class History(Protocol):
+    """The answers that were given before, for each label."""
+
+    def history(self, prompt: str) -> list[str]: ...
+
+    def remember(self, prompt: str, line: str) -> None: ...
 
 
 class Prompt(Horizontal):
@@ -37,11 +46,13 @@ class Prompt(Horizontal):
     Prompt Input, Prompt Input:focus { width: 1fr; background: $background; background-tint: transparent; }
     """
 
-    def __init__(self, closed: Callable[[], None], list_completions: Callable[[list[str]], None]) -> None:
+    def __init__(
+        self, history: History, closed: Callable[[], None], list_completions: Callable[[list[str]], None]
+    ) -> None:
         super().__init__()
         self._tell_closed, self._list_completions = closed, list_completions
         self.question: Question | None = None
-        self.history: defaultdict[str, list[str]] = defaultdict(list)
+        self._history = history
         self._recalled = 0  # counted back from the end
         self._label = Label(markup=False)
         self.input = Input(compact=True, select_on_focus=False)
@@ -52,8 +63,8 @@ class Prompt(Horizontal):
 
     def open(self, question: Question) -> None:
         self.question, self._recalled, self.display = question, 0, True
-        self._label.update(question.label)
-        self.input.placeholder = question.example
+        self._label.update(printable(f"{question.subject} {question.label}".lstrip()))
+        self.input.placeholder = printable(question.example)
         self._set(question.text)
         self.screen.set_focus(self.input)
 
@@ -89,16 +100,16 @@ class Prompt(Horizontal):
         question = self.question
         if not question:
             return
-        history, self._recalled = self.history[question.label], 0
-        if question.remembered and text.strip() and history[-1:] != [text]:
-            history.append(text)
+        self._recalled = 0
+        if question.remembered and text.strip():
+            self._history.remember(question.label, text)
         self._set("")
         if not question.repeats:
             self.close()
         question.answer(text)
 
     def _recall(self, direction: int) -> None:
-        history = self.history[self.question.label] if self.question else []
+        history = self._history.history(self.question.label) if self.question else []
         self._recalled = max(-len(history), min(0, self._recalled + direction))
         self._set(history[self._recalled] if self._recalled else "")
 

@@ -42,8 +42,8 @@ class ReplayScreen(PaneScreen):
         self._lanes = LanesPane(appearance, self.receive)
         self._divergence = DivergencePane(appearance, self.receive)
         self._findings = FindingsPane(appearance, self.receive)
-        panes = [self._source, self._warps, self._lanes, self._divergence, self._findings]
-        self.set_up(panes, self._plan, REPLAY_KEYS)
+        numbered = [(self._warps, self._lanes), (self._divergence,), (self._source,), (self._findings,)]
+        self.set_up(self._source, numbered, self._plan, REPLAY_KEYS)
 
     @property
     def _step(self) -> Step | None:

@@ -22,6 +22,12 @@ class UpdateHint(Struct):
     """The cursor has moved, or another pane has become the active one."""
 
 
+class ReportBug(Struct):
+    """The pane has met an error of cudaview's own."""
+
+    error: Exception
+
+
 class UpdateViews(Struct):
     """The panes on show have changed, and with them the parts of a snapshot to fetch."""
 
@@ -104,6 +110,7 @@ class TypeToConsole(Struct):
 Request = (
     ShowPane
     | UpdateHint
+    | ReportBug
     | UpdateViews
     | FocusGpu
     | FocusKernel

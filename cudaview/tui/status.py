@@ -7,25 +7,31 @@ from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
 from cudaview.report.words import summary
 from cudaview.tui import glyphs
+from cudaview.tui.activity import Sign
 from cudaview.tui.appearance import Appearance
-from cudaview.tui.rows import Row, length, with_right_edge
+from cudaview.tui.rows import Piece, Row, length, with_right_edge
 
 
-def header_rows(snapshot: Snapshot, appearance: Appearance, busy_seconds: int, width: int) -> list[Row]:
-    """`busy_seconds` is the time so far spent loading or running."""
+def header_rows(snapshot: Snapshot, appearance: Appearance, sign: Sign, width: int) -> list[Row]:
+    work: Piece = (f"{sign.spinner} {sign.doing}{_elapsed(sign)}", "warning")
+    is_working = sign.doing and snapshot.phase not in (Phase.LOADING, Phase.RUNNING)
     return [
-        with_right_edge(_status(snapshot, busy_seconds), (snapshot.target, ""), width),
+        with_right_edge(_status(snapshot, sign), work if is_working else (snapshot.target, ""), width),
         with_right_edge(_focus(snapshot, appearance, width), (snapshot.debugger, "muted"), width),
     ]
 
 
-def _status(snapshot: Snapshot, busy_seconds: int) -> Row:
+def _elapsed(sign: Sign) -> str:
+    return f"  {sign.seconds} s" if sign.seconds else ""
+
+
+def _status(snapshot: Snapshot, sign: Sign) -> Row:
     stop = snapshot.stop
-    elapsed = (f"  {busy_seconds} s" if busy_seconds else "", "muted")
+    elapsed = (_elapsed(sign), "muted")
     if snapshot.phase is Phase.FAILED and snapshot.failure:
         return [(f" {glyphs.FAULT} {summary(snapshot.failure)}", "faulted")]
     if snapshot.phase is Phase.LOADING:
-        return [(" … Loading", "bold"), elapsed]
+        return [(f" {sign.spinner or '…'} Loading", "bold"), elapsed]
     if snapshot.phase is Phase.RUNNING:
         return [(f" {glyphs.HERE} Running", "accent bold"), elapsed]
     if not stop:

@@ -41,8 +41,15 @@ class Theme:
     def style(self, roles: str) -> Style:
         """Later roles win: `text on-bar faulted`."""
         if roles not in self._styles:
-            self._styles[roles] = Style.combine(self._styles[role] for role in roles.split())
+            self._styles[roles] = Style.combine(map(self._role_style, roles.split()))
         return self._styles[roles]
+
+    def _role_style(self, role: str) -> Style:
+        """A program's own colour is written as in `fore=color(1)` or `back=#ff0000`."""
+        side, _, color = role.partition("=")
+        if not color:
+            return self._styles[role]
+        return Style(color=color) if side == "fore" else Style(bgcolor=color)
 
 
 def available() -> dict[str, Path]:

@@ -5,37 +5,43 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from textual import events
 from textual.app import ComposeResult
-from textual.geometry import Region, Size
+from textual.geometry import Offset, Region, Size
 from textual.widget import Widget
 
+from cudaview.errors import CommandError
 from cudaview.model.snapshot import Snapshot
-from cudaview.tui.layout import Group, Plan, placed
+from cudaview.tui.layout import Divider, Group, Layout, Plan
 from cudaview.tui.pane import Pane
 from cudaview.tui.requests import Send, UpdateHint, UpdateViews
 
 
 class _Position(NamedTuple):
-    number: int
     group: Group
     region: Region
 
 
 class Workspace(Widget):
-    """The first pane is the main one. It is active at the start, and only the user can hide it."""
+    """The main pane is active at the start, and only the user can hide it."""
 
     DEFAULT_CSS = "Workspace { height: 1fr; overflow: hidden hidden; }"
 
-    def __init__(self, panes: Sequence[Pane], plan: Callable[[Size], Plan], send: Send) -> None:
+    def __init__(self, main: Pane, numbered: Sequence[Group], plan: Callable[[Size], Plan], send: Send) -> None:
+        """`numbered` has every pane, under the digit that leads to it wherever a plan puts it."""
         super().__init__()
-        self.panes, self._plan, self._send = panes, plan, send
+        self._numbered, self._plan, self._send = numbered, plan, send
+        self.panes = [main, *(pane for panes in numbered for pane in panes if pane is not main)]
+        for number, panes in enumerate(numbered, 1):
+            for pane in panes:
+                pane.number = number
         self.snapshot = Snapshot()
-        self.active = self._main = panes[0]
+        self.active: Pane = main
+        self._main = main
+        self.moved: dict[str, int] = {}  # how far the user has moved each divider, by its name
+        self.chosen = [main]  # the tab chosen last is the one that its group shows
         self._zoomed = False
-        self._chosen = [self._main]  # the tab chosen last is the one that its group shows
         self._pressing: Pane | None = None  # offered with urgent news, and not seen yet
-        self._groups: list[Group] = []
+        self._arranged: Layout | None = None
         self._positions: dict[Pane, _Position] = {}  # of the panes on show
 
     def compose(self) -> ComposeResult:
@@ -47,48 +53,64 @@ class Workspace(Widget):
 
     def redraw(self) -> None:
         self._place()
+        if self._pressing and self._pressing.unseen and self._can_show(self._pressing):
+            self._bring_forward(self._pressing)
+            self._place()
         for pane in self._positions:
-            pane.show(self.snapshot)
+            pane.show_or_say_why_not(self.snapshot)
+        if self._pressing in self._positions:
+            self._pressing = None
 
     def stop_steering(self) -> None:
         """Lets each cursor that the user moved go to wherever the focus really is."""
         for pane in self.panes:
             if pane.steering:
                 pane.steering = False
-                pane.show(self.snapshot)
+                pane.show_or_say_why_not(self.snapshot)
 
     # Which panes show
 
-    def offer(self, pane: Pane, insist: bool = False, again_on_resize: bool = False) -> None:
-        """Brings a pane forward, unless that would hide the main pane or the active one."""
-        group = self._group_of(pane)
-        if insist or not (self._main in group or self.active in group):
+    def offer(self, pane: Pane, insist: bool = False, urgent: bool = False) -> None:
+        """Brings a pane forward, unless that would hide the main pane or the active one.
+
+        An urgent one comes forward later, as soon as it can. With `insist`, it hides either.
+        """
+        if insist or self._can_show(pane):
             self._bring_forward(pane)
-            if self.active in group:
-                self.active = pane
+            if self.active is not pane and self.active in self._group_of(pane):
+                self.active = pane if self._main in self._group_of(pane) else self._main
+                if isinstance(self.screen.focused, Pane):  # and not a prompt
+                    self.give_focus()
         pane.unseen = True
-        if again_on_resize:
+        if urgent:
             self._pressing = pane
+
+    def _can_show(self, pane: Pane) -> bool:
+        group = self._group_of(pane)
+        return self._main not in group and self.active not in group
 
     def choose(self, pane: Pane) -> None:
         """Shows a pane, and makes it the active one."""
+        if pane is not self.active:
+            self.active.select(None)
         self.active = pane
         self._bring_forward(pane)
         self.redraw()
         self.give_focus()
+        self._send(UpdateHint())
 
     def give_focus(self) -> None:
         self.screen.set_focus(self.active, scroll_visible=False)
 
-    def choose_group(self, number: int) -> None:
-        """Goes to a group, or to its next tab if the user is there already."""
-        if number > len(self._groups):
+    def choose_number(self, number: int) -> None:
+        """Goes to the pane with a number, or to the next that has it if the user is there already."""
+        if number > len(self._numbered):
             return
-        group = self._groups[number - 1]
-        if self.active in group:
-            self.choose(group[(group.index(self.active) + 1) % len(group)])
+        panes = self._numbered[number - 1]
+        if self.active in panes:
+            self.choose(panes[(panes.index(self.active) + 1) % len(panes)])
         else:
-            self.choose(self._front(group))
+            self.choose(next((pane for pane in panes if pane in self._positions), self._front(panes)))
 
     def cycle(self, direction: int) -> None:
         position = self._groups.index(self._group_of(self.active))
@@ -99,25 +121,25 @@ class Workspace(Widget):
         self.redraw()
 
     def _bring_forward(self, pane: Pane) -> None:
-        self._chosen = [*(other for other in self._chosen if other is not pane), pane]
+        self.chosen = [*(other for other in self.chosen if other is not pane), pane]
+
+    @property
+    def _groups(self) -> list[Group]:
+        return list(self._arranged.regions) if self._arranged else []
 
     def _group_of(self, pane: Pane) -> Group:
         """Until there is a layout, every pane is taken to share its place with the main one."""
         return next((group for group in self._groups if pane in group), (pane, self._main))
 
     def _front(self, group: Group) -> Pane:
-        return next((pane for pane in [self.active, *reversed(self._chosen)] if pane in group), group[0])
+        return next((pane for pane in [self.active, *reversed(self.chosen)] if pane in group), group[0])
 
     # Where they go
 
     def _place(self) -> None:
         whole = self.size.region
-        regions = dict(placed(self._plan(whole.size), whole))
-        self._groups = list(regions)
-        positions = {
-            self._front(group): _Position(number, group, region)
-            for number, (group, region) in enumerate(regions.items(), 1)
-        }
+        self._arranged = Layout(self._plan(whole.size), whole, self.moved)
+        positions = {self._front(group): _Position(group, region) for group, region in self._arranged.regions.items()}
         if self._zoomed:
             positions = {self.active: positions[self.active]._replace(region=whole)}
         if positions == self._positions:
@@ -125,21 +147,37 @@ class Workspace(Widget):
         self._positions = positions
         for pane in self.panes:
             pane.display = pane in positions
-        for pane, (number, group, region) in positions.items():
-            pane.number, pane.tabs, pane.ruled = number, group, region.x > 0
-            pane.columns = max(1, region.width - 1 if pane.ruled else region.width)
-            pane.lines = max(1, region.height - 1)
-            pane.styles.offset = (region.x, region.y)
-            pane.styles.width, pane.styles.height = region.size
+        for pane, (group, region) in positions.items():
+            pane.put_in(region, group)
         self._send(UpdateViews())
 
     def on_resize(self) -> None:
-        self._place()
-        if self._pressing and self._pressing.unseen:
-            self.offer(self._pressing)
         self.redraw()
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if isinstance(event.widget, Pane) and event.widget is self.screen.focused:
-            self.active = event.widget
-            self._send(UpdateHint())
+    def pane_at(self, at: Offset) -> Pane | None:
+        return next((pane for pane, position in self._positions.items() if position.region.contains(*at)), None)
+
+    # Resizing
+
+    def divider_at(self, at: Offset) -> Divider | None:
+        return self._arranged.divider_at(at.x, at.y) if self._arranged and not self._zoomed else None
+
+    def move_divider(self, divider: Divider, by: int) -> None:
+        self.moved[divider.name] = divider.moved + by
+        self.redraw()
+
+    def grow(self, upright: bool, by: int) -> None:
+        """Makes the active pane wider or taller at its far edge, or at its near one if that is the screen's."""
+        region = self._positions[self.active].region
+        last = Offset(region.right - 1, region.bottom - 1)
+        far = Offset(region.right, last.y) if upright else Offset(last.x, region.bottom)
+        near = Offset(region.x, last.y) if upright else Offset(last.x, region.y)
+        for edge, direction in ((far, 1), (near, -1)):
+            if (divider := self.divider_at(edge)) and divider.upright == upright:
+                self.move_divider(divider, direction * by)
+                return
+        raise CommandError(f"This pane is as {'wide' if upright else 'tall'} as the screen.")
+
+    def reset_sizes(self) -> None:
+        self.moved.clear()
+        self.redraw()

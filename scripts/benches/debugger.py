@@ -78,6 +78,21 @@ def stepping() -> None:
         report(f"a step repaints, beyond that: {name}", ours - theirs, "ms", limit)
 
 
+def to_the_guilty_lane() -> None:
+    """`e` is typed as the fault shows. The mock driver's time to answer for a full GPU is part of the figure."""
+
+    def once(*args: str) -> float:
+        with Terminal(*args, size=(80, 24)) as terminal:  # small, since emulating the screen takes time too
+            terminal.see("int main").send("r").see("Warp Illegal")
+            began = time.perf_counter()
+            terminal.send("e").see("warp 3 lane 5")
+            return time.perf_counter() - began
+
+    live, demo = medians(lambda: once("--gdb", GDB, cuda_program("gather"), "864"), lambda: once("demo"), runs=3)
+    report("e reaches the guilty lane of a full GPU, from the stop", live, "s", 0.3)
+    report("the same in the demo", demo, "s")
+
+
 def flood() -> None:
     with Terminal("--gdb", GDB, host_program("talker.c"), "flood") as terminal:
         terminal.see("int main").send("r").see(r"Running  2 s")
@@ -93,4 +108,5 @@ def main() -> None:
     opening(path)
     keys(path)
     stepping()
+    to_the_guilty_lane()
     flood()

@@ -41,7 +41,7 @@ def test_no_key_means_two_things_on_one_screen(keymap):
 @pytest.mark.parametrize(
     ("snapshot", "offered"),
     [
-        (Snapshot(Phase.IDLE), "run break watch console help quit"),
+        (Snapshot(Phase.IDLE), "run break watch console open help quit"),
         (Snapshot(Phase.RUNNING), "interrupt break watch console help quit"),
         (Snapshot(Phase.STOPPED), "continue next step finish break go to watch console help quit"),
         (Snapshot(Phase.STOPPED, is_dump=True), "go to watch console help quit"),

@@ -7,7 +7,7 @@ from tests.terminal import CTRL_C, DOWN, ENTER, Terminal
 
 def test_the_screen_surveys_a_fault():
     with Terminal("demo") as terminal:
-        terminal.see("int main").send("r").see(r"32 ✖▶ 3", r"221,152 +15").send("windex\r").see(
+        terminal.see("int main").send("r").see(r"✖▶ 3 .* 32 threads", r"15 .* 221,152 threads").send("windex\r").see(
             "536870912 ◂ outlier", "1 outlier"
         )
         terminal.click("Places").see(r"32 x faulted +gather.cu:3 < gather.cu:13 ◂ rare").send(DOWN + ENTER).see("▶15")

@@ -3,6 +3,7 @@ import asyncio
 from textual.app import App
 from textual.widgets import Button
 
+from cudaview.session.kept import Kept
 from cudaview.tui.prompt import Prompt, Question
 
 
@@ -10,7 +11,7 @@ class Asking(App):
     def __init__(self):
         super().__init__()
         self.elsewhere = Button()
-        self.prompt = Prompt(lambda: self.screen.set_focus(self.elsewhere), print)
+        self.prompt = Prompt(Kept(), lambda: self.screen.set_focus(self.elsewhere), print)
 
     def compose(self):
         yield from (self.elsewhere, self.prompt)

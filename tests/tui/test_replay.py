@@ -43,11 +43,11 @@ def test_a_trace_of_version_1_replays(tmp_path, capsys):
 
 def test_a_replay_has_the_keys_of_the_main_screen():
     with Terminal("replay", VERSION_1, size=(80, 24)) as terminal:
-        terminal.see("step 1 of").send("?").see("The next split of this warp", "Next theme")
+        terminal.see("step 1 of").send("?").see("The next split of this warp", "Next pane")
         assert "Finish the function" not in terminal.text
         terminal.send("q").see("Warps").send("T").see("Theme: light").send("v" + TAB + "z").see("4 Findings")
         terminal.until(lambda: "Divergence" not in terminal.text).send("z").see("Divergence")
-        terminal.send("\x10").see("Search for commands").send("first step").see(r"first step \(g\)")
+        terminal.send("\x10").see("Search for commands").send("first step").see(r"first step +g")
         terminal.until(lambda: "One step" not in terminal.text).send(ENTER).see("step 1 of")
         assert terminal.send(CTRL_C).wait_for_exit() == 0
 

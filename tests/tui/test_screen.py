@@ -27,12 +27,10 @@ def test_from_a_kernel_breakpoint_to_the_exception(gdb):
 @pytest.mark.parametrize("size", [(80, 24), (120, 30), (160, 48)])
 def test_the_demo_leads_to_the_guilty_lane(size):
     with Terminal("demo", size=size) as terminal:
-        terminal.see("Press r to run", "int main").send("r").see(
-            "Warp Illegal Address", "WWWWWWWW", "108 of 108 busy ✖ 1"
-        )
+        terminal.see("Press r to run", "int main").send("r").see("Warp Illegal Address", "WWWWWWWW", "32 threads")
         terminal.send("windex\r]]]]]").see(r"▸ 5 \(101,0,0\) .*536870912")
         terminal.send("gblock 800 thread 7\r").see(r"block \(800,0,0\) thread \(7,0,0\)", r"▶15")
-        terminal.see("e goes there: Lane 5 reads").send("e").see("SM 1 warp 3 lane 5", "◂ fault")
+        terminal.see("e goes there: lane 5 of warp 3 on SM 1").send("e").see("SM 1 warp 3 lane 5", "◂ fault")
 
 
 @pytest.mark.parametrize(
@@ -98,10 +96,10 @@ def test_a_flood_leaves_the_screen_alive(newest_gdb):
 
 
 def test_help_and_palette_come_from_the_table():
-    with Terminal("demo", size=(100, 70)) as terminal:
+    with Terminal("demo", size=(100, 90)) as terminal:
         terminal.see("int main").send("?").see(*(re.escape(action.title) for action in DEBUGGER_KEYS.actions))
         terminal.send("q").until(lambda: "Finish the function" not in terminal.text)
-        terminal.send("\x10").see("Search for commands").send("from its start").see(r"its start \(r\)")
+        terminal.send("\x10").see("Search for commands").send("from its start").see(r"its start +r")
         terminal.until(lambda: "Continue" not in terminal.text).send(ENTER).see("Illegal Address")
 
 

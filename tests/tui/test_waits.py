@@ -68,5 +68,5 @@ def test_a_long_count_shows_its_progress_and_escape_stops_it():
     with Terminal("demo", "divergent-barrier", size=(100, 30)) as terminal:
         terminal.see("int main").send("r").see("▶ Running").send(CTRL_C)
         terminal.see(r"Counting the threads: \d+ of 108 SMs. Esc stops").escape().see("Counting was stopped")
-        terminal.send("]").see("lane [12] ").click("Places").see("Counting was stopped. Press v")
+        terminal.send("]").see("lane [12] ").send("\x10show places\r").see("Counting was stopped. Press v")
         terminal.send("v").see("128 of 256 threads")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
-from cudaview.model.arrays import EXAMPLE, Array, Extremes
+from cudaview.model.arrays import EXAMPLE, Array
 from cudaview.model.snapshot import Phase
 from cudaview.tui.prompt import Question
 
@@ -33,8 +33,11 @@ class Arrays:
         self._screen.run_worker(self._read(), group="memory", exclusive=True)
 
     async def _read(self) -> None:
-        """Reads the pages on screen, and then the whole array for its extremes."""
-        from cudaview.session import arrays  # NumPy is slow to import
+        """Reads the pages on screen, and then the whole array for its extremes and outliers."""
+        import numpy as np  # it is slow to import
+
+        from cudaview.analysis.array_outliers import outliers
+        from cudaview.session import arrays
 
         pane = self._pane
         array, pages = pane.array, pane.pages
@@ -44,10 +47,13 @@ class Arrays:
             for page in pane.missing_pages():
                 pages[page] = (await arrays.values(self._session, array, page * pane.PAGE, pane.PAGE)).tolist()
                 pane.refresh()
-            extremes = pane.extremes = pane.extremes or Extremes()
+            extremes, seen = pane.extremes, pane.seen
             while extremes.seen < min(array.count, _STATISTICS_UP_TO):
-                arrays.include(extremes, await arrays.values(self._session, array, extremes.seen, 4 * pane.PAGE))
+                seen.append(await arrays.values(self._session, array, extremes.seen, 4 * pane.PAGE))
+                arrays.include(extremes, seen[-1])
                 pane.refresh()
+            if seen and seen is pane.seen:
+                pane.mark(outliers(np.concatenate(seen)))
         except CommandError as error:
             pane.problem = str(error)
             pane.refresh()
@@ -55,7 +61,7 @@ class Arrays:
     def ask_file(self) -> None:
         array = self._pane.array
         if not array:
-            raise CommandError("Open an array first, with m.")
+            raise CommandError(f"Open an array first, with {self._screen.appearance.key('show-memory')}.")
         self._screen.ask(
             Question("save the array as> ", lambda name: self._start_saving(array, name), text=_USUAL_NAME)
         )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cudaview.model.program import Breakpoint
+from cudaview.errors import CommandError
+from cudaview.model.gpu import Focus
+from cudaview.model.program import Breakpoint, BreakpointKind
 from cudaview.tui.commands.completing import argument_of
 from cudaview.tui.prompt import Question
 
@@ -55,7 +57,57 @@ class Breaking:
             await self._session.breakpoints.delete(breakpoint.number)
         self._screen.tell(f"Breakpoint {added.number} is {added.state.value}.")
 
+    def add_for_thread(self) -> None:
+        location = self._screen.panes.source.location()
+        self._screen.turns.add(lambda: self._add_for_thread(location))
+
+    async def _add_for_thread(self, location: str) -> None:
+        latest = self._session.latest
+        if focus := latest.focus:
+            condition, who = _is_thread(focus), f"thread {focus.thread} of block {focus.block}"
+        elif latest.thread:
+            condition, who = f"$_thread == {latest.thread}", f"host thread {latest.thread}"
+        else:
+            raise CommandError("No thread has the focus.")
+        replaced = [each for each in self._breakpoints_at(location) if each.kind is BreakpointKind.BREAKPOINT]
+        added = await self._session.breakpoints.add(location, condition)
+        for breakpoint in replaced:
+            await self._session.breakpoints.delete(breakpoint.number)
+        self._screen.tell(f"Breakpoint {added.number} stops only {who}.")
+
+    def ask_log_point(self) -> None:
+        location = self._screen.panes.source.location()
+
+        async def add(message: str) -> None:
+            added = await self._session.breakpoints.add_log_point(location, message)
+            self._screen.workspace.offer(self._screen.panes.console)
+            self._screen.redraw()
+            self._screen.tell(f"Log point {added.number} prints to Console.")
+
+        example = "a message, with values in braces: i is {i}"
+        self._screen.ask(Question("log> ", self._screen.turns.answering(add), example))
+
+    def ask_watchpoint(self) -> None:
+        variable = self._screen.changing.variable_under_cursor()
+        answer, complete = self._screen.turns.answering(self._add_watchpoint), argument_of("print", self._session)
+        example = "an expression, such as total, or total if total > 9"
+        self._screen.ask(
+            Question("stop at a change of> ", answer, example, variable.expression if variable else "", complete)
+        )
+
+    async def _add_watchpoint(self, text: str) -> None:
+        expression, _, condition = (part.strip() for part in text.partition(" if "))
+        if expression:
+            added = await self._session.breakpoints.add_watchpoint(expression, condition=condition)
+            self._screen.tell(f"Watchpoint {added.number} stops the program when {expression} changes.")
+
     async def toggle_on_launch(self) -> None:
         on = not self._session.latest.break_on_launch
         await self._session.breakpoints.stop_at_launches(on)
         self._screen.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")
+
+
+def _is_thread(focus: Focus) -> str:
+    """Names the thread by its indices, since the next launch seats it elsewhere."""
+    indices = {"blockIdx": focus.block, "threadIdx": focus.thread}
+    return " && ".join(f"{name}.{axis} == {getattr(index, axis)}" for axis in "xyz" for name, index in indices.items())

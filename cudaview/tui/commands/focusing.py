@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 _EXAMPLE = "block 1 thread 101, block 3,2 thread 0,7, or sm 1 warp 3 lane 5"
 _COORDINATE = r"([a-z]+)[\s=]*\(?(\d+(?:\s*,\s*\d+){0,2})\)?[\s,]*"
-_ON_THE_HOST = "The focus is on the host. Press h for the device."
 
 
 class Focusing:
@@ -23,7 +22,6 @@ class Focusing:
         self._screen, self._session = screen, screen.session
 
     async def to_fault(self) -> None:
-        await self._session.settled()
         await self._session.focus_fault()
         self._screen.panes.source.follow_again()
 
@@ -51,15 +49,19 @@ class Focusing:
     async def to_neighbour_lane(self, direction: int) -> None:
         snapshot = await self._session.answered()
         if not snapshot.focus or not snapshot.warp:
-            raise CommandError(_ON_THE_HOST)
+            raise self._on_the_host()
         await self._session.focus_hardware(lane=_neighbour(bits(snapshot.warp.valid), snapshot.focus.lane, direction))
 
     async def to_neighbour_warp(self, direction: int) -> None:
         snapshot = await self._session.answered()
         if not snapshot.warp:
-            raise CommandError(_ON_THE_HOST)
+            raise self._on_the_host()
         slots = [warp.slot for warp in snapshot.warps]
         await self._session.focus_hardware(warp=_neighbour(slots, snapshot.warp.slot, direction))
+
+    def _on_the_host(self) -> CommandError:
+        key = self._screen.appearance.key("toggle-host")
+        return CommandError(f"The focus is on the host. Press {key} for the device.")
 
     async def to_neighbour_frame(self, direction: int) -> None:
         snapshot = await self._session.answered()

@@ -32,17 +32,9 @@ class Reading:
             self._screen.tell("Names are shortened.")
         self._screen.redraw()
 
-    def ask_file(self) -> None:
-        answer = self._screen.turns.answering(self._open_file)
-        self._screen.ask(Question("open> ", answer, "part of a file's name", complete=self._files_like))
-
     async def _files_like(self, text: str) -> list[str]:
         files = await self._session.source_files()
-        return [path for path in files if Place(file=text).is_in(path)] or [path for path in files if text in path]
-
-    async def _open_file(self, text: str) -> None:
-        name, _, line = text.strip().partition(":")
-        await self.show_place(Place(file=name, line=int(line) if line.isdecimal() else 1))
+        return [path for path in files if Place(file=text).is_in(path)]
 
     async def show_place(self, place: Place) -> None:
         if not place.file:
@@ -53,7 +45,9 @@ class Reading:
         if not matches:
             raise CommandError(file.problem)
         if len(matches) > 1:
-            raise CommandError(f"{len(matches)} files match {place.file}. Tab lists them.")
+            raise CommandError(
+                f"{len(matches)} files match {place.file}. {self._screen.appearance.key('open-file')} lists them."
+            )
         self._screen.workspace.choose(self._source)
         self._source.open(await self._session.source(matches[0]), place.line or 1)
         self._screen.update_views()

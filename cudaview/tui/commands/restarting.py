@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CudaviewError
-from cudaview.model.snapshot import Phase
 from cudaview.model.target import Program
 
 if TYPE_CHECKING:
@@ -25,10 +24,10 @@ class Restarting:
         session = self._session
         if self._under_way:
             return
-        if session.latest.phase in (Phase.STOPPED, Phase.RUNNING) and isinstance(session.target, Program):
-            text = "A new cuda-gdb keeps your breakpoints and watches, but this run of the program ends."
-            if not await self._screen.choose("Restart cuda-gdb", text, {"y": "restart"}):
-                return
+        ending = self._screen.ending
+        would_end_it = isinstance(session.target, Program) or ending.has_crashed  # an attached one is let go
+        if would_end_it and not await ending.may_end("Restart cuda-gdb?", "restart, and keep all that you have set"):
+            return
         self._under_way = True
         try:
             if session.link_lost:
@@ -37,7 +36,8 @@ class Restarting:
         finally:
             self._under_way = False
         if isinstance(session.target, Program):
-            self._screen.tell("cuda-gdb is restarted, with your breakpoints and watches. Press r to run.")
+            key = self._screen.appearance.key("run")
+            self._screen.tell(f"cuda-gdb is restarted, with your breakpoints and watches. Press {key} to run.")
 
     def _reconnect(self) -> None:
         failure = None

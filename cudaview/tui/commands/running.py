@@ -21,15 +21,9 @@ class Running:
         self._screen, self._session = screen, screen.session
 
     async def run(self) -> None:
-        snapshot = self._session.snapshot
-        if (
-            snapshot.phase is Phase.STOPPED
-            and not snapshot.cannot_resume
-            and not isinstance(self._session.target, Attach)
-        ):
-            text = "The program is still alive. Running it again ends this run."
-            if not await self._screen.choose("Run again", text, {"y": "end it, and start again"}):
-                return
+        would_end_it = self._session.latest.phase is Phase.STOPPED and not isinstance(self._session.target, Attach)
+        if would_end_it and not await self._screen.ending.may_end("Run again?", "end it, and start again"):
+            return
         await self._session.resume(Motion.RUN)
 
     async def resume(self) -> None:
@@ -52,25 +46,12 @@ class Running:
         self._screen.turns.add(lambda: self._move(Motion.UNTIL, location))
 
     async def _move(self, motion: Motion, location: str = "") -> None:
-        if not await self.may_resume():
+        if not await self._screen.ending.may_resume():
             return
         await self._session.resume(motion, location)
         if motion is not Motion.CONTINUE:
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._session.answered(), _TYPE_AHEAD)
-
-    async def may_resume(self) -> bool:
-        """Asks the user first, if resuming would kill the program."""
-        if not self._session.latest.cannot_resume:
-            return True
-        text = "A program cannot go on after this exception. cuda-gdb will kill it, and the GPU's state will be lost."
-        answer = await self._screen.choose(
-            "Kill the program?", text, {"d": "save a dump, and stay here", "y": "kill it"}
-        )
-        self._screen.turns.forget_typed_ahead()
-        if answer == "d":
-            await self._screen.saving.save_dump("")
-        return answer == "y"
 
     def interrupt(self) -> None:
         """Stops whatever is going on: a job, the program, a command of cuda-gdb's, or else a prompt."""
@@ -84,8 +65,11 @@ class Running:
         if is_running or session.busy:
             screen.start_beside(session.interrupt)
             if session.interrupts > 1:
-                screen.tell("It has not stopped yet. If it never does, R restarts cuda-gdb.", "warning")
+                key = screen.appearance.key("restart")
+                screen.tell(f"It has not stopped yet. If it never does, {key} restarts cuda-gdb.", "warning")
+        elif screen.in_front.overlay.dialog:
+            screen.in_front.overlay.close()
         elif screen.prompt.question:
             screen.prompt.close()
         else:
-            screen.tell("Nothing is running. Ctrl-Q quits.")
+            screen.tell(f"Nothing is running. {screen.appearance.key('quit')} quits.")

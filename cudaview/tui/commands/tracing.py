@@ -26,7 +26,7 @@ class Tracing:
             self._screen.tell(f"Traced {steps} steps. Esc stops.")
 
         ending = await follow.trace_warp(self._screen.session, _MOST_STEPS, progress)
-        self._screen.tell(f"{ending} Press H to replay it.")
+        self._screen.tell(f"{ending} Press {self._screen.appearance.key('replay')} to replay it.")
 
     def replay(self) -> None:
         from cudaview.tui.replay import ReplayScreen  # most sessions never need it

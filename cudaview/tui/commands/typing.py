@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from cudaview.errors import CommandError
 from cudaview.guard import commands
 from cudaview.mi import console
+from cudaview.model.target import Attach
 from cudaview.report.words import Face, error_text
 from cudaview.tui.panes.logs import PROMPT
 from cudaview.tui.prompt import Question
@@ -35,6 +36,7 @@ class Typing:
         if not (line.strip() or self._block):
             return
         transcript = self._session.console
+        self._screen.panes.console.follow()
         transcript.write(f"{'> ' if self._block else PROMPT}{line}\n")
         self._block.append(line)
         if not console.is_complete(self._block):
@@ -42,9 +44,9 @@ class Typing:
         command, *body = self._block
         self._block = []
         if console.is_quit(command):
-            self._screen.app.exit()
+            self._screen.quit()
             return
-        if commands.resumes(command) and not await self._screen.running.may_resume():
+        if not await self._may_run(command):
             return
         try:
             await self._session.execute(command, body)
@@ -52,6 +54,15 @@ class Typing:
             already_said = transcript.lines[-1:] == str(error).splitlines()[-1:]
             if not already_said:
                 transcript.write(f"{error_text(error, Face.SCREEN)}\n")
+
+    async def _may_run(self, command: str) -> bool:
+        ending = self._screen.ending
+        if commands.resumes(command):
+            return await ending.may_resume()
+        is_precious = ending.has_crashed or isinstance(self._session.target, Attach)
+        if (is_precious and commands.ends_the_run(command)) or (ending.has_crashed and commands.lets_go(command)):
+            return await ending.may_end("End the program?", f"run `{command.strip()}`")
+        return True
 
     def ask_input(self) -> None:
         screen = self._screen

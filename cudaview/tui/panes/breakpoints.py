@@ -22,7 +22,8 @@ _NOTES = {
 
 
 class BreakpointsPane(Pane):
-    label, short_label = "Breakpoints", "Breaks"
+    label = "Breakpoints"
+    is_kept = True
 
     def build(self) -> list[Row]:
         rows = [self._describe(breakpoint) for breakpoint in self.snapshot.breakpoints]
@@ -40,7 +41,9 @@ class BreakpointsPane(Pane):
             notes.append(f"now at {breakpoint.locations[0]}")
         if breakpoint.hits:
             notes.append(counted(breakpoint.hits, "hit"))
-        row = [glyphs.BREAKPOINTS[breakpoint.state], (f"{breakpoint.number} ", "muted"), (asked, "")]
+        row = [glyphs.of_breakpoint(breakpoint), (f"{breakpoint.number} ", "muted"), (asked, "")]
+        if breakpoint.message:
+            row.append((f" {breakpoint.message}", "string"))
         if breakpoint.condition:
             row.append((f" if {breakpoint.condition}", "keyword"))
         return [*row, (f"  {', '.join(notes)}", "muted")]
@@ -66,4 +69,7 @@ class BreakpointsPane(Pane):
         return [("Enter shows it. Space enables or disables it. Delete removes it.", "muted")] if self.rows else []
 
     def why_empty(self) -> str:
-        return "A dump cannot run." if self.snapshot.is_dump else "None. Press b on a line, or B to name a place."
+        if self.snapshot.is_dump:
+            return "A dump cannot run."
+        key = self.appearance.key
+        return f"None. Press {key('toggle-breakpoint')} on a line, or {key('add-breakpoint')} to name a place."

@@ -15,7 +15,7 @@ from cudaview.tui.rows import Row
 
 
 class DevicesPane(Pane):
-    label, short_label = "Devices", "GPUs"
+    label = "Devices"
     views = frozenset({View.GPU})
 
     def _entries(self) -> list[Device | Kernel]:

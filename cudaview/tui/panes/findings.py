@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cudaview.model.findings import Finding
 from cudaview.model.snapshot import Snapshot
 from cudaview.report.words import Face, summary, worded
+from cudaview.text import printable
 from cudaview.tui import glyphs
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.pane import Pane
@@ -30,6 +31,17 @@ def _finding_rows(finding: Finding, width: int) -> list[Row]:
     return rows
 
 
+def _finding_text(finding: Finding) -> str:
+    """As a report words it, for someone who does not have this screen."""
+    words = worded(finding)
+    lines = [f"{finding.severity.value}: {words.headline} [{finding.id}]", *(f"  {line}" for line in words.body)]
+    if words.fix:
+        lines.append(f"  Fix: {words.fix}")
+    for title, shown in words.exhibits:
+        lines += [f"  {title}", *(f"    {line}" for line in shown)]
+    return "\n".join(map(printable, lines))
+
+
 class FindingsPane(Pane):
     label = "Findings"
     has_cursor = False
@@ -41,6 +53,18 @@ class FindingsPane(Pane):
 
     def build(self) -> list[Row]:
         return [row for finding in self.snapshot.findings for row in _finding_rows(finding, self.columns)]
+
+    def text_at_cursor(self) -> str:
+        """The finding that is at the top of the pane."""
+        rows_so_far = 0
+        for finding in self.snapshot.findings:
+            rows_so_far += len(_finding_rows(finding, self.columns))
+            if rows_so_far > self.top:
+                return _finding_text(finding)
+        return ""
+
+    def whole_text(self) -> str:
+        return "\n\n".join(map(_finding_text, self.snapshot.findings))
 
     def why_empty(self) -> str:
         return "Faults and warnings are explained here. There are none so far."

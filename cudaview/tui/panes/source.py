@@ -11,6 +11,7 @@ from cudaview.analysis.groups import threads_on_lines
 from cudaview.errors import CommandError
 from cudaview.model.program import Breakpoint, Instruction, Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
+from cudaview.text import counted, printable
 from cudaview.trace.snapshots import Excerpt
 from cudaview.tui import glyphs
 from cudaview.tui.appearance import Appearance
@@ -19,7 +20,7 @@ from cudaview.tui.requests import (
     Send,
     ToggleBreakpoint,
 )
-from cudaview.tui.rows import Row, length
+from cudaview.tui.rows import Row, cut, length
 
 Entry = int | Instruction | Place  # the number of a line of this file, an instruction, or a line of another file
 _GUTTER = 3  # columns, for a breakpoint, the fault and the frame
@@ -45,7 +46,6 @@ class SourcePane(Pane):
         self._goal: Place | None = None  # where the cursor is about to go
         self._followed: object = None
         self._threads_on_line: Mapping[int, int] = {}
-        self._count_width = 0  # of the column that shows those
 
     # Which file, and where in it
 
@@ -113,20 +113,13 @@ class SourcePane(Pane):
     # Rows
 
     def build(self) -> list[Row]:
-        self._count_threads()
+        groups = self.snapshot.groups
+        self._threads_on_line = threads_on_lines(groups, self.file.path) if groups and self.file else {}
         listing = self.snapshot.instructions if self.sass or not self._numbers else ()
         self._lists_instructions = bool(listing)
         self._entries = self._under_their_lines(listing) if listing else self._numbers
+        self.frozen = _GUTTER if listing or not self._numbers else _GUTTER + len(f"{self._numbers[-1]} ")
         return []
-
-    def _count_threads(self) -> None:
-        groups = self.snapshot.groups
-        self._threads_on_line = threads_on_lines(groups, self.file.path) if groups and self.file else {}
-        if self._threads_on_line:
-            self._count_width = len(f"{max(self._threads_on_line.values()):,}")
-        elif groups is not None or not self.snapshot.sms:
-            self._count_width = 0
-        # Otherwise this stop is yet to be counted. The column keeps its width, so that the text does not jump.
 
     def _under_their_lines(self, listing: Sequence[Instruction]) -> list[Entry]:
         entries: list[Entry] = []
@@ -144,14 +137,22 @@ class SourcePane(Pane):
         return len(self._entries)
 
     def row(self, index: int) -> Row:
-        entry, threads = self._entries[index], 0
+        entry = self._entries[index]
         if isinstance(entry, Place):
-            row = [(f"   {entry.file_line}", "muted")]
-        elif isinstance(entry, Instruction):
-            row = self._instruction_row(entry)
-        else:
-            row, threads = self._line_row(entry), self._threads_on_line.get(entry, 0)
-        return [((f"{threads:,}" if threads else "").rjust(self._count_width), "waiting"), *row]
+            return [(f"   {entry.file_line}", "muted")]
+        return self._instruction_row(entry) if isinstance(entry, Instruction) else self._line_row(entry)
+
+    def fitted(self, row: Row, index: int) -> Row:
+        """The count of a line's threads is at the right edge, so that the code stays put when the count comes."""
+        entry = self._entries[index]
+        threads = self._threads_on_line.get(entry) if isinstance(entry, int) else None
+        if not threads:
+            return row
+        count = f" {counted(threads, 'thread')}"
+        if length(row) + len(count) > self.columns:
+            count = f" {threads:,}"
+        row = cut(row, self.columns - len(count))
+        return [*row, (count.rjust(self.columns - length(row)), "waiting")]
 
     def _instruction_row(self, instruction: Instruction) -> Row:
         def is_here(place: Place | None) -> bool:
@@ -178,7 +179,7 @@ class SourcePane(Pane):
         if is_fault or is_frame:
             body = [(text, f"{roles} bold") for text, roles in body]
         row = [
-            glyphs.BREAKPOINTS[breakpoint.state] if breakpoint else (" ", ""),
+            glyphs.of_breakpoint(breakpoint) if breakpoint else (" ", ""),
             (glyphs.FAULT, "faulted") if is_fault else (" ", ""),
             (glyphs.HERE, "accent") if is_frame else (" ", ""),
             *body,
@@ -187,8 +188,8 @@ class SourcePane(Pane):
             row.append((self.fault_note, "faulted"))
         elif is_frame and self.snapshot.error_place and self.snapshot.frame_index == 0:
             row.append(("  ◂ warp halted here", "accent"))
-        elif breakpoint and breakpoint.condition and length(row) < self.columns:
-            row.append((f"  if {breakpoint.condition}", "breakpoint"))
+        elif breakpoint and (breakpoint.message or breakpoint.condition) and length(row) < self.columns:
+            row.append((f"  {breakpoint.message or f'if {breakpoint.condition}'}", "breakpoint"))
         return row
 
     def _text_of(self, entry: Entry) -> str:
@@ -198,7 +199,22 @@ class SourcePane(Pane):
             return self.file.lines[bisect_left(self._numbers, entry)]
         return ""
 
+    def text_of(self, index: int) -> str:
+        entry = self._entries[index]
+        if self._lists_instructions and not isinstance(entry, int):
+            return super().text_of(index)
+        return printable(self._text_of(entry))
+
     # For commands
+
+    def line_at_cursor(self) -> Place:
+        entry = self._entries[self.cursor] if self._entries else None
+        if isinstance(entry, int) and self.file:
+            return Place(file=self.file.path, line=entry)
+        place = entry.place if isinstance(entry, Instruction) else entry
+        if isinstance(place, Place) and place.line:
+            return place
+        raise CommandError("There is no line of source under the cursor.")
 
     def location(self) -> str:
         """The place under the cursor, as cuda-gdb names one."""
@@ -209,7 +225,8 @@ class SourcePane(Pane):
             return f"{entry.file}:{entry.line}"
         if entry and self.file:
             return f"{self.file.path}:{entry}"
-        raise CommandError("There is no line under the cursor. Press B to name a place.")
+        key = self.appearance.key("add-breakpoint")
+        raise CommandError(f"There is no line under the cursor. Press {key} to name a place.")
 
     def find(self, text: str) -> bool:
         """Goes to a line number, or to the next row that holds some text. Lower case matches either case."""
@@ -225,7 +242,7 @@ class SourcePane(Pane):
         return False
 
     def clicked(self, column: int) -> None:
-        if column < self._count_width + _GUTTER:
+        if column < _GUTTER:
             self.send(ToggleBreakpoint())
 
     # Words
@@ -258,7 +275,8 @@ class SourcePane(Pane):
         if self.file:
             return f"{self.file.problem or 'The file is empty.'} {snapshot.problems.get('instructions', '')}"
         if snapshot.phase is Phase.IDLE and not snapshot.stop:
-            return "main has no source lines: build with nvcc -g -G. You can still run (r), or set a breakpoint (B)."
+            run, add = self.appearance.key("run"), self.appearance.key("add-breakpoint")
+            return f"main has no source lines: build with nvcc -g -G. You can still run ({run}), or break ({add})."
         if snapshot.frame:
             return f"There are {self._why_no_lines()}. {snapshot.problems.get('instructions', 'Disassembling…')}"
         return self.why_no_thread() or snapshot.problems.get("frames", "")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from pathlib import PurePosixPath
 
+from cudaview.mi.code import DEEPEST_STACK
 from cudaview.model.frames import is_library
 from cudaview.model.program import Place
+from cudaview.text import printable
 from cudaview.tui import glyphs
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.pane import Pane
@@ -27,21 +29,44 @@ def place_row(appearance: Appearance, start: Row, place: Place, width: int) -> R
     return [*start, (name, "" if is_users else "muted"), (f"  {where}", "type" if is_users else "muted")]
 
 
+def _in_full(level: int, frame: Place) -> str:
+    start = f"#{level} {frame.function or hex(frame.pc or 0)}"
+    if frame.line:
+        return printable(f"{start} at {frame.file}:{frame.line}")
+    return printable(f"{start} in {frame.library}" if frame.library else start)
+
+
 class StackPane(Pane):
     label = "Stack"
+    is_kept = True
 
     def build(self) -> list[Row]:
         rows = []
         for level, frame in enumerate(self.snapshot.frames):
             marker = glyphs.FOCUS if level == self.snapshot.frame_index else " "
             rows.append(place_row(self.appearance, [(marker, "accent"), (f"{level} ", "muted")], frame, self.columns))
+        if len(rows) >= DEEPEST_STACK:
+            rows.append(
+                [(f" … only {DEEPEST_STACK} frames are listed. In Console, bt -20 shows the outermost", "warning")]
+            )
         return rows
+
+    def text_at_cursor(self) -> str:
+        return self.whole_text()
+
+    def whole_text(self) -> str:
+        """With whole names and paths."""
+        lines = [_in_full(level, frame) for level, frame in enumerate(self.snapshot.frames)]
+        return "\n".join([*lines, *map(self.text_of, range(len(lines), self.count()))])
+
+    def _frame_at_cursor(self) -> Place | None:
+        return self.snapshot.frames[self.cursor] if self.cursor < len(self.snapshot.frames) else None
 
     def current(self) -> int:
         return self.snapshot.frame_index
 
     def moved(self) -> None:
-        if self.rows:
+        if self._frame_at_cursor():
             self.steer(FocusFrame(self.cursor))
 
     def activate(self) -> None:
@@ -51,7 +76,7 @@ class StackPane(Pane):
             self.moved()
 
     def hint(self) -> Row:
-        return [(self.snapshot.frames[self.cursor].function, "muted")] if self.rows else []
+        return [(frame.function, "muted")] if (frame := self._frame_at_cursor()) else []
 
     def why_empty(self) -> str:
         return self.why_no_thread() or self.snapshot.problems.get("frames", "No frames.")

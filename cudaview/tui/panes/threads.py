@@ -13,7 +13,8 @@ from cudaview.tui.rows import Row
 
 
 class ThreadsPane(Pane):
-    label, short_label = "Threads", "Host"
+    label = "Threads"
+    is_kept = True
     views = frozenset({View.THREADS})
 
     def build(self) -> list[Row]:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cudaview.analysis.patterns import pattern
+from cudaview.model.frames import is_triton
 from cudaview.model.gpu import LANES
 from cudaview.model.program import Variable
 from cudaview.model.snapshot import View
+from cudaview.text import printable
 from cudaview.tui.pane import Pane
 from cudaview.tui.panes.cells import sparkline_cell
 from cudaview.tui.requests import (
@@ -17,9 +19,9 @@ from cudaview.tui.requests import (
 )
 from cudaview.tui.rows import Row, wrapped
 
+# Device code has variables only with -G, so that is never the advice for one that has no value.
 _DROPPED_ON_DEVICE = (
-    "<optimized out>: no register holds it here. Build with nvcc -G. Even then a variable ends at its last use, "
-    "so stop on an earlier line."
+    "<optimized out>: no register holds it here. A variable ends at its last use, so stop on an earlier line."
 )
 _DROPPED_ON_HOST = (
     "<optimized out>: the compiler kept no copy here. Build this file with -O0 -g, or look in the caller."
@@ -32,10 +34,36 @@ class _Entry(NamedTuple):
     row: Row
 
 
-class LocalsPane(Pane):
+class VariablesPane(Pane):
+    """Its rows stand for values that can be copied, changed, and shown in another format."""
+
+    is_kept = True
+    _listed: Sequence[Variable | None] = ()  # row by row
+
+    def selected(self) -> Variable | None:
+        return self._listed[self.cursor] if self.cursor < len(self._listed) else None
+
+    def text_at_cursor(self) -> str:
+        variable = self.selected()
+        return printable(variable.value) if variable else ""
+
+    def hint(self) -> Row:
+        variable = self.selected()
+        if not variable:
+            return []
+        keys = f"   {self.appearance.key('next-format')} format"
+        if not self.snapshot.is_dump:
+            keys += f"  {self.appearance.key('set-value')} change"
+        row = [(f"{self._declared(variable)} = ", "muted"), (variable.value, "")]
+        return [*row, (f"{keys}  {self.appearance.key('copy')} copy", "muted")]
+
+    def _declared(self, variable: Variable) -> str:
+        return variable.name
+
+
+class LocalsPane(VariablesPane):
     label = "Locals"
     views = frozenset({View.VARIABLES})
-    _listed: Sequence[Variable | None] = ()  # row by row
 
     def build(self) -> list[Row]:
         snapshot = self.snapshot
@@ -56,14 +84,22 @@ class LocalsPane(Pane):
             if are_watches:
                 row.append(("  watch", "muted"))
             yield _Entry(variable, row)
-            if are_watches and (lanes := self.snapshot.lane_watches.get(variable.name)):
-                in_lanes = pattern(lanes)
-                bars = [sparkline_cell(in_lanes, lane) for lane in range(LANES)]
-                yield _Entry(variable, [(" ", ""), *bars, (f" {in_lanes.words}", "muted")])
+            if are_watches:
+                yield from (_Entry(variable, row) for row in self._across_lanes(variable))
             yield from self._entries(variable.children or (), indent + "  ")
             if variable.omitted:
                 count = f"{variable.omitted:,} more" if variable.omitted > 0 else "more"
                 yield _Entry(None, [(f"{indent}   … {count}: watch a slice, as in a[256]@256", "muted")])
+
+    def _across_lanes(self, watch: Variable) -> list[Row]:
+        lanes = self.snapshot.lane_watches.get(watch.name, {})
+        if all(value.error for value in lanes.values()):
+            return []
+        in_lanes = pattern(lanes)
+        bars = [(" ", ""), *(sparkline_cell(in_lanes, lane) for lane in range(LANES))]
+        if len(bars) + 1 + len(in_lanes.words) <= self.columns:
+            return [[*bars, (f" {in_lanes.words}", "muted")]]
+        return [bars, *wrapped(in_lanes.words, self.columns, "muted", " ")]
 
     def _value_and_type(self, variable: Variable) -> Row:
         value = variable.value if self.appearance.full_names or variable.children is None else ""
@@ -76,20 +112,16 @@ class LocalsPane(Pane):
             row.append((f"  {self.appearance.name(variable.type)}", "muted"))
         return row
 
-    def _selected(self) -> Variable | None:
-        return self._listed[self.cursor] if self._listed else None
-
     def activate(self) -> None:
-        if (variable := self._selected()) and variable.path:
+        if (variable := self.selected()) and variable.path:
             self.send(Expand(variable, variable.children is None))
 
     def delete_row(self) -> None:
-        if (variable := self._selected()) and any(variable is watch for watch in self.snapshot.watches):
+        if (variable := self.selected()) and any(variable is watch for watch in self.snapshot.watches):
             self.send(Unwatch(variable.name))
 
-    def hint(self) -> Row:
-        variable = self._selected()
-        return [(f"{variable.type} {variable.name} = ".lstrip(), "muted"), (variable.value, "")] if variable else []
+    def _declared(self, variable: Variable) -> str:
+        return f"{self.appearance.name(variable.type)} {variable.name}".lstrip()
 
     def why_empty(self) -> str:
         return self.why_no_thread() or self._why_no_variables()
@@ -98,6 +130,11 @@ class LocalsPane(Pane):
         snapshot = self.snapshot
         if problem := snapshot.problems.get("variables"):
             return problem
+        if snapshot.focus and snapshot.frame and snapshot.frame.file.endswith(".py"):
+            kernel = snapshot.kernel(snapshot.focus.kernel)
+            if kernel and is_triton(kernel.name, snapshot.frame.file):
+                return "Triton gives the debugger no variables. Registers has each thread's values."
+            return "This kernel has no variables, but Registers has its values. Numba keeps them with debug=True."
         if snapshot.focus:
             return "No variables. Device code has them only if it is built with nvcc -G; -lineinfo is not enough."
         if snapshot.frame and snapshot.frame.line:
@@ -111,17 +148,17 @@ def _fold_mark(variable: Variable) -> str:
     return "▸" if variable.children is None else "▾"
 
 
-class RegistersPane(Pane):
-    label, short_label = "Registers", "Regs"
+class RegistersPane(VariablesPane):
+    label = "Registers"
     views = frozenset({View.REGISTERS})
 
     def build(self) -> list[Row]:
         registers = self.snapshot.registers
-        rows = [_register_row(register) for register in registers]
+        notes: list[Row] = []
         if any(register.name == "R254" for register in registers) and registers[0].name == "R0":
-            warning = "This cuda-gdb shows 0 in registers that the warp does not have."
-            return [*wrapped(warning, self.columns, "muted"), *rows]
-        return rows
+            notes = wrapped("This cuda-gdb shows 0 in registers that the warp does not have.", self.columns, "muted")
+        self._listed = [*(None for _ in notes), *registers]
+        return [*notes, *map(_register_row, registers)]
 
     def why_empty(self) -> str:
         return self.why_no_thread() or self.snapshot.problems.get("registers", "Loading…")
