@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -82,6 +82,7 @@ class Cubin:
         """90 for sm_90."""
         return self.elf.flags >> 8 & 0xFF if self.abi >= 8 else self.elf.flags & 0xFF
 
+    @cached_property
     def symbol_sections(self) -> list[int]:
         """The symbols, their names, and the indices of their sections if those are too large for a symbol."""
         symbols = next(self.elf.of_kind(elf.SYMBOLS), None) if self.elf.head.startswith(ELF) else None
@@ -89,38 +90,54 @@ class Cubin:
             return []
         return [symbols, self.elf.section(symbols).link, next(self.elf.of_kind(elf.SYMBOL_SECTIONS), 0)]
 
-    def _symbols(self, kind: int | None = None) -> Iterator[Symbol]:
-        sections = self.symbol_sections()
+    @cached_property
+    def _rows(self) -> list[tuple[int, int, int, int, int]]:
+        """The symbol table as it is stored. Making a Symbol of each of NCCL's thousands would take longer."""
+        sections = self.symbol_sections
         self.elf.prefetch(sections)
-        table, _, wide_indices = (self.elf.data(index) for index in sections or (None,) * 3)
-        rows = _SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size])
-        for number, (name_at, info, section, address, size) in enumerate(rows):
-            if kind is None or info & 15 == kind:
-                if section == elf.ESCAPE:
-                    section = int.from_bytes(wide_indices[4 * number : 4 * number + 4], "little")
-                yield Symbol(name_at, info & 15, section, address, size)
+        table = self.elf.data(sections[0]) if sections else b""
+        return list(_SYMBOL.iter_unpack(table[: len(table) - len(table) % _SYMBOL.size]))
+
+    def _symbol(self, number: int) -> Symbol:
+        name_at, info, section, address, size = self._rows[number]
+        if section == elf.ESCAPE:
+            section = int.from_bytes(self.elf.data(self.symbol_sections[2], 4 * number, 4), "little")
+        return Symbol(name_at, info & 15, section, address, size)
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        return list(self._symbols())
+        return [self._symbol(number) for number in range(len(self._rows))]
+
+    def _functions_among(self, symbols: Iterable[Symbol]) -> list[Function]:
+        """By address. Of those that share a section, the one that fills it comes first."""
+        found = []
+        for symbol in symbols:
+            if symbol.kind == _FUNCTION and symbol.size and symbol.section:
+                text = bytes(self.elf.data(self.symbol_sections[1], symbol.name_at, LONGEST_SYMBOL))
+                name = text.partition(b"\0")[0].decode(errors="replace")
+                found.append(Function(symbol.address, symbol.size, name, symbol.section))
+        return sorted(found, key=lambda function: (function.start, -function.size))
 
     @cached_property
     def functions(self) -> list[Function]:
-        """By address. Of those that share a section, the one that fills it comes first."""
-        defined = [symbol for symbol in self._symbols(_FUNCTION) if symbol.size and symbol.section]
-        names, found = bytes(self.elf.data(self.symbol_sections()[1])) if defined else b"", []
-        for symbol in defined:
-            end = names.find(b"\0", symbol.name_at, symbol.name_at + LONGEST_SYMBOL)
-            name = names[symbol.name_at : end if end >= 0 else symbol.name_at + LONGEST_SYMBOL]
-            found.append(Function(symbol.address, symbol.size, name.decode(errors="replace"), symbol.section))
-        return sorted(found, key=lambda function: (function.start, -function.size))
+        return self._functions_among(self.symbols)
+
+    @cached_property
+    def _extents(self) -> list[tuple[int, int, int]]:
+        """The start, the end and the symbol's number of each function."""
+        rows = enumerate(self._rows)
+        return [(start, start + size, number) for number, (_, info, _, start, size) in rows if info & 15 == _FUNCTION]
+
+    @property
+    def code_size(self) -> int:
+        return sum(end - start for start, end, _ in self._extents)
 
     def holding(self, pc: int) -> list[Function]:
         """The outermost first: a function can have others inside its section.
 
         A module can list functions of several sections at one address. Those whose section is loaded there are taken.
         """
-        found = [function for function in self.functions if 0 <= pc - function.start < function.size]
+        found = self._functions_among(self._symbol(number) for start, end, number in self._extents if start <= pc < end)
         sections = {function: self.elf.section(function.section) for function in found}
         return [function for function, at in sections.items() if 0 <= pc - at.address < at.size] or found
 
@@ -185,5 +202,5 @@ def cubins_in(source: Source, spans: Sequence[Span]) -> list[Cubin]:
     source.prefetch(part.in_whole(Span(0, elf.HEADER_SIZE)) for part in parts)
     opened = [(part, Cubin(part)) for part in parts]
     source.prefetch(part.in_whole(cubin.elf.table_span) for part, cubin in opened)
-    source.prefetch(part.in_whole(cubin.elf.span(index)) for part, cubin in opened for index in cubin.symbol_sections())
+    source.prefetch(part.in_whole(cubin.elf.span(index)) for part, cubin in opened for index in cubin.symbol_sections)
     return [cubin for _, cubin in opened]

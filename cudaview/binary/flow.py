@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
+from weakref import WeakKeyDictionary
 
 from cudaview.binary import sass
 from cudaview.model.program import SASS_BYTES, Instruction, Listing
+
+_MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?(\S*)")
 
 
 def text_at(listing: Sequence[Instruction], pc: int) -> str:
@@ -17,18 +22,54 @@ def text_at(listing: Sequence[Instruction], pc: int) -> str:
     return listing[position].text if 0 <= position < len(listing) and listing[position].place.pc == pc else ""
 
 
+class _Outline:
+    """What has been worked out about a function, in offsets from its start, so that it holds for every rank's copy."""
+
+    def __init__(self) -> None:
+        self.by_mnemonic: dict[str, list[int]] | None = None
+        self.turns: dict[int, list[int] | None] | None = None  # where a thread can do other than go straight on
+        self.runs: dict[int, list[range] | None] = {}  # what can be reached from each start
+
+
+_OUTLINES: WeakKeyDictionary[object, _Outline] = WeakKeyDictionary()
+
+
 class Flow:
     def __init__(self, listing: Sequence[Instruction]) -> None:
         if isinstance(listing, Listing):
             self.text = dict(zip(listing.pcs, listing.texts, strict=True))
+            self._outline = _OUTLINES.setdefault(listing.original, _Outline())
         else:
             self.text = {at.place.pc: at.text for at in listing if at.place.pc is not None}
+            self._outline = _Outline()
         self.entry = min(self.text, default=0)
         self._reached: dict[int, frozenset[int] | None] = {}
         self._successors: dict[int, list[int] | None] = {}
 
     def name(self, pc: int) -> str:
         return sass.decoded(self.text.get(pc, "")).name
+
+    def matching(self, mnemonics: str) -> frozenset[int]:
+        """The instructions whose opcode, with its modifiers, starts as a pattern does."""
+        if self._outline.by_mnemonic is None:
+            grouped = defaultdict(list)
+            for pc, text in self.text.items():
+                grouped[mnemonic[1] if (mnemonic := _MNEMONIC.match(text)) else ""].append(pc - self.entry)
+            self._outline.by_mnemonic = grouped
+        pattern = re.compile(mnemonics)
+        groups = (offsets for mnemonic, offsets in self._outline.by_mnemonic.items() if pattern.match(mnemonic))
+        return frozenset(self.entry + offset for offsets in groups for offset in offsets)
+
+    @property
+    def _turns(self) -> dict[int, list[int] | None]:
+        if self._outline.turns is None:
+            last = {pc for pc in self.text if pc + SASS_BYTES not in self.text}
+            turns = {}
+            for pc in sorted(self.matching("BRA|JMP|BRX|JMX|EXIT|RET|WARPSYNC") | last):
+                following = self.after(pc)
+                turns[pc - self.entry] = following and [onward - self.entry for onward in following]
+            self._outline.turns = turns
+        return self._outline.turns
 
     def after(self, pc: int) -> list[int] | None:
         """The instructions that can run just after one, a branch's target first. None for an indirect jump."""
@@ -48,9 +89,9 @@ class Flow:
     def jumps_to(self) -> dict[int, list[int]]:
         """The branches to each instruction that is a target."""
         found = defaultdict(list)
-        for pc, text in self.text.items():
-            if "BRA" in text and (following := self.after(pc)):
-                found[following[0]].append(pc)
+        for pc in sorted(self.matching("BRA")):
+            if following := self._turns[pc - self.entry]:
+                found[self.entry + following[0]].append(pc)
         return dict(found)
 
     def straight_from(self, start: int) -> list[int]:
@@ -90,21 +131,46 @@ class Flow:
 
     def reached(self, start: int, stops: Callable[[int], bool] | None = None) -> frozenset[int] | None:
         """Every instruction that can come next, `start` too. None if a jump's target is not known."""
-        if stops is None and start in self._reached:
-            return self._reached[start]
         if start not in self.text:
             return None
+        if stops is None:
+            if start not in self._reached:
+                self._reached[start] = self._all_reached(start - self.entry)
+            return self._reached[start]
         found, waiting = {start}, [start]
         while waiting:
             pc = waiting.pop()
-            following = [] if stops and stops(pc) else self.after(pc)
+            following = [] if stops(pc) else self.after(pc)
             if following is None:
                 return None
             waiting += set(following) - found
             found.update(following)
-        if stops is None:
-            self._reached[start] = frozenset(found)
         return frozenset(found)
+
+    def _all_reached(self, start: int) -> frozenset[int] | None:
+        if start not in self._outline.runs:
+            self._outline.runs[start] = self._runs_from(start)
+        runs, entry = self._outline.runs[start], self.entry
+        if runs is None:
+            return None
+        return frozenset(chain.from_iterable(range(entry + run.start, entry + run.stop, SASS_BYTES) for run in runs))
+
+    def _runs_from(self, start: int) -> list[range] | None:
+        """It goes from turn to turn, and joins the runs that touch."""
+        turns, ends, runs, waiting = self._turns, list(self._turns), dict[int, int](), [start]
+        while waiting:
+            first = waiting.pop()
+            last = ends[bisect_left(ends, first)]
+            if last not in runs:
+                if (following := turns[last]) is None:
+                    return None
+                waiting += following
+            runs[last] = min(first, runs.get(last, first))
+        joined: list[range] = []
+        for last, first in sorted(runs.items()):
+            touches = joined and joined[-1].stop == first
+            joined.append(range(joined.pop().start if touches else first, last + SASS_BYTES))
+        return joined
 
     def _leading_to(self, end: int, among: frozenset[int]) -> set[int]:
         before = defaultdict(list)

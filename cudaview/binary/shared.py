@@ -21,7 +21,7 @@ def shared_variables(cubin: Cubin, kernel: Function) -> list[SharedVariable]:
     symbols = [symbol for symbol in cubin.symbols if symbol.section == section and symbol.kind == _OBJECT]
     if not symbols:
         return _laid_out(cubin, kernel, cubin.elf.section(section).size)
-    names = bytes(cubin.elf.data(cubin.symbol_sections()[1]))
+    names = bytes(cubin.elf.data(cubin.symbol_sections[1]))
     return [
         SharedVariable(_short(names[at.name_at : at.name_at + LONGEST_SYMBOL].partition(b"\0")[0]), at.address, at.size)
         for at in symbols

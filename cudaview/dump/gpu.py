@@ -51,6 +51,7 @@ class GpuDump:
         self._device_of_grid = _through(self._devices["id"], self.grids.rows_in(self._devices))
         self.block_of_warp = self.warp_table.rows_in(self.blocks)
         self._sm_of_warp = _through(self.blocks.rows_in(self._sms), self.block_of_warp)
+        self._lanes_of: dict[int, dict[int, int]] = {}
         self.code = Code(self._modules(), source_map, files)
 
     def _modules(self) -> Iterator[list[Cubin]]:
@@ -139,9 +140,11 @@ class GpuDump:
 
     def lanes_of(self, warp: int) -> dict[int, int]:
         """The rows of a warp's lanes, by their numbers."""
-        rows = self.lanes.rows_of(np.flatnonzero(self._lane_tables == warp))
-        rows = rows[self.warp_of_lane[rows] == warp]
-        return dict(sorted(zip(self.lanes["id"][rows].tolist(), rows.tolist(), strict=True)))
+        if warp not in self._lanes_of:
+            rows = self.lanes.rows_of(np.flatnonzero(self._lane_tables == warp))
+            rows = rows[self.warp_of_lane[rows] == warp]
+            self._lanes_of[warp] = dict(sorted(zip(self.lanes["id"][rows].tolist(), rows.tolist(), strict=True)))
+        return self._lanes_of[warp]
 
     @cached_property
     def trap_of(self) -> dict[int, Trap]:

@@ -95,8 +95,10 @@ class Instruction:
 class Listing(Sequence[Instruction]):
     """A function's instructions, without their lines. Few are ever looked at, so each is made on demand."""
 
-    def __init__(self, start: int, texts: Sequence[str]) -> None:
+    def __init__(self, start: int, texts: Sequence[str], original: object) -> None:
+        """Every copy of the same code has one `original`, wherever its rank has loaded it."""
         self.pcs, self.texts = range(start, start + SASS_BYTES * len(texts), SASS_BYTES), texts
+        self.original = original
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -100,7 +100,7 @@ def _retry_loop(flow: Flow, probe: int, body: frozenset[int]) -> RetryLoop | Non
     turn, kind = _Turn(flow, probe, body), _probe_kind(flow.text[probe])
     if not kind or turn.probe_varies or _PROBED not in turn.exits_depend_on:
         return None
-    may_give_up = bool(turn.exits_depend_on & turn.varying)
+    may_give_up = any(map(turn.varies, turn.exits_depend_on))
     if may_give_up and _is_ordinary_load(flow.text[probe]):  # it only counts up to a bound that lies in memory
         return None
     return RetryLoop(kind, probe, body, may_give_up)
@@ -134,11 +134,12 @@ class _Turn:
             is_certain = not conditions and not sass.decoded(text).guard
             for result in sass.written(text):
                 self._origins[result] = inputs.union(*conditions, () if is_certain else self._of(result))
-        self.varying = {_CLOCK} | {
-            name for name in self._origins if _Origin(name, True) in self._closure(self._of(name))
-        }
-        self.probe_varies = any(origin.name in self.varying for origin in self._closure(probed_with))
+        self.probe_varies = any(self.varies(origin.name) for origin in self._closure(probed_with))
         self.exits_depend_on = {origin.name for origin in self._closure(exits)}
+
+    def varies(self, name: str) -> bool:
+        """Whether each turn computes a value from what it was before. In a long loop this is slow to find."""
+        return name == _CLOCK or _Origin(name, True) in self._closure(self._of(name))
 
     def _of(self, register: str) -> set[_Origin]:
         return self._origins.get(register, {_Origin(register, False)})

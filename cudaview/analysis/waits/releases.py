@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,12 +37,12 @@ class Releases:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self._matches: dict[str, frozenset[int]] = {}
+        self._barriers: dict[int | None, frozenset[int]] = {}
         self._targets: dict[int, Target | None] = {}
 
     def matching(self, mnemonics: str) -> frozenset[int]:
         if mnemonics not in self._matches:
-            pattern = re.compile(rf"\s*(@\S+\s+)?({mnemonics})")
-            self._matches[mnemonics] = frozenset(pc for pc, text in self._flow.text.items() if pattern.match(text))
+            self._matches[mnemonics] = self._flow.matching(mnemonics)
         return self._matches[mnemonics]
 
     @cached_property
@@ -79,7 +78,9 @@ class Releases:
                 barrier is None or not operands or not operands[0].startswith("0x") or int(operands[0], 16) == barrier
             )
 
-        return frozenset(filter(may_be, self.matching(r"BAR\b")))
+        if barrier not in self._barriers:
+            self._barriers[barrier] = frozenset(filter(may_be, self.matching(r"BAR\b")))
+        return self._barriers[barrier]
 
     def possible(self, wait: Wait) -> frozenset[int]:
         """All that might release a wait, whatever their addresses. A verdict rests on these."""
