@@ -11,7 +11,7 @@ from cudaview.tui.appearance import Appearance
 from cudaview.tui.panes.waits import WaitsPane
 from cudaview.tui.requests import GoToRole
 from cudaview.tui.rows import length
-from tests.terminal import CTRL_C, Terminal
+from tests.terminal import CTRL_C, DOWN, ENTER, Terminal
 
 
 def role(warps, line, wait, **more):
@@ -70,3 +70,14 @@ def test_a_long_count_shows_its_progress_and_escape_stops_it():
         terminal.see(r"Counting the threads: \d+ of 108 SMs. Esc stops").escape().see("Counting was stopped")
         terminal.send("]").see("lane [12] ").send("\x10show places\r").see("Counting was stopped. Press v")
         terminal.send("v").see("128 of 256 threads")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+def test_the_pipeline_demo_ends_in_the_verdict_and_the_pane(size):
+    with Terminal("demo", "pipeline-deadlock", size=size) as terminal:
+        terminal.see("int main").send("r").see("▶ Running").send(CTRL_C).see("Interrupted")
+        terminal.send("v").see("[Dd]eadlock")
+        terminal.send("V").see(
+            r"✖ warp 0 .*pipeline.cu:33", r"✖ warps 1-7 .*pipeline.cu:41", "warps 1-7 at pipeline.cu:43"
+        )
+        terminal.send(DOWN + ENTER).see(r"thread \(32,0,0\)", r"41 +WAIT\(&full")
