@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from cudaview.analysis.patterns import outliers
-from cudaview.analysis.provenance.memory import SMALLEST_PAGE, WINDOW, Memory
+from cudaview.analysis.provenance.memory import PAGE, SMALLEST_PAGE, WINDOW, Memory
 from cudaview.analysis.provenance.recovery import Address, Reading
 from cudaview.binary.accesses import Access
 from cudaview.binary.semantics.expressions import signed
@@ -18,7 +18,6 @@ from cudaview.model.facts.lanes import Ground, NoLaneBlamed, Obstacle
 from cudaview.model.formulas import Passed
 from cudaview.model.state import Lack, Unknown
 
-PAGE = 2 << 20  # in which a GPU maps its own memory
 NULL_PAGES = 1 << 16
 MOST_MEMORY = 1 << 38  # more than any GPU has
 _RESERVED_SHARED = 1024  # before a block's own from sm_90 on, and a dump's size may leave it out
@@ -56,9 +55,11 @@ class Judge:
     access: Access
     is_misaligned: bool  # which the exception says
     memory: Memory
-    pointer: int | None  # the argument's value
-    array: Passed | None
     reserves_shared: bool  # the GPU keeps the first of a block's shared memory for itself
+    array: Passed | None = None  # the argument that every lane's address starts from
+    pointer: int | None = None  # its value
+    first_bad: int | None = None  # an address above the argument at which another warp faulted
+    limits: tuple[int, ...] = ()  # where the array would end, if an integer argument were its length
 
     def __call__(self, reading: Reading, has_faulted: bool) -> Verdict:
         """With `has_faulted`, some lane of this reading is known to be bad."""
@@ -185,6 +186,8 @@ class Judge:
         if has_faulted and len(addresses) == 1:
             return blamed(addresses, Ground.ONLY_LANE, Sure.DERIVED)
         if is_decisive and len({address // SMALLEST_PAGE for address in exact.values()}) == 1:
+            if past := self._past_a_limit(exact):
+                return Verdict((likely(facts.BoundsUnknown("global", why, Ground.PAST_A_COUNT)),), past)
             return blamed(exact, Ground.ONE_PAGE, Sure.DERIVED)
         apart = self._standing_apart(closest)
         if far := self._far_out(exact):
@@ -192,8 +195,14 @@ class Judge:
         if apart:
             return blamed(apart, Ground.STANDS_APART)
         if is_decisive and (farthest := self._farthest(exact)):
-            return blamed(farthest, Ground.FARTHEST)
+            beyond = [lane for lane, address in exact.items() if self.first_bad and address >= self.first_bad]
+            return blamed({*farthest, *beyond}, Ground.FARTHEST)
         return Verdict((seen(facts.BoundsUnknown("global", why, None)),) if is_decisive else ())
+
+    def _past_a_limit(self, addresses: Mapping[int, int]) -> tuple[int, ...]:
+        """Where an array seems to end among the lanes, those that are inside it are not the ones to look at."""
+        within = [limit for limit in self.limits if min(addresses.values()) < limit <= max(addresses.values())]
+        return tuple(lane for lane, address in addresses.items() if within and address >= max(within))
 
     def _far_out(self, addresses: Mapping[int, int]) -> list[int]:
         if self.pointer is None:

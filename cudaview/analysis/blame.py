@@ -6,26 +6,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cudaview.analysis.addresses import Judge, nearest
+from cudaview.analysis.brackets import Bracket, bracket
 from cudaview.analysis.causes import Explainer, Explanation
+from cudaview.analysis.counts import counts
 from cudaview.analysis.provenance import history
 from cudaview.analysis.provenance.index import Index
 from cudaview.analysis.provenance.launch import Ids, Launch
 from cudaview.analysis.provenance.memory import Memory
-from cudaview.analysis.provenance.origin import Origins
-from cudaview.analysis.provenance.recovery import Address, Recovery, Trust
+from cudaview.analysis.provenance.origin import Origins, Pointer
+from cudaview.analysis.provenance.recovery import Reading, Recovery, Trust
 from cudaview.analysis.provenance.site import Site, routes_to
+from cudaview.analysis.provenance.solver import Solver
 from cudaview.analysis.turns import Moment, faulting_moment
 from cudaview.binary import accesses
 from cudaview.binary.semantics.expressions import signed
 from cudaview.model.accesses import Access
 from cudaview.model.claims import Claim, derived, likely, seen
-from cudaview.model.exceptions import Cause
 from cudaview.model.facts import lanes as facts
+from cudaview.model.facts.causes import BadRange
 from cudaview.model.facts.faults import Arguments, CompareLanes, UsualCauses
 from cudaview.model.facts.lanes import NoLaneBlamed, Obstacle, Target
 from cudaview.model.findings import Finding
 from cudaview.model.frames import is_triton
-from cudaview.model.gpu import LANES, Warp
+from cudaview.model.gpu import LANES, Kernel, Warp
 from cudaview.model.state import GpuState, Unknown
 
 _FIRST_TO_RESERVE_SHARED = 90
@@ -37,131 +40,169 @@ class _Case:
 
     recovery: Recovery
     moment: Moment
-    index: Index
+    index: Index  # of the first lane that is told of
+    ends: Bracket | None
 
 
-def blamed(state: GpuState, finding: Finding, warp: Warp, access: accesses.Access, kind: Cause) -> Finding:
-    """The finding of a fault at an exact PC, with all that its address adds."""
-    kernel, arguments = state.kernels()[warp.kernel], state.arguments(warp.kernel)
-    architecture = next((device.architecture for device in state.devices() if device.index == warp.device), "")
-    launch = Launch(kernel, () if isinstance(arguments, Unknown) else arguments, architecture)
-    memory = Memory(state, warp.seat.lane(warp.first_lane))
-    memory.calibrate(launch.pointers())
-    in_triton = is_triton(finding.kernel, finding.place.file)
-    cases = _cases(state, finding.place.pc or 0, in_triton, warp, access, kind, launch, memory)
-    case = next(cases)
-    if not case.moment.verdict.lanes:
-        case = next((other for other in cases if other.moment.verdict.lanes), case)
-    explanation = _explanation(Explainer(state, case.recovery.site, case.index, memory, in_triton), case, kind)
-    return _told(finding, warp, case, explanation, in_triton)
+class Blame:
+    """Adds to the finding of a fault at an exact PC all that its address shows."""
 
+    def __init__(
+        self, state: GpuState, finding: Finding, kernel: Kernel, access: accesses.Access, is_misaligned: bool
+    ) -> None:
+        self._state, self._finding, self._access, self._is_misaligned = state, finding, access, is_misaligned
+        arguments = state.arguments(kernel.id)
+        architecture = next((device.architecture for device in state.devices() if device.index == kernel.device), "")
+        self._launch = Launch(kernel, () if isinstance(arguments, Unknown) else arguments, architecture)
+        self._in_triton = is_triton(finding.kernel, finding.place.file)
 
-def _cases(
-    state: GpuState,
-    pc: int,
-    in_triton: bool,
-    warp: Warp,
-    access: accesses.Access,
-    kind: Cause,
-    launch: Launch,
-    memory: Memory,
-) -> Iterator[_Case]:
-    (returns,) = state.returns([warp.seat.lane(warp.first_lane)])
-    ids = Ids(launch, [warp.block], [warp.base(launch.kernel) or 0])
-    for routes in routes_to(state, pc, [warp.pc, *(() if isinstance(returns, Unknown) else returns)]):
-        site = Site(routes, access, in_triton)
-        recovery = Recovery(state, site, warp, ids, memory)
-        latest = recovery.latest
-        lanes = [*latest.addresses] or [warp.first_lane]
-        indices = [
-            Index(site, Origins(site.history, recovery.values(latest), launch, lane), site.address, access.size)
-            for lane in lanes
-        ]
-        index = indices[0]
-        is_shared_by_all = index.array and all(other.pointer == index.pointer for other in indices)
-        pointer = index.pointer.value if index.pointer and is_shared_by_all else None
-        reserves_shared = launch.capability >= _FIRST_TO_RESERVE_SHARED
-        judge = Judge(
-            access,
-            kind is Cause.MISALIGNED,
-            memory,
-            pointer,
-            index.array if is_shared_by_all else None,
-            reserves_shared,
-        )
+    def _sites(self, stack: list[int]) -> Iterator[Site]:
+        for routes in routes_to(self._state, self._finding.place.pc or 0, stack):
+            yield Site(routes, self._access, self._in_triton)
+
+    def without_a_warp(self) -> Finding:
+        """The warp has exited, so there are only the code and the arguments to go by."""
+        site, *others = self._sites([])
+        solver = Solver(site.roots, site.history.inputs, self._launch.given)
+        index = self._index(site, solver, 0)
+        if others or not index.array:
+            return self._finding
+        explanation = Explainer(self._state, index, Memory(self._state, None)).unblamed(self._is_misaligned)
+        claims = [derived(facts.ThroughArgument(self._access.verb, index.array)), *explanation.claims]
+        return self._told(claims, explanation, index, Target(0, None))
+
+    def of(self, warp: Warp) -> Finding:
+        first_lane = warp.seat.lane(warp.first_lane)
+        memory = Memory(self._state, first_lane)
+        memory.calibrate(self._launch.pointers())
+        (returns,) = self._state.returns([first_lane])
+        sites = self._sites([warp.pc, *(() if isinstance(returns, Unknown) else returns)])
+        cases = (self._case(site, warp, memory) for site in sites)
+        case = next(cases)
+        if not case.moment.verdict.lanes:
+            case = next((other for other in cases if other.moment.verdict.lanes), case)
+        return self._told_of_warp(warp, case, self._explanation(case, memory))
+
+    # Reasoning
+
+    def _index(self, site: Site, values: Solver, lane: int) -> Index:
+        return Index(site, Origins(site.history, values, self._launch, lane), site.address, self._access.size)
+
+    def _pointers(self, recovery: Recovery, reading: Reading) -> dict[int, Pointer | None]:
+        """Lanes can choose between pointers."""
+        values, lanes = recovery.values(reading), reading.addresses or recovery.candidates
+        return {lane: self._index(recovery.site, values, lane).pointer for lane in lanes}
+
+    def _case(self, site: Site, warp: Warp, memory: Memory) -> _Case:
+        launch = self._launch
+        recovery = Recovery(self._state, site, warp, Ids(launch, [warp.block], [warp.base(launch.kernel) or 0]), memory)
+        pointers = self._pointers(recovery, recovery.latest)
+        judge = Judge(self._access, self._is_misaligned, memory, launch.capability >= _FIRST_TO_RESERVE_SHARED)
+        index, ends = self._index(site, recovery.values(recovery.latest), next(iter(pointers), 0)), None
+        start = index.pointer.value if index.pointer and index.array and len(set(pointers.values())) == 1 else None
+        if start is not None:
+            judge = replace(judge, pointer=start, array=index.array)
+        if start and not self._is_misaligned and memory.mapped([start]) is None:
+            ends = bracket(self._state, site, launch, start) if recovery.trust is Trust.EVERYTHING else None
+            limits = tuple(start + count * (index.element_size or 0) for _, count in counts(index))
+            judge = replace(judge, first_bad=ends.first_bad if ends else None, limits=limits)
         moment = faulting_moment(recovery, judge)
-        lane = next(iter(moment.verdict.lanes or moment.reading.addresses), warp.first_lane)
-        origins = Origins(site.history, recovery.values(moment.reading), launch, lane)
-        yield _Case(recovery, moment, Index(site, origins, site.address, access.size))
+        lane = next(iter(_told_lanes(moment) or moment.reading.addresses), warp.first_lane)
+        return _Case(recovery, moment, self._index(site, recovery.values(moment.reading), lane), ends)
 
+    def _explanation(self, case: _Case, memory: Memory) -> Explanation:
+        explainer, guilty = Explainer(self._state, case.index, memory), case.moment.verdict.lanes
+        if not guilty or self._is_misaligned or case.recovery.trust is Trust.REGISTERS_ALONE:
+            return explainer.unblamed(self._is_misaligned)
+        innocent = [lane for lane in case.moment.reading.addresses if lane not in guilty]
+        return explainer.out_of_bounds(guilty, innocent, case.ends)
 
-def _explanation(explainer: Explainer, case: _Case, kind: Cause) -> Explanation:
-    guilty = case.moment.verdict.lanes
-    if case.recovery.trust is Trust.REGISTERS_ALONE:
-        return explainer.from_the_exception(kind is Cause.MISALIGNED)
-    if kind is Cause.MISALIGNED:
-        return explainer.misaligned()
-    if not guilty:
-        return explainer.unblamed()
-    return explainer.out_of_bounds(guilty, [lane for lane in case.moment.reading.addresses if lane not in guilty])
+    # Telling
 
+    def _targets(self, case: _Case) -> dict[int, Target]:
+        reading, index = case.moment.reading, case.index
+        pointers, targets = self._pointers(case.recovery, reading), {}
+        for lane, address in sorted(reading.addresses.items()):
+            exact = None if address.unknown else address.value
+            start = index.pointer.value if index.pointer and index.array and pointers[lane] == index.pointer else None
+            closest = None if start is None else nearest(address, start)
+            if start is None or closest is None or (address.unknown and closest == start):
+                targets[lane] = Target(lane, exact)
+            else:
+                offset, size = signed((closest - start) % (1 << 64), 64), index.element_size
+                targets[lane] = Target(lane, exact, offset, offset // size if size and exact is not None else None)
+        return targets
 
-def _target(lane: int, address: Address, index: Index) -> Target:
-    exact = None if address.unknown else address.value
-    pointer = index.pointer.value if index.pointer and index.array else None
-    closest = None if pointer is None else nearest(address, pointer)
-    if pointer is None or closest is None or (address.unknown and closest == pointer):
-        return Target(lane, exact)
-    offset, size = signed((closest - pointer) % (1 << 64), 64), index.element_size
-    return Target(lane, exact, offset, offset // size if size and exact is not None else None)
+    def _told_of_warp(self, warp: Warp, case: _Case, explanation: Explanation) -> Finding:
+        verdict, array, verb = case.moment.verdict, case.index.array, self._access.verb
+        targets, lanes = self._targets(case), verdict.lanes
+        told = tuple(targets[lane] for lane in _told_lanes(case.moment))
+        first = told[0] if told else Target(0, None)
+        claims: list[Claim] = []
+        if lanes or first.address is not None:
+            claims.append(
+                derived(facts.Accessed(told, verb, self._access.size, array, len(told) == LANES, bool(lanes)))
+            )
+        elif array:
+            claims.append(derived(facts.ThroughArgument(verb, array)))
+        # What is wrong comes first, and then how it is known.
+        grounds = [claim for claim in verdict.claims if isinstance(claim.fact, facts.BoundsUnknown)]
+        claims += [claim for claim in verdict.claims if claim not in grounds]
+        claims += [*explanation.claims, *_bad_range(case)]
+        thread = warp.lanes[lanes[0]].thread if lanes else None
+        if thread:
+            claims.append(seen(facts.LaneIsThread(lanes[0], thread, warp.block, self._in_triton)))
+        finding = self._told([*claims, *grounds, *_doubts(case)], explanation, case.index, first)
 
+        exhibits = list(finding.exhibits)
+        if told and any(target.address is not None for target in targets.values()):
+            exhibits.append(facts.LaneAddresses(tuple(targets.values()), lanes, array))
+            exhibits.sort(key=lambda exhibit: isinstance(exhibit, Arguments))
+        return replace(
+            finding,
+            advice=finding.advice or (facts.FollowTheIndex() if lanes else CompareLanes(),),
+            exhibits=tuple(exhibits),
+            thread=thread,
+            lanes=lanes,
+            address=first.address if lanes else None,
+        )
 
-def _told(finding: Finding, warp: Warp, case: _Case, explanation: Explanation, in_triton: bool) -> Finding:
-    (reading, verdict, is_the_fault), index, access = case.moment, case.index, case.recovery.site.access
-    lanes, array = verdict.lanes, index.array
-    targets = {lane: _target(lane, address, index) for lane, address in sorted(reading.addresses.items())}
-    # With no lane to blame, those that surely ran the instruction are told of, unless they may have run it since.
-    shown = lanes or tuple(lane for lane in targets if lane not in reading.doubtful and is_the_fault)
-    first = targets[shown[0]] if shown else Target(0, None)
-    claims: list[Claim] = []
-    if lanes or first.address is not None:
-        told = tuple(targets[lane] for lane in shown)
-        claims.append(derived(facts.Accessed(told, access.verb, access.size, array, len(shown) == LANES, bool(lanes))))
-    elif array:
-        claims.append(derived(facts.ThroughArgument(access.verb, array)))
-    thread = warp.lanes[lanes[0]].thread if lanes else None
-    sure_of_lanes = [claim for claim in verdict.claims if not isinstance(claim.fact, facts.BoundsUnknown)]
-    claims += [*sure_of_lanes, *explanation.claims]
-    if thread:
-        claims.append(seen(facts.LaneIsThread(lanes[0], thread, warp.block, in_triton)))
-    claims += [claim for claim in verdict.claims if claim not in sure_of_lanes]
-    claims += _doubts(case)
-    claims += [claim for claim in finding.claims if not (explanation.cause and isinstance(claim.fact, UsualCauses))]
-
-    exhibits = finding.exhibits
-    if (lanes or is_the_fault) and any(target.address is not None for target in targets.values()):
-        table = facts.LaneAddresses(tuple(targets.values()), lanes, array)
-        exhibits = tuple(sorted((*exhibits, table), key=lambda exhibit: isinstance(exhibit, Arguments)))
-    advice = explanation.advice or (facts.FollowTheIndex() if lanes else CompareLanes())
-    return replace(
-        finding,
-        claims=tuple(claims),
-        advice=(advice, *finding.advice) if explanation.advice else finding.advice or (advice,),
-        exhibits=exhibits,
-        thread=thread,
-        lanes=lanes,
-        address=first.address if lanes else None,
-        access=Access(
+    def _told(self, claims: list[Claim], explanation: Explanation, index: Index, first: Target) -> Finding:
+        finding, array = self._finding, index.array
+        others = [claim for claim in finding.claims if not (explanation.cause and isinstance(claim.fact, UsualCauses))]
+        access = Access(
             argument=array.position if array else None,
             name=array.name if array and array.field_at is None else "",
-            offset=first.offset if first.address is not None else None,
+            offset=None if first.address is None else first.offset,
             element=first.element,
-            size=access.size,
-            writes=access.verb != "reads",
-        ),
-        cause=explanation.cause,
-        index_from=explanation.index_from,
-    )
+            size=self._access.size,
+            writes=self._access.verb != "reads",
+        )
+        return replace(
+            finding,
+            claims=(*claims, *others),
+            advice=(explanation.advice, *finding.advice) if explanation.advice else finding.advice,
+            access=access,
+            cause=explanation.cause,
+            index_from=explanation.index_from,
+        )
+
+
+def _told_lanes(moment: Moment) -> tuple[int, ...]:
+    """The guilty lanes. With none, those that surely ran the instruction, unless they may have run it since."""
+    reading = moment.reading
+    if moment.verdict.lanes or not moment.is_the_fault or moment.verdict.clears_all:
+        return moment.verdict.lanes
+    return tuple(sorted(reading.addresses.keys() - reading.doubtful))
+
+
+def _bad_range(case: _Case) -> Iterator[Claim]:
+    ends, index = case.ends, case.index
+    if ends and index.array and index.element_size and index.pointer and index.pointer.value:
+        start, size = index.pointer.value, index.element_size
+        last_good = None if ends.last_good is None else (ends.last_good - start) // size
+        first_bad = (ends.first_bad - start) // size
+        yield likely(BadRange(index.array, last_good, first_bad, ends.healthy_warps, ends.faulted_warps))
 
 
 def _doubts(case: _Case) -> Iterator[Claim]:
@@ -170,7 +211,7 @@ def _doubts(case: _Case) -> Iterator[Claim]:
     if verdict.lanes:
         if reading.is_unwritten:
             yield likely(facts.LoadWroteNothing())
-        elif reading.turns_back or recovery.lost_register:
+        elif reading.turns_back or recovery.survivors.lost_register:
             again = facts.WorkedOutAgain(reading.turns_back, reading.used_memory)
             yield likely(again) if reading.turns_back or reading.used_memory else derived(again)
         if not is_the_fault:
@@ -184,10 +225,9 @@ def _doubts(case: _Case) -> Iterator[Claim]:
 
 
 def _obstacle(case: _Case) -> NoLaneBlamed | facts.AddressOverwritten:
-    recovery = case.recovery
-    is_known = not any(address.unknown for address in case.moment.reading.addresses.values())
-    if recovery.ran_into_other_code and not is_known:
+    survivors, is_whole = case.recovery.survivors, case.moment.reading.is_whole
+    if not survivors.halts and not is_whole:
         return NoLaneBlamed(Obstacle.RAN_INTO_OTHER_CODE)
-    if recovery.lost_register and not is_known:
-        return facts.AddressOverwritten(recovery.lost_register)
+    if survivors.lost_register and not is_whole:
+        return facts.AddressOverwritten(survivors.lost_register)
     return NoLaneBlamed(Obstacle.NO_REGISTERS if case.moment.is_the_fault else Obstacle.RAN_AGAIN)

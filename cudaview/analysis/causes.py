@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cudaview.analysis.addresses import MOST_MEMORY, NULL_PAGES, PAGE
-from cudaview.analysis.provenance.index import Describer, Index, Overflow, is_clear, passed_at
-from cudaview.analysis.provenance.memory import SMALLEST_PAGE, Memory
+from cudaview.analysis.addresses import MOST_MEMORY, NULL_PAGES
+from cudaview.analysis.brackets import Bracket
+from cudaview.analysis.counts import Counts
+from cudaview.analysis.patterns import outliers
+from cudaview.analysis.provenance.describing import Describer, is_clear
+from cudaview.analysis.provenance.index import Index, Overflow
+from cudaview.analysis.provenance.memory import PAGE, Memory
 from cudaview.analysis.provenance.origin import Origins
-from cudaview.analysis.provenance.site import Site
 from cudaview.analysis.provenance.trees import walk
-from cudaview.binary.semantics.expressions import ConstantLoad, Expression, Variable, signed
+from cudaview.binary.semantics.expressions import Variable, signed
 from cudaview.model.accesses import AccessCause, IndexFrom
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely
 from cudaview.model.facts import causes as facts
 from cudaview.model.facts.causes import Flaw
-from cudaview.model.formulas import Arithmetic, Formula, Loaded, Passed, Turns
+from cudaview.model.formulas import Arithmetic, Formula, Loaded, Turns
 from cudaview.model.state import GpuState
 
-_HOST_MEMORY = (range(0x5500_0000_0000, 0x5700_0000_0000), range(0x7FFC_0000_0000, 0x8000_0000_0000))  # on x86-64
+_HOST_HEAP, _HOST_STACK = range(0x5500 << 32, 0x5700 << 32), range(0x7FFC << 32, 0x8000 << 32)  # on x86-64
+_ALIGNMENT = 256  # of every allocation
 _MOST_LOADS = 3  # that are told of
 _LARGEST_SENTINEL = 1024  # such as -1 for padding, or -100 for a label to ignore
 _WILD_INDEX = 1 << 27  # a loaded value as large as this is the bug, whatever it then overflows
-_NOT_A_COUNT = re.compile(r"\*|float|double|half|bool")
 _ASSIGNMENT = r"\s*(?:[\w:<>]+[\s*]+)*?(\w+)\s*=\s*(?:tl\.load\(\s*{0}\b|(?:__ldg\(&)?{0}\[)"
 
 
@@ -37,66 +40,64 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, state: GpuState, site: Site, index: Index, memory: Memory, in_triton: bool) -> None:
-        self._state, self._site, self._index, self._memory, self._in_triton = state, site, index, memory, in_triton
+    def __init__(self, state: GpuState, index: Index, memory: Memory) -> None:
+        self._state, self._index, self._memory = state, index, memory
+        self._site, self._in_triton = index.site, index.site.in_triton
         self._origins: Origins = index.origins
-        self._describer = Describer(site, index.origins.launch, in_triton, self._loaded)
+        self._describer = Describer(index, self._loaded)
+        self._counts = Counts(index, self._describer)
         self._sources: dict[Variable, Loaded] = {}
 
-    def misaligned(self) -> Explanation:
-        size, pointer, claims = self._site.access.size, self._index.pointer, self._index_claims()
-        if pointer and pointer.value and pointer.value % size:
-            claims = [derived(facts.BadPointer(self._index.array, pointer.value, Flaw.MISALIGNED))]
-        return Explanation(AccessCause.MISALIGNED, claims, facts.Align(size, self._in_triton))
-
-    def from_the_exception(self, is_misaligned: bool) -> Explanation:
-        """All that can be said where the registers and the code disagree."""
+    def unblamed(self, is_misaligned: bool) -> Explanation:
+        """What the exception, the code and the arguments say, whichever lane was at fault."""
+        pointer, array, size = self._index.pointer, self._index.array, self._site.access.size
         if is_misaligned:
-            return Explanation(AccessCause.MISALIGNED, advice=facts.Align(self._site.access.size, self._in_triton))
-        return Explanation()
-
-    def unblamed(self) -> Explanation:
-        """What the code and the arguments alone say."""
-        pointer = self._index.pointer
-        if pointer and self._index.array and self._flaw()[0] in (Flaw.NULL, Flaw.OF_THE_HOST, Flaw.UNMAPPED):
-            return self.bad_pointer() or Explanation()
-        arrays = dict.fromkeys(
-            self._loaded(load).array for load in self._origins.loads(self._site.address)[:_MOST_LOADS]
-        )
-        is_pointer = bool(pointer and pointer.upper_word)
-        return Explanation(
-            claims=[derived(facts.WasLoaded(Loaded(array), None, is_pointer)) for array in arrays if array]
-        )
-
-    def out_of_bounds(self, guilty: Sequence[int], innocent: Sequence[int]) -> Explanation:
-        """The lanes are those that made the access. The one that is explained is the first that is guilty."""
-        if explanation := self.bad_pointer():
+            claims = self._index_claims()
+            if pointer and pointer.value and pointer.value % size:
+                claims = [derived(facts.BadPointer(array, pointer.value, Flaw.MISALIGNED))]
+            return Explanation(AccessCause.MISALIGNED, claims, facts.Align(size, self._in_triton))
+        if array and (explanation := self._bad_pointer()):
             return explanation
-        pointer = self._index.pointer
-        if self._site.access.space in ("global", "generic") and (not pointer or pointer.upper_word):
-            return Explanation()
+        sources = dict.fromkeys(self._loaded(load).array for load in self._origins.loads(self._site.address))
+        is_pointer = bool(pointer and pointer.upper_word)
+        told = [facts.WasLoaded(Loaded(source), None, is_pointer) for source in sources if source]
+        return Explanation(claims=[derived(fact) for fact in told[:_MOST_LOADS]])
+
+    def out_of_bounds(self, guilty: Sequence[int], innocent: Sequence[int], ends: Bracket | None) -> Explanation:
+        """The lanes are those that made the access. The one that is explained is the first that is guilty."""
+        pointer, address = self._index.pointer, self._origins.value(self._site.address)
+        is_global = self._site.access.space in ("global", "generic")
+        if explanation := self._bad_pointer():
+            return explanation
+        if is_global and (not pointer or pointer.value is None) and address is not None and address < NULL_PAGES:
+            return self._with_flaw(Flaw.NULL, Sure.LIKELY)
         loads = self._origins.loads(self._site.address)
         if explanation := self._overflowed(loads):
             return explanation
+
+        passes = None if loads else self._counts.passed(guilty, innocent)
+        if not passes and self._faults_at_home(guilty, innocent, ends):
+            return self._with_flaw(Flaw.FAULTS_AT_ITS_START, Sure.LIKELY)
+        if is_global and not self._index.array:
+            return Explanation()
+        claims = [*self._index_claims(), *self._load_claims(loads)]
+        if passes:
+            claims.append(likely(passes))
+        elif self._may_be_freed(guilty, innocent, ends):
+            claims.append(derived(facts.PointerInDoubt(self._index.array)))
         if loads:
             culprit = self._culprit(loads)
             advice = facts.CheckLoaded(self._loaded(culprit) if culprit else Loaded(None), self._in_triton)
-            claims = [*self._index_claims(), *self._load_claims(loads)]
             return Explanation(AccessCause.INDEX_LOADED, claims, advice, self._index_from(culprit))
         if not self._origins.is_wholly_known(self._site.address, self._site.loops.turns.values()):
-            return Explanation(claims=self._index_claims())
-        passes = self._passes_count(guilty, innocent)
-        claims = [*self._index_claims(), *([likely(passes)] if passes else [])]
+            return Explanation(claims=claims)
         count = passes.count if passes else None
-        bound = facts.AddBound(count, count is not None and self._is_tested(count), self._in_triton)
+        bound = facts.AddBound(count, count is not None and self._counts.is_tested(count), self._in_triton)
         return Explanation(AccessCause.INDEX_COMPUTED, claims, bound)
 
     # The pointer
 
-    def bad_pointer(self) -> Explanation | None:
-        flaw, sure = self._flaw()
-        if not flaw:
-            return None
+    def _with_flaw(self, flaw: Flaw, sure: Sure) -> Explanation:
         pointer, array = self._index.pointer, self._index.array
         claims = [Claim(facts.BadPointer(array, pointer.value if pointer else None, flaw), sure)]
         lower = self._origins.word_before(pointer.upper_word) if pointer and pointer.upper_word else None
@@ -105,31 +106,50 @@ class Explainer:
         cause = AccessCause.NULL_POINTER if flaw is Flaw.NULL else AccessCause.BAD_POINTER
         return Explanation(cause, claims, facts.MendPointer(array, flaw), self._index_from(lower))
 
-    def _flaw(self) -> tuple[Flaw | None, Sure]:
-        pointer, address = self._index.pointer, self._origins.value(self._site.address)
-        if self._site.access.space not in ("global", "generic"):
-            return None, Sure.DERIVED
-        if not pointer or pointer.value is None:
-            return Flaw.NULL if address is not None and address < NULL_PAGES else None, Sure.LIKELY
-        value = pointer.value
+    def _global_pointer(self) -> int | None:
+        value = self._index.pointer.value if self._index.pointer else None
+        return (
+            value if value is not None and self._memory.space_of(self._site.access.space, value) == "global" else None
+        )
+
+    def _bad_pointer(self) -> Explanation | None:
+        """A pointer that is bad whatever the index is."""
+        value = self._global_pointer()
+        if value is None:
+            return None
         if value < NULL_PAGES:
-            return Flaw.NULL, Sure.LIKELY if value else Sure.DERIVED
-        if self._memory.space_of(self._site.access.space, value) != "global":
-            return None, Sure.DERIVED
+            return self._with_flaw(Flaw.NULL, Sure.LIKELY if value else Sure.DERIVED)
         is_mapped = self._memory.mapped([value])
         if is_mapped == [True]:
-            return None, Sure.DERIVED
-        if any(value in stretch for stretch in _HOST_MEMORY) and not self._others_look_alike(value):
-            return Flaw.OF_THE_HOST, Sure.LIKELY
-        if is_mapped:
-            return Flaw.UNMAPPED, Sure.DERIVED
-        if address is not None and address // SMALLEST_PAGE == value // SMALLEST_PAGE:
-            return Flaw.FAULTS_AT_ITS_START, Sure.DERIVED
-        return None, Sure.DERIVED
+            return None
+        # With addresses not randomised, as under a debugger, the GPU's memory lies just below the host's stack.
+        if value in _HOST_HEAP or (value in _HOST_STACK and value % _ALIGNMENT and not self._has_neighbours(value)):
+            return self._with_flaw(Flaw.OF_THE_HOST, Sure.LIKELY)
+        return self._with_flaw(Flaw.UNMAPPED, Sure.DERIVED) if is_mapped else None
 
-    def _others_look_alike(self, value: int) -> bool:
-        """With addresses not randomised, as under a debugger, the GPU's memory lies just below the host's stack."""
-        return value >> 40 == 0x7F and not value % 256
+    def _has_neighbours(self, pointer: int) -> bool:
+        others = (other for other in self._origins.launch.pointers() if other != pointer and not other % _ALIGNMENT)
+        return any(other in _HOST_STACK for other in others)
+
+    def _stand_apart(self, guilty: Sequence[int], innocent: Sequence[int]) -> bool:
+        addresses = self._origins.solver[self._site.address]
+        return guilty[0] in outliers({lane: int(addresses.value[lane]) for lane in (*guilty, *innocent)}, _ALIGNMENT)
+
+    def _faults_at_home(self, guilty: Sequence[int], innocent: Sequence[int], ends: Bracket | None) -> bool:
+        """A GPU maps whole pages, so an access in the pointer's own page faults only if the pointer is bad."""
+        pointer = self._global_pointer()
+        if pointer is None or self._memory.mapped([pointer]) is not None or self._stand_apart(guilty, innocent):
+            return False
+        address = ends.first_bad if ends else self._origins.value(self._site.address)
+        return address is not None and address // PAGE == pointer // PAGE
+
+    def _may_be_freed(self, guilty: Sequence[int], innocent: Sequence[int], ends: Bracket | None) -> bool:
+        """Whether nothing shows that the pointer is good, or that the index is wild."""
+        pointer, address = self._global_pointer(), self._origins.value(self._site.address)
+        if pointer is None or address is None or self._memory.mapped([pointer]) is not None:
+            return False
+        is_vouched_for = bool(ends and ends.last_good) or self._stand_apart(guilty, innocent)
+        return 0 <= address - pointer < MOST_MEMORY and not is_vouched_for
 
     # Loads
 
@@ -191,7 +211,7 @@ class Explainer:
     # The index
 
     def _index_claims(self) -> list[Claim]:
-        formula = self._index.formula(self._describer)
+        formula = self._describer.whole()
         if not formula or not is_clear(formula):
             return []
         turns = [
@@ -203,8 +223,8 @@ class Explainer:
         overflow = next(filter(self._is_the_bug, self._index.overflows()), None)
         if not overflow:
             return None
-        part = self._index.formula_of(overflow.part, self._describer)
-        is_whole = part == self._index.formula(self._describer)
+        part = self._describer.part(overflow.part)
+        is_whole = part == self._describer.whole()
         fact = facts.Overflowed(part, is_whole, overflow.is_signed, overflow.wrapped, overflow.exact, self._in_triton)
         inside = [load for load in loads if load in walk([overflow.part])]
         claims = [] if is_whole else self._index_claims()
@@ -222,7 +242,7 @@ class Explainer:
         ]
         values = [self._least_value(load) for load in loads]
         if overflow.exact is None:
-            is_product = _first_product(self._index.formula_of(overflow.part, self._describer)) is not None
+            is_product = _first_product(self._describer.part(overflow.part)) is not None
             return (
                 is_product and overflow.wrapped < -PAGE and not any(-_LARGEST_SENTINEL <= value < 0 for value in values)
             )
@@ -243,61 +263,6 @@ class Explainer:
         value, unknown = (int(lanes[self._origins.lane]) for lanes in self._index.solver[load])
         bits = (unknown & -unknown).bit_length() - 1 if unknown else load.bits
         return signed(value % (1 << bits), bits) if bits else 0
-
-    def _counts(self) -> Iterator[tuple[Passed, int]]:
-        for position, argument in enumerate(self._origins.launch.arguments):
-            value = int.from_bytes(argument.data, "little", signed=True)
-            if len(argument.data) in (4, 8) and 1 < value < MOST_MEMORY and not _NOT_A_COUNT.search(argument.type):
-                yield Passed(position, argument.name), value
-
-    def _passes_count(self, guilty: Sequence[int], innocent: Sequence[int]) -> facts.PassesCount | None:
-        """The count that the guilty lanes have only just passed, and that the others are below."""
-        index, size, pointer = self._index, self._index.element_size, self._index.pointer
-        if not size or not pointer or pointer.value is None:
-            return None
-        addresses = self._origins.solver[self._site.address]
-        elements = {
-            lane: (address - pointer.value) // size
-            for lane in (*guilty, *innocent)
-            if (address := addresses.of_lane(lane))
-        }
-        candidates: list[tuple[Expression | None, dict[int, int]]] = [(None, elements)]
-        for part in index.counted_parts():
-            values = index.solver.evaluate(part)
-            candidates.append((part, {lane: value for lane in elements if (value := values.of_lane(lane)) is not None}))
-        strides = self._arguments_in([self._site.address])
-        for counted, by_lane in candidates:
-            if not by_lane.keys() >= set(guilty):
-                continue
-            least, most_innocent = (
-                min(by_lane[lane] for lane in guilty),
-                max((by_lane.get(lane, 0) for lane in innocent), default=0),
-            )
-            reach = PAGE // size if counted is None else 0
-            fitting = [
-                (limit, count)
-                for count, limit in self._counts()
-                if count not in strides
-                and not (counted and self._is_tested(count))
-                and limit <= least < 2 * limit
-                and (most_innocent < limit or least - limit <= reach)
-            ]
-            if fitting:
-                limit, count = max(fitting, key=lambda fit: fit[0])
-                formula = index.formula_of(counted, self._describer) if counted else None
-                return facts.PassesCount(formula, least, count, limit, self._in_triton)
-        return None
-
-    def _arguments_in(self, roots: Sequence[Expression]) -> set[Passed | None]:
-        parts = walk(roots, self._site.history.inputs)
-        return {
-            passed_at(self._origins.launch, part.offset, 4)
-            for part in parts
-            if isinstance(part, ConstantLoad) and not part.bank
-        }
-
-    def _is_tested(self, count: Passed) -> bool:
-        return count in self._arguments_in([self._site.wanted, self._site.reached])
 
 
 def _first_product(formula: Formula) -> Formula | None:

@@ -6,7 +6,7 @@ import importlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.analysis import aborts, tensors
 from cudaview.analysis.census import call_chains
@@ -24,6 +24,9 @@ from cudaview.model.gpu import Kernel, Warp
 from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place
 from cudaview.model.state import Argument, Buffer, GpuState, Lack, Unknown, buffer_holding
 from cudaview.model.stops import Stop
+
+if TYPE_CHECKING:
+    from cudaview.analysis.blame import Blame
 
 MOST_FAULTS = 20
 _DEEPEST_STACK = 64
@@ -174,7 +177,7 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     """The finding with all that the code, the registers and the arguments add."""
     trap, warp, finding = incident.trap, incident.warp, fault_finding(incident.report)
     pc = warp.pc if warp and trap.pc is None else trap.pc
-    if warp and _has_bad_address(trap):
+    if _has_bad_address(trap):
         importlib.import_module("cudaview.analysis.blame")  # while nvdisasm is still at work
     listing = () if pc is None else state.listings([pc])[pc]
     if isinstance(listing, Unknown):
@@ -185,8 +188,10 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     finding = tensors.with_cluster_facts(state, _with_doubt_of_line(finding, flow), trap, flow)
     exhibits = [*finding.exhibits, *_instructions(listing, pc, warp, incident.report)]
     finding = replace(finding, exhibits=tuple(exhibits))
+    kernel = incident.report.launch
     if not warp:
-        return finding
+        blame = _blame(state, finding, trap, kernel, flow)
+        return blame.without_a_warp() if blame else finding
 
     arguments = state.arguments(warp.kernel)
     if isinstance(arguments, Unknown):
@@ -195,7 +200,12 @@ def examined(state: GpuState, incident: Incident) -> Finding:
         finding = replace(finding, exhibits=(*finding.exhibits, _arguments(arguments, state.allocations())))
     if trap.exception in (ASSERT, TRAP):
         return aborts.explained(state, finding, trap, warp, flow)
-    return tensors.explained(state, finding, trap, warp, flow) or _with_blame(state, finding, trap, warp, flow)
+    if of_a_tile := tensors.explained(state, finding, trap, warp, flow):
+        return of_a_tile
+    if blame := _blame(state, finding, trap, kernel, flow):
+        return blame.of(warp)
+    claims = (seen(NoLaneBlamed(Obstacle.NO_ACCESS)), *finding.claims)
+    return replace(finding, claims=claims, advice=finding.advice or (facts.CompareLanes(),))
 
 
 def _with_doubt_of_line(finding: Finding, flow: Flow) -> Finding:
@@ -211,16 +221,17 @@ def _has_bad_address(trap: Trap) -> bool:
     return trap.pc is not None and kind is not None and kind.exact and kind.cause in _OF_ADDRESSES
 
 
-def _with_blame(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: Flow) -> Finding:
+def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None, flow: Flow) -> Blame | None:
+    """None if there is no address to follow."""
     kind = kind_named(trap.exception)
-    if kind and _has_bad_address(trap) and warp.kernel in state.kernels():
-        access = accesses.access(flow.text.get(trap.pc or 0, ""), prefer_shared=kind.cause is Cause.SHARED_INDEX)
-        if access:
-            from cudaview.analysis.blame import blamed
+    if not kind or not kernel or not _has_bad_address(trap):
+        return None
+    access = accesses.access(flow.text.get(trap.pc or 0, ""), prefer_shared=kind.cause is Cause.SHARED_INDEX)
+    if not access:
+        return None
+    from cudaview.analysis.blame import Blame
 
-            return blamed(state, finding, warp, access, kind.cause)
-    claims = (seen(NoLaneBlamed(Obstacle.NO_ACCESS)), *finding.claims)
-    return replace(finding, claims=claims, advice=finding.advice or (facts.CompareLanes(),))
+    return Blame(state, finding, kernel, access, kind.cause is Cause.MISALIGNED)
 
 
 def _arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer] | Unknown) -> facts.Arguments:

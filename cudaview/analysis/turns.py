@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import NamedTuple
 
-from cudaview.analysis.addresses import PAGE, Judge, Verdict
+from cudaview.analysis.addresses import Judge, Verdict
+from cudaview.analysis.provenance.earlier import EarlierTurns
+from cudaview.analysis.provenance.memory import PAGE
 from cudaview.analysis.provenance.recovery import Reading, Recovery
 
 
@@ -16,20 +17,19 @@ class Moment(NamedTuple):
 
 
 def faulting_moment(recovery: Recovery, judge: Judge) -> Moment:
-    latest, site = recovery.latest, recovery.site
-    in_doubt = recovery.turns_in_doubt
-    if not in_doubt:
+    latest, site, turns = recovery.latest, recovery.site, EarlierTurns(recovery)
+    if not turns.in_doubt:
         is_the_fault = not site.may_be_called_again
         return Moment(latest, judge(latest, is_the_fault), is_the_fault)
 
     readings = [latest]  # oldest first; one more than can have faulted, to hold the next against
-    while len(readings) <= in_doubt + 1 and not readings[0].is_first_turn:
-        earlier = recovery.earlier(len(readings))
+    while len(readings) <= turns.in_doubt + 1:
+        earlier = turns.reading(len(readings))
         if not earlier or _is_blind(earlier):
             break
         readings.insert(0, earlier)
-    from_the_start = readings[0].is_first_turn and len(site.headers) == 1 and not site.may_be_called_again
-    is_complete = from_the_start or len(readings) > in_doubt + 1
+    from_the_start = readings[0].turns_back == turns.made and len(site.headers) == 1 and not site.may_be_called_again
+    is_complete = from_the_start or len(readings) > turns.in_doubt + 1
 
     for position, reading in enumerate(readings):
         verdict = judge(reading, False)
@@ -50,10 +50,14 @@ def _pages(reading: Reading) -> set[int]:
 
 
 def _only_new_page(readings: list[Reading], from_the_start: bool, pointer: int | None) -> Reading | None:
-    """A turn that stays in the pages of the one before cannot be the first to fault."""
-    if any(address.unknown for reading in readings for address in reading.addresses.values()):
+    """A turn that stays in the pages of those before it cannot be the first to fault."""
+    if not all(reading.is_whole for reading in readings):
         return None
-    suspects = [reading for before, reading in pairwise(readings) if _pages(reading) - _pages(before)]
+    suspects, touched = [], _pages(readings[0])
+    for reading in readings[1:]:
+        if _pages(reading) - touched:
+            suspects.append(reading)
+        touched |= _pages(reading)
     starts_at_home = pointer is not None and _pages(readings[0]) <= {pointer // PAGE}
     if from_the_start and not (suspects and starts_at_home):
         suspects.append(readings[0])

@@ -99,6 +99,10 @@ class LiveState:
         return [] if pc is None else [Trap(TRAP, pc, *stop.focus.warp_seat)]
 
     def threads(self) -> Threads:
+        return self._threads
+
+    @cached_property
+    def _threads(self) -> Threads:
         return self._ask(self._surveyor.threads(self._overview))
 
     def warps(self, seats: Sequence[WarpSeat]) -> list[Warp]:
@@ -118,7 +122,7 @@ class LiveState:
         return {lane: values.get(lane, {}) for lane in lanes}
 
     def memory(self, reads: Sequence[Read]) -> list[bytes | Unknown]:
-        return [self._ask(self._surveyor.memory(read)) for read in reads]
+        return self._ask(self._surveyor.memory(reads))
 
     def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         async def in_turn() -> dict[int, Chain]:

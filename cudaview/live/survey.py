@@ -7,6 +7,8 @@ import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from cudaview.errors import CommandError, DebuggerGone
@@ -139,9 +141,24 @@ class Surveyor:
             values[lane] = {name: int(number) & 0xFFFFFFFF for name, number in numbers if number is not None}
         return values
 
-    async def memory(self, read: Read) -> bytes | Unknown:
-        array = Array("", "uint8", (read.size,), read.space, read.address)
-        return await self.in_lane(read.lane, lambda: memory.read(self.mi, array, 0, read.size))
+    async def memory(self, reads: Sequence[Read]) -> list[bytes | Unknown]:
+        answers: list[bytes | Unknown] = []
+        for lane, alike in groupby(reads, lambda read: read.lane):
+            batch = list(alike)
+            found = await self.in_lane(lane, partial(self._read_together, batch))
+            answers += [found for _ in batch] if isinstance(found, Unknown) else found
+        return answers
+
+    async def _read_together(self, reads: Sequence[Read]) -> list[bytes | Unknown]:
+        return await asyncio.gather(*map(self._read, reads))
+
+    async def _read(self, read: Read) -> bytes | Unknown:
+        try:
+            return await memory.read(self.mi, Array("", "uint8", (read.size,), read.space, read.address), 0, read.size)
+        except DebuggerGone:
+            raise
+        except CommandError as error:
+            return Unknown(Lack.UNREADABLE, str(error))
 
     async def threads(self, overview: Overview) -> Threads:
         # Only the lanes' table has the PCs of lanes that are not active.

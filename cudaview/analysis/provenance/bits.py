@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from cudaview.binary.semantics.evaluation import Lanes, function_of, in_every_lane
+from cudaview.binary.semantics.evaluation import LANES, Lanes, function_of, in_every_lane
 from cudaview.binary.semantics.expressions import Operation, Operator
 
 ZERO, ONE, ALL = in_every_lane(0), in_every_lane(1), in_every_lane((1 << 64) - 1)
@@ -49,6 +49,14 @@ def nothing(bits: int) -> Bits:
 
 def masked(value: Lanes, unknown: Lanes, bits: int) -> Bits:
     return Bits(value & ~unknown & ones(bits), unknown & ones(bits))
+
+
+def by_lane(values: Mapping[int, int | None], bits: int) -> Bits:
+    """Nothing is known of a lane that is left out. A predicate is true for any value but zero."""
+    listed = [values.get(lane) for lane in range(LANES)]
+    value = np.array([number or 0 for number in listed], np.uint64)
+    unknown = np.where([number is None for number in listed], ALL, ZERO)
+    return masked(np.minimum(value, ONE) if bits == 1 else value, unknown, bits)
 
 
 def _upwards(unknown: Lanes) -> Lanes:

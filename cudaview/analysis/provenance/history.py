@@ -6,7 +6,8 @@ such value. It is defined only when it is asked for, so the cost follows the add
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -76,6 +77,13 @@ class History:
         self._written_in: dict[Point, frozenset[str]] = {}
         self._written_before: dict[Point, frozenset[str]] = {}
         self._clobbered: dict[int, frozenset[str]] = {}
+
+    @contextmanager
+    def for_checking(self) -> Iterator[None]:
+        """To meet the bound in here leaves no part of the address itself unfollowed."""
+        met_bound = self.met_bound
+        yield
+        self.met_bound = met_bound
 
     # What instructions write
 

@@ -11,6 +11,7 @@ import numpy as np
 from cudaview.analysis.provenance.bits import Bits, known
 from cudaview.binary.semantics.evaluation import LANES, Lanes, in_every_lane
 from cudaview.binary.semantics.expressions import ConstantLoad, Expression, SpecialRegister
+from cudaview.model.formulas import Passed
 from cudaview.model.gpu import Dim3, Kernel
 from cudaview.model.state import Argument
 
@@ -56,6 +57,22 @@ class Launch:
                 return position
         return None
 
+    def passed_at(self, offset: int, size: int) -> Passed | None:
+        """The argument, or the field of one, that these bytes of constant bank 0 are."""
+        position = self.argument_at(offset, size)
+        if position is None:
+            return None
+        argument = self.arguments[position]
+        is_field = len(argument.data) > 8 or offset != argument.offset
+        return Passed(position, argument.name, offset - argument.offset if is_field else None)
+
+    def given(self, leaf: Expression) -> Bits | None:
+        """The value of a constant that is an argument."""
+        if isinstance(leaf, ConstantLoad) and leaf.bank == 0 and not leaf.index:
+            value = self.constant(leaf.offset, leaf.bits // 8)
+            return None if value is None else known(in_every_lane(value))
+        return None
+
     def pointers(self) -> list[int]:
         """The first few words of the arguments that may be addresses."""
         data = [argument.data[at : at + 8] for argument in self.arguments for at in range(0, len(argument.data), 8)]
@@ -93,7 +110,4 @@ class Ids:
             return known(self._builtins[name])
         if leaf == SpecialRegister("SR_LANEID"):
             return known(_LANE_NUMBERS)
-        if isinstance(leaf, ConstantLoad) and leaf.bank == 0 and not leaf.index:
-            value = self.launch.constant(leaf.offset, leaf.bits // 8)
-            return None if value is None else known(in_every_lane(value))
-        return None
+        return self.launch.given(leaf)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from cudaview.model.gpu import LaneSeat
-from cudaview.model.state import Buffer, GpuState, Lack, Read, Unknown, buffer_holding
+from cudaview.model.state import Buffer, GpuState, Lack, Read, Unknown, Windows, buffer_holding
 
+PAGE = 2 << 20  # in which a GPU maps its own memory
 SMALLEST_PAGE = 4096  # addresses that share one of these are all mapped, or none is
 WINDOW = 1 << 24  # of shared or of local memory, among generic addresses
 MOST_LIVE_READS = 128
@@ -14,9 +15,10 @@ _MOST_READS = 4096  # of a dump
 
 
 class Memory:
-    def __init__(self, state: GpuState, lane: LaneSeat) -> None:
+    def __init__(self, state: GpuState, lane: LaneSeat | None) -> None:
+        """With no lane to see it by, nothing can be read."""
         self._state, self._lane = state, lane
-        self.buffers, self.windows = state.allocations(), state.windows(lane.warp_seat)
+        self.buffers, self.windows = state.allocations(), state.windows(lane.warp_seat) if lane else Windows()
         self._is_live = isinstance(self.buffers, Unknown) and self.buffers.lack is Lack.NOT_OFFERED
         self._reads_left = MOST_LIVE_READS if self._is_live else _MOST_READS
         self._read: dict[Read, bytes | Unknown] = {}
@@ -44,7 +46,11 @@ class Memory:
         """The integer at each lane's place, where that can be read. Places in one page are read at once."""
         if space == "generic":
             space = "global"
-        if space == "local" or (space == "global" and isinstance(self.buffers, Unknown) and not self._is_live):
+        if (
+            not self._lane
+            or space == "local"
+            or (space == "global" and isinstance(self.buffers, Unknown) and not self._is_live)
+        ):
             return {}
         spans: dict[object, tuple[int, int]] = {}
         for place in places.values():
@@ -68,6 +74,8 @@ class Memory:
             self._probe(pointers)
 
     def _probe(self, addresses: Iterable[int]) -> None:
+        if not self._lane:
+            return
         pages = {address // SMALLEST_PAGE: address for address in sorted(addresses, reverse=True)}
         reads = {page: Read(self._lane, "global", at, 1) for page, at in pages.items() if page not in self._readable}
         self._fetch(reads.values())

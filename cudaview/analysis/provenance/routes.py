@@ -217,6 +217,11 @@ class Routes:
             block = self.dominator[block]
         return block == first
 
+    def is_past_fault(self, pc: int) -> bool:
+        """Whether every way to a PC passes the faulting instruction, or ends on it."""
+        faulting, block = self.block_of(Point(self.fault.pc)), self.block_of(Point(pc))
+        return faulting is not None and block is not None and self.dominates(faulting, block)
+
     def goes_back(self, edge: Edge) -> bool:
         return edge.target is not None and self.order[edge.target] <= self.order[edge.source]
 

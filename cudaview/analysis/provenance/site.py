@@ -42,7 +42,19 @@ class Site:
         block = routes.block_of(Point(routes.fault.pc))
         self.reached = history.reaches(block) if block else Variable("reached", 1)
         self.loops.follow([self.address, self.wanted])
-        self.loops.follow([self.reached])
+        with history.for_checking():
+            self.loops.follow([self.reached])
+
+    @cached_property
+    def sources(self) -> list[Expression]:
+        """All that goes into the address, or into whether a lane uses it."""
+        return walk([self.address, self.wanted, self.reached], self.history.sources)
+
+    @cached_property
+    def roots(self) -> list[Expression]:
+        """The values that are worth finding: those of the access, and of each load that goes into it."""
+        loads = [part for part in self.sources if isinstance(part, Variable) and part in self.history.loads]
+        return [self.address, self.wanted, self.reached, *loads, *(self.history.loads[load].address for load in loads)]
 
     @cached_property
     def headers(self) -> list[Point]:

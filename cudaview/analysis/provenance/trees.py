@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -13,12 +14,16 @@ from cudaview.binary.semantics.expressions import (
     Number,
     Operation,
     Operator,
+    SpecialRegister,
     add,
     low,
     multiply,
     number,
+    operands_of,
     signed,
 )
+
+EXTENSIONS = (Operator.SIGN_EXTEND, Operator.ZERO_EXTEND)
 
 Parts = Callable[[Expression], Sequence[Expression]]
 
@@ -108,3 +113,30 @@ def lower_word(expression: Expression) -> Expression:
         return Operation(operator, (lower_word(operands[0]), operands[1]), 32)
     is_resized = operator in (Operator.PAIR, Operator.LOW, Operator.ZERO_EXTEND, Operator.SIGN_EXTEND)
     return lower_word(operands[0]) if is_resized and min(operands[0].bits, expression.bits) >= 32 else low(expression)
+
+
+def bare(value: Expression) -> Expression:
+    """A value without the widening round it."""
+    while isinstance(value, Operation) and value.operator in EXTENSIONS:
+        value = value.operands[0]
+    return value
+
+
+def factored(term: Expression) -> tuple[int, Expression]:
+    """The constant inside a 64-bit product, and the rest. A loop's step is a stride times the size of an element."""
+    operands = operands_of(term, Operator.MULTIPLY) if term.bits == 64 else ()
+    if not operands:
+        return 1, term
+    constant, rest = 1, []
+    for total in map(as_sum, operands):
+        common = math.gcd(total.constant, *total.factors.values()) or 1
+        factors = {part: factor // common for part, factor in total.factors.items()}
+        rest.append(Sum(factors, total.constant // common, 64).expression())
+        constant *= common
+    return constant, multiply(*rest)
+
+
+def is_of_thread(value: Expression) -> bool:
+    """Whether a value is made from nothing but the thread's id and numbers."""
+    leaves = [part for part in walk([value]) if not parts_of(part) and not isinstance(part, Number)]
+    return all(isinstance(leaf, SpecialRegister) and leaf.name.startswith(("SR_TID", "SR_LANEID")) for leaf in leaves)

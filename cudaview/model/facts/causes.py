@@ -55,6 +55,12 @@ class BadPointer(Fact, frozen=True):
     flaw: Flaw
 
 
+class PointerInDoubt(Fact, frozen=True):
+    """The index is blamed, but nothing shows that the pointer is good."""
+
+    array: Passed | None
+
+
 class BadRange(Fact, frozen=True):
     """What other warps show of where an argument's memory ends."""
 

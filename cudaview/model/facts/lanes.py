@@ -67,6 +67,7 @@ class Ground(Enum):
     ONE_PAGE = auto()
     FAR_OUT = auto()  # well before its argument, or further beyond it than a GPU has memory
     STANDS_APART = auto()
+    PAST_A_COUNT = auto()  # an integer argument parts them from the other lanes
     FARTHEST = auto()
 
 

@@ -13,7 +13,7 @@ _FLAWS = {
     Flaw.NULL: "is null",
     Flaw.UNMAPPED: "points into no allocation: it was freed, or is not the GPU's",
     Flaw.OF_THE_HOST: "looks like an address of the host's heap or stack",
-    Flaw.FAULTS_AT_ITS_START: "is bad from its very start: it was freed, or is not the GPU's",
+    Flaw.FAULTS_AT_ITS_START: "faults in the very page that it points into: it was freed, or is not this GPU's",
     Flaw.MISALIGNED: "is itself not aligned to that size",
 }
 
@@ -123,6 +123,7 @@ says(facts.Overflowed, _overflowed)
 says(facts.WasLoaded, _was_loaded)
 says(facts.PassesCount, _passes_count)
 says(facts.BadPointer, _bad_pointer)
+says(facts.PointerInDoubt, lambda doubt: f"It would look the same if {_pointer(doubt.array)} had been freed.")
 says(facts.BadRange, _bad_range)
 
 advises(facts.Widen, _widen)

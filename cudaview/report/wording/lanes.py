@@ -30,6 +30,7 @@ _GROUNDS = {
     Ground.ONE_PAGE: "but these addresses share a page, so they are all bad",
     Ground.FAR_OUT: "so this rests on how far the address lies from its argument",
     Ground.STANDS_APART: "so this rests on the address standing apart from those of the other lanes",
+    Ground.PAST_A_COUNT: "so the lanes that have passed an integer argument are blamed",
     Ground.FARTHEST: "so the lanes that reach farthest are blamed, and others may be bad too",
 }
 
