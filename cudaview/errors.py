@@ -23,7 +23,7 @@ class CommandError(CudaviewError):
 
 
 class FileShrank(CommandError):
-    """A file on another machine was cut, or removed, while it was being read."""
+    """A file was cut, overwritten or removed while it was being read."""
 
 
 class DebuggerGone(CommandError):

@@ -5,8 +5,10 @@ YAML's own guesses make `no` a boolean and `12:30` a number. Here the schema tha
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,6 +56,7 @@ class Document:
                 content = file.read(LARGEST_FILE + 1)
             if len(content) > LARGEST_FILE:
                 raise CudaviewError(f"{path}: larger than {LARGEST_FILE >> 20} MB, which is the limit")
+            self._count(content)
             root = yaml.compose(content, yaml.SafeLoader)
         except OSError as error:
             raise CudaviewError(f"{path}: {error.strerror}") from error
@@ -66,6 +69,16 @@ class Document:
         except yaml.YAMLError as error:
             raise CudaviewError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
         self.data: Any = None if root is None else self._convert(root, (), root)
+
+    def _count(self, content: bytes) -> None:
+        """Refuses a file with too many values before the slow parser meets it, which reports any mistakes."""
+        if len(content) < MOST_VALUES:
+            return
+        with contextlib.suppress(yaml.YAMLError):
+            tokens = yaml.scan(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            marks = Counter(type(token) for token in tokens)
+            if marks[yaml.ScalarToken] - marks[yaml.KeyToken] > MOST_VALUES:
+                raise CudaviewError(f"{self.path}: it has more than {MOST_VALUES:,} values, which is the limit")
 
     def line(self, trail: Sequence[str | int]) -> int:
         """Gives the line of a value. For one that the file lacks, it is that of the nearest value round it."""
@@ -83,7 +96,7 @@ class Document:
         if len(trail) > DEEPEST:
             raise self.error(trail, _TOO_DEEP)
         if len(self._lines) > MOST_VALUES:
-            raise self.error(trail, f"aliases expand past the limit of {MOST_VALUES:,} values")
+            raise self.error(trail, f"with any aliases expanded, it passes the limit of {MOST_VALUES:,} values")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
             raise self.error(trail, f"YAML takes `{node.tag}` for a tag. Put quotes round a value that starts with `!`")
         if isinstance(node, yaml.SequenceNode):

@@ -14,7 +14,7 @@ import pytest
 from cudaview.binary.code import Code
 from cudaview.binary.cubin import Cubin
 from cudaview.binary.elf import Elf
-from cudaview.binary.source import InMemory, mapped
+from cudaview.binary.source import InMemory, Mapped
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.dump.state import DumpState
@@ -128,7 +128,7 @@ def code_of(cubin):
 
 def state_of(path):
     """The GpuState of a dump on this machine."""
-    return DumpState(GpuDump(Sections(Elf(mapped(str(path))))))
+    return DumpState(GpuDump(Sections(Elf(Mapped(str(path))))))
 
 
 @pytest.fixture

@@ -37,11 +37,21 @@ class InMemory:
         pass
 
 
-def mapped(path: str) -> InMemory:
+class Mapped(InMemory):
     """A file on this machine. Only the pages that are read are loaded. Raises OSError."""
-    with open(path, "rb") as file:
-        is_empty = not os.fstat(file.fileno()).st_size
-        return InMemory(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            self._path, self._opened = os.path.abspath(path), os.fstat(file.fileno())
+            super().__init__(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self._opened.st_size else b"")
+
+    def was_overwritten(self) -> bool:
+        """Reading it would then give another file's bytes, or SIGBUS. One that is removed or replaced stays whole."""
+        try:
+            now, then = os.stat(self._path), self._opened
+        except OSError:
+            return False
+        return os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
 
 
 class Part:

@@ -217,6 +217,19 @@ The program:
     before: true
     pattern: 'Unable to follow child process'
     tested: real
+  no-child-used-cuda:
+    severity: warning
+    summary: No process of the script was seen to load CUDA, so only the script itself was debugged
+    cause: cudaview sees that through a folder at the front of LD_LIBRARY_PATH, which a script can replace.
+    fix: "Keep it first: export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:FOLDER. Or start the program with `exec`."
+    tested: real
+  child-crashed:
+    severity: warning
+    summary: The shell has reported the crash of a child
+    fix: If it did not stop in the debugger, debug that program directly, or start it with `exec`.
+    pattern: '(?m)^(.{1,300}: line \d+: +\d+ (Segmentation fault|Aborted|Bus error|Illegal instruction) |(Segmentation fault|Aborted|Bus error)( \(core dumped\))?\r?$)'
+    source: program
+    tested: real
   program-cannot-start:
     severity: error
     summary: The program ended before it reached main
@@ -226,7 +239,7 @@ The program:
     tested: real
   breakpoint-never-resolved:
     severity: warning
-    summary: The program ended, and a breakpoint never found its code
+    summary: A breakpoint never found its code
     action: break-on-launch
     fix: Check the name, and that the kernel is launched.
     tested: real

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from cudaview import __version__
@@ -38,7 +39,30 @@ def _mapping(text: str) -> tuple[str, str]:
     return old, new
 
 
-def _parser(usage: str, description: str) -> _Parser:
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.isascii() and name.isidentifier()) or "\n" in value:
+        raise argparse.ArgumentTypeError("write NAME=VALUE, on one line")
+    return name, value
+
+
+def _add_session_options(parser: _Parser) -> None:
+    add = parser.add_argument_group("for a live session").add_argument
+    add("--stdin", metavar="FILE", default="", help="the program's input, as with `cudaview ./app < FILE`")
+    add("--env", metavar="NAME=VALUE", type=_variable, action="append", default=[], help="set a variable for it")
+    add("--cwd", metavar="FOLDER", default="", help="run it in that folder")
+    add("-ex", "--ex", metavar="COMMAND", dest="startup", action="append", default=[], help="run a cuda-gdb command")
+    add("-x", "--command", metavar="FILE", dest="startup", action="append", type=Path, help="run a file of them")
+    add("--break-on-failed-calls", action="store_true", help="stop at every CUDA call that fails")
+    add("--fresh", action="store_true", help="use no init file and no kept session")
+
+
+def _parser(usage: str, description: str, has_screen: bool = True) -> _Parser:
+    """Every command takes every option, but its help leaves out those of a screen that it does not have."""
+
+    def of_screen(text: str) -> str:
+        return text if has_screen else argparse.SUPPRESS
+
     parser = _Parser(prog="cudaview", usage=usage, description=description, allow_abbrev=False)
     add = parser.add_argument
     add("--version", action="version", version=f"cudaview {__version__}")
@@ -52,11 +76,15 @@ def _parser(usage: str, description: str) -> _Parser:
         "--theme",
         metavar="NAME",
         default=os.environ.get("CUDAVIEW_THEME", ""),
-        help="dark, light, colorblind, or a YAML file",
+        help=of_screen("dark, light, colorblind, or a YAML file"),
     )
-    add("--ascii", action="store_true", help="draw with ASCII only")
-    add("--record", metavar="FILE", default="", help="save every stop as a trace, for `cudaview replay`")
-    add("--backend-log", action="store_true", help="log the driver's back end, to see what a slow start is busy with")
+    add("--ascii", action="store_true", help=of_screen("draw with ASCII only"))
+    add("--record", metavar="FILE", default="", help=of_screen("save every stop as a trace, for `cudaview replay`"))
+    add(
+        "--backend-log",
+        action="store_true",
+        help=of_screen("log the driver's back end, to see what a slow start is busy with"),
+    )
     add("--force", action="store_true", help="go on, though a check foresees failure")
     add("--json", action="store_true", help="print the report as JSON")
     add("--markdown", action="store_true", help="print the report as Markdown")
@@ -64,7 +92,11 @@ def _parser(usage: str, description: str) -> _Parser:
 
 
 def _doctor() -> _Parser:
-    parser = _parser("cudaview doctor [TARGET] [OPTIONS]", "Run the checks that come before a session, and no more.")
+    parser = _parser(
+        "cudaview doctor [TARGET] [OPTIONS]",
+        "Run the checks that come before a session, and no more.",
+        has_screen=False,
+    )
     parser.add_argument("target", nargs="?", default="", metavar="TARGET", help="a program, a dump or a PID")
     parser.add_argument("args", nargs="*", metavar="ARG", help="the program's, after --")
     return parser
@@ -73,6 +105,7 @@ def _doctor() -> _Parser:
 def _attach() -> _Parser:
     parser = _parser("cudaview attach [PID] [OPTIONS]", "Attach to a running process. Quitting detaches.")
     parser.add_argument("pid", nargs="?", type=int, metavar="PID", help="if left out, choose among those that use CUDA")
+    _add_session_options(parser)
     return parser
 
 
@@ -88,7 +121,9 @@ def _run() -> _Parser:
 
 
 def _explain() -> _Parser:
-    parser = _parser("cudaview explain PATH... [OPTIONS]", "Name the cause of a crash or a hang. It needs no GPU.")
+    parser = _parser(
+        "cudaview explain PATH... [OPTIONS]", "Name the cause of a crash or a hang. It needs no GPU.", has_screen=False
+    )
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="a dump, a log, a trace, a folder, or - for standard input"
     )
@@ -96,7 +131,11 @@ def _explain() -> _Parser:
 
 
 def _catch() -> _Parser:
-    parser = _parser("cudaview catch [OPTIONS] COMMAND...", "Run a job with dumps switched on, and explain its crash.")
+    parser = _parser(
+        "cudaview catch [OPTIONS] COMMAND...",
+        "Run a job with dumps switched on, and explain its crash.",
+        has_screen=False,
+    )
     add = parser.add_argument
     add("--dir", metavar="FOLDER", default="cudaview-dumps", help="each run that fails leaves a folder in this one")
     add("--memory", action="store_true", help="keep global memory, which makes a dump as large as the memory in use")
@@ -154,12 +193,23 @@ def debugger_for(options: argparse.Namespace) -> str:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """`command` names the module that carries it out. A program named like a subcommand is given as ./NAME."""
     parser = _parser(_USAGE, "A terminal front end for cuda-gdb that shows the whole GPU.")
+    _add_session_options(parser)
+    parser.add_argument("-p", "--pid", type=int, metavar="PID", help="attach to a running process")
+    parser.add_argument(
+        "--args", dest="names_a_program", action="store_true", help="a program and its arguments follow"
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help=argparse.SUPPRESS)  # there is no banner anyway
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options = parser.parse_args(argv)
     words = options.words[options.words[:1] == ["--"] :]
+    if options.pid is not None:
+        if len(words) > 1:  # gdb takes the program too
+            raise CudaviewError("-p attaches to a process that has its arguments already")
+        options.command = "attach"
+        return options
     if not words:
         raise CudaviewError("name a program or a dump, as in `cudaview ./app`, or try `cudaview demo`")
-    if words[0] in _SUBCOMMANDS:
+    if words[0] in _SUBCOMMANDS and not options.names_a_program:
         options.command = words[0]
         own = _SUBCOMMANDS[words[0]]()
         return (own.parse_args if words[0] == "catch" else own.parse_intermixed_args)(words[1:], options)

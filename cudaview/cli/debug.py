@@ -40,13 +40,16 @@ def main(options: Namespace) -> int:
 
 def _may_be_text(path: str) -> bool:
     """Scripts and source files have advice of their own."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)) or path.endswith((".py", *SOURCES)):
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)) or path.endswith((".py", ".sh", *SOURCES)):
         return False
     with open(path, "rb") as file:
         return file.read(2) != b"#!"
 
 
 def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tuple[str, str] | None = None) -> int:
+    from cudaview.cli import habits
+
+    target, script = habits.with_surroundings(machine, target, options), habits.startup_commands(options)
     try:
         session = session_for(machine, target, options)
     except ChecksFailed as failed:
@@ -62,4 +65,7 @@ def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tupl
     if breakpoint:
         location, _ = breakpoint
         guidance = f"A breakpoint is set at {location}, for the thread in the log. Press r to run."
-    return screen.run(session, options, guidance, breakpoint)
+    session.kept.use(habits.kept_file(machine, target, options))
+    return screen.run(
+        session, options, guidance, screen.Opening(habits.init_commands(machine, options), script, breakpoint)
+    )

@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from cudaview.cli import screen, terminal
@@ -84,7 +85,10 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session:
         cwd = machine.absolute(located(target.cwd or "."))
         if not ((info := machine.stat(cwd)) and info.kind == "folder"):
             raise CudaviewError(f"{recipe.path}: cwd {cwd} is not a folder")
-        found = Program(found.path, found.args, target.env or {}, cwd)
+        stdin = machine.absolute(located(target.stdin)) if target.stdin else ""
+        if stdin and not machine.stat(stdin):
+            raise CudaviewError(f"{recipe.path}: stdin {stdin} does not exist")
+        found = replace(found, env=target.env or {}, cwd=cwd, stdin=stdin)
     return session_for(machine, found, options)
 
 

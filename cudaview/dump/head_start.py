@@ -13,7 +13,7 @@ from itertools import islice
 from cudaview.binary.code import disassemble
 from cudaview.binary.cubin import Cubin
 from cudaview.binary.elf import Elf
-from cudaview.binary.source import Part, mapped
+from cudaview.binary.source import Mapped, Part
 from cudaview.dump.layout import LAYOUTS, Kind
 
 _MOST_SECTIONS = 1 << 22
@@ -24,7 +24,7 @@ _WARPS_SAMPLED = 8
 def begin(path: str) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy starts sooner without them
     with contextlib.suppress(OSError):  # the reader will say what is wrong
-        dump = Elf(mapped(path))
+        dump = Elf(Mapped(path))
         if dump.count <= _MOST_SECTIONS:
             _begin(dump)
 

@@ -39,6 +39,7 @@ _ON_THE_GPU = (
     _Refusal("wa*tch rw*atch aw*atch", "cuda-gdb accepts it, but a GPU has no watchpoints", WatchAtEachStop()),
 )
 _SETTINGS = (_Refusal("mi-*async target-a*sync non-*stop inferior-*tty ann*otate", "cudaview depends on that setting"),)
+_SETTING_UP = "uns*et ha*ndle define doc*ument alias dir*ectory cd path skip macro disp*lay und*isplay"
 _RESUMING = "c fg cont*inue n*ext s step si stepi ni nexti fin*ish u unt*il adv*ance j*ump"
 
 # `with SETTING --`, `thread apply THREADS`, `taas`, `tfaas` and `faas` each run the command that follows them.
@@ -77,6 +78,23 @@ def resumes(command: str) -> bool:
 def ends_the_run(command: str) -> bool:
     word, _ = split(_unwrapped(command))
     return bool(_meant(word, "k*ill r*un start starti sig*nal att*ach core*-file"))
+
+
+def starts_a_run(command: str) -> bool:
+    word, _ = split(_unwrapped(command))
+    return bool(_meant(word, "r*un start starti"))
+
+
+def lasting_part(command: str) -> str:
+    """Gives what a new cuda-gdb must be told, to be set up as this command left the old one."""
+    word, rest = split(command)
+    if starts_a_run(command):
+        return f"set args {rest}" if rest else ""
+    if word == "set":
+        setting, value = split(rest)
+        is_assignment = _meant(setting, "var*iable") or re.match(r"[^\s=]*\s*([-+*/|&^]?=|\+\+|--)", rest)
+        return command if (setting and value and not is_assignment) or _meant(setting, "arg*s") else ""
+    return command if _meant(word, _SETTING_UP) else ""
 
 
 def lets_go(command: str) -> bool:

@@ -46,7 +46,7 @@ class Monitor:
         self._unfinished_line: defaultdict[str, str] = defaultdict(str)  # by source
         self._last_words: deque[str] = deque(maxlen=2)
         self._resolved: set[int] = set()  # the numbers of breakpoints that have found their code
-        self._loaded_cuda = False
+        self.has_loaded_cuda = False
         self._forked = False
 
     def hear(self, text: str, source: str) -> Iterator[Heard]:
@@ -65,7 +65,7 @@ class Monitor:
 
     def library_loaded(self, path: str) -> None:
         if posixpath.basename(path).startswith("libcuda.so"):
-            self._loaded_cuda = True
+            self.has_loaded_cuda = True
 
     def breakpoints_are(self, breakpoints: Iterable[Breakpoint]) -> None:
         for breakpoint in breakpoints:
@@ -89,7 +89,7 @@ class Monitor:
         which = seen(facts.BreakpointsMissed(tuple(named)))
         if cause := self._cause_among(findings):
             return replace(known(_UNRESOLVED, which, derived(facts.FollowsFrom(cause.id))), advice=cause.advice)
-        if not self._loaded_cuda:
+        if not self.has_loaded_cuda:
             return known(_UNRESOLVED, which, seen(facts.DriverNeverLoaded()), advice=facts.FindFirstError())
         if condition := next((breakpoint.condition for breakpoint in missed if breakpoint.condition), ""):
             return known(_UNRESOLVED, which, derived(facts.PlaceNeverLoaded(condition)), advice=facts.DropCondition())
@@ -101,10 +101,10 @@ class Monitor:
 
     def _cause_among(self, findings: Iterable[Finding]) -> Finding | None:
         """Picks the known failure that best explains why no kernel was seen."""
-        if self._forked and not self._loaded_cuda:
+        if self._forked and not self.has_loaded_cuda:
             return known("kernels-in-child-process")
         by_id = {finding.id: finding for finding in findings}
-        if self._loaded_cuda:
+        if self.has_loaded_cuda:
             by_id.pop("no-gpu", None)
         likeliest_first = ("backend-missing", "kernels-in-child-process", "no-gpu", "no-device-debug-info", "wsl")
         return next((by_id[id] for id in likeliest_first if id in by_id), None)

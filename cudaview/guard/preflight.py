@@ -17,6 +17,7 @@ from cudaview.model.claims import derived, seen
 from cudaview.model.facts.debuggers import NotInUsualPlaces
 from cudaview.model.facts.system import TmpdirReplaced
 from cudaview.model.findings import Finding, errors, worst_first
+from cudaview.model.launchers import has_no_source
 from cudaview.model.target import Attach, Dump, Program, Target
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def _check_live(
 
     # Each check is a generator, so it does nothing until the pool runs through it.
     checks: list[Iterable[Finding]] = []
-    if probe and path:
+    if probe and path and not has_no_source(path):
         checks.append(programs.source_findings(machine, path, built, probe, patience))
     checks += [system.ptrace_findings(machine, pid), programs.build_findings(built)]
     if isinstance(target, Program):

@@ -15,6 +15,7 @@ from cudaview.machine.debugger import Debugger
 from cudaview.model.claims import seen
 from cudaview.model.facts.programs import MapSource, NewerThanProgram, SourceGone, StartsWorkers
 from cudaview.model.findings import Finding
+from cudaview.model.launchers import starts_workers
 from cudaview.model.target import Program
 
 _FATBIN_MAGIC, _ELF_ENTRY = 0xBA55ED50, 2
@@ -22,8 +23,6 @@ _DEBUG, _COMPRESSED = 0x2, 0xA000  # flags of an entry
 _SMALLEST_ENTRY = 64
 _MOST_SOURCES = 50
 _LOOKED_AT = 4 << 20  # bytes of GPU code; the user's own objects are linked before the libraries'
-_LAUNCHERS = {"torchrun", "mpirun", "mpiexec", "mpiexec.hydra", "orterun", "srun", "deepspeed", "accelerate", "vllm"}
-_LAUNCHER_MODULES = re.compile(r"torch\.distributed\.(run|launch)|vllm\.entrypoints\..*|sglang\.launch_server")
 
 
 class Image(NamedTuple):
@@ -95,9 +94,5 @@ def source_findings(
 
 
 def launcher_findings(program: Program) -> Iterator[Finding]:
-    names = [posixpath.basename(program.path)]
-    if names[0].startswith("python"):  # followed by a script, or by -m and a module
-        names += map(posixpath.basename, program.args[:2])
-    launchers = [name for name in names if name in _LAUNCHERS or _LAUNCHER_MODULES.fullmatch(name)]
-    if launchers:
-        yield known("kernels-in-child-process", seen(StartsWorkers(launchers[0])))
+    if launcher := starts_workers([program.path, *program.args]) or starts_workers([program.script]):
+        yield known("kernels-in-child-process", seen(StartsWorkers(launcher)))

@@ -12,6 +12,8 @@ from cudaview.machine.base import Machine
 from cudaview.model.target import Attach, Dump, Program, Target
 
 SOURCES = (".cu", ".cpp", ".cc", ".c")
+_BY_SUFFIX = {".py": ["python3"], ".sh": ["bash"]}
+_DEEPEST_SCRIPT = 4
 
 
 def running(machine: Machine, pid: int) -> Attach:
@@ -32,9 +34,12 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
     if info is None:
         raise _no_such_file(machine, name)
     file = _for_commands(machine, name)
+    if info.kind == "folder":
+        raise CudaviewError(
+            f"{name} is a folder. For the dumps and logs in it: {cudaview_on(machine, 'explain', name)}"
+        )
     if info.kind != "file":
-        what = "a folder" if info.kind == "folder" else "not a regular file"
-        raise CudaviewError(f"{name} is {what}. Name a program or a GPU dump: {cudaview_on(machine, './app')}")
+        raise CudaviewError(f"{name} is not a regular file. Name a program or a dump: {cudaview_on(machine, './app')}")
     if not info.readable:
         raise CudaviewError(f"{name} cannot be read. Allow it: {on_machine(machine, 'chmod', '+r', file)}")
 
@@ -45,8 +50,10 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
             usage = cudaview_on(machine, "OPTIONS", name)
             raise CudaviewError(f"{name} is a dump, and takes no arguments. Options go first: {usage}")
         return Dump(machine.absolute(name), _existing(machine, host_core), _existing(machine, program))
+    if interpreter := _interpreter(name, head):
+        return _script(machine, machine.absolute(name), interpreter, args)
     if not head.startswith(ELF):
-        raise _not_a_program(machine, name, head, args)
+        raise _not_a_program(machine, name)
     if is_for_gpu(head):
         raise CudaviewError(f"{name} is a cubin. Debug the program that loads it: {cudaview_on(machine, './app')}")
     if not info.executable:
@@ -57,11 +64,21 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
     return Program(machine.absolute(name), tuple(args))
 
 
-def _not_a_program(machine: Machine, name: str, head: bytes, args: Sequence[str]) -> CudaviewError:
+def _script(machine: Machine, path: str, interpreter: Sequence[str], args: Sequence[str]) -> Program:
+    """The interpreter may be a script too, as a shim of pyenv's is."""
+    words = [*interpreter, path, *args]
+    for _ in range(_DEEPEST_SCRIPT):
+        found = [words[0]] if "/" in words[0] else machine.which(words[0])
+        if not (found and (info := machine.stat(found[0])) and info.kind == "file" and info.readable):
+            raise CudaviewError(f"{path} needs `{words[0]}`, which is not installed{_where(machine)}")
+        if not (outer := _interpreter(found[0], machine.read(found[0], 4096))):
+            return Program(found[0], tuple(words[1:]), script=path)
+        words = [*outer, found[0], *words[1:]]
+    raise CudaviewError(f"the #! line of {path} leads to no program")
+
+
+def _not_a_program(machine: Machine, name: str) -> CudaviewError:
     file = _for_commands(machine, name)
-    if interpreter := _interpreter(name, head):
-        debug = cudaview_on(machine, interpreter, file, *args)
-        return CudaviewError(f"{name} is a script. Debug its interpreter: {debug}")
     if name.endswith(SOURCES):
         build, debug = on_machine(machine, "nvcc", "-g", "-G", "-o", "app", file), cudaview_on(machine, "./app")
         return CudaviewError(f"{name} is source code. Build it first: {build} && {debug}")
@@ -69,13 +86,14 @@ def _not_a_program(machine: Machine, name: str, head: bytes, args: Sequence[str]
     return CudaviewError(f"{name} is neither a Linux program nor a GPU dump. See what it is: {look}")
 
 
-def _interpreter(name: str, head: bytes) -> str:
-    """Names the program that runs a script. It is empty for any other file."""
+def _interpreter(name: str, head: bytes) -> list[str]:
+    """The command that runs a script. It is empty for any other file."""
     if head.startswith(b"#!"):
         first_line = head.removeprefix(b"#!").partition(b"\n")[0]
         words = first_line.decode(errors="replace").split() or ["sh"]
-        return words[-1] if posixpath.basename(words[0]) == "env" else words[0]
-    return "python3" if name.endswith(".py") else ""
+        is_only_a_search = posixpath.basename(words[0]) == "env" and len(words) == 2
+        return words[1:] if is_only_a_search else words
+    return _BY_SUFFIX.get(posixpath.splitext(name)[1], [])
 
 
 def _existing(machine: Machine, name: str) -> str:

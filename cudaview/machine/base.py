@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -35,7 +36,7 @@ class Terminal(Protocol):
     """The debugged program's own input and output, which keeps it away from MI."""
 
     path: str  # empty if the machine could give no terminal
-    wrapper: str  # then a command that runs the program with its streams redirected
+    redirection: str  # then where the program's streams go, in the shell's words
 
     def write(self, data: bytes) -> None: ...
 
@@ -115,6 +116,10 @@ class Machine(ABC):
         """May ask for a password on the terminal."""
         return
 
+    def new_shell(self) -> list[str]:
+        """Gives the command for one more shell on the machine, which reads its commands from its input."""
+        return ["/bin/sh"]
+
     def with_users_terminal(self, argv: list[str]) -> list[str]:
         """Gives the command that runs a program of this machine on the terminal where the user sits."""
         return argv
@@ -133,6 +138,13 @@ class Machine(ABC):
     def write(self, path: str, text: str) -> None:
         """A small file."""
         self.run(["sh", "-c", 'printf %s "$0" >"$1"', text, path])
+
+    def receive(self, data: BinaryIO) -> str:
+        """Copies a stream from this computer to a private file of the machine, and gives its path."""
+        path = f"{self.scratch()}/input"
+        with open(path, "wb") as file:
+            shutil.copyfileobj(data, file)
+        return path
 
     def stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
         return [self.stat(path) for path in paths]

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable
-from shlex import join, quote
+from shlex import quote
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CudaviewError
@@ -28,11 +28,10 @@ class FarTerminal:
         on_output: Callable[[bytes], None],
     ) -> None:
         self._machine, self._process, self._mark = machine, process, b"\1" + mark
-        self.path, self.wrapper, self._sink = path, "", path
+        self.path, self.redirection, self._sink = path, "", path
         if path == "pipes":
             source, self._sink = f"{machine.scratch()}/in", f"{machine.scratch()}/out"
-            redirect = f'exec "$0" "$@" <{quote(source)} >{quote(self._sink)} 2>&1'
-            self.path, self.wrapper = "", join(["sh", "-c", redirect])
+            self.path, self.redirection = "", f"<{quote(source)} >{quote(self._sink)} 2>&1"
         self._caught_up = asyncio.Event()
         self._reader = asyncio.create_task(self._read(on_output))
 

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from cudaview.binary.source import Source, mapped
+from cudaview.binary.source import Mapped, Source
 from cudaview.binary.tools import bundled_tools
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
@@ -67,7 +67,7 @@ class LocalMachine(Machine):
             return file.read(size)
 
     def open(self, path: str) -> Source:
-        return mapped(path)
+        return Mapped(path)
 
     def stream(self, path: str) -> BinaryIO:
         return open(path, "rb")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 class Pty:
     """A Terminal."""
 
-    wrapper = ""
+    redirection = ""
 
     def __init__(self, on_output: Callable[[bytes], None]) -> None:
         # Holding the program's end open keeps ours usable between runs.

@@ -9,6 +9,7 @@ import os
 import posixpath
 import re
 import select
+import shutil
 import subprocess
 import threading
 import zlib
@@ -28,6 +29,7 @@ from cudaview.machine.shell import Shell
 BEAT, NEAR_PATIENCE, FAR_PATIENCE = 1.0, 8, 30
 # In bytes: what comes with the opening of a file, and the least that is compressed.
 _HEAD, _WORTH_PACKING = 4096, 1 << 16
+_READY = "cudaview-is-ready"
 
 
 class RemoteMachine(Machine):
@@ -120,6 +122,9 @@ class RemoteMachine(Machine):
         self._shell.close(0 if self.lost else 3)
         self.link.close()
 
+    def new_shell(self) -> list[str]:
+        return self.link.shell()
+
     def with_users_terminal(self, argv: list[str]) -> list[str]:
         return self.link.with_users_terminal(argv)
 
@@ -145,6 +150,19 @@ class RemoteMachine(Machine):
         with contextlib.closing(Shell(self.link.shell())) as own:  # so that it holds nothing else up
             own.ask(":")
             return own.ask(join(["sh", "-c", line]))[1].decode(errors="replace")
+
+    def receive(self, data: BinaryIO) -> str:
+        path, pipe = f"{self._scratch}/input", subprocess.PIPE
+        with subprocess.Popen(self.link.shell(), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as shell:
+            assert shell.stdin and shell.stdout
+            shell.stdin.write(os.fsencode(f"echo {_READY}; exec cat >{quote(path)}\n"))
+            shell.stdin.flush()
+            # Until then the shell would take the data for commands.
+            if any(line.rstrip().endswith(_READY.encode()) for line in shell.stdout):
+                shutil.copyfileobj(data, shell.stdin)
+        if shell.returncode:
+            raise OSError(errno.EIO, f"it could not be copied to {self.name}")
+        return path
 
     def stat(self, path: str) -> FileInfo | None:
         return self.stat_all([path])[0]

@@ -10,6 +10,12 @@ from cudaview.machine.base import Machine
 
 LARGEST_SOURCE = 16 << 20
 _KERNEL_SOURCE = re.compile(r"[^\0]*\.(cu|cuh|h|hpp|cpp|inl|py)")
+_SOURCE = re.compile(r"(?i)\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|pyx|rs|jl|f|f90|cuf|mojo|ptx)$")
+
+
+def is_source(path: str) -> bool:
+    """A path from a dump or a log is read only if it is named as source code is."""
+    return bool(_SOURCE.search(path)) and "\0" not in path
 
 
 def read_lines(machine: Machine, path: str) -> tuple[str, ...]:

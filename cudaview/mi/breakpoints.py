@@ -19,8 +19,29 @@ _WATCH_OPTIONS = {
 
 async def insert(mi: Controller, request: BreakpointRequest) -> Breakpoint:
     if request.kind.watches:
-        return await _insert_watchpoint(mi, request)
-    return await _insert_in_code(mi, request)
+        added = await _insert_watchpoint(mi, request)
+    elif request.kind in (BreakpointKind.CATCHPOINT, BreakpointKind.AUTOSTEP):
+        added = await _insert_by_console(mi, request)
+    else:
+        added = await _insert_in_code(mi, request)
+    if request.ignore:
+        await mi.call(f"-break-after {added.number} {request.ignore}")
+    if request.commands:
+        await mi.call(f"-break-commands {added.number} {' '.join(map(quote, request.commands))}")
+    return await read(mi, added.number) if request.ignore or request.commands else added
+
+
+async def _insert_by_console(mi: Controller, request: BreakpointRequest) -> Breakpoint:
+    """MI has no command for an autostep, nor for most catchpoints."""
+    verb = "autostep" if request.kind is BreakpointKind.AUTOSTEP else "tcatch" if request.temporary else "catch"
+    if "\n" in request.location:
+        raise CommandError("A place cannot have more than one line.")
+    await mi.text(f"{verb} {request.location}")
+    listed = (await mi.call("-break-list"))["BreakpointTable"]["body"]
+    number = max(replies.number(row.get("number")) or 0 for row in listed)
+    if request.condition:
+        await _set_condition(mi, number, request.condition)
+    return await enable(mi, number, request.enabled)
 
 
 async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpoint:
@@ -34,6 +55,8 @@ async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpo
         command += " -d"
     if request.temporary:
         command += " -t"
+    if request.thread:
+        command += f" -p {request.thread}"
     plain, conditional = f"{command} {where}", f"{command} -c {quote(request.condition)} {where}"
     if not request.condition:
         return replies.breakpoint((await mi.call(plain))["bkpt"])
@@ -87,6 +110,11 @@ async def enable(mi: Controller, number: int, on: bool) -> Breakpoint:
 
 async def set_break_on_launch(mi: Controller, on: bool) -> None:
     await mi.call(f"-gdb-set cuda break_on_launch {'application' if on else 'none'}")
+
+
+def hear_of_failed_calls(mi: Controller, on: bool) -> None:
+    """Only a stop tells of one: 13.2 prints no warning, and a warning has no stack."""
+    mi.send(f"-gdb-set cuda api_failures {'stop' if on else 'ignore'}")
 
 
 async def breaks_on_launch(mi: Controller) -> bool:

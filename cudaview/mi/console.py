@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from cudaview.errors import CommandError
 
@@ -11,6 +12,11 @@ _BLOCKS = {"commands": 4, "define": 6, "document": 3, "if": 2, "while": 5}
 _BLOCKS_WHEN_BARE = {"python": 2, "guile": 2}
 _ASSIGNS = re.compile(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--")
 _LITERALS = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+
+
+class Command(NamedTuple):
+    line: str
+    body: tuple[str, ...] = ()  # the rest of a block, up to and with its `end`
 
 
 def split(command: str) -> tuple[str, str]:
@@ -35,6 +41,22 @@ def is_complete(lines: list[str]) -> bool:
     if split(lines[0])[0].startswith(("py", "gu")):  # their bodies have an `if` of their own
         return not _opens_block(lines[0]) or lines[-1].strip() == "end"
     return sum(_opens_block(line) - (line.strip() == "end") for line in lines) <= 0
+
+
+def commands_in(script: str, name: str) -> list[Command]:
+    """Splits a command file, whose `name` is for the error about a block that does not end."""
+    text = script.removeprefix("\ufeff").replace("\r\n", "\n").replace("\\\n", "")
+    commands: list[Command] = []
+    lines: list[str] = []
+    for line in text.split("\n"):
+        if lines or (line.strip() and not line.lstrip().startswith("#")):
+            lines.append(line)
+            if (len(lines) == 1 or line.strip() == "end") and is_complete(lines):
+                commands.append(Command(lines[0].strip(), tuple(lines[1:])))
+                lines = []
+    if lines:
+        raise CommandError(f"{name}: `{lines[0].strip()}` opens a block, which needs its lines and `end`.")
+    return commands
 
 
 def shell_command(command: str) -> str | None:

@@ -50,7 +50,7 @@ class Nodes(NamedTuple):
     def walk(self, most: int) -> list[str]:
         """Gives a script that prints the address of each element. Every loop is bounded, since links may be garbage."""
         step = _NEXT_IN_TREE if self.is_tree else ["set $cv_node = (long *)$cv_node[0]"]
-        header, alignment = 32 if self.is_tree else 8, f"alignof({type_in_cast(self.element)})"
+        header, alignment = 32 if self.is_tree else 8, f"alignof(typeof(*({type_in_cast(self.element)} *)0))"
         return [
             f"set $cv_offset = {alignment} > {header} ? {alignment} : {header}",
             f"set $cv_node = (long *){self.first}",

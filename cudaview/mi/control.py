@@ -13,6 +13,7 @@ from cudaview.mi import replies
 from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.syntax import console
 from cudaview.model.stops import Stop
+from cudaview.model.target import Program
 
 ARGUMENTS = ("-q", "-nx", "--interpreter=mi3")
 
@@ -56,12 +57,25 @@ async def load_program(mi: Controller, path: str) -> None:
 
 
 async def prepare_launch(
-    mi: Controller, args: Sequence[str], env: Mapping[str, str | None], cwd: str, terminal: str, wrapper: str
+    mi: Controller, program: Program, env: Mapping[str, str | None], terminal: str, redirection: str
 ) -> None:
-    commands = [f"set args {shlex.join(args)}", f"set inferior-tty {terminal or '/dev/null'}"]
-    commands += [f"set exec-wrapper {wrapper}"] if wrapper else []
-    commands += [f"unset environment {k}" if v is None else f"set environment {k}={v}" for k, v in env.items()]
-    commands += [f"set cwd {cwd}"] if cwd else []
+    """`env` has the program's own variables too, and None unsets one. `redirection` is in the shell's words."""
+    commands = [f"set args {shlex.join(program.args)}", f"set inferior-tty {terminal or '/dev/null'}"]
+    if program.cwd:
+        commands.append(f"set cwd {program.cwd}")
+    if program.stdin:
+        redirection += f" <{shlex.quote(program.stdin)}"
+    exports = ""
+    for name, value in env.items():
+        if value is None:
+            commands.append(f"unset environment {name}")
+        elif value == value.strip():
+            commands.append(f"set environment {name}={value}")
+        else:  # cuda-gdb would drop the spaces at its ends
+            exports += f"export {shlex.quote(f'{name}={value}')}; "
+    if exports or redirection:
+        script = f'{exports}exec "$0" "$@" {redirection}'
+        commands.append(f"set exec-wrapper /bin/sh -c {shlex.quote(script)}")
     await asyncio.gather(*(mi.call(console(command)) for command in commands))
 
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import signal
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -19,6 +20,7 @@ from cudaview.mi.transcript import Transcript
 LONGEST_LINE = 1 << 28
 EXIT_GRACE = 3.0  # seconds for cuda-gdb to let go of its program, before it is killed
 SKIPPED = "Skipped, because this crashed cuda-gdb."
+UNREADABLE = "That memory cannot be read. A dump has global memory only with: cudaview catch --memory"
 
 
 @dataclass
@@ -30,7 +32,10 @@ class Reply:
 
     @property
     def error(self) -> str:
-        return str(self.payload.get("msg", "")).strip() if self.kind in ("error", "gone") else ""
+        if self.kind not in ("error", "gone"):
+            return ""
+        message = str(self.payload.get("msg", "")).strip()
+        return UNREADABLE if re.search(r"read_(generic|global)_memory", message) else message
 
     def checked(self) -> Reply:
         if self.kind in ("error", "gone"):

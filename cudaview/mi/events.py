@@ -39,7 +39,16 @@ class Refused:
 
 @dataclass(frozen=True)
 class Process:
-    pid: int | None  # None once it has ended. A dump's is made up.
+    pid: int | None  # None once it has ended, or has been let go. A dump's is made up.
+    inferior: int = 1  # cuda-gdb's number for it
+
+
+@dataclass(frozen=True)
+class SettingChanged:
+    """By the user, since cuda-gdb announces none of our own changes."""
+
+    name: str
+    value: str
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,23 @@ class Gone:
     command: str  # the one being carried out
 
 
-Event = Running | Stopped | RunFailed | Stalled | Refused | Process | BreakpointChanged | LibraryLoaded | Said | Gone
+Event = (
+    Running
+    | Stopped
+    | RunFailed
+    | Stalled
+    | Refused
+    | Process
+    | SettingChanged
+    | BreakpointChanged
+    | LibraryLoaded
+    | Said
+    | Gone
+)
+
+
+def _inferior(name: str) -> int:
+    return replies.number(name.removeprefix("i")) or 1
 
 
 def from_record(record: Record, process: int = 0) -> Event | None:
@@ -78,9 +103,11 @@ def from_record(record: Record, process: int = 0) -> Event | None:
         case "stopped":
             return Stopped(replies.stop(payload, process))
         case "thread-group-started":
-            return Process(replies.number(payload.get("pid")))
+            return Process(replies.number(payload.get("pid")), _inferior(payload.get("id", "")))
         case "thread-group-exited":
-            return Process(None)
+            return Process(None, _inferior(payload.get("id", "")))
+        case "cmd-param-changed":
+            return SettingChanged(payload.get("param", ""), payload.get("value", ""))
         case "breakpoint-created" | "breakpoint-modified":
             changed = replies.breakpoint(payload["bkpt"])
             return BreakpointChanged(changed.number, changed)

@@ -63,7 +63,7 @@ async def _described(questions: Questions, array: Array, memory: _Memory, on_dev
     if not (element := array.element or own_element):
         what = f"is a {memory.whole}" if memory.whole else f"holds {memory.element.partition('{')[0].strip()}"
         raise CommandError(f"`{array.expression}` {what}. Add one of these types: {', '.join(ELEMENTS)}.")
-    space = re.search(r"@(global|shared|local|constant|generic)", memory.element)
+    space = re.search(r"@(global|shared|local|constant|generic)", f"{memory.element} {memory.start}")
     if memory.bytes and element != own_element:  # the same bytes, as another type
         sizes = (max(1, memory.bytes // ELEMENTS[element].size),)
     elif len(sizes) > 2:

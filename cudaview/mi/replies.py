@@ -10,7 +10,7 @@ from cudaview.mi.syntax import Payload, last
 from cudaview.model.exceptions import canonical
 from cudaview.model.gpu import Dim3, Focus
 from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState, Place
-from cudaview.model.stops import Fault, Reason, Stop
+from cudaview.model.stops import FailedCall, Fault, Reason, Stop
 
 _REASONS = {
     "breakpoint-hit": Reason.BREAKPOINT,
@@ -34,6 +34,8 @@ _BREAKPOINT_KINDS = {
     "catchpoint": BreakpointKind.CATCHPOINT,
     "autostep": BreakpointKind.AUTOSTEP,
 }
+_FAILED_CALL = re.compile(r"API error detected: (\w+) returned \w*\((?:CUresult=)?(0x[0-9a-f]+|\d+)\)")
+_CAUGHT = re.compile(r"(?:un)?load of library(?: matching (.*))?")
 
 
 def number(text: str | None) -> int | None:
@@ -82,6 +84,7 @@ def stop(payload: Payload, process: int = 0) -> Stop:
         reason = Reason.INTERRUPT
     elif signal == "0":  # the console's attach
         reason = Reason.OTHER
+    failed = None if fault else _FAILED_CALL.search(meaning)
     return Stop(
         reason=reason,
         place=place(last(payload.get("frame", {}))),
@@ -92,6 +95,7 @@ def stop(payload: Payload, process: int = 0) -> Stop:
         signal=signal,
         detail=meaning or payload.get("return-value", ""),
         exit_code=int(payload.get("exit-code", "0"), 8) if reason is Reason.EXIT else None,
+        failed_call=FailedCall(failed[1], int(failed[2], 0)) if failed else None,
     )
 
 
@@ -110,6 +114,10 @@ def breakpoint(fields: Payload) -> Breakpoint:
     script = fields.get("script") or [""]
     request = fields.get("original-location") or fields.get("what", "")
     request = re.sub(r"^-source (.+) -line (\d+)$", r"\1:\2", request)
+    if kind is BreakpointKind.CATCHPOINT:
+        request = _caught(fields)
+    elif kind is BreakpointKind.AUTOSTEP:
+        request += f" for {fields.get('length', 1)} {fields.get('ltype', 'lines')}"
     listed = fields.get("locations") or [fields | {"enabled": fields.get("enabled", "y").replace("n", "y")}]
     found = [(place(location), location.get("enabled")) for location in listed if number(location.get("addr"))]
     usable = tuple(at for at, enabled in found if enabled == "y")
@@ -138,4 +146,18 @@ def breakpoint(fields: Payload) -> Breakpoint:
         kind=kind,
         temporary=fields.get("disp") == "del",
         message=log_points.message_in(script[0]) if kind is BreakpointKind.LOG_POINT else "",
+        ignore=number(fields.get("ignore")) or 0,
+        commands=() if kind is BreakpointKind.LOG_POINT else tuple(fields.get("script") or ()),
+        thread=number(fields.get("thread")),
     )
+
+
+def _caught(fields: Payload) -> str:
+    """Gives the words that would follow `catch`."""
+    event, what = fields.get("catch-type", ""), fields.get("what", "")
+    if event in ("syscall", "signal") and not what.startswith("<"):
+        return f"{event} {what.replace(',', '')}"
+    if event == "signal" and what == "<any signal>":
+        return "signal all"
+    library = _CAUGHT.fullmatch(what)
+    return f"{event} {(library and library[1]) or fields.get('regexp', '')}".strip()

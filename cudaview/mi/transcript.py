@@ -1,4 +1,4 @@
-"""The MI traffic of a session, kept for bug reports. Only its owner can read it, and it holds no environment."""
+"""A session's MI traffic, for bug reports. Only its owner can read it, and it holds no environment or arguments."""
 
 from __future__ import annotations
 
@@ -7,11 +7,16 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Iterable
 from typing import Protocol, TextIO
 
 KEPT_LOGS, LARGEST_PART, LONGEST_LINE = 20, 4 << 20, 4000
-_SETS = re.compile(r"(\bset\s+env\w*\s+\w+).*")
-_SHOWS = re.compile(r"(\d+)-.*(\bsho\w*\s+env|\b_*environ\b|\benvp\b)")
+_SETS = re.compile(
+    r'(\bset\s+(?:env\w*\s+\w+|args?\b|exec-wrapper)|console "\s*(?:r|run|starti?)(?=\s)|param="(?:args|exec-wrapper)"'
+    r"|Starting program:).*"
+)
+_SHOWS = re.compile(r"(\d+)-.*(\bsho\w*\s+(env|arg|exec-w)|\b_*environ\b|\benvp\b|\bargv\b|\binfo proc\b)")
+_SHORTEST_SECRET = 6  # a shorter one would match all over the log
 
 
 class Transcript(Protocol):
@@ -25,10 +30,12 @@ class Transcript(Protocol):
 class MiLog:
     """Without a folder that can be written, there is no log and `path` is empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        """`secrets` are left out wherever they turn up, as in a variable of the program."""
         import platformdirs  # only a session that keeps a log waits for it
 
         self.path, self._hidden_until = "", ""
+        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
         self._file: TextIO | None = None
         folder = platformdirs.user_state_path("cudaview") / "logs"
         with contextlib.suppress(OSError):
@@ -42,6 +49,8 @@ class MiLog:
         self._file, self._written = os.fdopen(handle, "w", 1, "utf-8", "replace"), 0
 
     def write(self, line: str) -> None:
+        for secret in self._secrets:
+            line = line.replace(secret, "(left out)")
         line = line[:LONGEST_LINE]
         if shows := _SHOWS.match(line):
             self._hidden_until = f"{shows[1]}^"

@@ -24,5 +24,5 @@ DEMOS = {
         "reduce", "Press r, then Ctrl-C for a verdict. Or L, r and A trace a warp; H replays it."
     ),
     "mask-mismatch": Demo("ballot", "Press r, then Ctrl-C for a verdict. Or L, r and A trace a warp; H replays it."),
-    "pipeline-deadlock": Demo("pipeline", "Press r, then Ctrl-C for a verdict. Then V shows who waits for whom."),
+    "pipeline-deadlock": Demo("pipeline", "Press r, Ctrl-C, c and Ctrl-C for a verdict. V shows who waits for whom."),
 }

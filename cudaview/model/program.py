@@ -147,12 +147,15 @@ class BreakpointKind(Enum):
 class BreakpointRequest:
     """All that it takes to set a breakpoint, or to set it again in another cuda-gdb."""
 
-    location: str  # `file:line`, a function, a watched expression, or what follows `catch`
+    location: str  # `file:line`, a function, a watched expression, or what follows `catch` or `autostep`
     kind: BreakpointKind = BreakpointKind.BREAKPOINT
     condition: str = ""
     enabled: bool = True
     temporary: bool = False
     message: str = ""  # of a log point
+    ignore: int = 0  # hits that are still to be passed over
+    commands: tuple[str, ...] = ()
+    thread: int | None = None  # the only host thread that it stops
 
 
 @dataclass(frozen=True)
@@ -167,11 +170,23 @@ class Breakpoint:
     kind: BreakpointKind = BreakpointKind.BREAKPOINT
     temporary: bool = False
     message: str = ""  # of a log point
+    ignore: int = 0
+    commands: tuple[str, ...] = ()
+    thread: int | None = None
 
     @property
     def as_request(self) -> BreakpointRequest:
-        enabled = self.state is not BreakpointState.DISABLED
-        return BreakpointRequest(self.request, self.kind, self.condition, enabled, self.temporary, self.message)
+        return BreakpointRequest(
+            self.request,
+            self.kind,
+            self.condition,
+            enabled=self.state is not BreakpointState.DISABLED,
+            temporary=self.temporary,
+            message=self.message,
+            ignore=self.ignore,
+            commands=self.commands,
+            thread=self.thread,
+        )
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class Snapshot:
     stop: Stop | None = None
     breakpoints: tuple[Breakpoint, ...] = ()
     break_on_launch: bool = False
+    break_on_failed_calls: bool = False
     findings: tuple[Finding, ...] = ()
     failure: Finding | None = None  # why cuda-gdb is lost
 

@@ -23,6 +23,9 @@ class Reason(Enum):
     OTHER = "other"  # an attach, or a dump with no fault
 
 
+FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGSYS")
+
+
 @dataclass(frozen=True)
 class Fault:
     name: str
@@ -38,6 +41,14 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class FailedCall:
+    """A call of the CUDA runtime or driver that is about to return an error."""
+
+    name: str
+    number: int  # of the error
+
+
+@dataclass(frozen=True)
 class Stop:
     reason: Reason
     place: Place = Place()  # noqa: RUF009 - frozen
@@ -48,6 +59,8 @@ class Stop:
     signal: str = ""
     detail: str = ""  # a signal's meaning, or a returned value
     exit_code: int | None = None
+    failed_call: FailedCall | None = None  # cuda-gdb reports it as a signal
+    child_failed: bool = False  # of a launcher that has ended
 
     @property
     def ended(self) -> bool:
@@ -58,12 +71,16 @@ class Stop:
         match self.reason:
             case Reason.EXCEPTION if self.fault:
                 return self.fault.name + self.fault.place.phrase
+            case Reason.EXIT if self.child_failed:
+                return f"A child failed, and the launcher exited with status {self.exit_code}"
             case Reason.EXIT:
                 return f"Exited with status {self.exit_code}"
             case Reason.KILLED:
                 return f"Killed by {self.signal}"
             case Reason.BREAKPOINT:
                 return f"Breakpoint {self.breakpoint}{where}"
+            case Reason.SIGNAL if self.failed_call:
+                return f"{self.failed_call.name} failed{where}"
             case Reason.SIGNAL:
                 return f"{self.detail} ({self.signal}){where}"
             case Reason.FINISH if self.detail:

@@ -12,6 +12,8 @@ class Program:
     args: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str = ""
+    stdin: str = ""  # a file to read in place of the terminal
+    script: str = ""  # the file that the user named, if `path` is only its interpreter
 
 
 @dataclass(frozen=True)

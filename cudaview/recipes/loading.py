@@ -60,6 +60,7 @@ class Recipe:
         self.name = top.name or path.stem
         self.timeout = top.timeout
         self.step_timeout = top.step_timeout
+        self.is_strict = bool(top.strict)
         self.target = self._read_keys(verbs.Target, "`target`", top.target, ("target",), self._variables)
         self.steps = self._read_steps(top.steps, ("steps",), self._variables)
         self.on_exception = self._read_steps(top.on_exception or [], ("on_exception",), self._variables)

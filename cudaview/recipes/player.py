@@ -34,6 +34,7 @@ def _who(focus: Focus | None) -> str:
 class Player:
     def __init__(self, session: Session, folder: Path) -> None:
         self.session, self._folder = session, folder
+        self.expected: set[str] = set()  # the keys of the findings that an `expect` has been about
         self._tracepoints: dict[int, verbs.Trace] = {}
 
     @property
@@ -129,6 +130,9 @@ class Player:
     async def do_break_on_launch(self, result: Result, keys: verbs.Switch) -> None:
         await self.session.breakpoints.stop_at_launches(keys.on != 0)
 
+    async def do_break_on_failed_calls(self, result: Result, keys: verbs.Switch) -> None:
+        await self.session.breakpoints.stop_at_failed_calls(keys.on != 0)
+
     async def do_delete(self, result: Result, keys: verbs.At) -> None:
         there = [breakpoint for breakpoint in self.session.latest.breakpoints if keys.at in ("all", breakpoint.request)]
         if not there and keys.at != "all":
@@ -139,16 +143,16 @@ class Player:
     async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
         session = self.session
         if keys.on == "fault":
-            await session.focus_fault()
+            await session.focus.to_fault()
         elif keys.on == "host" or keys.host_thread is not None:
-            await session.focus_host(keys.host_thread)
+            await session.focus.to_host(keys.host_thread)
         elif keys.given("kernel", "block", "thread"):
             block, thread = (None if numbers is None else numbers.dim3 for numbers in (keys.block, keys.thread))
-            await session.focus_thread(block, thread, keys.kernel)
+            await session.focus.to_thread(block, thread, keys.kernel)
         elif keys.given("on", "device", "sm", "warp", "lane"):
-            await session.focus_hardware(keys.device, keys.sm, keys.warp, keys.lane)
+            await session.focus.to_hardware(keys.device, keys.sm, keys.warp, keys.lane)
         if keys.frame is not None:
-            await session.select_frame(keys.frame)
+            await session.focus.to_frame(keys.frame)
             if session.latest.frame_index != keys.frame:
                 raise CommandError(f"There is no frame {keys.frame}.")
         result.log.append(_who(session.latest.focus))
@@ -191,7 +195,7 @@ class Player:
             result.value = await self._log_values(result, keys.expr)
 
     async def do_backtrace(self, result: Result, keys: verbs.Bare) -> None:
-        frames = await self.session.frames()
+        frames = await self.session.focus.frames()
         result.log += [f"#{n} {short_name(at.function)} {at.file_line}".rstrip() for n, at in enumerate(frames)]
         result.value = [of_place(frame) for frame in frames]
 
@@ -244,7 +248,7 @@ class Player:
             lines.append(line)
             if console.is_complete(lines):
                 stop = self.session.latest.stop
-                result.log += (await self.session.execute(lines[0], lines[1:])).splitlines()
+                result.log += (await self.session.typed.execute(lines[0], lines[1:])).splitlines()
                 state, lines = self.session.latest, []
                 if state.phase is Phase.RUNNING or (state.stop and state.stop is not stop):
                     await self._arrive(result)
@@ -254,4 +258,11 @@ class Player:
     async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
         if (await self.session.settled()).phase is Phase.STOPPED and keys.finding:
             await self.session.diagnose()
-        result.checks = [check async for check in expectations.checks(self.session, keys, self.findings)]
+        findings = [
+            *self.findings,
+            *(found for found in self.session.latest.findings if found.id == "cuda-call-failed"),
+        ]
+        result.checks = [check async for check in expectations.checks(self.session, keys, findings)]
+        if keys.is_about_the_stop:
+            self.expected |= {found.key for found in self.findings}
+        self.expected |= {found.key for found in findings if found.id == keys.finding}

@@ -8,7 +8,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from cudaview.errors import CommandError, CudaviewError
-from cudaview.model.findings import Finding, errors
+from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected
+from cudaview.model.findings import Finding, Severity, errors
 from cudaview.model.gpu import bits
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Reason, Stop
@@ -21,6 +22,14 @@ from cudaview.session.session import Session
 from cudaview.text import counted
 
 MOST_RESULTS = 100_000
+_DOUBTS = (
+    "error-not-expected",
+    "breakpoint-never-resolved",
+    "cuda-call-failed",
+    "child-failed",
+    "child-crashed",
+    "launcher-let-go",
+)
 Counters = dict[str, str]
 
 
@@ -41,6 +50,7 @@ class Runner:
         self.results: list[Result] = []
         self.findings: list[Finding] = []
         self._unexpected: list[Finding] = []  # errors that no expectation has looked at
+        self._met: list[Finding] = []  # every error that a step has led to
         self._handled: Stop | None = None
         self._current = Result("", "", 0)  # of the turn of a loop that is beginning
         self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
@@ -59,6 +69,22 @@ class Runner:
         except _Ended:
             pass
         self.findings += [found for found in self.session.snapshot.findings if found not in self.findings]
+        self._weigh_doubts()
+
+    def _weigh_doubts(self) -> None:
+        """Finds what makes a pass doubtful. It is a warning, unless the recipe is strict."""
+        missed = self.session.missed_breakpoints() if self.session.moves else None
+        if missed and all(found.id != missed.id for found in self.findings):
+            self.findings.append(missed)
+        advice = () if self.recipe.is_strict else (BeStrict(),)
+        for found in self._met:
+            if found.key not in self.player.expected and found not in self._unexpected:
+                self.findings.append(
+                    Finding("error-not-expected", Severity.WARNING, ErrorNotExpected(found.what), advice=advice)
+                )
+        doubts = [found for found in self.findings if found.id in _DOUBTS and found.key not in self.player.expected]
+        if doubts and self.recipe.is_strict:
+            self._record(Result("strict", "meet no doubt", 1, error=f"{summary(doubts[0])}."))
 
     async def _opened(self, result: Result) -> None:
         snapshot = await self.session.loaded()
@@ -101,6 +127,7 @@ class Runner:
         result.seconds = time.monotonic() - began
         new = [found for found in self.player.findings if found not in self.findings]
         self.findings += new
+        self._met += errors(new)
         self._unexpected = [] if result.checks else self._unexpected + errors(new)
         if result.error or not silent:
             self._record(result)
@@ -147,8 +174,8 @@ class Runner:
 
     async def _go_back(self, before: Snapshot) -> None:
         at = before.focus
-        await (self.session.focus_seat(at.seat) if at else self.session.focus_host())
-        await self.session.select_frame(before.frame_index)
+        await (self.session.focus.to_seat(at.seat) if at else self.session.focus.to_host())
+        await self.session.focus.to_frame(before.frame_index)
 
     async def _turns(self, step: Step) -> AsyncIterator[Counters]:
         """Moves the focus or the program for each turn, and gives that turn's variables."""
@@ -172,6 +199,6 @@ class Runner:
         else:
             raise CommandError("The focus is on the host, which has no lanes.")
         for seat in seats:
-            at = await session.focus_seat(seat)
+            at = await session.focus.to_seat(seat)
             self._current.log.append(f"block {at.block} thread {at.thread}")
             yield {"sm": str(seat.sm), "warp": str(seat.warp), "lane": str(seat.lane)}

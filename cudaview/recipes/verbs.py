@@ -42,6 +42,7 @@ class Target(Keys):
     args: Texts | None = None
     env: Table | None = None
     cwd: Text | None = None
+    stdin: Text | None = None
     host_core: Text | None = None
     source_map: Table | None = None
     ssh: Text | None = None
@@ -52,7 +53,7 @@ class Target(Keys):
         is_host_cores_program = kinds == ["program", "core"] and self.host_core
         if len(kinds) != 1 and not is_host_cores_program:
             raise ValueError("needs one of program, core, attach and demo")
-        for_launch = self.given("args", "env", "cwd")
+        for_launch = self.given("args", "env", "cwd", "stdin")
         if for_launch and self.given("core", "attach"):
             raise ValueError(f"takes `{for_launch[0]}` only with a program to launch")
         if any(not re.fullmatch(r"[A-Za-z_]\w*", name) or "\n" in text for name, text in (self.env or {}).items()):
@@ -69,6 +70,7 @@ class Top(Keys):
     vars: dict[str, Any] | None = None
     timeout: Seconds | None = None
     step_timeout: Seconds | None = None
+    strict: Flag | None = None
     on_exception: list[Any] | None = None
 
 
@@ -194,6 +196,10 @@ class Expect(Keys):
     output: Text | None = None
     finding: Text | None = None
 
+    @property
+    def is_about_the_stop(self) -> bool:
+        return bool(self.given("stop", "exception", "line", "finding"))
+
     def __post_init__(self) -> None:
         if not self.given():
             raise ValueError("needs something to check")
@@ -223,6 +229,7 @@ VERBS = {
     "interrupt": Verb(Interrupt, "Run or continue, and interrupt after a time unless it stops sooner."),
     "break": Verb(Break, "Set a breakpoint."),
     "break_on_launch": Verb(Switch, "Stop at every kernel launch."),
+    "break_on_failed_calls": Verb(Switch, "Stop at every CUDA call that fails."),
     "trace": Verb(Trace, "Set a tracepoint: each hit logs its expressions, and the program goes on."),
     "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
     "focus": Verb(Focus, "Choose a thread and a frame. `on` is host, device or fault."),

@@ -11,14 +11,13 @@ from functools import lru_cache
 from itertools import islice
 
 from cudaview.machine.base import Machine
-from cudaview.machine.sources import LARGEST_SOURCE, read_lines
+from cudaview.machine.sources import LARGEST_SOURCE, is_source, read_lines
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import SourceLines, SourceMissing
 from cudaview.model.facts.faults import Raised
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.program import Place, remapped
 
-_SOURCE = re.compile(r"(?i)\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|pyx|rs|jl|f|f90|cuf|mojo|ptx)$")
 _MOST_FOLDERS = 500
 _AROUND = 2  # lines on each side
 
@@ -38,7 +37,7 @@ class Excerpts:
     def lines(self, path: str) -> Sequence[str]:
         """Empty if the file is missing, or is no source file."""
         if path not in self._files:
-            info = self._machine.stat(path) if _SOURCE.search(path) and "\0" not in path else None
+            info = self._machine.stat(path) if is_source(path) else None
             found: tuple[Sequence[str], float] = ((), 0.0)
             if info and info.kind == "file" and info.size <= LARGEST_SOURCE:
                 with contextlib.suppress(OSError):
@@ -76,7 +75,7 @@ def located(place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[
     """A log often has only a file's name. It is looked for in some folders, and taken only if just one file has it."""
     if moved := remapped(place.file, source_map):
         return replace(place, file=moved)
-    if not place.line or os.path.isabs(place.file) or not _SOURCE.search(place.file):
+    if not place.line or os.path.isabs(place.file) or not is_source(place.file):
         return place
     tail = "/" + re.sub(r"^(\.\.?/)+", "", place.file)
     matches = {path for folder in near for path in _sources_under(os.path.abspath(folder)) if path.endswith(tail)}
@@ -88,5 +87,5 @@ def _sources_under(folder: str) -> list[str]:
     found = []
     for parent, folders, files in islice(os.walk(folder), _MOST_FOLDERS):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [f"{parent}/{name}" for name in files if _SOURCE.search(name)]
+        found += [f"{parent}/{name}" for name in files if is_source(name)]
     return found

@@ -28,9 +28,9 @@ async def values(session: Session, array: Array, first: int, count: int) -> Valu
 def widened(raw: Values, element: str) -> Values:
     """Turns the floating-point types that NumPy lacks into float32. Any other stays as it is."""
     if element == "bfloat16":  # the top half of a float
-        return (raw.astype("<u4") << 16).view("<f4")
+        return np.asarray(raw.astype("<u4") << 16).view("<f4")
     if element == "fp8_e5m2":  # the top half of a half
-        return (raw.astype("<u2") << 8).view("<f2").astype("<f4")
+        return np.asarray(raw.astype("<u2") << 8).view("<f2").astype("<f4")
     if element != "fp8_e4m3":
         return raw
     # With its bits moved to their places in a half, the number is too small by the difference of the two biases.

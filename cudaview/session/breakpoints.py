@@ -63,3 +63,9 @@ class Breakpoints:
             await breakpoints.set_break_on_launch(mi, on)
             self._journal.add("break_on_launch", on)
             self._tracker.update(break_on_launch=on)
+
+    async def stop_at_failed_calls(self, on: bool) -> None:
+        async with self._turns.with_debugger(live=True) as mi:
+            breakpoints.hear_of_failed_calls(mi, True)
+            self._journal.add("break_on_failed_calls", on)
+            self._tracker.update(break_on_failed_calls=on)

@@ -5,31 +5,40 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
+from cudaview.guard import commands
 from cudaview.guard.monitor import Monitor, crashed
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
-from cudaview.mi import breakpoints, code, control, events
+from cudaview.mi import code, console, control, events, syntax
+from cudaview.mi.console import Command
+from cudaview.mi.control import Motion
 from cudaview.mi.controller import EXIT_GRACE, Controller
 from cudaview.mi.transcript import Transcript
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.sessions import CarryingOut, TrafficKept
 from cudaview.model.findings import Finding
-from cudaview.model.program import BreakpointKind
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.launchers import has_no_source, starts_a_program
+from cudaview.model.program import Place
+from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.session.channel import Channel
+from cudaview.session.detours import Detours, Onward
+from cudaview.session.failed_calls import FailedCalls
+from cudaview.session.launcher import Launcher
 from cudaview.session.output import Output
+from cudaview.session.sources import Sources
 from cudaview.session.tracker import Tracker
 from cudaview.text import dotted
 
 _DETACH_PATIENCE = 30  # seconds
+_EXECUTED = re.compile(r"process \d+ is executing new program: (.*)")
 
 
 @dataclass
@@ -40,17 +49,22 @@ class Setting:
     source_map: Sequence[tuple[str, str]]
     tracker: Tracker
     channel: Channel
+    sources: Sources
     process: int
     only_for_variables: bool  # a dump is read without it, so the session outlives it
     output: Output = field(default_factory=Output)
     console: Output = field(default_factory=Output)
     transcript: Transcript | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    init: Sequence[Command] = ()
+    typed: list[Command] = field(default_factory=list)  # the user's settings so far, for the next one
     forbidden: set[str] = field(default_factory=set)  # queries that have crashed an earlier one
 
 
 class Connection:
     mi: Controller
+    _launcher: Launcher | None
+    _failed_calls: FailedCalls | None
 
     def __init__(self, setting: Setting, debugger: Debugger, target: Target) -> None:
         self._setting, self._debugger, self._target = setting, debugger, target
@@ -58,6 +72,8 @@ class Connection:
         self._monitor, self._closing = Monitor(), False
         self.terminal: Terminal | None = None
         self.version: tuple[int, ...] = ()
+        self._pids: dict[int, int] = {}  # of the live processes, by inferior
+        self.has_left_its_program = False  # for a child, or by an exec, so that it would run the wrong one
 
     async def start(self) -> None:
         setting, machine = self._setting, self._machine
@@ -69,11 +85,21 @@ class Connection:
         self.mi = await Controller.start(argv, environ, self._on_event, setting.transcript, preamble)
         self.mi.forbidden, self.mi.process = setting.forbidden, setting.process
         control.configure(self.mi, setting.source_map)
+        self._launcher, self._failed_calls = None, None
+        if isinstance(self._target, Program) and starts_a_program(self._target.path):
+            self._launcher = Launcher(self.mi, machine, self._tracker, setting.sources, self._pids)
+        if not isinstance(self._target, Dump):
+            self._failed_calls = FailedCalls(self.mi, machine, self._tracker)
+        detours = [detour for detour in (self._failed_calls, self._launcher) if detour]
+        self._detours = Detours(self.mi, self._tracker, detours, self._stopped)
+        self._send(setting.init)
         if not setting.only_for_variables:
             setting.channel.settle(self.mi)
 
     async def close(self) -> None:
         self._closing = True
+        if self._launcher:
+            await asyncio.to_thread(self._launcher.end_child)
         if isinstance(self._target, Attach):
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._detach(), EXIT_GRACE if self._tracker.state.failure else _DETACH_PATIENCE)
@@ -91,6 +117,18 @@ class Connection:
         while not await control.detach(self.mi):
             await asyncio.sleep(0.05)
 
+    async def resume(self, motion: Motion, location: str) -> None:
+        assert self._failed_calls
+        await control.resume(
+            self.mi, *await self._failed_calls.begin(Onward(motion, location), self._tracker.state.stop)
+        )
+
+    async def interrupt(self) -> None:
+        await self._detours.interrupt()
+
+    def missed_breakpoints(self) -> Finding | None:
+        return self._monitor.unresolved(self._tracker.state.breakpoints, self._tracker.state.findings)
+
     # What cuda-gdb says
 
     def _on_event(self, event: events.Event) -> None:
@@ -99,6 +137,8 @@ class Connection:
         tracker = self._tracker
         match event:
             case events.Said(text, is_log, quiet, command):
+                if executed := _EXECUTED.match(text):
+                    self._has_become(executed[1])
                 if not quiet:
                     self._setting.console.write(text)
                 if is_log or not quiet:
@@ -111,20 +151,49 @@ class Connection:
             case events.Stalled(message) if tracker.state.phase is Phase.RUNNING:
                 self._fail(known("run-never-stopped", seen(Quoted(message))))
             case events.Stopped(stop):
-                self._stopped(stop)
-            case events.Process(pid) if pid:
-                self._setting.output.end_line()
-                self._monitor = Monitor()
-                self._monitor.breakpoints_are(unhit for unhit in tracker.state.breakpoints if not unhit.hits)
-                tracker.keep_findings(lambda finding: finding in tracker.initial.findings)
+                self._detours.stopped(stop)
+            case events.Process(pid, inferior):
+                self._process_changed(inferior, pid)
+            case events.SettingChanged(name, value):
+                self._setting_changed(name, value)
             case events.LibraryLoaded(path):
                 self._monitor.library_loaded(path)
+                self._setting.sources.library_loaded(path)
             case events.Gone() if self._machine.name:
                 tracker.spawn(self._gone_far_away(event))
             case events.Gone():
                 self._gone(event)
         tracker.on_event(event)
         self._monitor.breakpoints_are(tracker.state.breakpoints)
+
+    def _process_changed(self, inferior: int, pid: int | None) -> None:
+        if pid and not self._pids:
+            self._new_run()
+        if pid:
+            self._pids[inferior] = pid
+            self.has_left_its_program |= inferior > 1 or bool(self._launcher)
+        else:
+            self._pids.pop(inferior, None)
+        if self._tracker.pid not in self._pids.values():
+            self._tracker.process_is(next(reversed(self._pids.values()), None))
+
+    def _new_run(self) -> None:
+        tracker = self._tracker
+        self._setting.output.end_line()
+        self._monitor = Monitor()
+        self._monitor.breakpoints_are(unhit for unhit in tracker.state.breakpoints if not unhit.hits)
+        tracker.keep_findings(lambda finding: finding in tracker.initial.findings)
+        if self._failed_calls:
+            self._failed_calls.new_run()
+
+    def _has_become(self, path: str) -> None:
+        self.has_left_its_program = True
+        if not self._monitor.has_loaded_cuda:
+            self._setting.sources.program_is(path)
+
+    def _setting_changed(self, name: str, value: str) -> None:
+        if name == "cuda api_failures":
+            self._tracker.update(break_on_failed_calls=value.startswith("stop"))
 
     def _on_output(self, data: bytes) -> None:
         self._setting.output.feed(data)
@@ -140,11 +209,13 @@ class Connection:
     def _stopped(self, stop: Stop) -> None:
         if self.terminal:
             self.terminal.drain()
-        state = self._tracker.state
         if stop.focus:  # whatever /proc said, there is a GPU
             self._tracker.keep_findings(lambda finding: finding.id != "no-gpu")
-        if stop.reason is Reason.EXIT and (missed := self._monitor.unresolved(state.breakpoints, state.findings)):
+        if stop.reason is Reason.EXIT and (missed := self.missed_breakpoints()):
             self._tracker.note(missed)
+        if stop.ended and any(finding.id == "child-crashed" for finding in self._tracker.state.findings):
+            stop = replace(stop, child_failed=True)
+        self._tracker.stopped(stop)
 
     async def _gone_far_away(self, gone: events.Gone) -> None:
         """From here, the end of cuda-gdb and the end of the link look alike."""
@@ -175,15 +246,15 @@ class Connection:
 
     # Loading
 
-    async def load(self, restoring: Snapshot | None) -> None:
-        """Gives cuda-gdb its target, and the breakpoints that an earlier one had."""
+    async def load(self, restore: Callable[[Controller], Awaitable[None]]) -> None:
+        """Gives cuda-gdb its target, and the settings and breakpoints that an earlier one had."""
         channel = self._setting.channel
         # Commands wait until it is done. Those that need only a dump's own tables do not.
         async with contextlib.nullcontext() if self._setting.only_for_variables else self._tracker.turn:
             try:
                 await self._load_target()
-                if restoring:
-                    await self._restore(restoring)
+                self._send(self._setting.typed)
+                await restore(self.mi)
             except DebuggerGone:
                 return  # its end is reported as such
             except CudaviewError as error:
@@ -205,18 +276,21 @@ class Connection:
                 self._fail(known("attach-failed", seen(Quoted(complaint[:400]))))
         else:
             await self._prepare(target)
+            if self._launcher:
+                await self._launcher.start(banner_version(await banner))
         self.version = banner_version(await banner)
         self._tracker.update(debugger=f"{self._debugger.name} {dotted(self.version)}".strip())
 
-    async def _restore(self, before: Snapshot) -> None:
-        for old in before.breakpoints:
-            if old.kind in (BreakpointKind.BREAKPOINT, BreakpointKind.LOG_POINT):
-                with contextlib.suppress(CommandError):
-                    new = await breakpoints.insert(self.mi, old.as_request)
-                    self._tracker.set_breakpoint(new.number, new)
-        if before.break_on_launch:
-            await breakpoints.set_break_on_launch(self.mi, True)
-            self._tracker.update(break_on_launch=True)
+    def _send(self, script: Sequence[Command]) -> None:
+        """Nothing waits for the answers. cuda-gdb's complaints go to the console, and so do ours."""
+        for command in script:
+            try:
+                if console.shell_command(command.line) is not None or console.is_quit(command.line):
+                    raise CommandError(f"`{command.line}` is left out at the start.")
+                line, *body = (commands.vetted(line, self._tracker.state) for line in (command.line, *command.body))
+                self.mi.send(syntax.console(line), aloud=True, body=body)
+            except CommandError as error:
+                self._setting.console.write(f"{error}\n")
 
     async def _open(self, dump: Dump) -> Stop:
         if dump.program:  # after the dump, this would wreck the stack
@@ -236,8 +310,20 @@ class Connection:
         self.terminal = terminal = await self._machine.open_terminal(self._on_output)
         theirs = {name: self._machine.environ.get(name) for name in ("PATH", "SHELL")}  # we change cuda-gdb's
         env = {**theirs, **program.env}
-        await control.prepare_launch(self.mi, program.args, env, program.cwd, terminal.path, terminal.wrapper)
+        if self._launcher:
+            others = env.get("LD_LIBRARY_PATH") or self._machine.environ.get("LD_LIBRARY_PATH")
+            env["LD_LIBRARY_PATH"] = f"{self._launcher.folder}:{others}" if others else self._launcher.folder
+        await control.prepare_launch(self.mi, program, env, terminal.path, terminal.redirection)
+        self._setting.sources.program_is(program.path)
         entry = None
-        with contextlib.suppress(CommandError):  # stripped
-            entry = await code.locate(self.mi, "main")
+        if has_no_source(program.path):
+            entry = _first_line_of_script(self._machine, program)
+        else:
+            with contextlib.suppress(CommandError):  # stripped
+                entry = await code.locate(self.mi, "main")
         self._tracker.update(phase=Phase.IDLE, entry=entry)
+
+
+def _first_line_of_script(machine: Machine, program: Program) -> Place | None:
+    scripts = [word for word in program.args if word.endswith((".py", ".sh"))] or [program.script]
+    return Place(file=machine.absolute(scripts[0]), line=1) if scripts[0] else None

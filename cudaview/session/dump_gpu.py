@@ -9,9 +9,10 @@ from typing import TypeVar
 from cudaview.analysis.aborts import with_calls
 from cudaview.analysis.census import call_chains
 from cudaview.binary.flow import text_at
+from cudaview.binary.source import Mapped
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
-from cudaview.errors import CommandError
+from cudaview.errors import CommandError, FileShrank
 from cudaview.live.survey import OnProgress, Turn
 from cudaview.mi import code, gpu
 from cudaview.model.frames import own_line
@@ -35,7 +36,18 @@ class DumpGpu:
         self.use(dump)
 
     def use(self, dump: GpuDump) -> None:
-        self._dump, self._state = dump, DumpState(dump)
+        self._opened = DumpState(dump)
+
+    @property
+    def _state(self) -> DumpState:
+        source = self._opened.dump.sections.elf.source
+        if isinstance(source, Mapped) and source.was_overwritten():
+            raise FileShrank("The dump has been overwritten since it was opened. Quit, and open it again.")
+        return self._opened
+
+    @property
+    def _dump(self) -> GpuDump:
+        return self._state.dump
 
     async def _read(self, work: Callable[[], T]) -> T:
         """Reading a far dump can wait for the link, which must not hold up the screen."""
@@ -139,4 +151,4 @@ class DumpGpu:
         pass
 
     def close(self) -> None:
-        self._dump.code.close()
+        self._opened.dump.code.close()

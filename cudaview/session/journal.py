@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState
+from cudaview.model.secrets import secrets_in
 from cudaview.model.target import Attach, Dump, Target
 
 
@@ -74,12 +76,33 @@ class Journal:
             named = {key: relative(file) for key, file in files.items() if file}
         else:
             named = {"program": relative(target.path), "args": list(target.args), "env": dict(target.env)}
+            named["stdin"] = target.stdin and relative(target.stdin)
             named["cwd"] = target.cwd if machine.name else os.path.relpath(target.cwd or ".", path.absolute().parent)
         named = {key: value for key, value in (named | machine.describe()).items() if value and value != "."}
         recipe = {"version": 1, "target": named, "steps": self.steps}
+        secrets = secrets_in(named.get("args", ()), named.get("env", {}))
+        for step in self.steps:
+            secrets |= secrets_in(str(step.get("gdb", "")).split()) if isinstance(step, dict) else {}
+        recipe = _with_variables(recipe, secrets)
+        if secrets:
+            recipe = {"version": 1, "vars": dict.fromkeys(secrets.values()), **recipe}
         text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True, width=10**6)
         try:
             with open(path, "x", encoding="utf-8") as file:
-                file.write(text.replace("${", "$${"))
+                file.write(text)
         except OSError as error:
             raise CommandError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def _with_variables(value: Any, secrets: Mapping[str, str]) -> Any:
+    """Escapes what looks like a variable, and puts one in place of each secret. `--set` must then give it."""
+    if isinstance(value, dict):
+        return {key: _with_variables(part, secrets) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_with_variables(part, secrets) for part in value]
+    if not isinstance(value, str):
+        return value
+    wanted = [rf"(?<![^\s=:]){re.escape(secret)}(?![^\s@])" for secret in secrets]
+    return re.sub(
+        "|".join([*wanted, r"\$\{"]), lambda at: f"${{{secrets[at[0]]}}}" if at[0] in secrets else "$${", value
+    )

@@ -63,7 +63,7 @@ class Reader:
         thread_is_lost = bool(base.fault) and not (base.focus or base.thread)
         dump = self._dump if thread_is_lost or not self._channel.is_open else None
         now = await self._first_wave(base, dump)
-        if pick_frame and not now.error_place and (level := own_frame(now.frames)):
+        if pick_frame and not now.error_place and (level := _users_level(now)):
             if not dump:
                 await code.select_frame(self._channel.mi, level)
             now = await self._first_wave(replace(base, frame_index=level), dump)
@@ -142,7 +142,8 @@ class Reader:
         if View.THREADS in views:
             queries["threads"] = code.threads(mi)
         parts = await asyncio.gather(*(self._tried(part, query, ()) for part, query in queries.items()))
-        now = replace(base, **dict(zip(queries, parts, strict=True)))
+        answers: dict[str, Any] = dict(zip(queries, parts, strict=True))
+        now = replace(base, **answers)
         watches_now = self.changes.marked((_scope(now), "watches"), now.watches)
         registers = self.changes.marked((_scope(now), "registers"), now.registers)
         return replace(now, watches=watches_now, registers=registers)
@@ -235,6 +236,12 @@ class Reader:
 def _scope(now: Snapshot) -> Hashable:
     """Stays the same from stop to stop, for as long as one thread is in one call."""
     return (now.focus or now.thread, now.frame and now.frame.function, len(now.frames) - now.frame_index)
+
+
+def _users_level(now: Snapshot) -> int:
+    if now.stop and now.stop.failed_call and now.stop.place in now.frames:
+        return now.frames.index(now.stop.place)
+    return own_frame(now.frames)
 
 
 def _pcs_in(snapshot: Snapshot) -> set[int]:

@@ -12,30 +12,29 @@ from typing import TYPE_CHECKING
 
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
-from cudaview.guard import commands
 from cudaview.live.code import LiveCode
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.sources import KernelFiles
-from cudaview.mi import breakpoints, code, console, control, gpu, symbols
+from cudaview.mi import code, control, symbols
+from cudaview.mi.console import Command
 from cudaview.mi.control import Motion
-from cudaview.mi.controller import Controller
 from cudaview.mi.transcript import Transcript
 from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Diagnosis, Finding
-from cudaview.model.gpu import Dim3, Focus, LaneSeat, Warp, WarpSeat
-from cudaview.model.program import Function, Place, SourceFile
+from cudaview.model.gpu import Warp
+from cudaview.model.program import Function, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Stop
-from cudaview.model.target import Attach, Dump, Target
+from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.report.words import summary
-from cudaview.session import navigation
 from cudaview.session.breakpoints import Breakpoints
 from cudaview.session.channel import Channel
 from cudaview.session.connection import Connection, Setting
 from cudaview.session.diagnoser import Diagnoser
+from cudaview.session.focusing import Focusing
 from cudaview.session.gpu_source import GpuSource
 from cudaview.session.journal import Journal
 from cudaview.session.kept import Kept
@@ -45,6 +44,7 @@ from cudaview.session.refusals import require
 from cudaview.session.sources import Sources
 from cudaview.session.tracker import Tracker
 from cudaview.session.turns import Turns
+from cudaview.session.typed import Typed
 from cudaview.session.values import Values
 
 if TYPE_CHECKING:  # NumPy is slow to import
@@ -60,7 +60,7 @@ _FIRST_TO_SAVE_DUMPS = (12, 7)
 class Session:
     """A GPU's state, and perhaps a debugger.
 
-    `breakpoints`, `values` and `kept` have the commands for those jobs.
+    `breakpoints`, `focus`, `values`, `typed` and `kept` have the commands for those jobs.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -78,7 +78,7 @@ class Session:
         """With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables."""
         self.target, self.machine_name = target, machine.name
         self.debugger_name = debugger.name if debugger else ""
-        self.interrupts = 0  # since the program was resumed
+        self._interrupts, self._interrupted_move = 0, -1
         self._machine, self._debugger, self._source_map = machine, debugger, source_map
         self._channel, self._journal = Channel(), Journal(demo)
         self._dump: DumpGpu | None = None
@@ -87,26 +87,31 @@ class Session:
 
             self._dump = dump_gpu.DumpGpu(self._channel, dump)
         self._gpu: GpuSource = self._dump or LiveGpu(self._channel, LiveCode(machine, source_map))
-        self._reader = Reader(self._gpu, self._dump, self._channel, Sources(machine, target.path))
+        sources = Sources(machine, target)
+        self._reader = Reader(self._gpu, self._dump, self._channel, sources)
         initial = Snapshot(target=_title(machine, target), is_dump=isinstance(target, Dump), findings=tuple(findings))
         self._tracker = Tracker(self._reader, self._channel, initial)
         self._diagnoser = Diagnoser(self._tracker, self._gpu, machine, target.path if initial.is_dump else "")
-        self._setting = Setting(machine, source_map, self._tracker, self._channel, process, bool(dump))
+        self._setting = Setting(machine, source_map, self._tracker, self._channel, sources, process, bool(dump))
         self._turns = Turns(self._tracker, self._channel, self._gpu)
         self.breakpoints = Breakpoints(self._turns, self._journal)
         self.values = Values(self._turns, self._reader, self._journal)
-        self.kept = Kept()
+        self.focus = Focusing(self._turns, self._diagnoser, self._journal, self._dump)
+        self.typed = Typed(self._turns, self._setting, self._reader, self._journal, self._before_run)
+        self.kept = Kept(self._turns, self._reader)
         self.output, self.console = self._setting.output, self._setting.console
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
         self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
-        self._loading, self._resuming, self._typed = True, False, False
+        self._loading, self._resuming = True, False
 
     # Starting and ending
 
-    async def start(self, transcript: Transcript | None = None, log_backend: bool = False) -> None:
-        """Returns as soon as cuda-gdb has its work, so that the caller can do its own meanwhile."""
-        self._setting.transcript = transcript
+    async def start(
+        self, transcript: Transcript | None = None, log_backend: bool = False, init: Sequence[Command] = ()
+    ) -> None:
+        """Returns as soon as cuda-gdb has its work. Each cuda-gdb gets the commands in `init` before its target."""
+        self._setting.transcript, self._setting.init = transcript, init
         if log_backend:
             from cudaview.session import backend_log
 
@@ -131,7 +136,7 @@ class Session:
         # cuda-gdb is the slowest part, so it gets its work before anything else runs.
         shown = asyncio.ensure_future(self._show_dump())
         if self._connection:
-            await self._connection.load(self._unrestored)
+            await self._connection.load(self.kept.restore)
         await shown
         if self._dump:
             with contextlib.suppress(CommandError):  # the link is lost, which is reported as such
@@ -165,6 +170,7 @@ class Session:
     async def close(self) -> None:
         if self._following:
             self._following.cancel()
+        await self.kept.catch_up()
         self._gpu.close()
         await self._disconnect()
 
@@ -191,6 +197,7 @@ class Session:
         before = self._unrestored or replace(self.latest, focus=stopped.focus, frame_index=stopped.frame_index)
         self._unrestored = before
         await self._disconnect()
+        self.kept.take_over()
         self._tracker.reset(before)
         try:
             await self._connect()
@@ -217,6 +224,11 @@ class Session:
     def moves(self) -> int:
         """Grows with each resume and each stop."""
         return self._tracker.moves
+
+    @property
+    def interrupts(self) -> int:
+        """How many have been sent since the program was resumed."""
+        return self._interrupts if self._interrupted_move == self.moves else 0
 
     @property
     def conclusions(self) -> list[Finding]:
@@ -248,6 +260,10 @@ class Session:
     def note(self, finding: Finding) -> None:
         """Adds a finding that outlives this stop, unless there is one with its id."""
         self._tracker.note(finding)
+
+    def missed_breakpoints(self) -> Finding | None:
+        """Tells of those that have not found their code in this run."""
+        return self._connection.missed_breakpoints() if self._connection else None
 
     def take_bug(self) -> BaseException | None:
         """Gives any error of cudaview's own that happened in the background, so that the session can go on."""
@@ -283,19 +299,29 @@ class Session:
 
     async def resume(self, motion: Motion, location: str = "") -> None:
         """Returns once the program is on its way."""
-        async with self._turns.with_debugger(stopped=motion is not Motion.RUN, live=True) as mi:
+        if motion is Motion.RUN:
+            await self._before_run()
+        async with self._turns.with_debugger(stopped=motion is not Motion.RUN, live=True):
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)
-            if motion is Motion.RUN and isinstance(self.target, Attach):
-                raise CommandError("cudaview did not start this process, so it cannot start it again.")
-            if motion is Motion.RUN:
-                self._reader.sources.forget()  # it may have been rebuilt
-            self._tracker.stepping, self.interrupts, self._resuming = motion in _STEPS, 0, True
+            assert self._connection
+            self._tracker.stepping, self._resuming = motion in _STEPS, True
             try:
-                await control.resume(mi, motion, location)
+                await self._connection.resume(motion, location)
                 self._journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
             finally:
                 self._resuming = False
+
+    async def _before_run(self) -> None:
+        require(self.latest, stopped=self.latest.phase is Phase.RUNNING, live=True)
+        if isinstance(self.target, Attach):
+            raise CommandError("cudaview did not start this process, so it cannot start it again.")
+        self._reader.sources.forget()  # it may have been rebuilt
+        if self._connection and self._connection.has_left_its_program:
+            await self.restart()
+            await self.loaded()
+        async with self._turns.with_debugger(live=True) as mi:
+            await self.kept.before_run(mi)
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
         """Resumes the program, and waits for its next stop."""
@@ -313,14 +339,14 @@ class Session:
         if self._resuming:
             async with self._tracker.turn:
                 pass
-        if self.latest.phase is Phase.RUNNING:
-            self.interrupts += 1
+        if self.latest.phase is Phase.RUNNING and self._connection:
+            self._interrupts, self._interrupted_move = self.interrupts + 1, self.moves
             self._journal.interrupted()
             if self.interrupts > 1 and self._tracker.pid:
                 await asyncio.to_thread(self._machine.signal, self._tracker.pid, "STOP")
             else:
-                await control.interrupt(self._channel.mi)
-        elif self.busy and self._typed:  # our own queries are short, and a load that is cut leaves nothing
+                await self._connection.interrupt()
+        elif self.busy and self.typed.is_busy:  # our own queries are short, and a load that is cut leaves nothing
             await asyncio.to_thread(self._machine.signal_debugger, self._channel.mi.pid, "INT")
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
@@ -351,73 +377,6 @@ class Session:
         if self._connection and self._connection.terminal and not self.link_lost:
             await self._connection.terminal.catch_up()
 
-    # The focus
-
-    async def focus_hardware(
-        self, device: int | None = None, sm: int | None = None, warp: int | None = None, lane: int | None = None
-    ) -> Focus:
-        """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
-        async with self._tracker.in_turn(stopped=True) as state:
-            now = state.focus or self._tracker.last_focus
-            return self._focused(await navigation.to_hardware(self._gpu, now, device, sm, warp, lane))
-
-    async def focus_seat(self, seat: LaneSeat | WarpSeat) -> Focus:
-        lane = seat.lane if isinstance(seat, LaneSeat) else None
-        return await self.focus_hardware(seat.device, seat.sm, seat.warp, lane)
-
-    async def focus_thread(
-        self, block: Dim3 | None = None, thread: Dim3 | None = None, kernel: int | None = None
-    ) -> Focus:
-        async with self._tracker.in_turn(stopped=True) as state:
-            return self._focused(await navigation.to_thread(self._gpu, state.focus, kernel, block, thread))
-
-    async def focus_fault(self) -> Focus:
-        """Goes to the lane that is to blame, or else the faulting warp, and from there to the next faulted warp."""
-        relax = self._tracker.hurry()
-        try:
-            if self.latest.fault:
-                await self._diagnoser.blamed()
-            snapshot = await self.answered()
-            # Which other warps have faulted is slow to learn, and does not matter on the way to this lane.
-            if not snapshot.complete and snapshot.suspect and not navigation.is_at(snapshot, snapshot.suspect):
-                return await self.focus_seat(snapshot.suspect)
-        finally:
-            relax()
-        return await self.focus_seat(navigation.next_fault(await self.settled()))
-
-    def _focused(self, focus: Focus | None) -> Focus:
-        if not focus:
-            raise CommandError("cuda-gdb left the focus on the host.")
-        self._tracker.pick_frame = True
-        self._tracker.update(focus=focus, frame_index=0)
-        self._journal.focused(focus, among_kernels=len(self.snapshot.kernels) > 1)
-        return focus
-
-    async def focus_host(self, thread: int | None = None) -> None:
-        async with self._turns.with_debugger(stopped=True) as mi:
-            threads = [host.id for host in await code.threads(mi)]
-            if not threads:
-                raise CommandError("This dump has no host threads. Open it with --host-core to see them.")
-            last = self.latest.thread if self.latest.thread in threads else None
-            thread = thread or last or threads[0]
-            await code.select_thread(mi, thread)
-            await self._gpu.follow_debugger(None)
-            self._tracker.pick_frame = True
-            self._tracker.update(focus=None, thread=thread, frame_index=0)
-            self._journal.add("focus", {"host_thread": thread})
-
-    async def select_frame(self, level: int) -> None:
-        """A level past the end means the outermost frame."""
-        async with self._tracker.in_turn(stopped=True) as state:
-            if self._dump and not self._channel.is_open:
-                level = max(0, min(level, len(await self._dump.frames(state.focus)) - 1))
-            else:
-                await self._gpu.lead_debugger(state)
-                level = await code.select_frame(self._channel.mi, level)
-            self._tracker.pick_frame = False
-            self._tracker.update(frame_index=level)
-            self._journal.add("focus", {"frame": level})
-
     # Looking
 
     async def show(self, views: Iterable[View]) -> None:
@@ -439,12 +398,6 @@ class Session:
     def stop_counting(self) -> None:
         self._diagnoser.stop()
 
-    async def frames(self) -> tuple[Place, ...]:
-        if self._dump and not self._channel.is_open:
-            return await self._dump.frames(self.latest.focus)
-        async with self._turns.with_debugger(stopped=True) as mi:
-            return await code.frames(mi)
-
     async def warps(self) -> Sequence[Warp]:
         """The warps of every SM."""
         async with self._tracker.in_turn(stopped=True):
@@ -463,52 +416,9 @@ class Session:
         on_gpu = {kernel.name for kernel in self.snapshot.kernels} - known_kernels  # such as those of Triton
         return [*(Function(name, is_kernel=True) for name in sorted(on_gpu)), *listed]
 
-    # The console
-
-    async def complete(self, text: str) -> list[str]:
-        return await code.complete(self._channel.mi, text) if self._channel.is_open else []
-
-    async def execute(self, command: str, body: Sequence[str] = ()) -> str:
-        """Any cuda-gdb command, and what it printed. `body` is the rest of a block, up to and with its `end`."""
-        if not console.is_complete([command, *body]):
-            raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
-        if (line := console.shell_command(command)) is not None:
-            printed = await asyncio.to_thread(self._machine.shell, line)
-            self.console.write(printed)
-            return printed
-        async with self._turns.with_debugger() as mi:
-            self.interrupts = 0
-            if self.latest.is_dump and commands.lists_threads(command):
-                rows = [f"{host.id}  {host.name}  {host.place}\n" for host in await code.threads(mi)]
-                printed = "".join(rows) or "This dump has no host threads.\n"
-                self.console.write(printed)
-                return printed
-            command, *body = (commands.vetted(line, self.latest) for line in (command, *body))
-            try:
-                self._typed = True
-                reply = await control.execute(mi, command, body)
-                self._journal.add("gdb", "\n".join([command, *body]))
-                return reply.console
-            finally:
-                self._typed = False
-                await self._catch_up(mi)
-
-    async def _catch_up(self, mi: Controller) -> None:
-        """A console command can change anything, and cuda-gdb announces no move of the GPU focus."""
-        if self.latest.phase is Phase.RUNNING:
-            return
-        focus, level, thread, on_launch = await asyncio.gather(
-            gpu.current_focus(mi), code.selected_frame(mi), code.current_thread(mi), breakpoints.breaks_on_launch(mi)
-        )
-        self._gpu.forget_threads()
-        self._reader.forget_code()
-        self._reader.sources.forget()
-        focus = await self._gpu.follow_debugger(focus)
-        self._tracker.update(focus=focus, frame_index=level, thread=thread, break_on_launch=on_launch)
-
 
 def _title(machine: Machine, target: Target) -> str:
-    name = posixpath.basename(target.path)
+    name = posixpath.basename((isinstance(target, Program) and target.script) or target.path)
     if isinstance(target, Attach):
         name += f" (process {target.pid})"
     return f"{machine.name}:{name}" if machine.name else name

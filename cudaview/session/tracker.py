@@ -61,18 +61,17 @@ class Tracker:
                 if not self.stepping:
                     self._reader.forget_code()
                 self.update(phase=Phase.RUNNING, **_NO_THREAD)
-            case events.Stopped(stop):
-                self.stopped(stop)
             case events.RunFailed() if self.state.phase is Phase.RUNNING:
                 self.stopped(Stop(Reason.OTHER))
-            case events.Process(pid):
-                self.pid = pid
-                self._reader.changes.forget()
-                if pid is None and self.state.phase is Phase.STOPPED and not self.state.is_dump:  # from the console
-                    self._moved()
-                    self.update(phase=Phase.IDLE, **_NO_THREAD)
             case events.BreakpointChanged(number, changed):
                 self.set_breakpoint(number, changed)
+
+    def process_is(self, pid: int | None) -> None:
+        self.pid = pid
+        self._reader.changes.forget()
+        if pid is None and self.state.phase is Phase.STOPPED and not self.state.is_dump:  # ended from the console
+            self._moved()
+            self.update(phase=Phase.IDLE, **_NO_THREAD)
 
     def _moved(self) -> None:
         if self.state.phase is Phase.RUNNING:
@@ -117,11 +116,25 @@ class Tracker:
         self._reader.forget_code()
         self.update()
 
-    def note(self, finding: Finding) -> None:
-        """Adds a finding that outlives this stop. It fetches nothing, since fetching may be what caused it."""
+    def note(self, finding: Finding, for_good: bool = False) -> None:
+        """Adds a finding for the rest of this run, or for good. It fetches nothing: that may be what caused it."""
         if all(noted.id != finding.id for noted in self.state.findings):
             self.state = replace(self.state, findings=(*self.state.findings, finding))
+            if for_good:
+                others = (noted for noted in self.initial.findings if noted.id != finding.id)
+                self.initial = replace(self.initial, findings=(*others, finding))
             self._announce(self.snapshot)
+
+    def count(self, finding: Finding) -> None:
+        """Notes one of a kind that can come from several places, and many times from each."""
+        noted = list(self.state.findings)
+        same = next((at for at, other in enumerate(noted) if other.key == finding.key), None)
+        if same is None:
+            noted.append(finding)
+        else:
+            noted[same] = replace(finding, count=noted[same].count + 1)
+        self.state = replace(self.state, findings=tuple(noted))
+        self._announce(self.snapshot)
 
     def keep_findings(self, wanted: Callable[[Finding], bool]) -> None:
         self.state = replace(self.state, findings=tuple(filter(wanted, self.state.findings)))

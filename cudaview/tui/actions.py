@@ -155,6 +155,9 @@ TOGGLE_BREAKPOINT: Action[DebuggerScreen] = Action(
 TOGGLE_BREAK_ON_LAUNCH: Action[DebuggerScreen] = Action(
     "break-on-launch", "L", "Break on every kernel launch, or stop doing so", Needs.PROGRAM,
     in_turn=lambda screen: screen.breaking.toggle_on_launch())
+TOGGLE_BREAK_ON_FAILED_CALLS: Action[DebuggerScreen] = Action(
+    "break-on-failed-calls", "E", "Break on every CUDA call that fails, or stop doing so", Needs.PROGRAM,
+    in_turn=lambda screen: screen.breaking.toggle_on_failed_calls())
 NEXT_LANE: Action[DebuggerScreen] = Action(
     "next-lane", "]", "Next lane", Needs.STOP,
     in_turn=lambda screen: screen.focusing.to_neighbour_lane(1))
@@ -197,6 +200,7 @@ _BREAK: Section[DebuggerScreen] = Section("Break", [
     Action("watchpoint", "@", "Stop when the host changes a value", Needs.STOPPED_PROGRAM,
            at_once=lambda screen: screen.breaking.ask_watchpoint()),
     TOGGLE_BREAK_ON_LAUNCH,
+    TOGGLE_BREAK_ON_FAILED_CALLS,
 ])
 
 _FOCUS: Section[DebuggerScreen] = Section("Focus", [

@@ -6,14 +6,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from textual import events
 from textual.app import ComposeResult
 from textual.timer import Timer
 
 from cudaview.errors import CudaviewError
-from cudaview.model.findings import errors
+from cudaview.model.findings import Finding, errors
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
 from cudaview.session.session import Session
@@ -48,6 +48,21 @@ BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
 _PAUSE = 0.4  # seconds after a step until the threads are counted
 _TICK = 1 / 15  # seconds between looks at the program's output
 _MOST_COMPLETIONS = 40
+_TO_BE_SEEN = (
+    "kernels-in-child-process",
+    "cuda-call-failed",
+    "child-failed",
+    "child-crashed",
+    "no-child-used-cuda",
+    "launcher-let-go",
+    "breakpoints-not-restored",
+    "command-failed",
+)
+
+
+def _must_be_seen(findings: Iterable[Finding]) -> bool:
+    """A user who misses one of these warnings draws a wrong conclusion from the run."""
+    return any(finding.id in _TO_BE_SEEN for finding in findings)
 
 
 class DebuggerScreen(PaneScreen):
@@ -144,7 +159,7 @@ class DebuggerScreen(PaneScreen):
         if snapshot.phase is Phase.FAILED or (errors(new) and is_idle):
             self._show_findings_now()
         else:  # an error can come before there is a layout, and so before there is room for it
-            self.workspace.offer(self.panes.findings, urgent=bool(errors(snapshot.findings)))
+            self.workspace.offer(self.panes.findings, urgent=bool(errors(snapshot.findings)) or _must_be_seen(new))
             self.workspace.redraw()
 
     def _show_findings_now(self) -> None:
@@ -181,11 +196,12 @@ class DebuggerScreen(PaneScreen):
         return "working" if session.busy or self.job.is_running else ""
 
     def _poll(self) -> None:
-        busy = self.workspace.snapshot.phase in (Phase.LOADING, Phase.RUNNING)
+        latest = self.session.latest
+        has_news = self.panes.findings.display and _must_be_seen(latest.findings)
         self.surveying.show_progress()
         output, console = self.panes.output, self.panes.console
         if output.poll() and not output.display:
-            if busy:
+            if latest.phase not in (Phase.STOPPED, Phase.FAILED) and not has_news:
                 self.workspace.offer(output)
             self.workspace.redraw()
         if console.poll():
@@ -261,13 +277,13 @@ class DebuggerScreen(PaneScreen):
         session, turns = self.session, self.turns
         match request:
             case requests.FocusGpu(device, sm, warp, lane):
-                turns.add_focus_move(lambda: session.focus_hardware(device, sm, warp, lane))
+                turns.add_focus_move(lambda: session.focus.to_hardware(device, sm, warp, lane))
             case requests.FocusKernel(kernel):
-                turns.add_focus_move(lambda: session.focus_thread(kernel=kernel))
+                turns.add_focus_move(lambda: session.focus.to_thread(kernel=kernel))
             case requests.FocusHostThread(thread):
-                turns.add_focus_move(lambda: session.focus_host(thread))
+                turns.add_focus_move(lambda: session.focus.to_host(thread))
             case requests.FocusFrame(level):
-                turns.add_focus_move(lambda: session.select_frame(level))
+                turns.add_focus_move(lambda: session.focus.to_frame(level))
             case requests.FocusNeighbourLane(forwards):
                 self.perform(actions.NEXT_LANE if forwards else actions.PREVIOUS_LANE)
             case requests.ShowPlace(place):
@@ -278,6 +294,8 @@ class DebuggerScreen(PaneScreen):
                 self.perform(actions.TOGGLE_BREAKPOINT)
             case requests.ToggleBreakOnLaunch():
                 self.perform(actions.TOGGLE_BREAK_ON_LAUNCH)
+            case requests.ToggleBreakOnFailedCalls():
+                self.perform(actions.TOGGLE_BREAK_ON_FAILED_CALLS)
             case requests.DeleteBreakpoint(number):
                 turns.add(lambda: session.breakpoints.delete(number))
             case requests.EnableBreakpoint(number, on):

@@ -77,6 +77,10 @@ class ToggleBreakOnLaunch(Struct):
     pass
 
 
+class ToggleBreakOnFailedCalls(Struct):
+    pass
+
+
 class DeleteBreakpoint(Struct):
     number: int
 
@@ -122,6 +126,7 @@ Request = (
     | ShowFinding
     | ToggleBreakpoint
     | ToggleBreakOnLaunch
+    | ToggleBreakOnFailedCalls
     | DeleteBreakpoint
     | EnableBreakpoint
     | Expand

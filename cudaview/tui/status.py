@@ -36,7 +36,7 @@ def _status(snapshot: Snapshot, sign: Sign) -> Row:
         return [(f" {glyphs.HERE} Running", "accent bold"), elapsed]
     if not stop:
         return [(" ■ Not running", "bold")]
-    if stop.reason in (Reason.EXCEPTION, Reason.SIGNAL, Reason.KILLED) or stop.exit_code:
+    if stop.reason in (Reason.EXCEPTION, Reason.SIGNAL, Reason.KILLED) or stop.exit_code or stop.child_failed:
         return [(f" {glyphs.FAULT} {stop}", "faulted")]
     if stop.reason in (Reason.BREAKPOINT, Reason.LAUNCH, Reason.WATCHPOINT):
         return [(f" {glyphs.BREAKPOINT} {stop}", "breakpoint bold")]

@@ -130,7 +130,7 @@ async def catch(bench):
 async def snap(bench):
     process = await bench.start_hanging(bench.example("spin"), **dump_environment({}, str(bench.scratch), (), False))
     findings = await bench.findings("snap", "--yes", process.pid)
-    expect(findings[0]["id"], "no-exception")
+    expect(findings[0]["id"], "all-waiting")
     return findings[0]["summary"]
 
 

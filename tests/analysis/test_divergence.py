@@ -131,7 +131,7 @@ async def test_a_divergent_barrier_and_its_spin(demo):
 
 async def test_a_mask_that_names_absent_lanes(demo):
     session = await stopped_at(demo, "ballot.cu:7", "ballot")
-    await session.focus_hardware(lane=3)
+    await session.focus.to_hardware(lane=3)
     finding = await sampled(session, "mask-mismatch")
     assert (finding.lanes, finding.place.file_line) == (tuple(range(16, 32)), "ballot.cu:7")
     assert await session.values.evaluate("threadIdx.x") == str(session.snapshot.focus.thread.x)
@@ -153,13 +153,13 @@ async def test_a_live_fault_is_traced_to_its_lane(demo):
     assert (finding.lanes, finding.thread, finding.address) == ((5,), Dim3(101), BUFFER + (1 << 31))
     assert await session.values.evaluate("threadIdx.x") == "96"
     for _ in range(2):
-        assert (await session.focus_fault()).thread == Dim3(101)
+        assert (await session.focus.to_fault()).thread == Dim3(101)
         await session.settled()
 
 
 async def test_values_in_a_block_and_finding_threads(demo):
     session = await stopped_at(demo, "gather.cu:11")
-    focus = await session.focus_thread(Dim3(1), Dim3(7))
+    focus = await session.focus.to_thread(Dim3(1), Dim3(7))
     in_block = [one.value async for _, values, _ in session.values.in_threads("i") for one in values.values()]
     assert in_block == [str(i) for i in range(256, 512)]
     holds = session.values.in_threads("!!(index > 1024)", whole_kernel=True)
@@ -172,7 +172,7 @@ async def test_values_in_a_block_and_finding_threads(demo):
 async def test_lanes_in_another_function_have_no_value(demo):
     session = await stopped_at(demo, "ballot.cu:7", "ballot")
     await sampled(session, "mask-mismatch")
-    await session.focus_hardware(lane=20)
+    await session.focus.to_hardware(lane=20)
     await session.settled()
     values = await session.values.in_lanes("lane")
     assert (values[3].value, values[3].error, values[31].value) == ("in another function", True, "31")
@@ -202,7 +202,7 @@ async def test_local_and_constant_memory(gdb, open_session):
     session = await open_session(gdb, Program(str(toolchain.cuda_program(toolchain.KERNELS / "spaces.cu"))))
     await session.breakpoints.add("spaces.cu:8")
     await session.move(Motion.RUN)
-    await session.focus_hardware(lane=5)
+    await session.focus.to_hardware(lane=5)
     own = await session.values.locate_array(Array("own"))
     assert (own.space, (await arrays.values(session, own, 0, 4)).tolist()) == ("local", [5, 6, 7, 8])
     weights = await session.values.locate_array(Array("weights"))

@@ -58,8 +58,8 @@ async def test_a_random_dump_reads_as_in_cuda_gdb(newest_gdb, open_session, tmp_
     await theirs.diagnose()  # which says which lanes wait; ours does so as it opens
     for sm in rng.sample(theirs.snapshot.sms, min(3, len(theirs.snapshot.sms))):
         for session in (theirs, ours):
-            await session.focus_hardware(sm.device, sm.index, sm.resident.bit_length() - 1)
-            await session.focus_hardware(lane=(await session.settled()).warp.valid.bit_length() - 1)
+            await session.focus.to_hardware(sm.device, sm.index, sm.resident.bit_length() - 1)
+            await session.focus.to_hardware(lane=(await session.settled()).warp.valid.bit_length() - 1)
         assert shape(await ours.settled()) == shape(await theirs.settled())
     counts = [
         {cohort._replace(kernel=0) for cohort in (await session.diagnose()).census.cohorts}

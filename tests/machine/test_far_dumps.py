@@ -12,7 +12,7 @@ import cudaview
 from cudaview.api.explaining import explain_paths
 from cudaview.api.inputs import Options
 from cudaview.binary.elf import Elf
-from cudaview.binary.source import Span, mapped
+from cudaview.binary.source import Mapped, Span
 from cudaview.dump.layout import Kind
 from cudaview.machine.far_file import FarFile
 from cudaview.machine.link import Link
@@ -74,7 +74,7 @@ def test_neither_global_memory_nor_an_idle_module_is_fetched(tmp_path, shuffled,
 
     machine = Watched()
     assert machine.explain(path)[0].lanes == (truth["outlier_lane"],)
-    elf, spans = Elf(mapped(path)), [span for fetch in machine.fetches for span in fetch]
+    elf, spans = Elf(Mapped(path)), [span for fetch in machine.fetches for span in fetch]
 
     def share_fetched(index):
         start, size = elf.span(index)

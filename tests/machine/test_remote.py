@@ -80,7 +80,7 @@ async def test_input_output_and_interrupt(far, newest_gdb, open_session):
     assert set(session.output.lines) <= {"ready", "hello", "got hello"}
     await session.interrupt()
     assert (await session.next_stop()).reason is Reason.INTERRUPT
-    assert await session.execute("shell echo $0") == "sh\n"
+    assert await session.typed.execute("shell echo $0") == "sh\n"
     left = pidfds(descendants(os.getpid()))
     await session.close()
     far.close()

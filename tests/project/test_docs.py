@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from cudaview import settings
 from cudaview.cli import arguments
 from cudaview.recipes.loading import Recipe
 from cudaview.tui import theme
@@ -45,7 +46,10 @@ def test_the_yaml_in_the_docs_loads(tmp_path):
     assert len(samples) >= 3
     for text in samples:
         (path := tmp_path / "sample.yaml").write_text(text)
-        assert theme.load(str(path)).colors if "colors:" in text else Recipe(path).steps
+        if "debugger:" in text:
+            assert settings.load(path).keys
+        else:
+            assert theme.load(str(path)).colors if "colors:" in text else Recipe(path).steps
 
 
 def test_the_worked_bug(newest_gdb, tmp_path):

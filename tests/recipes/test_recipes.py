@@ -259,3 +259,32 @@ def test_a_saved_interrupt(tmp_path):
     with Terminal("demo", "divergent-barrier", cwd=tmp_path) as terminal:
         terminal.see("int main").send("r").see("Running").send(CTRL_C).see("Interrupted").send("S\r").see("Saved 1")
     assert list(yaml.safe_load((tmp_path / "session.yaml").read_text())["steps"][0]) == ["interrupt"]
+
+
+def test_a_doubtful_pass_warns_and_fails_only_when_strict(newest_gdb, play):
+    recipe = f"target: {{program: {cuda_program('wild')}}}\nsteps: [break: 'wilt.cu:4', run, expect: {{output: ''}}]\n"
+    status, report = play(recipe, "--gdb", newest_gdb)
+    warnings = {finding["id"] for finding in report["findings"] if finding["severity"] == "warning"}
+    assert (status, warnings) == (0, {"breakpoint-never-resolved", "error-not-expected"})
+    assert play(f"strict: true\n{recipe}", "--gdb", newest_gdb)[0] == 1
+    expected = recipe.replace("wilt", "wild").replace("run,", "run, delete: all, continue,")
+    assert play(f"strict: true\n{expected}".replace("output: ''", "line: 4"), "--gdb", newest_gdb)[0] == 0
+
+
+def test_a_failed_call_fails_a_strict_recipe_that_does_not_expect_it(newest_gdb, play):
+    recipe = f"strict: true\ntarget: {{program: {cuda_program('failed_calls')}}}\nsteps:\n- run\n"
+    assert play(recipe, "--gdb", newest_gdb)[0] == 1
+    assert play(f"{recipe}- expect: {{finding: cuda-call-failed}}\n", "--gdb", newest_gdb)[0] == 0
+
+
+def test_a_launchers_child_that_faults_fails_the_recipe(newest_gdb, play):
+    target = {"program": "/bin/bash", "args": ["-c", f"{cuda_program('wild')}; true"]}
+    status, report = play(
+        json.dumps({"target": target, "steps": ["run", {"expect": {"exception": "none"}}]}), "--gdb", newest_gdb
+    )
+    assert (status, report["findings"][0]["lanes"]) == (1, [9])
+
+
+def test_too_many_values_are_not_blamed_on_aliases(play):
+    status, said = play(DEMO + "steps:\n" + "- run\n" * 100_001)
+    assert status == 2 and "more than 100,000 values" in said

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from cudaview.binary.tools import bundled_tools
 from tests.conftest import need
 from tests.rig import libraries, toolchain, zoo
 
@@ -28,7 +29,10 @@ def transcript(gdb, program, *commands):
         "--args",
         *program,
     ]
-    env = os.environ | {"CUDAVIEW_CI_TOOLS": str(libraries.TOOLS)}
+    env = os.environ | {
+        "CUDAVIEW_CI_TOOLS": str(libraries.TOOLS),
+        "PATH": os.pathsep.join([os.environ["PATH"], *bundled_tools()]),
+    }
     done = subprocess.run(argv, cwd=toolchain.ROOT, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     return done.stdout + done.stderr
 

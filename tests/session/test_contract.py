@@ -94,12 +94,12 @@ async def test_break_on_launch(demo):
 
 async def test_stepping(demo):
     session = await stopped_at(demo, "gather.cu:10", blocks=1)
-    await session.focus_thread(Dim3(0), Dim3(32))
+    await session.focus.to_thread(Dim3(0), Dim3(32))
     await session.settled()
     assert (await session.move(Motion.NEXT)).place.line == 11
     assert [variable.name for variable in session.snapshot.variables if variable.changed] == ["index"]
     assert (await session.move(Motion.UNTIL, "gather.cu:13")).place.line == 13
-    await session.focus_thread(Dim3(0), Dim3(32))
+    await session.focus.to_thread(Dim3(0), Dim3(32))
     entered = await session.move(Motion.STEP)
     assert (entered.place.function, entered.place.line) == ("fetch", 3)
     assert (await session.move(Motion.INSTRUCTION)).place.pc == entered.place.pc + 16
@@ -115,27 +115,27 @@ async def test_stepping(demo):
 
 async def test_focus_by_hardware_by_thread_and_on_the_host(demo):
     session = await stopped_at(demo, "gather.cu:11")
-    focus = await session.focus_hardware(sm=1, warp=3, lane=5)
+    focus = await session.focus.to_hardware(sm=1, warp=3, lane=5)
     assert (focus.block, focus.thread) == (Dim3(1), Dim3(101))
     assert values((await session.settled()).variables).items() >= {"i": "357", "index": WILD, "n": "512"}.items()
-    assert (await session.focus_hardware(sm=0)).thread == Dim3(101)
-    focus = await session.focus_thread(Dim3(1), Dim3(200))
+    assert (await session.focus.to_hardware(sm=0)).thread == Dim3(101)
+    focus = await session.focus.to_thread(Dim3(1), Dim3(200))
     assert (focus.sm, focus.warp, focus.lane) == (1, 6, 8)
 
-    await session.focus_host()
+    await session.focus.to_host()
     snapshot = await session.settled()
     assert (snapshot.focus, snapshot.frame.function, values(snapshot.variables)["n"]) == (None, "main", "512")
     assert len(snapshot.warps) == 8
-    assert await session.focus_hardware() == focus
+    assert await session.focus.to_hardware() == focus
 
 
 async def test_focus_on_no_thread_is_refused_and_changes_nothing(demo):
     session = await stopped_at(demo, "gather.cu:11")
-    await session.focus_hardware(lane=7)
+    await session.focus.to_hardware(lane=7)
     for attempt in (
-        session.focus_hardware(sm=3),
-        session.focus_hardware(warp=9),
-        session.focus_thread(Dim3(5), Dim3(0)),
+        session.focus.to_hardware(sm=3),
+        session.focus.to_hardware(warp=9),
+        session.focus.to_thread(Dim3(5), Dim3(0)),
     ):
         with pytest.raises(CommandError, match=r"no thread on|is on the GPU"):
             await attempt
@@ -157,17 +157,17 @@ async def test_fault(demo):
     listing = {one.place.pc: one for one in (await session.settled()).instructions}
     assert (listing[stop.fault.place.pc].text, listing[stop.fault.place.pc].place.line) == ("LD.E R4, [R4.64]", 3)
 
-    await session.focus_hardware(sm=0, warp=0)
+    await session.focus.to_hardware(sm=0, warp=0)
     assert (await session.settled()).error_place is None
-    assert await session.focus_fault() == stop.fault.focus
+    assert (await session.focus.to_fault()).seat == stop.fault.focus.warp_seat.lane(5)
     assert (await session.move(Motion.CONTINUE)).reason is Reason.KILLED
 
 
 async def test_one_value_in_every_lane_keeps_focus_and_frame(demo):
     session = await demo("gather")
     await session.move(Motion.RUN)
-    await session.focus_hardware(lane=2)
-    await session.select_frame(1)
+    await session.focus.to_hardware(lane=2)
+    await session.focus.to_frame(1)
     found = await session.values.in_lanes("index")
     assert {lane: one.value for lane, one in found.items()} == {
         lane: WILD if lane == 5 else str(7 * (352 + lane) % 1024) for lane in range(32)
@@ -203,23 +203,23 @@ async def test_host_breakpoint_and_stepping(demo):
 
 async def test_panes_follow_the_console(demo):
     session = await stopped_at(demo, "gather.cu:3")
-    await session.execute("cuda block 1 thread 101")
-    await session.execute("up")
+    await session.typed.execute("cuda block 1 thread 101")
+    await session.typed.execute("up")
     snapshot = await session.settled()
     assert (snapshot.focus.thread, snapshot.frame.function, values(snapshot.variables)["i"]) == (
         Dim3(101),
         "gather",
         "357",
     )
-    assert await session.execute("print index") == f"$1 = {WILD}\n"
-    await session.execute("break gather.cu:14")
+    assert await session.typed.execute("print index") == f"$1 = {WILD}\n"
+    await session.typed.execute("break gather.cu:14")
     assert (await session.settled()).breakpoints[-1].place.line == 14
-    await session.execute("cuda block 0 thread 0")
-    await session.execute("stepi")
+    await session.typed.execute("cuda block 0 thread 0")
+    await session.typed.execute("stepi")
     assert (await session.next_stop()).reason is Reason.STEP
-    assert "info cuda warps" in await session.complete("info cuda w")
+    assert "info cuda warps" in await session.typed.complete("info cuda w")
     with pytest.raises(CommandError):
-        await session.execute("frobnicate")
+        await session.typed.execute("frobnicate")
 
 
 async def test_divergent_barrier(demo):
@@ -232,7 +232,7 @@ async def test_collective_with_a_wrong_mask(demo):
         return all(lane.state is LaneState.WAITING for warp in snapshot.warps for lane in warp.lanes)
 
     session = await hung(demo, "ballot", "ballot.cu:7", stuck)
-    await session.focus_hardware(lane=0)
+    await session.focus.to_hardware(lane=0)
     snapshot = await session.settled()
     assert lines(snapshot, snapshot.warp) == [None] * 16 + [8] * 16
     assert (len(snapshot.frames), snapshot.frame.file_line) == (3, "ballot.cu:7")
@@ -243,7 +243,7 @@ async def test_a_step_that_cannot_finish_can_be_interrupted(demo):
     session = await stopped_at(demo, "reduce.cu:7", "reduce")
     await session.resume(Motion.NEXT)
     with pytest.raises(CommandError, match="running"):
-        await session.focus_hardware(lane=1)
+        await session.focus.to_hardware(lane=1)
     await session.interrupt()
     assert (await session.next_stop()).reason is Reason.INTERRUPT
 

@@ -16,7 +16,7 @@ from cudaview.model.target import Dump
 from cudaview.report.words import worded
 from cudaview.session.session import Motion
 from tests.conftest import cuda_program, dump, release
-from tests.rig import toolchain
+from tests.rig import toolchain, zoo
 
 
 def faulted(snapshot):
@@ -38,7 +38,7 @@ async def test_fault(gdb, open_session):
     assert faulted(snapshot) == {(0, truth["sm"]): 1 << truth["warp_in_block"]}
     assert (states(snapshot.warps[0]), snapshot.threads) == ({LaneState.WAITING: 32}, ())
     assert (await session.values.in_lanes("index"))[truth["outlier_lane"]].value == str(truth["index"])
-    for refused in (session.move(Motion.RUN), session.breakpoints.add("gather"), session.focus_host()):
+    for refused in (session.move(Motion.RUN), session.breakpoints.add("gather"), session.focus.to_host()):
         with pytest.raises(CommandError, match="dump"):
             await refused
 
@@ -54,13 +54,13 @@ async def test_exited_lanes_short_blocks_and_a_second_fault(gdb, open_session):
     session = await open_session(gdb, Dump(dump("ragged")[0]))
     assert faulted(session.snapshot) == {(0, 1): 1 << 1, (0, 3): 1 << 5}
     assert states(session.snapshot.warps[7]) == {LaneState.WAITING: 16, LaneState.UNUSED: 16}
-    assert (await session.focus_fault()).lane == 4
+    assert (await session.focus.to_hardware(sm=3, warp=5)).lane == 4
     warp = (await session.settled()).warp
     assert (states(warp), warp.lanes[0].thread) == ({LaneState.EXITED: 4, LaneState.FAULTED: 28}, Dim3(160))
     with pytest.raises(CommandError, match="lane 0"):  # cuda-gdb would go to another warp's
-        await session.focus_hardware(lane=0)
+        await session.focus.to_hardware(lane=0)
     assert set(await session.values.in_lanes("index")) == set(range(4, 32))
-    assert (await session.focus_fault()).sm == 1
+    assert (await session.focus.to_fault()).sm == 1
 
 
 async def test_optimised_code_has_the_fault_and_the_frame_on_different_lines(gdb, open_session):
@@ -95,9 +95,9 @@ async def test_with_a_host_core_in_a_folder_with_spaces(gdb, open_session, tmp_p
     session = await open_session(gdb, target)
     on_device = await session.values.evaluate("index")
     assert session.snapshot.frame.function == "fetch"
-    await session.focus_host()
+    await session.focus.to_host()
     assert ((await session.settled()).frame.function, await session.values.evaluate("n")) == ("main", "512")
-    await session.focus_hardware()
+    await session.focus.to_hardware()
     assert await session.values.evaluate("index") == on_device
 
 
@@ -132,3 +132,24 @@ async def test_without_our_disassembler_cuda_gdbs_is_asked(newest_gdb, open_sess
     path, truth = dump("fault")
     (fault,) = (await (await open_session(newest_gdb, Dump(path))).diagnose()).findings
     assert fault.lanes == (truth["outlier_lane"],)
+
+
+async def test_memory_that_a_dump_lacks_is_explained(gdb, open_session, tmp_path):
+    zoo.crash(zoo.BUGS["bad_index"], zoo.Variation()).dump.write(tmp_path / "gpu.core")
+    session = await open_session(gdb, Dump(str(tmp_path / "gpu.core")), own_reader=True)
+    with pytest.raises(CommandError, match="catch --memory"):
+        await session.values.evaluate("*(@global int *)0x7f3900000000")
+
+
+async def test_a_dump_that_is_overwritten_gives_a_message(open_session, tmp_path):
+    path = shutil.copy(dump("fault")[0], tmp_path)
+    session = await open_session(None, Dump(path), own_reader=True)
+    Path(path).write_bytes(b"another")
+    with pytest.raises(CommandError, match="overwritten"):
+        await session.focus.to_hardware(sm=0)
+
+
+async def test_a_dump_cannot_show_a_file_that_is_no_source(open_session):
+    session = await open_session(None, Dump(dump("fault")[0]), own_reader=True)
+    shown = await session.source("/etc/passwd")
+    assert not shown.lines and "not a source file" in shown.problem

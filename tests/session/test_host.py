@@ -106,7 +106,7 @@ async def test_a_crash_among_many_threads(gdb, open_session):
     assert named(session.snapshot.variables, "unused").value == "<optimized out>"
     await session.values.expand(named(session.snapshot.variables, "this"))
     assert [part.name for part in named((await session.settled()).variables, "this").children] == ["counts", "slots"]
-    await session.focus_host(5)
+    await session.focus.to_host(5)
     snapshot = await session.settled()
     assert (snapshot.thread, snapshot.frame.file_line) == (5, "crash.cpp:25")
     assert await session.values.evaluate("$_thread") == "5"
@@ -114,14 +114,14 @@ async def test_a_crash_among_many_threads(gdb, open_session):
 
 async def test_console_blocks_and_shell_leave_mi_alone(gdb, open_session):
     session = await open_session(gdb, talker("quiet"))
-    await session.execute("break main")
-    await session.execute("commands 1", ["print 6 * 7", "end"])
-    assert await session.execute("shell cat; echo '99^done'") == "99^done\n"
+    await session.typed.execute("break main")
+    await session.typed.execute("commands 1", ["print 6 * 7", "end"])
+    assert await session.typed.execute("shell cat; echo '99^done'") == "99^done\n"
     with pytest.raises(CommandError, match="end"):
-        await session.execute("define unfinished")
+        await session.typed.execute("define unfinished")
     await session.move(Motion.RUN)
     assert await session.values.evaluate("$") == "42"
-    await session.execute("kill")
+    await session.typed.execute("kill")
     assert (await session.settled()).phase is Phase.IDLE
 
 

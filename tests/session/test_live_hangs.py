@@ -57,7 +57,7 @@ async def test_a_hang_gets_the_verdict_of_its_dump(name, past, newest_gdb, open_
     assert expected[1]
 
     session = await open_session(newest_gdb, launcher(hang.program, habits, tmp_path))
-    await session.set_break_on_launch(True)
+    await session.breakpoints.stop_at_launches(True)
     await session.resume(Motion.RUN)
     await session.next_stop()
     for _ in range(MOST_INTERRUPTS):

@@ -85,11 +85,11 @@ async def test_commands_that_wreck_a_dump(open_session, version, command, failur
     }
     session = await open_session(gdb, Dump(path))
     try:
-        assert "Cannot access" not in await session.execute(command)
+        assert "Cannot access" not in await session.typed.execute(command)
         assert command.startswith(("info", "disassemble"))
     except CommandError as error:
         assert "is refused" in str(error)
-    assert "fetch" in await session.execute("bt")
+    assert "fetch" in await session.typed.execute("bt")
     assert not (await session.settled()).failure
 
 
@@ -122,12 +122,12 @@ async def test_an_internal_error_keeps_the_state_and_a_restart_restores_it(gdb, 
     await session.breakpoints.add("gather.cu:3")
     await session.breakpoints.add("gather.cu:14", "i == 9", enabled=False)
     await session.move(Motion.RUN)
-    await session.focus_thread(Dim3(1), Dim3(101))
-    await session.select_frame(1)
+    await session.focus.to_thread(Dim3(1), Dim3(101))
+    await session.focus.to_frame(1)
     await session.values.watch("i + 1")
     before = await session.settled()
     with contextlib.suppress(CommandError):
-        await session.execute("maint internal-error on purpose")
+        await session.typed.execute("maint internal-error on purpose")
     assert (await failed(session)).id == "debugger-internal-error"
     assert (session.snapshot.phase, session.snapshot.watches) == (Phase.FAILED, before.watches)
     with pytest.raises(CommandError, match="cuda-gdb has failed"):
@@ -145,7 +145,7 @@ async def test_an_internal_error_keeps_the_state_and_a_restart_restores_it(gdb, 
 @pytest.mark.parametrize(("number", "id"), [(signal.SIGKILL, "debugger-ended"), (signal.SIGSEGV, "debugger-crashed")])
 async def test_a_dump_comes_back_with_its_focus(gdb, open_session, number, id):
     session = await open_session(gdb, Dump(dump("fault")[0]))
-    focus = await session.focus_hardware(sm=2, warp=5, lane=7)
+    focus = await session.focus.to_hardware(sm=2, warp=5, lane=7)
     await session.settled()
     os.kill(session._connection.mi.pid, number)
     assert (await failed(session)).id == id
@@ -198,8 +198,8 @@ async def test_killing_cuda_gdb_at_random_moments(gdb, open_session):
         with pytest.raises(CommandError):
             while True:
                 await session.move(Motion.RUN)
-                await session.focus_hardware(warp=2)
-                await session.execute("bt")
+                await session.focus.to_hardware(warp=2)
+                await session.typed.execute("bt")
                 await session.move(Motion.NEXT)
         assert (await failed(session)).id == "debugger-ended"
     traffic.write = lambda line: None
@@ -210,7 +210,7 @@ async def test_killing_cuda_gdb_at_random_moments(gdb, open_session):
 async def test_known_messages_become_findings(newest_gdb, open_session, tmp_path):
     session = await open_session(newest_gdb, Dump(dump("fault")[0]))
     with pytest.raises(CommandError):
-        await session.execute("print table[100000000]")
+        await session.typed.execute("print table[100000000]")
     assert "memory-not-captured" in ids(session)
 
     (machine := LocalMachine({"PATH": "/no/tools"})).tool_folders = ()
@@ -224,7 +224,7 @@ async def test_known_messages_become_findings(newest_gdb, open_session, tmp_path
     await session.breakpoints.add("talker.c:15", "*(int *)0 == 1")
     await session.move(Motion.RUN)
     assert "breakpoint-condition" in ids(session)
-    await session.execute("set exec-wrapper false")
+    await session.typed.execute("set exec-wrapper false")
     with contextlib.suppress(CommandError):
         await session.move(Motion.RUN)
     assert "program-cannot-start" in ids(session)

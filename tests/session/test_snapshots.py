@@ -24,18 +24,18 @@ async def test_a_refresh_that_has_been_overtaken_publishes_nothing(open_session,
     session.listen(keep_if_stale)
     read = session._reader.read
 
-    async def overtaken(base, pick_frame, publish):
+    async def overtaken(base, pick_frame, publish, quick_only):
         """cuda-gdb can announce a change at any time, even in the middle of a refresh."""
         session._reader.read = read
         if change == "a breakpoint":
             session._tracker.set_breakpoint(breakpoint.number, None)
         else:
             session._tracker.fail(session.conclusions[0])
-        await read(base, pick_frame, publish)
+        await read(base, pick_frame, publish, quick_only)
         done.set()
 
     session._reader.read, done = overtaken, asyncio.Event()
-    await session.focus_hardware(lane=3)
+    await session.focus.to_hardware(lane=3)
     await done.wait()
     await session.settled()
     assert stale == []

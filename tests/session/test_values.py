@@ -9,7 +9,7 @@ from cudaview.model.arrays import Array
 from cudaview.model.target import Program
 from cudaview.session import arrays
 from cudaview.session.session import Motion
-from tests.conftest import cuda_program, host_program
+from tests.conftest import cuda_program, host_program, version_of
 from tests.session.test_everyday import named, stop_at
 
 LOCALS = {
@@ -77,7 +77,7 @@ class Counter:
 async def among_containers(open_session, gdb, *args, **options):
     session = await open_session(gdb, Program(host_program("values.cpp"), args), **options)
     await stop_at(session, "inspect")
-    await session.select_frame(1)
+    await session.focus.to_frame(1)
     await session.settled()
     return session
 
@@ -98,13 +98,13 @@ async def test_containers_are_shown_as_their_elements(gdb, open_session):
     shown = {variable.name: variable.value for variable in session.snapshot.variables}
     assert {name: shown[name] for name in LOCALS} == LOCALS
     assert shown["shared"].endswith(" -> 42") and ' -> {name = "conv", weights = {8, 9}, depth = 2' in shown["owner"]
-    await session.execute("set print pretty on")  # as many an init file does
+    await session.typed.execute("set print pretty on")  # as many an init file does
     assert {name: await session.values.evaluate(name) for name in LOCALS} == LOCALS
 
 
 async def test_operators_need_no_call_in_the_program(gdb, open_session):
     session = await among_containers(open_session, gdb)
-    await session.execute("set may-call-functions off")
+    await session.typed.execute("set may-call-functions off")
     assert {expression: await session.values.evaluate(expression) for expression in EXPRESSIONS} == EXPRESSIONS
     for expression, why in REFUSED.items():
         with pytest.raises(CommandError, match=why):
@@ -134,10 +134,12 @@ async def test_containers_open_and_can_be_changed(gdb, open_session):
 async def test_containers_that_are_not_constructed_do_no_harm(gdb, open_session):
     session = await among_containers(open_session, gdb)
     for name in ("weights", "name", "rates", "ids", "flags"):  # every link of these then points at the first
-        await session.execute(f"set $at = (long *)&{name}")
+        await session.typed.execute(f"set $at = (long *)&{name}")
         for word in range(3):
-            await session.execute(f"set $at[{word}] = (long)$at + 8 * {2 - word} * {2 - word}")
-    await session.execute("set rates._M_t._M_impl._M_header._M_left->_M_right = rates._M_t._M_impl._M_header._M_left")
+            await session.typed.execute(f"set $at[{word}] = (long)$at + 8 * {2 - word} * {2 - word}")
+    await session.typed.execute(
+        "set rates._M_t._M_impl._M_header._M_left->_M_right = rates._M_t._M_impl._M_header._M_left"
+    )
     assert named((await session.settled()).variables, "weights").value == "<not constructed yet, or damaged>"
 
 
@@ -163,7 +165,8 @@ async def test_references_and_small_floats_on_the_gpu(gdb, open_session):
         assert float((await session.values.in_lanes(f"{expression}[threadIdx.x]"))[3].value) == 3 * scale
         array = await session.values.locate_array(Array.parse(f"{expression} 4"))
         assert list(await arrays.values(session, array, 0, 4)) == [0, scale, 2 * scale, 3 * scale]
-    assert (await session.values.in_lanes("half"))[9].value == "4.5"
+    if version_of(gdb) != "12.4":  # which cannot follow a device's reference to a struct
+        assert (await session.values.in_lanes("half"))[9].value == "4.5"
 
 
 async def test_thrusts_vectors_are_read_from_the_host(gdb, open_session):

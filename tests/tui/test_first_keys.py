@@ -27,7 +27,7 @@ def test_e_straight_after_the_fault_on_real_cuda_gdb(gdb):
 def test_e_as_soon_as_a_dump_shows(newest_gdb):
     path, _ = dump("fault")
     with Terminal("--gdb", newest_gdb, path) as terminal:
-        terminal.see("Warp Illegal").send("e").see(r"SM \d+ warp 3 lane 5")
+        terminal.see("Warp Illegal").send("e").see("SM 1 warp 1 lane 16")
 
 
 @pytest.mark.parametrize("keys", ["r", "c", "R", CTRL_Q, ":kill\r", ":run\r", ":detach\r", ":quit\r"])
@@ -75,7 +75,7 @@ def test_the_palette_takes_keys_and_clicks_that_come_with_it():
     with Terminal("demo") as terminal:
         terminal.see("int main").send(CTRL_P + PAGE_DOWN).see("Search for commands")
         gone(terminal.send(click_at(0, 0) * 2), "Search for commands")
-        terminal.send(f"{CTRL_P}show regis\r").see("Not started")
+        terminal.send(f"{CTRL_P}show regis\r").see("is not running|Not started")
 
 
 BROKEN = """

@@ -37,7 +37,7 @@ def test_a_small_screen_shows_the_line_and_the_sentence_of_a_fault():
         terminal.see("32 threads", "Output +Console +Findings +Waits +Places +Values +Memory", r"float \*out…")
         assert terminal.where("return table")[0] == column  # the count did not move the code
         terminal.send(RIGHT * 2).see(r" 6 ….*int n\)", "←")
-        terminal.send("mindices 256\r").see("max 536870912", r" 536870912 ", "Element 101 stands apart")
+        terminal.send("<mindices 512\r").see("max 536870912", r" 536870912 ", "Element 357 stands apart")
 
 
 def test_panes_are_resized_by_key_and_by_mouse():
@@ -97,7 +97,8 @@ def test_output_wraps_keeps_its_colours_and_holds_still_when_scrolled(newest_gdb
         r"""#include <stdio.h>
         int main() {
             for (int i = 0; i < 100; i++) printf("line %d\n", i);
-            printf("\033[38;2;1;2;3mcoloured\033[0m"); for (int i = 0; i < 12; i++) printf(" 12345678%02d", i); puts("");
+            printf("\033[38;2;1;2;3mcoloured\033[0m");
+            for (int i = 0; i < 12; i++) printf(" 12345678%02d", i); puts("");
             getchar(); puts("later");
         }""",
     )

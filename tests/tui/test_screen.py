@@ -34,7 +34,7 @@ def test_the_demo_leads_to_the_guilty_lane(size):
 
 
 @pytest.mark.parametrize(
-    ("name", "strip"), [("divergent-barrier", "W■W■W■W■ W■W■W■W■"), ("mask-mismatch", r"ballot.cu:7(.|\n)*WWWWWWWW")]
+    ("name", "strip"), [("divergent-barrier", "W■W■W■W■ W■W■W■W■"), ("mask-mismatch", r"WWWWWWWW(.|\n)*ballot.cu:7")]
 )
 def test_the_demos_that_hang(name, strip):
     with Terminal("demo", name) as terminal:
@@ -69,9 +69,7 @@ def test_optimised_code_marks_both_lines(newest_gdb):
 
 def test_host_crash(newest_gdb):
     with Terminal("--gdb", newest_gdb, host_program("crash.cpp", "-g", "-O2")) as terminal:
-        terminal.see("int main").send("r").see(
-            "Segmentation fault", "thread_safe_buffer<…>::push_back", "-O0 -g", "12 crash"
-        )
+        terminal.see("int main").send("r").see("Segmentation fault", "thread_safe_buffer<…>::push_back", "10 crash")
         terminal.send("x").see("thread_safe_buffer<19981223")
         terminal.click("▸this").see(r"▸counts").click("▸counts").see(r"spare +4")
 

@@ -76,7 +76,8 @@ def test_a_long_count_shows_its_progress_and_escape_stops_it():
 def test_the_pipeline_demo_ends_in_the_verdict_and_the_pane(size):
     with Terminal("demo", "pipeline-deadlock", size=size) as terminal:
         terminal.see("int main").send("r").see("▶ Running").send(CTRL_C).see("Interrupted")
-        terminal.send("v").see("[Dd]eadlock")
+        terminal.send("v").see("Every thread of pipeline waits")
+        terminal.send("c").see("▶ Running +1 s").send(CTRL_C).see("Interrupted").send("v").see("[Dd]eadlock")
         terminal.send("V").see(
             r"✖ warp 0 .*pipeline.cu:33", r"✖ warps 1-7 .*pipeline.cu:41", "warps 1-7 at pipeline.cu:43"
         )

@@ -12,6 +12,22 @@ class ErrorReported(Fact, frozen=True):
     call: str = ""
 
 
+class CallFailed(Fact, frozen=True):
+    """As a debugger saw it."""
+
+    call: str
+    number: int
+    place: Place
+
+
+class TooManyFailedCalls(Fact, frozen=True):
+    limit: int
+
+
+class StopAtFailedCalls(Advice, frozen=True):
+    pass
+
+
 class WhatErrorMeans(Fact, frozen=True):
     error: str
 

@@ -56,3 +56,19 @@ class FindFirstError(Advice, frozen=True):
 
 class DropCondition(Advice, frozen=True):
     pass
+
+
+class ChildFollowed(Fact, frozen=True):
+    """The launcher had more to do meanwhile, so it was let go."""
+
+    pid: int
+    name: str
+
+
+class ChildFailed(Fact, frozen=True):
+    status: int | None
+    signal: str
+
+
+class DebugEveryRank(Advice, frozen=True):
+    pass

@@ -1,8 +1,8 @@
-"""Facts about a session whose cuda-gdb has failed."""
+"""Facts about a session itself: what it keeps, and a cuda-gdb that has failed."""
 
 from __future__ import annotations
 
-from cudaview.model.claims import Fact
+from cudaview.model.claims import Advice, Fact
 
 
 class CarryingOut(Fact, frozen=True):
@@ -11,3 +11,56 @@ class CarryingOut(Fact, frozen=True):
 
 class TrafficKept(Fact, frozen=True):
     path: str
+
+
+class CommandFailed(Fact, frozen=True):
+    """One of those that the command line gave."""
+
+    command: str
+
+
+class NotKept(Fact, frozen=True):
+    pass
+
+
+class KeptFileDamaged(Fact, frozen=True):
+    moved_to: str
+
+
+class BreakpointsMoved(Fact, frozen=True):
+    count: int
+
+
+class BreakpointMoved(Fact, frozen=True):
+    location: str
+    line: int
+
+
+class BreakpointsNotRestored(Fact, frozen=True):
+    count: int
+
+
+class LineHasGone(Fact, frozen=True):
+    location: str
+
+
+class LeftDisabled(Fact, frozen=True):
+    """It names an address or a host thread, which another run need not have."""
+
+    location: str
+    thread: int | None
+
+
+class BreakpointRefused(Fact, frozen=True):
+    location: str
+    reason: str
+
+
+class ErrorNotExpected(Fact, frozen=True):
+    """A recipe went past an error with checks that were about other things."""
+
+    error: Fact
+
+
+class BeStrict(Advice, frozen=True):
+    pass

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from cudaview.catalogue.cuda_errors import ErrorClass, error_named
+from cudaview.catalogue.cuda_errors import ErrorClass, error_named, error_numbered
 from cudaview.model.facts import cuda_errors as facts
 from cudaview.model.program import Place
-from cudaview.report.wording import Face, advises, always, says
+from cudaview.report.wording import Face, advises, always, by_face, says
 from cudaview.text import numbered
 
 
@@ -180,6 +180,11 @@ def _reported(reported: facts.ErrorReported) -> str:
     return f"CUDA error {error.number}{call}: {reported.said or error.text or error.name}"
 
 
+def _call_failed(failed: facts.CallFailed) -> str:
+    error = error_numbered(failed.number)
+    return f"{failed.call} failed{failed.place.phrase}: {error.text if error else f'error {failed.number}'}"
+
+
 def _meaning(means: facts.WhatErrorMeans) -> str:
     error = error_named(means.error)
     if not error:
@@ -241,6 +246,10 @@ def _not_in_build(gpu: facts.GpuNotInBuild) -> str:
 
 
 says(facts.ErrorReported, _reported)
+says(facts.CallFailed, _call_failed)
+says(
+    facts.TooManyFailedCalls, lambda many: f"{many.limit} CUDA calls have failed, so no more are looked at in this run"
+)
 says(facts.WhatErrorMeans, _meaning)
 says(facts.Surfaced, _surfaced)
 says(facts.CheckedAt, lambda checked: f"The check that saw it is at {spot(checked.place)}.")
@@ -260,5 +269,9 @@ advises(
         "Its warnings name the step: NCCL_DEBUG=INFO COMMAND. Then try NCCL_CUMEM_ENABLE=0, NCCL_NVLS_ENABLE=0 and "
         "NCCL_P2P_DISABLE=1, one at a time."
     ),
+)
+advises(
+    facts.StopAtFailedCalls,
+    by_face("Press E to stop at such calls.", "Stop at such calls with `break_on_failed_calls`.", ""),
 )
 advises(facts.ActOnError, _action)

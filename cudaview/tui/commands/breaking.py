@@ -106,6 +106,11 @@ class Breaking:
         await self._session.breakpoints.stop_at_launches(on)
         self._screen.tell(f"The program will {'' if on else 'no longer '}stop at every kernel launch.")
 
+    async def toggle_on_failed_calls(self) -> None:
+        on = not self._session.latest.break_on_failed_calls
+        await self._session.breakpoints.stop_at_failed_calls(on)
+        self._screen.tell(f"The program will {'' if on else 'no longer '}stop at every CUDA call that fails.")
+
 
 def _is_thread(focus: Focus) -> str:
     """Names the thread by its indices, since the next launch seats it elsewhere."""

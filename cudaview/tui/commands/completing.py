@@ -8,6 +8,6 @@ from cudaview.tui.prompt import Completer
 
 def argument_of(command: str, session: Session) -> Completer:
     async def complete(text: str) -> list[str]:
-        return [match.removeprefix(f"{command} ") for match in await session.complete(f"{command} {text}")]
+        return [match.removeprefix(f"{command} ") for match in await session.typed.complete(f"{command} {text}")]
 
     return complete

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.model.snapshot import Phase
+from cudaview.model.stops import FATAL_SIGNALS
 from cudaview.model.target import Attach
 
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
-
-_FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGSYS")
 
 
 class Ending:
@@ -25,7 +24,7 @@ class Ending:
         if latest.phase is not Phase.STOPPED or latest.is_dump or not latest.stop:
             return False
         has_trapped = latest.stop.signal == "SIGTRAP" and latest.stop.focus is not None
-        return latest.fault is not None or has_trapped or latest.stop.signal in _FATAL_SIGNALS
+        return latest.fault is not None or has_trapped or latest.stop.signal in FATAL_SIGNALS
 
     async def may_resume(self) -> bool:
         latest = self._session.latest
@@ -33,7 +32,7 @@ class Ending:
             text = (
                 "A program cannot go on after this exception. cuda-gdb will kill it, and the GPU's state will be lost."
             )
-        elif self.has_crashed and latest.stop and latest.stop.signal in _FATAL_SIGNALS:
+        elif self.has_crashed and latest.stop and latest.stop.signal in FATAL_SIGNALS:
             text = f"The program will get its {latest.stop.signal}, which kills it unless it has a handler."
         else:
             return True

@@ -22,7 +22,7 @@ class Focusing:
         self._screen, self._session = screen, screen.session
 
     async def to_fault(self) -> None:
-        await self._session.focus_fault()
+        await self._session.focus.to_fault()
         self._screen.panes.source.follow_again()
 
     def ask_thread(self) -> None:
@@ -32,32 +32,34 @@ class Focusing:
         asked = _coordinates(text)
         number = {word: value.x for word, value in asked.items()}
         if asked.keys() <= {"device", "sm", "warp", "lane"}:
-            await self._session.focus_hardware(
+            await self._session.focus.to_hardware(
                 number.get("device"), number.get("sm"), number.get("warp"), number.get("lane")
             )
         elif asked.keys() <= {"kernel", "block", "thread"}:
-            await self._session.focus_thread(asked.get("block"), asked.get("thread"), number.get("kernel"))
+            await self._session.focus.to_thread(asked.get("block"), asked.get("thread"), number.get("kernel"))
         else:
             raise CommandError(f"Write {_EXAMPLE}.")
 
     async def toggle_host(self) -> None:
         if self._session.latest.focus:
-            await self._session.focus_host()
+            await self._session.focus.to_host()
         else:
-            await self._session.focus_hardware()
+            await self._session.focus.to_hardware()
 
     async def to_neighbour_lane(self, direction: int) -> None:
         snapshot = await self._session.answered()
         if not snapshot.focus or not snapshot.warp:
             raise self._on_the_host()
-        await self._session.focus_hardware(lane=_neighbour(bits(snapshot.warp.valid), snapshot.focus.lane, direction))
+        await self._session.focus.to_hardware(
+            lane=_neighbour(bits(snapshot.warp.valid), snapshot.focus.lane, direction)
+        )
 
     async def to_neighbour_warp(self, direction: int) -> None:
         snapshot = await self._session.answered()
         if not snapshot.warp:
             raise self._on_the_host()
         slots = [warp.slot for warp in snapshot.warps]
-        await self._session.focus_hardware(warp=_neighbour(slots, snapshot.warp.slot, direction))
+        await self._session.focus.to_hardware(warp=_neighbour(slots, snapshot.warp.slot, direction))
 
     def _on_the_host(self) -> CommandError:
         key = self._screen.appearance.key("toggle-host")
@@ -65,7 +67,7 @@ class Focusing:
 
     async def to_neighbour_frame(self, direction: int) -> None:
         snapshot = await self._session.answered()
-        await self._session.select_frame(max(0, snapshot.frame_index + direction))
+        await self._session.focus.to_frame(max(0, snapshot.frame_index + direction))
 
 
 def _coordinates(text: str) -> dict[str, Dim3]:

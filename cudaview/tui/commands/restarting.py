@@ -37,7 +37,7 @@ class Restarting:
             self._under_way = False
         if isinstance(session.target, Program):
             key = self._screen.appearance.key("run")
-            self._screen.tell(f"cuda-gdb is restarted, with your breakpoints and watches. Press {key} to run.")
+            self._screen.tell(f"cuda-gdb is restarted, with all that you have set. Press {key} to run.")
 
     def _reconnect(self) -> None:
         failure = None

@@ -25,6 +25,9 @@ class Running:
         if would_end_it and not await self._screen.ending.may_end("Run again?", "end it, and start again"):
             return
         await self._session.resume(Motion.RUN)
+        source = self._screen.panes.source
+        if source.file and source.file.stale:  # it may have been rebuilt, and may end without a stop
+            source.renew(await self._session.source(source.file.path))
 
     async def resume(self) -> None:
         await self._move(Motion.CONTINUE)

@@ -79,6 +79,6 @@ class Surveying:
 
     async def go_to_role(self, role: Role) -> None:
         """The line is that of the wait, though the thread's own PC may be past it or in its retry loop."""
-        await self._session.focus_seat(role.first_lane)
+        await self._session.focus.to_seat(role.first_lane)
         await self._session.settled()
         await self._screen.reading.show_place(role.place)

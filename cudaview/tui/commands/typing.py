@@ -27,7 +27,7 @@ class Typing:
         screen = self._screen
         screen.workspace.choose(screen.panes.console)
         answer, example = screen.turns.answering(self._execute), "Tab completes, Up recalls, Esc leaves"
-        screen.ask(Question(PROMPT, answer, example, complete=self._session.complete, repeats=True))
+        screen.ask(Question(PROMPT, answer, example, complete=self._session.typed.complete, repeats=True))
 
     def drop_open_block(self) -> None:
         self._block = []
@@ -49,7 +49,7 @@ class Typing:
         if not await self._may_run(command):
             return
         try:
-            await self._session.execute(command, body)
+            await self._session.typed.execute(command, body)
         except CommandError as error:
             already_said = transcript.lines[-1:] == str(error).splitlines()[-1:]
             if not already_said:

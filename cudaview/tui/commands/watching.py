@@ -29,6 +29,8 @@ class Watching:
         if expression.strip():
             await self._session.values.watch(expression.strip())
             self._screen.workspace.offer(self._screen.panes.locals)
+            if self._session.latest.focus:  # on a small screen the two share a place
+                self._screen.workspace.offer(self._screen.panes.lanes)
 
     def ask_block_watch(self) -> None:
         watches, answer = self._session.values.watches, self._screen.turns.answering(self._watch_block)

@@ -9,7 +9,9 @@ from cudaview.tui.pane import Pane
 from cudaview.tui.requests import (
     DeleteBreakpoint,
     EnableBreakpoint,
+    Request,
     ShowPlace,
+    ToggleBreakOnFailedCalls,
     ToggleBreakOnLaunch,
 )
 from cudaview.tui.rows import Row
@@ -27,9 +29,16 @@ class BreakpointsPane(Pane):
 
     def build(self) -> list[Row]:
         rows = [self._describe(breakpoint) for breakpoint in self.snapshot.breakpoints]
+        return [*rows, *([glyphs.BREAKPOINTS[BreakpointState.SET], (f" {name}", "")] for name, _ in self._switches())]
+
+    def _switches(self) -> list[tuple[str, Request]]:
+        """Those that are on, each with the request that switches it off."""
+        switches: list[tuple[str, Request]] = []
         if self.snapshot.break_on_launch:
-            rows.append([glyphs.BREAKPOINTS[BreakpointState.SET], (" every kernel launch", "")])
-        return rows
+            switches.append(("every kernel launch", ToggleBreakOnLaunch()))
+        if self.snapshot.break_on_failed_calls:
+            switches.append(("every failed CUDA call", ToggleBreakOnFailedCalls()))
+        return switches
 
     def _describe(self, breakpoint: Breakpoint) -> Row:
         by_line = breakpoint.request.endswith(f":{breakpoint.place.line}")
@@ -39,6 +48,12 @@ class BreakpointsPane(Pane):
         ]
         if breakpoint.locations and all(place.file_line != asked for place in breakpoint.locations):
             notes.append(f"now at {breakpoint.locations[0]}")
+        if breakpoint.temporary:
+            notes.append("once")
+        if breakpoint.ignore:
+            notes.append(f"skips {breakpoint.ignore:,}")
+        if breakpoint.commands:
+            notes.append(counted(len(breakpoint.commands), "command"))
         if breakpoint.hits:
             notes.append(counted(breakpoint.hits, "hit"))
         row = [glyphs.of_breakpoint(breakpoint), (f"{breakpoint.number} ", "muted"), (asked, "")]
@@ -59,7 +74,8 @@ class BreakpointsPane(Pane):
         if selected := self._selected():
             self.send(DeleteBreakpoint(selected.number))
         elif self.rows:
-            self.send(ToggleBreakOnLaunch())
+            _, switch_off = self._switches()[self.cursor - len(self.snapshot.breakpoints)]
+            self.send(switch_off)
 
     def toggle_row(self) -> None:
         if selected := self._selected():

@@ -67,6 +67,11 @@ class SourcePane(Pane):
         """Makes the next snapshot bring the cursor back to its place."""
         self._followed = None
 
+    def renew(self, file: SourceFile) -> None:
+        if self.file and self.file.path == file.path:
+            self._set_file(file)
+            self.show(self.snapshot)
+
     def open(self, file: SourceFile, line: int) -> None:
         self._set_file(file)
         self.show_sass(False)

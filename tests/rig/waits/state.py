@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cudaview.binary.elf import Elf
 from cudaview.binary.source import InMemory
+from cudaview.dump.cohorts import BLOCK_SCOPES
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.dump.state import DumpState
@@ -66,7 +67,8 @@ class MachineState:
     def _state(self, warp: Warp, path: LanePath) -> LaneState:
         if path is not warp.paths[0]:
             return LaneState.DIVERGENT
-        return LaneState.WAITING if self._gpu.habits.driver >= 590 and barrier_scope(path) == 3 else LaneState.ACTIVE
+        is_told = self._gpu.habits.driver >= 590 and barrier_scope(path) in BLOCK_SCOPES
+        return LaneState.WAITING if is_told else LaneState.ACTIVE
 
     def threads(self) -> Threads:
         cohorts = []
