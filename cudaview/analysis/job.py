@@ -10,6 +10,7 @@ from cudaview.analysis import ranks
 from cudaview.analysis.ranks import has_collective_name
 from cudaview.model.claims import Claim, likely, seen
 from cudaview.model.facts import hangs as facts
+from cudaview.model.facts.hosts import KernelsRun
 from cudaview.model.findings import Diagnosis, Finding, Severity, worst_first
 
 
@@ -30,6 +31,12 @@ def no_exception(diagnosis: Diagnosis) -> Finding:
         claims=(*moved, seen(facts.LooksLikeSnapshot())),
         kernel=running[0].name if running else "",
     )
+
+
+def kernels_run(diagnosis: Diagnosis) -> Finding:
+    """The same for a live GPU, on which nothing is wrong as far as can be seen."""
+    running, moved = tuple(ranks.running(diagnosis)), (seen(diagnosis.moved),) if diagnosis.moved else ()
+    return Finding("kernels-run", Severity.NOTE, KernelsRun(running[0].name), moved, kernel=running[0].name)
 
 
 def merged(of_each_dump: Sequence[Sequence[Finding]], looks: Sequence[ranks.Look]) -> tuple[Finding, ...]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cudaview.analysis.logs.events import LAUNCH_FAILURE, error_after
 from cudaview.model.claims import likely, seen
+from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.endings import CauseIsElsewhere
 from cudaview.model.facts.faults import Raised
 from cudaview.model.facts.logs import Followed, LogAgrees, Rule
@@ -49,8 +50,14 @@ def _is_same_event(ours: Finding, theirs: Finding) -> bool:
     if (ours.id, theirs.id) == ("warp-assert", "device-assert"):
         return same_line
     if theirs.id == "cuda-error":
-        return raised is not None and theirs.error in (error_after(raised.exception), LAUNCH_FAILURE)
+        exception = raised.exception if raised else _saved_exception(ours)
+        return bool(exception) and theirs.error in (error_after(exception), LAUNCH_FAILURE)
     return same_line and ours.id.endswith("-address") and theirs.id in _ACCESSES
+
+
+def _saved_exception(finding: Finding) -> str:
+    """A saved report keeps no facts, but the id of a fault is its exception's name."""
+    return finding.id.replace("-", " ") if finding.seat and isinstance(finding.what, Quoted) else ""
 
 
 def _with_log(ours: Finding, theirs: Finding) -> Finding:
@@ -64,5 +71,5 @@ def _with_log(ours: Finding, theirs: Finding) -> Finding:
         inputs=tuple(dict.fromkeys((*ours.inputs, *theirs.inputs))) if ours.inputs else (),
         error=ours.error or theirs.error,
         message=ours.message or theirs.message,
-        surfaced_at=ours.surfaced_at or theirs.surfaced_at,
+        surfaced_at=theirs.surfaced_at or ours.surfaced_at,
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import gc
 import os
 import re
 from collections.abc import Hashable, Sequence
@@ -18,8 +20,8 @@ from cudaview.api.inputs import Input, Options
 from cudaview.catalogue import known, link_lost
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
-from cudaview.errors import FileShrank, LinkLost
-from cudaview.guard.dumps import examine
+from cudaview.errors import CudaviewError, FileShrank, LinkLost
+from cudaview.guard.dumps import examine, remove_copy
 from cudaview.machine.base import Machine
 from cudaview.machine.sources import KernelFiles
 from cudaview.model.claims import seen
@@ -30,6 +32,8 @@ from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
 
 _MOST_AT_ONCE = 8
+_WORTH_COLLECTING = 8 << 20  # bytes
+_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _PID_IN_NAME = re.compile(r"(?<=[._])[^._]+[._]\d{2,7}(?=$|[._])")  # with the host before it
 
 
@@ -65,10 +69,13 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
     excerpts = Excerpts(machine)
 
     def read(dump: Input, process: int) -> _Reading:
-        return _read(machine, dump, process, excerpts, options)
+        reading = _read(machine, dump, process, excerpts, options)
+        if len(dumps) > 1 and (dump.size > _WORTH_COLLECTING or process % _MOST_AT_ONCE == 0):
+            gc.collect(1)  # its tables refer to each other, and hold its map and a descriptor
+        return reading
 
     if len(dumps) == 1:
-        return _of_rank(read(dumps[0], 0).report(), dumps[0].path)
+        return _of_rank(read(dumps[0], 0).report(), dumps[0].path, options)
     # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
     with ThreadPoolExecutor(_MOST_AT_ONCE if machine.name else min(_MOST_AT_ONCE, os.cpu_count() or 2)) as pool:
@@ -76,10 +83,10 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
     readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
     reports, looks = [], []
     for dump, reading in _latest_of_each_process(readings, excerpts):
-        report = _of_rank(reading.report(), dump.path)
+        report = _of_rank(reading.report(), dump.path, options)
         reports.append(replace(report, findings=[replace(found, inputs=(dump.path,)) for found in report.findings]))
         if reading.is_whole or reading.diagnosis.faults:
-            looks.append(Look(dump.path, _ranks(dump.path), reading.diagnosis))
+            looks.append(Look(dump.path, _ranks(dump.path, options), reading.diagnosis))
     return Report(
         job.merged([report.findings for report in reports], looks),
         groups.merged([report.groups for report in reports]),
@@ -87,9 +94,13 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
     )
 
 
-def _of_rank(report: Report, path: str) -> Report:
-    ranks = _ranks(path)
+def _of_rank(report: Report, path: str, options: Options) -> Report:
+    ranks = _ranks(path, options)
     findings = [replace(finding, ranks=ranks) for finding in report.findings]
+    if path in options.writers:
+        from cudaview.analysis.hosts.launches import with_stack
+
+        findings = [with_stack(finding, options.writers[path]) for finding in findings]
     return replace(report, findings=findings, waits=[replace(role, ranks=ranks) for role in report.waits])
 
 
@@ -112,8 +123,9 @@ def _latest_of_each_process(
 
 def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Reading:
     """A broken dump gives its damage, and whatever can still be read."""
+    opened = ""
     try:
-        _, damage, sections = examine(machine, dump.path)
+        opened, damage, sections = examine(machine, dump.path)
         if not sections:
             return _Reading(damage=damage)
         state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
@@ -122,13 +134,20 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
         if not reading.is_whole or reading.diagnosis.faults:
             return reading
         pid = _PID_IN_NAME.search(os.path.basename(dump.path))
-        owner = (state.contexts(), _ranks(dump.path), pid and pid[0])
+        owner = (state.contexts(), _ranks(dump.path, options), pid and pid[0])
         return reading._replace(owner=owner)
     except (LinkLost, FileShrank) as error:
         return _Reading(cut=cut_short(error))
-    except OSError as error:
+    except (OSError, MemoryError) as error:
+        if isinstance(error, MemoryError) or error.errno in _SHORTAGES:
+            why = os.strerror(getattr(error, "errno", errno.ENOMEM))
+            raise CudaviewError(
+                f"{dump.path} was not read: {why}. That is a limit here, and no flaw of the dump"
+            ) from error
         unreadable = seen(facts.Unreadable(error.strerror or ""))
         return _Reading(cut=known("dump-corrupt", unreadable, advice=facts.CheckPermissions()))
+    finally:
+        remove_copy(machine, dump.path, opened)
 
 
 def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> Report:
@@ -157,7 +176,9 @@ def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:
     return replace(finding, claims=(*finding.claims, seen(facts.ReadInPart()))) if in_part else finding
 
 
-def _ranks(path: str) -> tuple[int, ...]:
-    """A dump holds no rank, so only its name can tell."""
+def _ranks(path: str, options: Options) -> tuple[int, ...]:
+    """A dump holds no rank, so only its name can tell, or what is known of the process that wrote it."""
+    if path in options.writers and (rank := options.writers[path].rank) is not None:
+        return (rank,)
     named = re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path))
     return (int(named[1]),) if named else ()

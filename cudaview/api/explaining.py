@@ -1,4 +1,4 @@
-"""One report from any mix of dumps, logs and traces. Each kind's reader is imported only if it is needed."""
+"""One report from any mix of dumps, logs, traces, records and reports. A reader is imported only if it is needed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,22 @@ from cudaview.report.report import Report
 
 def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> Report:
     found = inputs.find(machine, paths, options)
+    of_job = [file for file in found if file.kind in (Kind.RECORD, Kind.REPORT)]
+    if not of_job:
+        return _of_dumps_and_texts(machine, found, paths, options)
+
+    from cudaview.api.jobs import Job
+    from cudaview.api.merging import merged
+
+    job = Job(machine, of_job, options)
+    options = options._replace(writers={**job.writers([file.path for file in found]), **options.writers})
+    saved, processes = job.reports(), job.processes()
+    raw = _of_dumps_and_texts(machine, found, () if saved or processes else paths, options)
+    return replace(merged(raw, saved, processes), processes=processes)
+
+
+def _of_dumps_and_texts(machine: Machine, found: Sequence[Input], paths: Sequence[str], options: Options) -> Report:
+    """`paths` are named if nothing at all is recognised."""
     dumps = [file for file in found if file.kind is Kind.DUMP]
     texts = [file for file in found if file.kind in (Kind.LOG, Kind.TRACE)]
     report = _of_dumps(machine, dumps, options) if dumps else Report([])

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cudaview.binary.kinds import ELF, is_dump, is_trace
+from cudaview.binary.kinds import ELF, is_blank, is_dump, is_flight_record, is_report, is_trace
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Machine
 from cudaview.machine.local import LocalMachine
 
-MOST_FILES = 5000
+if TYPE_CHECKING:
+    from cudaview.model.hosts import HostProcess
+
+MOST_FILES = 20_000
 STANDARD_INPUT = "-"
 _HEAD = 4096  # bytes that tell a file's kind
 _AT_ONCE = 32  # far files that are looked at in one round trip
@@ -21,7 +24,7 @@ _AT_ONCE = 32  # far files that are looked at in one round trip
 # In a folder these are passed over unread. Code and documents quote errors that have not happened.
 _CODE = r"cuh?|[ch]|cc|[ch]pp|[ch]xx|inl|py[cix]?|rs|jl|go|sh|cmake|ptx|md|rst|ipynb|ya?ml|patch|diff"
 _DATA = r"pth?|bin|safetensors|ckpt|distcp|np[yz]|gguf|onnx|h5|arrow|parquet|mmap|tar|tar\.gz|tgz|zip"
-_NAMED_AS_DUMP = re.compile("core|dmp|dump")
+_NAMED_AS_DUMP = re.compile(r"(?i)(?<![a-z])(gpu|cuda)?core(?![a-z])|dmp|dump")
 
 
 class Options(NamedTuple):
@@ -29,6 +32,7 @@ class Options(NamedTuple):
     left_out: Callable[[CudaviewError], object] = lambda error: None  # hears of a file in a folder that cannot be read
     progress: Callable[[int, int], None] = lambda done, size: None  # through a log, in bytes
     mention_unrecognised: bool = True  # a log that says nothing gets a finding of its own
+    writers: Mapping[str, HostProcess] = {}  # the process that wrote each dump, by its path
 
 
 class Kind(Enum):
@@ -36,6 +40,9 @@ class Kind(Enum):
     TRACE = auto()
     LOG = auto()
     PROGRAM = auto()
+    DATA = auto()
+    RECORD = auto()  # of PyTorch's flight recorder
+    REPORT = auto()  # our own, saved as JSON
 
 
 class Input(NamedTuple):
@@ -55,14 +62,20 @@ def machine_for(ssh: str, via: str) -> Machine:
     return RemoteMachine(Link(ssh, via))
 
 
-def kind_of(machine: Machine, path: str) -> Kind:
-    """The kind of a regular file."""
+def kind_of(machine: Machine, path: str, named: bool = True) -> Kind:
+    """The kind of a regular file. A blank one is a dump only if the user has named it, or its name says so."""
     try:
         head = machine.read(path, _HEAD)
     except OSError as error:
         raise CudaviewError(f"{path} cannot be read: {error.strerror}") from error
+    if is_blank(head) and not (named or _NAMED_AS_DUMP.search(posixpath.basename(path))):
+        return Kind.DATA
     if is_dump(head) and (head or not path.endswith((".log", ".txt", ".out", ".err"))):
         return Kind.DUMP
+    if is_flight_record(head):
+        return Kind.RECORD
+    if is_report(head):
+        return Kind.REPORT
     if is_trace(head):
         return Kind.TRACE
     return Kind.PROGRAM if head.startswith(ELF) else Kind.LOG
@@ -111,6 +124,6 @@ def _in_folder(machine: Machine, folder: str, options: Options) -> list[Input]:
         elif info.size or _NAMED_AS_DUMP.search(name):  # an empty dump is worth a word
             files[path] = info
     with ThreadPoolExecutor(_AT_ONCE if machine.name else 1) as pool:
-        kinds = list(pool.map(lambda path: kind_of(machine, path), files))
+        kinds = list(pool.map(lambda path: kind_of(machine, path, named=False), files))
     described = zip(files.items(), kinds, strict=True)
     return [Input(path, kind, False, info.size, info.modified) for (path, info), kind in described]

@@ -64,6 +64,7 @@ class Finding(Place, frozen=True, kw_only=True):
     message: str = ""
     error: str = ""
     surfaced_at: Place | None = None
+    launched_at: Place | None = None
     ranks: tuple[int, ...] = ()
     waiting_ranks: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Tells dumps, host cores, cubins, programs and traces apart, by the first bytes of a file."""
+"""Tells dumps, host cores, cubins, programs, records, reports and traces apart, by the first bytes of a file."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 import zlib
 
 GZIP, ELF = b"\x1f\x8b", b"\x7fELF"
+_PICKLE = b"\x80"
 TRACE_FORMAT = "cudaview-trace"
 _NAME_WITHIN = 40  # bytes from the start of a trace
 _CORE, _EM_CUDA = 4, 190
@@ -34,7 +35,37 @@ def is_dump(head: bytes) -> bool:
             return False
     if len(head) < 20:
         return _DUMP_START.startswith(head[:8])
-    return not any(head[:64]) or _is_core(head)
+    return is_blank(head) or _is_core(head)
+
+
+def is_blank(head: bytes) -> bool:
+    """A dump that was never written is empty or all zeros, and so are many other files."""
+    return not any(head[:64])
+
+
+def is_flight_record(head: bytes) -> bool:
+    """PyTorch's, as pickle or JSON. The order of its keys depends on what wrote it."""
+    if head.startswith(_PICKLE):
+        return bool(re.match(rb"(?s).{2,24}(version|entries|pg_config|pg_status)", head)) and any(
+            key in head for key in (b"pg_config", b"pg_status", b"record_id", b"process_group")
+        )
+    first = re.match(rb'\W{0,8}\{\s*"(version|entries|pg_config|pg_status|\w+_version|nccl_comm_state)"', _narrow(head))
+    return bool(first and re.search(rb'"(pg_config|pg_status|collective_seq_id|nccl_comm_state)"', _narrow(head)))
+
+
+def is_report(head: bytes) -> bool:
+    """One of our own JSON reports, even with its keys sorted."""
+    return bool(
+        re.match(
+            rb'\W{0,8}\{\s*("schema":\s*\d+,\s*"(findings|recipe)"|"findings":\s*\[\s*(\]|\{\s*"(access|address|block|claims|count|id)"))',
+            _narrow(head),
+        )
+    )
+
+
+def _narrow(head: bytes) -> bytes:
+    """PowerShell saves as UTF-16."""
+    return head.replace(b"\0", b"")
 
 
 def is_trace(head: bytes) -> bool:

@@ -1,143 +1,135 @@
-"""Runs a job as if nothing stood in between, and keeps the end of its standard error."""
+"""Runs a job as if nothing stood in between: its signals, descriptors, terminal and end are its own."""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
+import ctypes
+import errno
 import os
 import re
 import resource
-import select
+import shutil
 import signal
 import subprocess
 import sys
-import termios
-import time
-import tty
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from io import FileIO
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from cudaview.capture import signals, stderr
+from cudaview.capture.folder import Watcher
 from cudaview.errors import CudaviewError
-from cudaview.machine.base import Machine
-from cudaview.machine.processes import environment_of, rank_in
 
-KEPT_OUTPUT = 8 << 20
 _STDERR = 2
-_TICK = 0.1  # seconds between looks at a quiet job
-_MOST_READS_AFTER_END = 16  # a process that the job left behind may go on writing
-_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
+_TICK = 1.0  # seconds between looks, for a file system that announces nothing
+_PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+
+
+class Command(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
 
 
 class Ended(NamedTuple):
-    status: int  # as a shell gives it
-    errors: bytes  # the end of its standard error
-    ranks: dict[int, int]  # by process id
+    code: int  # its exit status, or minus the signal that ended it
+    errors: bytes | None  # the end of its standard error, if that could be read
+
+    @property
+    def signal(self) -> int:
+        return max(0, -self.code)
+
+    @property
+    def status(self) -> int:
+        """As a shell gives it."""
+        return 128 + self.signal if self.signal else self.code
 
 
-def _has_the_keyboard() -> bool:
-    """Tells whether we are in the foreground. Then Ctrl-C reaches the job too, since it is in our process group."""
-    with contextlib.suppress(OSError), open("/dev/tty") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
+def as_a_shell_reads(words: Sequence[str], env: Mapping[str, str]) -> Command:
+    """Words such as FOO=1 that come before the program are variables."""
+    command = Command(list(words), dict(env))
+    while command.argv and _ASSIGNMENT.match(command.argv[0]):
+        name, _, value = command.argv.pop(0).partition("=")
+        command.env[name] = value
+    return command
 
 
-@contextlib.contextmanager
-def _signals_to(job: subprocess.Popen[bytes]) -> Iterator[None]:
-    def pass_on(number: int, _: object) -> None:
-        if number in _PASSED_ON or not _has_the_keyboard():
-            job.send_signal(number)
-
-    before = {number: signal.signal(number, pass_on) for number in (*_PASSED_ON, *_FROM_KEYS)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def hold_closed_streams() -> None:
+    """Keeps our own files off descriptors 0 to 2, where those are closed. The job still finds them closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        pass
+    os.close(descriptor)
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
 
 
-def _error_channel() -> tuple[int, int]:
-    """Opens our end and the job's. It is a terminal if ours is one, so that the job keeps its progress bars."""
-    if not os.isatty(_STDERR):
-        return os.pipe()
-    ours, theirs = os.openpty()
-    tty.setraw(theirs, termios.TCSANOW)
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, fcntl.ioctl(_STDERR, termios.TIOCGWINSZ, bytes(8)))
-    return ours, theirs
+def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None) -> Ended:
+    """With `quiet_stdout`, the job's output goes to our standard error.
 
+    Signals are still blocked when it returns, so that none costs the job its status.
+    """
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals.ALL)
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, there would be no status to collect
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
-class _RankFinder:
-    """Notes each process's rank as its dump pipe appears, since a rank can be read only while its process lives."""
+    def in_the_job() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # the one signal that cannot be passed on
+        prctl(_PR_SET_PTRACER, ctypes.c_ulong(parent))  # under Yama, this lets us read its stack
+        signal.signal(signal.SIGCHLD, on_child)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def __init__(self, machine: Machine, folder: Path) -> None:
-        self._machine, self._folder = machine, folder
-        self._looked_at: set[int] = set()
-        self._last_look = 0.0
-        self.ranks: dict[int, int] = {}
-
-    def look(self) -> None:
-        if time.monotonic() - self._last_look < _TICK:
-            return
-        self._last_look = time.monotonic()
-        for pipe in self._folder.glob("pipe.*"):
-            pid = pid_in(pipe.name)
-            if pid and pid not in self._looked_at:
-                self._looked_at.add(pid)
-                rank = rank_in(environment_of(self._machine, pid))
-                if rank is not None:
-                    self.ranks[pid] = rank
-
-
-def run(machine: Machine, argv: Sequence[str], env: Mapping[str, str], folder: Path, quiet_stdout: bool) -> Ended:
-    """Runs a job whose dump pipes appear in `folder`. With `quiet_stdout`, its output goes to our standard error."""
-    # After a dump the driver aborts, and a host core could be larger than the disk.
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_CORE)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, hard_limit))
-    ours, theirs = _error_channel()
-    try:
-        job = subprocess.Popen(argv, env=env, stdout=_STDERR if quiet_stdout else None, stderr=theirs)
-    except OSError as error:
-        os.close(ours)
-        raise CudaviewError(f"cannot run {argv[0]}: {error.strerror}") from error
-    finally:
-        os.close(theirs)
-    finder = _RankFinder(machine, folder)
-    with _signals_to(job):
-        with open(ours, "rb", buffering=0) as channel:
-            errors = _relay_errors(job, channel, finder.look)
-        status = job.wait()
-    return Ended(128 - status if status < 0 else status, errors, finder.ranks)
-
-
-def _relay_errors(job: subprocess.Popen[bytes], channel: FileIO, meanwhile: Callable[[], None]) -> bytes:
-    """Copies the job's standard error to ours until the job ends, and returns the last of it."""
-    kept = bytearray()
-    reads_after_end = 0
-    while reads_after_end < _MOST_READS_AFTER_END:
-        meanwhile()
-        has_ended = job.poll() is not None
-        if has_ended:
-            reads_after_end += 1
-        readable, _, _ = select.select([channel], [], [], 0 if has_ended else _TICK)
-        if not readable:
-            continue
+    tap = stderr.tap()
+    if watcher:
+        watcher.listen()
+    stdout = (tap.stderr or _STDERR) if quiet_stdout else tap.stdout
+    with contextlib.closing(signals.Witness(command.argv)) as witness:
         try:
-            data = channel.read(1 << 16)
-        except OSError:  # which is how a terminal reports its end
-            break
-        if not data:
-            break
-        with contextlib.suppress(OSError):
-            sys.stderr.buffer.write(data)
-            sys.stderr.buffer.flush()
-        kept += data
-        del kept[:-KEPT_OUTPUT]
-    return bytes(kept)
+            job = _start(command, stdout, tap.stderr, in_the_job)
+        finally:
+            tap.job_started()
+        job.returncode = _wait(job.pid, witness, watcher)
+    return Ended(job.returncode, tap.kept())
 
 
-def pid_in(name: str) -> int | None:
-    """Reads the process id from the name of a dump or a pipe."""
-    match = re.search(r"\.(\d+)$", name)
-    return int(match[1]) if match else None
+def _start(
+    command: Command, stdout: int | None, errors: int | None, prepare: Callable[[], None]
+) -> subprocess.Popen[bytes]:
+    program, *arguments = command.argv
+    try:
+        return subprocess.Popen(
+            command.argv, env=command.env, stdout=stdout, stderr=errors, close_fds=False, preexec_fn=prepare
+        )
+    except OSError as error:
+        script = shutil.which(program, path=command.env.get("PATH"))
+        if error.errno != errno.ENOEXEC or not script:
+            raise CudaviewError(f"cannot run {program}: {error.strerror}") from error
+    return _start(Command(["/bin/sh", script, *arguments], command.env), stdout, errors, prepare)  # it has no #!
+
+
+def _wait(job: int, witness: signals.Witness, watcher: Watcher | None) -> int:
+    """If both of us are asked to stop, we stop once the job has, so that the shell sees it happen."""
+    asked_to_stop, stopped_by = False, 0
+    while True:
+        sent = signal.sigtimedwait(signals.ALL, _TICK)
+        if not sent or (sent.si_signo == signal.SIGIO and not sent.si_pid):
+            if watcher:
+                watcher.look()
+        elif sent.si_signo != signal.SIGCHLD:
+            signals.pass_on(sent, job, witness)
+            if sent.si_signo in (*signals.STOPS, signal.SIGCONT):
+                asked_to_stop = sent.si_signo != signal.SIGCONT
+        changed, status = os.waitpid(job, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        if changed and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+            return os.waitstatus_to_exitcode(status)
+        if changed:
+            stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else 0
+        if asked_to_stop and stopped_by:
+            signals.take(stopped_by)
+            asked_to_stop, stopped_by = False, 0
+
+
+def end_like(ended: Ended) -> int:
+    """Dies of the job's signal, since a shell's loop and a launcher tell that from a status. Else gives the status."""
+    if ended.signal:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would be taken for the job's
+        signals.take(ended.signal)
+    return ended.status

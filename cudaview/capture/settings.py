@@ -1,10 +1,14 @@
-"""The driver's variables for a small dump that is still of use, and the room that it needs."""
+"""The variables for a small dump that is still of use and for PyTorch's flight recorder, and the room they need."""
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+from cudaview.capture import records
 from cudaview.catalogue import known
 from cudaview.guard import variables
 from cudaview.machine.base import Machine
@@ -13,23 +17,49 @@ from cudaview.model.facts.capture import CaptureAgain, DriverDropsArguments, Lit
 from cudaview.model.findings import Finding, Severity
 
 SMALL_DUMP = 1 << 30  # bytes that a job's dumps may take without global memory
-LEAST_ROOM = 32 << 20  # with less, the job is not started
+_OVERRULED = ("log_only", "skip_global_memory")  # the first writes no dump, and --memory decides the second
+_RECORDED = "2000"  # operations
+_NEW_TORCH = (2, 10)
 
 
 def dump_environment(base: Mapping[str, str], folder: str, cuda: tuple[int, ...], memory: bool) -> dict[str, str]:
-    """Switches dumps on in an environment. `cuda` is the driver's release; one that is not known counts as recent."""
+    """Switches dumps on in an environment. `cuda` is libcuda's release; one that is not known counts as recent."""
     contrary = (variables.LIGHTWEIGHT, variables.CPU_TOO, variables.FLAGS, variables.WAITS)
     env = {name: value for name, value in base.items() if name not in contrary}
     env |= dict.fromkeys((variables.ON_EXCEPTION, variables.TRIGGERED, variables.PROGRESS), "1")
     env |= {variables.FILE: f"{folder}/core.%h.%p", variables.PIPE: f"{folder}/pipe.%h.%p"}
     if not cuda or cuda >= (12, 3):
-        flags = ["skip_nonrelocated_elf_images"]
-        if not memory:
-            flags.append("skip_global_memory")
-        env[variables.FLAGS] = ",".join(flags)
+        users = [flag for flag in variables.flags_in(base) if flag not in _OVERRULED and not flag[0].isdigit()]
+        ours = ["skip_nonrelocated_elf_images"] if memory else ["skip_nonrelocated_elf_images", "skip_global_memory"]
+        env[variables.FLAGS] = ",".join(dict.fromkeys([*ours, *users]))
     elif not memory:
         env[variables.LIGHTWEIGHT] = "1"
     return env
+
+
+def recorder_environment(base: Mapping[str, str], folder: str, program: str) -> dict[str, str]:
+    """Switches PyTorch's flight recorder on. Whatever the user has set stays as it is."""
+    settings = {records.ON_TIME_OUT: "1"}
+    if not any(name in base for name in records.FILES):
+        settings[records.FILES[-1] if _torch(base, program) < (2, 8) else records.FILES[0]] = f"{folder}/flight.rank"
+    if not any(name in base for name in records.SIZES):
+        settings[records.SIZES[0]] = _RECORDED
+        if _torch(base, program) < (2, 10):  # later ones would print a warning
+            settings[records.SIZES[-1]] = _RECORDED
+    # PyTorch ends the job if it cannot make the pipe, and our folder may not be there on other nodes.
+    if os.access("/tmp", os.W_OK):
+        settings[records.PIPE] = f"/tmp/cudaview-{os.path.basename(folder)}-"
+    return {**settings, **base}
+
+
+def _torch(env: Mapping[str, str], program: str) -> tuple[int, ...]:
+    """The release of PyTorch that is installed with a program, or else with `python`. If none is, it counts as new."""
+    for name in (program, "python", "python3"):
+        prefix = Path(shutil.which(name, path=env.get("PATH")) or "/").parent.parent
+        for layout in ("lib/python3*/site-packages", "local/lib/python3*/dist-packages", "lib/python3*/dist-packages"):
+            for found in prefix.glob(f"{layout}/torch-*.dist-info"):
+                return tuple(map(int, re.findall(r"\d+", found.name)[:2]))
+    return _NEW_TORCH
 
 
 def setup_findings(machine: Machine, folder: str, cuda: tuple[int, ...], memory: bool) -> Iterator[Finding]:
@@ -39,12 +69,8 @@ def setup_findings(machine: Machine, folder: str, cuda: tuple[int, ...], memory:
     wanted = max(SMALL_DUMP, _gpu_memory(machine)) if memory else SMALL_DUMP
     free = machine.free_space(folder)
     if free is not None and free < wanted:
-        yield known(
-            "coredump-path",
-            seen(LittleRoom(folder, free, wanted)),
-            advice=CaptureAgain(NextTry.LARGER_DISK),
-            severity=Severity.ERROR if free < LEAST_ROOM else None,
-        )
+        room = LittleRoom(folder, free, wanted)
+        yield known("coredump-path", seen(room), advice=CaptureAgain(NextTry.LARGER_DISK), severity=Severity.WARNING)
 
 
 def _gpu_memory(machine: Machine) -> int:

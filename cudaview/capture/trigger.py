@@ -1,105 +1,97 @@
-"""Asks the driver of a running process for a dump, through its pipe."""
+"""Asks the drivers of running processes for dumps, through their pipes."""
 
 from __future__ import annotations
 
-import contextlib
 import glob
-import os
+import posixpath
 import re
-import socket
-import stat
 import time
-from pathlib import Path
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from cudaview.errors import CudaviewError
 from cudaview.guard import variables
-from cudaview.guard.targets import running
 from cudaview.machine.base import Machine
-from cudaview.machine.processes import environment_of, rank_in
+from cudaview.machine.ranks import Rank
+from cudaview.machine.stacks import state_of
 
-NUDGE_AFTER = 10  # seconds without a file, after which the pipe is written to again
+NUDGE_AFTER = 10  # seconds without a file, after which the pipes are written to again
 PATIENCE = 120  # seconds until a dump's file should have appeared
+_FIELD = re.compile("(%[hpt])")
 
 
 class Trigger:
     """The dump pipe of one process. Making one raises CudaviewError if that process cannot be asked for a dump."""
 
-    def __init__(self, machine: Machine, pid: int) -> None:
-        self.pid = running(machine, pid).pid
-        self._folder = machine.links(f"/proc/{pid}/cwd").get(f"/proc/{pid}/cwd", "")
-        if not self._folder:
-            raise CudaviewError(f"process {pid} belongs to another user. Run this as that user")
-        env = environment_of(machine, pid)
-        if env.get(variables.TRIGGERED) != "1":
-            raise CudaviewError(
-                f"process {pid} started without {variables.TRIGGERED}=1. Next time start it with `cudaview catch`. "
-                f"For now: cudaview attach {pid}"
-            )
-        file_template = env.get(variables.FILE, "core_%t_%h_%p.nvcudmp")
+    def __init__(self, machine: Machine, rank: Rank) -> None:
+        self._machine, self.pid, self.rank = machine, rank.pid, rank.rank
+        self._folder = machine.links(f"/proc/{self.pid}/cwd").get(f"/proc/{self.pid}/cwd", "")
+        file_template = rank.env.get(variables.FILE, "core_%t_%h_%p.nvcudmp")
+        if not self._folder or rank.env.get(variables.TRIGGERED) != "1":
+            raise CudaviewError(f"process {self.pid} was not started with `cudaview catch`")
         if file_template.startswith("|"):
-            raise CudaviewError(f"process {pid} pipes its dump to a command, so there would be no file to explain")
-        self.rank = rank_in(env)
-        self.ends_the_job = "skip_abort" not in variables.flags_in(env)
-        self._file_pattern = self._glob_pattern(file_template)
-        self._pipe = self._find_pipe(machine, env.get(variables.PIPE, "corepipe.cuda.%h.%p"))
-        self._files_before: dict[str, int] = {}
-
-    def pull(self) -> None:
-        """Asks for the dump, and does not wait for it."""
+            raise CudaviewError(f"process {self.pid} pipes its dump to a command")
+        self.ends_the_job = "skip_abort" not in variables.flags_in(rank.env)
+        self.is_under_catch = file_template.endswith("/core.%h.%p")
+        # In a container it has another id, and another host's name.
+        own_pid = re.search(r"NSpid:.*\s(\d+)", machine.text(f"/proc/{self.pid}/status"))
+        self._fields = {"%h": "*", "%p": own_pid[1] if own_pid else str(self.pid), "%t": "*"}
+        self._pipe = self._find_pipe(rank.env.get(variables.PIPE, "corepipe.cuda.%h.%p"))
+        self._file_pattern = self._pattern(file_template)
         self._files_before = self._files()
-        try:
-            self._write_to_pipe(1)
-        except OSError as error:
-            raise CudaviewError(
-                f"the driver of process {self.pid} is not reading {self._pipe}: {error.strerror}"
-            ) from error
 
-    def wait_for_file(self) -> str:
-        """Gives the dump's path once its file appears, or an empty one if it never does."""
-        began, has_nudged = time.monotonic(), False
-        while time.monotonic() - began < PATIENCE:
-            was_alive = self._is_alive()  # asked first, since it may write its dump and end at any moment
-            for path, modified in self._files().items():
-                if self._files_before.get(path) != modified:
-                    return path
-            if not was_alive:
-                break
+    def pull(self, size: int = 1) -> None:
+        """Asks for the dump, and does not wait for it."""
+        self._machine.run(["sh", "-c", 'exec head -c "$1" /dev/zero >"$0"', self._pipe, str(size)], timeout=2)
+
+    def new_file(self) -> str:
+        return next((path for path, changed in self._files().items() if self._files_before.get(path) != changed), "")
+
+    def _pattern(self, template: str) -> str:
+        pattern = "".join(self._fields.get(part) or glob.escape(part) for part in _FIELD.split(template))
+        return posixpath.join(glob.escape(self._folder), pattern)
+
+    def _find_pipe(self, template: str) -> str:
+        """Takes the one that the process holds open, whose name then tells its host's, or else the newest."""
+        fields = {"%h": "(.*)", "%p": self._fields["%p"], "%t": r"\d+"}
+        name = "".join(fields.get(part) or re.escape(part) for part in _FIELD.split(posixpath.basename(template)))
+        for link, target in self._machine.links(f"/proc/{self.pid}/fd/*").items():
+            held = re.fullmatch(name, posixpath.basename(target))
+            if held and (info := self._machine.stat(link)) and info.kind == "other":
+                self._fields["%h"] = glob.escape(held[1]) if held.groups() else self._own_host()
+                return link
+        self._fields["%h"] = self._own_host()
+        paths = self._machine.glob(self._pattern(template))
+        infos = zip(paths, self._machine.stat_all(paths), strict=True)
+        pipes = {path: info.modified for path, info in infos if info and info.kind == "other"}
+        if not pipes:
+            raise CudaviewError(f"process {self.pid} has no pipe for dumps, so it has not started CUDA")
+        return max(pipes, key=pipes.__getitem__)
+
+    def _own_host(self) -> str:
+        return glob.escape(self._machine.text("/proc/sys/kernel/hostname").strip())
+
+    def _files(self) -> dict[str, tuple[float, int]]:
+        """Lists the files that could be its dump, each with what changes when it is written."""
+        paths = self._machine.glob(self._file_pattern)
+        if self.is_under_catch:  # which may have renamed it already
+            paths += self._machine.glob(f"{self._file_pattern}.rank*")
+        infos = zip(paths, self._machine.stat_all(paths), strict=True)
+        return {path: (info.modified, info.size) for path, info in infos if info}
+
+
+def pull_all(machine: Machine, triggers: Sequence[Trigger]) -> dict[Trigger, str]:
+    """Gives the files that have appeared. All are asked at once, since the first to end takes its peers with it."""
+    written: dict[Trigger, str] = {}
+    waiting, began, has_nudged = list(triggers), time.monotonic(), False
+    with ThreadPoolExecutor(len(triggers)) as pool:
+        list(pool.map(Trigger.pull, waiting))
+        while waiting and time.monotonic() - began < PATIENCE:
+            alive = [trigger for trigger in waiting if state_of(machine, trigger.pid)]  # it may dump and end next
+            written |= {trigger: path for trigger in waiting if (path := trigger.new_file())}
+            waiting = [trigger for trigger in alive if trigger not in written]
             if not has_nudged and time.monotonic() - began > NUDGE_AFTER:  # some drivers are reported to want more
                 has_nudged = True
-                with contextlib.suppress(OSError):
-                    self._write_to_pipe(1 << 20)
+                list(pool.map(lambda trigger: trigger.pull(1 << 20), waiting))
             time.sleep(0.05)
-        return ""
-
-    def _glob_pattern(self, template: str) -> str:
-        """Fills in a name as the driver does. The time in it cannot be worked out, so any will match."""
-        fields = {"%h": glob.escape(socket.gethostname()), "%p": str(self.pid), "%t": "*"}
-        pattern = "".join(fields.get(part) or glob.escape(part) for part in re.split("(%[hpt])", template))
-        return os.path.join(glob.escape(self._folder), pattern)
-
-    def _find_pipe(self, machine: Machine, template: str) -> str:
-        """Takes the newest pipe with the right name, and prefers those that the process holds open."""
-        pipes = [path for path in glob.glob(self._glob_pattern(template)) if stat.S_ISFIFO(os.stat(path).st_mode)]
-        if not pipes:
-            raise CudaviewError(f"process {self.pid} has no pipe for dumps, so it has not started CUDA. Name a worker")
-        open_files = {os.path.realpath(target) for target in machine.links(f"/proc/{self.pid}/fd/*").values()}
-        held = [path for path in pipes if os.path.realpath(path) in open_files]
-        return max(held or pipes, key=os.path.getmtime)
-
-    def _files(self) -> dict[str, int]:
-        """Lists the files that could be its dump, each with the time of its last change."""
-        return {path: os.stat(path).st_mtime_ns for path in glob.glob(self._file_pattern)}
-
-    def _is_alive(self) -> bool:
-        try:
-            is_zombie = ") Z " in Path(f"/proc/{self.pid}/stat").read_text()
-        except OSError:
-            return False
-        return not is_zombie
-
-    def _write_to_pipe(self, size: int) -> None:
-        pipe = os.open(self._pipe, os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            os.write(pipe, b"1" * size)
-        finally:
-            os.close(pipe)
+    return written

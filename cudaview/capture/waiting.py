@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import sys
 import time
-from collections.abc import Sequence
 
 from cudaview.guard import dumps
 from cudaview.machine.base import Machine
@@ -15,15 +14,24 @@ from cudaview.text import printable
 STILL = 3.0  # seconds without growth, after which a writer on another node is taken to have died
 
 
-def until_whole(machine: Machine, paths: Sequence[str]) -> None:
-    for path in paths:
+def once_whole(machine: Machine, path: str, rank: int | None) -> str:
+    """Gives the dump's path, with any rank added to its name, which then keeps it wherever it is copied.
+
+    `catch` and `snap` may both be at it, so the file can get that name at any moment.
+    """
+    with contextlib.suppress(OSError):
         _wait_for(machine, path)
+    if rank is None:
+        return path
+    named = f"{path}.rank{rank}"
+    machine.run(["mv", "-n", "--", path, named])
+    return named if machine.stat(named) else path
 
 
 def _wait_for(machine: Machine, path: str) -> None:
     last_size, last_progress, has_told = -1, 0.0, False
-    while damage := errors(dumps.examine(machine, path).findings):
-        size = os.path.getsize(path)
+    while damage := errors(dumps.damage_of(machine, path)):
+        size = info.size if (info := machine.stat(path)) else 0
         if size != last_size or damage[0].id == "dump-being-written":
             last_size, last_progress = size, time.monotonic()
         elif time.monotonic() - last_progress > STILL:

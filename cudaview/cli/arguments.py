@@ -21,7 +21,7 @@ _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview attach [PID]                  attach to a running process
        cudaview explain PATH...               the cause of a crash, from dumps, logs, traces or a folder of them
        cudaview catch COMMAND...              run a job with dumps switched on, and explain its crash
-       cudaview snap PID...                   take dumps of a hung job, and explain them
+       cudaview snap [PID...]                 say what holds up a running job, which goes on
        cudaview replay TRACE                  step through a recording
        cudaview run RECIPE                    a scripted session, from a YAML file
        cudaview doctor [TARGET]               check the set-up, and a program, a dump or a PID"""
@@ -139,6 +139,7 @@ def _catch() -> _Parser:
     add = parser.add_argument
     add("--dir", metavar="FOLDER", default="cudaview-dumps", help="each run that fails leaves a folder in this one")
     add("--memory", action="store_true", help="keep global memory, which makes a dump as large as the memory in use")
+    add("--blocking", action="store_true", help="make launches wait for their kernels: slower, but it names the line")
     add(
         "--sanitizer",
         metavar="TOOL",
@@ -151,10 +152,14 @@ def _catch() -> _Parser:
 
 def _snap() -> _Parser:
     parser = _parser(
-        "cudaview snap PID... [OPTIONS]", "Take dumps of a job that `cudaview catch` started, and explain them."
+        "cudaview snap [PID...] [OPTIONS]", "Say what holds up a running job, which goes on.", has_screen=False
     )
-    parser.add_argument("pids", nargs="+", type=int, metavar="PID")
-    parser.add_argument("--yes", action="store_true", help="do not ask, though the dump ends the job")
+    add = parser.add_argument
+    add(
+        "pids", nargs="*", type=int, metavar="PID", help="a launcher or a rank; if left out, the one job on the machine"
+    )
+    add("--yes", action="store_true", help="take dumps of a job under `cudaview catch`, though that ends it")
+    add("--no-attach", action="store_true", help="read only the host's side, which pauses a rank for milliseconds")
     return parser
 
 

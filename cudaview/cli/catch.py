@@ -3,122 +3,149 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
-import socket
+import os
+import signal
 import sys
 import tempfile
-import time
 from argparse import Namespace
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
-from cudaview.capture import absence, job, settings
-from cudaview.cli import output
-from cudaview.cli.explain import explained, only_here
+from cudaview.capture import folder as folders
+from cudaview.capture import job, settings
 from cudaview.errors import CudaviewError
 from cudaview.guard import system
 from cudaview.machine.base import Machine
 from cudaview.machine.local import LocalMachine
-from cudaview.model.findings import errors, worst_first
-from cudaview.report import plain
-from cudaview.report.report import Report
+from cudaview.machine.processes import environment_of
 from cudaview.text import printable
 
 _TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+_IMPATIENT = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # they cut the report short
 
 
 def main(options: Namespace) -> int:
-    only_here(options)
-    argv = options.job[1:] if options.job[:1] == ["--"] else options.job
-    if not argv:
-        raise CudaviewError("name the job: cudaview catch python train.py")
+    job.hold_closed_streams()
+    with contextlib.closing(LocalMachine()) as machine:
+        command = _command(machine, options)
+        folder = None
+        with _at_no_cost("the job runs without dumps"):
+            folder = _new_folder(options.dir)
+        if not folder:
+            return job.end_like(job.run(command, options.json or options.markdown))
+        try:
+            ended, status = _catch(machine, command, folder, options)
+        finally:
+            folders.tidy(folder)
+    return job.end_like(ended) or status
+
+
+def _command(machine: Machine, options: Namespace) -> job.Command:
+    if options.ssh or options.via:
+        raise CudaviewError(
+            "catch works on this machine alone. Run it there, and then: cudaview explain --ssh HOST FOLDER"
+        )
     if options.sanitizer and options.sanitizer not in _TOOLS:
         raise CudaviewError(f"--sanitizer takes one of: {', '.join(_TOOLS)}")
-    with contextlib.closing(LocalMachine()) as machine:
-        folder = _new_folder(Path(options.dir).absolute())
-        try:
-            return _catch(machine, argv, folder, options)
-        finally:
-            _tidy(folder)
+    words = options.job[1:] if options.job[:1] == ["--"] else options.job
+    command = job.as_a_shell_reads(words, machine.environ)
+    if not command.argv:
+        raise CudaviewError("name the job: cudaview catch python train.py")
+    # Python sets this in its own environment if the locale is C.
+    if command.env.get("LC_CTYPE") == os.environ.get("LC_CTYPE"):
+        command.env.pop("LC_CTYPE", None)
+        if locale := environment_of(machine, os.getpid()).get("LC_CTYPE"):
+            command.env["LC_CTYPE"] = locale
+    if options.blocking:
+        command.env["CUDA_LAUNCH_BLOCKING"] = "1"
+    return command
 
 
-def _new_folder(parent: Path) -> Path:
-    if "%" in str(parent):
-        raise CudaviewError(f"the driver would take the % in {parent} for a field. Name another folder: --dir FOLDER")
+@contextlib.contextmanager
+def _at_no_cost(consequence: str) -> Iterator[None]:
+    """Nothing that goes wrong in cudaview may cost the job, or its status."""
     try:
-        parent.mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
-    except OSError as error:
-        raise CudaviewError(
-            f"{parent} cannot be written: {error.strerror}. Name another folder: --dir FOLDER"
-        ) from error
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        why = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        _say(f"{why}, so {consequence}")
 
 
-def _tidy(folder: Path) -> None:
-    """Removes the dump pipes, and then the folders that we made, unless there is something in them."""
-    for pipe in folder.glob("pipe.*"):
-        pipe.unlink(missing_ok=True)
+def _say(words: str) -> None:
     with contextlib.suppress(OSError):
-        folder.rmdir()
-        if folder.parent.name == "cudaview-dumps":
-            folder.parent.rmdir()
+        os.write(sys.stderr.fileno(), f"cudaview: {printable(words)}\n".encode())
 
 
-def _sanitized(machine: Machine, argv: list[str], tool: str, folder: Path) -> list[str]:
+def _new_folder(parent: str) -> Path:
+    try:
+        return folders.make(Path(parent).absolute())
+    except CudaviewError as error:
+        folder = folders.make(Path(tempfile.gettempdir()))
+        _say(f"{error}, so dumps go to {folder}. To choose: --dir FOLDER")
+        return folder
+
+
+def _catch(machine: Machine, command: job.Command, folder: Path, options: Namespace) -> tuple[job.Ended, int]:
+    """Gives how the job ended, and the status of the report on it."""
+    if options.sanitizer:  # the driver writes no dump under a tool
+        command = _sanitized(machine, command, options.sanitizer, folder)
+    else:
+        with _at_no_cost("the job may leave no dump"):
+            command = _with_dumps(machine, command, folder, options.memory)
+    watcher = folders.Watcher(machine, folder)
+    ended = job.run(command, options.json or options.markdown, watcher)
+    status = 0
+    with _at_no_cost(f"there is no report. Try: cudaview explain {folder}"):
+        if _is_worth_a_report(ended, folder, options):
+            from cudaview.cli import caught
+
+            with _interruptible():
+                status = caught.report(machine, ended, folder, watcher, options)
+    with contextlib.suppress(OSError):  # else Python would fail again as it exits, and change the status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return ended, status
+
+
+def _is_worth_a_report(ended: job.Ended, folder: Path, options: Namespace) -> bool:
+    """Ctrl-C and `| head` are not failures."""
+    failed = ended.code != 0 and ended.signal not in (signal.SIGINT, signal.SIGPIPE)
+    left_something = any(not path.name.startswith("pipe.") for path in folder.glob("*"))
+    return bool(failed or left_something or options.json or options.markdown)
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    for number in _IMPATIENT:
+        signal.signal(number, signal.SIG_IGN)  # drops what was meant for the job
+        signal.signal(number, signal.default_int_handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _IMPATIENT)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _IMPATIENT)
+
+
+def _with_dumps(machine: Machine, command: job.Command, folder: Path, memory: bool) -> job.Command:
+    cuda = system.driver_in_use(machine, command.env).cuda
+    env = settings.dump_environment(command.env, str(folder), cuda, memory)
+    env = settings.recorder_environment(env, str(folder), command.argv[0])
+    warnings = [*settings.setup_findings(machine, str(folder), cuda, memory), *system.mps_findings(machine, env)]
+    if warnings:
+        from cudaview.report import plain
+        from cudaview.report.report import Report
+
+        with contextlib.suppress(OSError):
+            plain.write(Report(warnings), sys.stderr)
+    return job.Command(command.argv, env)
+
+
+def _sanitized(machine: Machine, command: job.Command, tool: str, folder: Path) -> job.Command:
     homes = [f"{machine.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
     if not (found := machine.which("compute-sanitizer", homes)):
         raise CudaviewError(
             "compute-sanitizer is not on PATH. It comes with the toolkit, and as conda-forge's cuda-sanitizer-api"
         )
     log = f"{folder}/sanitizer.%p.log"
-    return [found[0], "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", "--log-file", log, *argv]
-
-
-def _catch(machine: Machine, argv: list[str], folder: Path, options: Namespace) -> int:
-    driver, env = system.driver(machine), dict(machine.environ)
-    if options.sanitizer:  # the driver writes no dump under a tool
-        argv = _sanitized(machine, argv, options.sanitizer, folder)
-    else:
-        env = settings.dump_environment(env, str(folder), driver.cuda, options.memory)
-        warnings = [
-            *settings.setup_findings(machine, str(folder), driver.cuda, options.memory),
-            *system.mps_findings(machine, env),
-        ]
-        plain.write(Report(warnings), sys.stderr)
-        if errors(warnings) and not options.force:
-            raise CudaviewError("the job was not started. To start it anyway, add --force")
-    ended = job.run(machine, argv, env, folder, quiet_stdout=options.json or options.markdown)
-    return _explain_end(machine, ended, folder, driver, options)
-
-
-def _explain_end(machine: Machine, ended: job.Ended, folder: Path, driver: system.Driver, options: Namespace) -> int:
-    """Reports on what the job left in its folder, and gives our exit status."""
-    dumps = sorted(map(str, folder.glob("core.*")))
-    logs = sorted(map(str, folder.glob("sanitizer.*")))
-    if not (dumps or logs or ended.status):
-        return output.show(Report([]), options)
-    if dumps:
-        from cudaview.capture.waiting import until_whole  # NumPy is slow to import
-
-        until_whole(machine, dumps)
-        dumps = [_named_by_rank(Path(path), ended.ranks) for path in dumps]
-    if ended.errors and ended.status:
-        (folder / "stderr.log").write_bytes(ended.errors)
-        logs.append(str(folder / "stderr.log"))
-    report = explained(machine, [*dumps, *logs], options, quiet=True)
-    findings = list(report.findings)
-    if not dumps and not options.sanitizer:
-        findings.append(absence.no_dump(ended.status, ended.errors.decode(errors="replace"), driver.present))
-    status = output.show(replace(report, findings=worst_first(findings)), options)
-    if dumps:
-        print(printable(f"cudaview: to look around in it: cudaview {shlex.quote(dumps[0])}"), file=sys.stderr)
-    return ended.status or status
-
-
-def _named_by_rank(dump: Path, ranks: dict[int, int]) -> str:
-    """Adds the rank to a dump's name, which keeps it wherever it is copied. The driver knows no ranks."""
-    pid = job.pid_in(dump.name)
-    this_host, _, _ = socket.gethostname().partition(".")
-    if pid not in ranks or not dump.name.startswith(f"core.{this_host}"):
-        return str(dump)
-    return str(dump.rename(dump.with_name(f"{dump.name}.rank{ranks[pid]}")))
+    sanitizer = [found[0], "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", "--log-file", log]
+    # PyTorch's pool would hide an access that leaves one tensor for the next.
+    return job.Command([*sanitizer, *command.argv], {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", **command.env})

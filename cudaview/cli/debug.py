@@ -31,6 +31,8 @@ def main(options: Namespace) -> int:
         from cudaview.cli import replay
 
         return replay.main(Namespace(**vars(options), trace=options.target))
+    if kind in (Kind.RECORD, Kind.REPORT):
+        raise CudaviewError(f"{options.target} has no screen. Read it with its peers: cudaview explain FOLDER")
     if kind is Kind.LOG:
         from cudaview.cli.browse import browse
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import importlib
 import io
@@ -24,13 +25,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a log may hold text that this terminal cannot show
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
-        return int(importlib.import_module(f"cudaview.cli.{options.command}").main(options))
+        status = int(importlib.import_module(f"cudaview.cli.{options.command}").main(options))
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
     except CudaviewError as error:
         print(f"cudaview: {printable(_with_advice(error))}", file=sys.stderr)
         return BAD_INPUT
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"cudaview: {error.filename or 'the output'} cannot be written: {error.strerror}", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
 

@@ -1,52 +1,54 @@
-"""`cudaview snap` takes dumps of a hung job, and explains them."""
+"""`cudaview snap` looks at a running job, and says what holds it up. The job goes on, unless it is asked for dumps."""
 
 from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 
-from cudaview.capture import absence
+from cudaview.api.inputs import machine_for
+from cudaview.api.snapping import Snapshot
 from cudaview.capture.trigger import Trigger
-from cudaview.capture.waiting import until_whole
 from cudaview.cli import output
-from cudaview.cli.explain import explained, only_here
-from cudaview.errors import CudaviewError
+from cudaview.cli.arguments import debugger_for
+from cudaview.cli.explain import for_reading
 from cudaview.guard import system
-from cudaview.machine.local import LocalMachine
-from cudaview.model.findings import worst_first
-from cudaview.report.report import Report
+from cudaview.machine import ranks
+from cudaview.machine.base import Machine
 from cudaview.text import printable
 
 
 def main(options: Namespace) -> int:
-    only_here(options)
-    with closing(LocalMachine()) as machine:
-        triggers = [Trigger(machine, pid) for pid in dict.fromkeys(options.pids)]
-        harms = [f"ends process {trigger.pid}" for trigger in triggers if trigger.ends_the_job]
-        if any(system.mps_findings(machine, machine.environ)):
-            harms.append("faults every other client of MPS")
-        if harms and not (options.yes or options.force):
-            _confirm(f"A dump {', and '.join(harms)}.")
-        for trigger in triggers:  # all at once, since the first to end takes its peers with it
-            trigger.pull()
-        written = {trigger: path for trigger in triggers if (path := trigger.wait_for_file())}
-        dumps = list(written.values())
-        until_whole(machine, dumps)
-        report = explained(machine, dumps, options) if dumps else Report([])
-    for trigger, path in written.items():
-        rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
-        print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)
-    silent = [absence.no_answer(trigger.pid) for trigger in triggers if trigger not in written]
-    return output.show(replace(report, findings=worst_first([*report.findings, *silent])), options)
+    with closing(machine_for(options.ssh, options.via)) as machine:
+        snapshot = Snapshot(machine, ranks.find(machine, options.pids), for_reading(options))
+        triggers = snapshot.triggers()
+        harm = _harm(machine, triggers)
+        if triggers and (options.yes or options.force or not (harm or options.no_attach)):
+            snapshot.dump(triggers, _say_written)
+        elif not options.no_attach:
+            snapshot.attach(debugger_for(options))
+            if triggers and snapshot.has_read_no_gpu and _agrees(f"cuda-gdb could not read the GPU. A dump {harm}."):
+                snapshot.dump(triggers, _say_written)
+        return output.show(snapshot.report(triggers), options)
 
 
-def _confirm(harm: str) -> None:
+def _harm(machine: Machine, triggers: Sequence[Trigger]) -> str:
+    harms = [f"ends process {trigger.pid}" for trigger in triggers if trigger.ends_the_job]
+    if triggers and any(system.mps_findings(machine, machine.environ)):
+        harms.append("faults every other client of MPS")
+    return ", and ".join(harms)
+
+
+def _agrees(question: str) -> bool:
     if not sys.stdin.isatty():
-        raise CudaviewError(f"{harm} To go ahead, add --yes")
-    print(f"{harm} Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+        return False
+    print(f"{question} Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     with suppress(EOFError):
-        if input().strip().lower() in ("y", "yes"):
-            return
-    raise CudaviewError("no dump was taken")
+        return input().strip().lower() in ("y", "yes")
+    return False
+
+
+def _say_written(trigger: Trigger, path: str) -> None:
+    rank = "" if trigger.rank is None else f" (rank {trigger.rank})"
+    print(printable(f"cudaview: process {trigger.pid}{rank} wrote {path}"), file=sys.stderr)

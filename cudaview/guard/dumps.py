@@ -55,6 +55,18 @@ def examine(machine: Machine, path: str) -> Examined:
     return Examined(opened, _unless_growing(machine, path, size, findings), sections)
 
 
+def damage_of(machine: Machine, path: str) -> list[Finding]:
+    examined = examine(machine, path)
+    remove_copy(machine, path, examined.path)
+    return examined.findings
+
+
+def remove_copy(machine: Machine, path: str, opened: str) -> None:
+    """Removes what `examine` has unpacked, so that a job's dumps need room for only a few at once."""
+    if opened and opened != machine.absolute(path) and not machine.lost:
+        machine.run(["rm", "-f", "--", opened])
+
+
 def _unless_growing(machine: Machine, path: str, size: int, findings: list[Finding]) -> list[Finding]:
     """A dump that is still being written looks like one that was cut."""
     if not errors(findings):

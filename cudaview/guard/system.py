@@ -131,14 +131,25 @@ def backend_findings(machine: Machine, loaded: Driver, env: Mapping[str, str]) -
     """Checks that the loader would find the driver's debugger library, and of the same release as libcuda."""
     if 0 < loaded.branch < 520:  # the back end was still part of libcuda
         return
-    cached = re.findall(r"=> (\S+)/libcuda(?:debugger)?\.so\.1", machine.run(["/sbin/ldconfig", "-p"]).output)
-    folders = [*filter(None, env.get("LD_LIBRARY_PATH", "").split(":")), *cached, *_LIBRARY_FOLDERS]
+    folders = _library_folders(machine, env)
     cuda, backend = _library(machine, "libcuda", folders), _library(machine, "libcudadebugger", folders)
     if cuda.path and not backend.path:
         yield known("backend-missing", seen(facts.BackendAbsent(posixpath.dirname(cuda.path))))
     elif cuda.release and backend.release and cuda.release != backend.release:
         mismatch = facts.BackendMismatch(cuda.path, cuda.release, backend.path, backend.release)
         yield known("backend-missing", seen(mismatch))
+
+
+def driver_in_use(machine: Machine, env: Mapping[str, str]) -> Driver:
+    """The libcuda that a job would load, which reads the dump variables. Under cuda-compat it is not the kernel's."""
+    loaded = driver(machine)
+    release = _library(machine, "libcuda", _library_folders(machine, env)).release
+    return loaded._replace(branch=int(release.partition(".")[0])) if release else loaded
+
+
+def _library_folders(machine: Machine, env: Mapping[str, str]) -> list[str]:
+    cached = re.findall(r"=> (\S+)/libcuda(?:debugger)?\.so\.1", machine.run(["/sbin/ldconfig", "-p"]).output)
+    return [*filter(None, env.get("LD_LIBRARY_PATH", "").split(":")), *cached, *_LIBRARY_FOLDERS]
 
 
 def _library(machine: Machine, name: str, folders: Sequence[str]) -> _Library:

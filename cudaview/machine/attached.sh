@@ -1,5 +1,6 @@
 # FOLDER COMMAND... Runs a cuda-gdb that is to attach, so that its program survives our sudden end.
 # Left alone, cuda-gdb cannot detach from a CUDA program that is running, and dies at once if its output is closed.
+mkdir -p "$1"
 at=$1/attached
 shift
 rm -f "$at.in" "$at.out"

@@ -54,13 +54,13 @@ class Machine(ABC):
 
     name = ""  # empty for this computer
     lost = ""  # why the link to it broke
-    on_lost: Callable[[], object] | None = None  # called from any thread
+    on_lost: Sequence[Callable[[], object]] = ()  # called from any thread
     environ: Mapping[str, str]
     tool_folders: Sequence[str] = ()  # where nvdisasm and cuobjdump are, if the user has none
 
     @abstractmethod
-    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
-        """What to start here, so that the debugger `argv` runs there with `env` added."""
+    def command(self, argv: Sequence[str], env: Mapping[str, str], process: int = 0) -> Start:
+        """What to start here, so that the debugger `argv` runs there with `env` added. Each `process` has its own."""
 
     @abstractmethod
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
@@ -96,7 +96,7 @@ class Machine(ABC):
     def free_space(self, folder: str) -> int | None: ...
 
     @abstractmethod
-    def signal_debugger(self, pid: int, name: str) -> None:
+    def signal_debugger(self, pid: int, name: str, process: int = 0) -> None:
         """Signal the process that `command` started there. `pid` is that of its end here."""
 
     @abstractmethod
@@ -139,9 +139,9 @@ class Machine(ABC):
         """A small file."""
         self.run(["sh", "-c", 'printf %s "$0" >"$1"', text, path])
 
-    def receive(self, data: BinaryIO) -> str:
+    def receive(self, data: BinaryIO, name: str = "input") -> str:
         """Copies a stream from this computer to a private file of the machine, and gives its path."""
-        path = f"{self.scratch()}/input"
+        path = f"{self.scratch()}/{name}"
         with open(path, "wb") as file:
             shutil.copyfileobj(data, file)
         return path
@@ -149,9 +149,13 @@ class Machine(ABC):
     def stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
         return [self.stat(path) for path in paths]
 
-    def attach_guard(self) -> list[str]:
+    def attach_guard(self, process: int = 0) -> list[str]:
         """What to put before the command of a debugger that is to attach."""
-        return ["/bin/sh", "-c", Path(__file__).with_name("attached.sh").read_text(), "sh", self.scratch()]
+        return ["/bin/sh", "-c", Path(__file__).with_name("attached.sh").read_text(), "sh", self.folder_for(process)]
+
+    def folder_for(self, process: int) -> str:
+        """Where the debugger of one of a job's processes keeps its FIFOs and its id."""
+        return f"{self.scratch()}/process-{process}" if process else self.scratch()
 
     def describe(self) -> dict[str, str]:
         """How a recipe names this machine."""

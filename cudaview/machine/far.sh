@@ -13,7 +13,9 @@ end_debugger() {  # FOLDER. One that is attached lets go once its input ends. On
 }
 
 end_all() {  # FOLDER
+    for folder in "$1"/process-*; do end_debugger "$folder" & done
     end_debugger "$1"
+    wait
     for file in "$1"/*.pid; do [ -s "$file" ] && kill "$(cat "$file")"; done
     rm -rf "$1"
 } >/dev/null 2>&1
@@ -28,7 +30,10 @@ tracked() {  # NAME COMMAND... The id is removed as the process ends, so it neve
     exit $status
 }
 
-debugger() {
+debugger() {  # FOLDER COMMAND...
+    d=$1
+    shift
+    mkdir -p "$d"
     end_debugger "$d" 2>/dev/null
     tracked debugger "$@"
 }

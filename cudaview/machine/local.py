@@ -27,7 +27,7 @@ class LocalMachine(Machine):
         self.tool_folders = bundled_tools()
         self._scratch, self._scratch_lock = "", threading.Lock()
 
-    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
+    def command(self, argv: Sequence[str], env: Mapping[str, str], process: int = 0) -> Start:
         return Start(list(argv), {**self.environ, **env})
 
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
@@ -89,7 +89,7 @@ class LocalMachine(Machine):
     def free_space(self, folder: str) -> int | None:
         return shutil.disk_usage(folder).free if os.path.isdir(folder) else None
 
-    def signal_debugger(self, pid: int, name: str) -> None:
+    def signal_debugger(self, pid: int, name: str, process: int = 0) -> None:
         self.signal(pid, name)
 
     def absolute(self, path: str) -> str:

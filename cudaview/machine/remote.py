@@ -59,6 +59,8 @@ class RemoteMachine(Machine):
     def _settle_in(self, shell: Shell) -> None:
         functions = Path(__file__).with_name("far.sh").read_text()
         shell.send(":")  # takes whatever a login script prints
+        if self.link.via:
+            self._refuse_several_shells(shell)
         _, said = shell.ask(f"eval {quote(functions)}; printf '%s\\0' \"$PWD\"; cat /proc/self/environ")
         self._home, *variables = os.fsdecode(said).split("\0")
         self.environ = environ = dict(entry.split("=", 1) for entry in variables if "=" in entry)
@@ -74,6 +76,13 @@ class RemoteMachine(Machine):
         self._scratch = os.fsdecode(scratch)
         if login := re.search(r"(?m)^PATH=(.*)$", os.fsdecode(said)):
             environ["PATH"] = f"{environ.get('PATH', '')}:{login[1]}".strip(":")
+
+    def _refuse_several_shells(self, shell: Shell) -> None:
+        """srun starts one for each task, and each of them answers."""
+        first = shell.send("echo $$ $(uname -n)")
+        second = shell.send("sleep 0.05; echo $$ $(uname -n)")
+        if len(first.result()[1].split()) != 2 or first.result() != second.result():
+            raise CudaviewError(f"{self.name} starts more than one shell. For srun, add: -N1 -n1")
 
     def call(self, function: str, *args: str) -> bytes:
         """The input that makes a new shell run a function of far.sh."""
@@ -109,8 +118,8 @@ class RemoteMachine(Machine):
             closed.set()
             if threading.current_thread() is getattr(self, "_keeper", None):
                 self._shell.abandon(why)
-            if self.on_lost:
-                self.on_lost()
+            for listener in self.on_lost:
+                listener()
 
     def reconnect(self) -> None:
         self.close()
@@ -131,11 +140,11 @@ class RemoteMachine(Machine):
     def describe(self) -> dict[str, str]:
         return {key: value for key, value in (("ssh", self.link.host), ("via", join(self.link.via))) if value}
 
-    def command(self, argv: Sequence[str], env: Mapping[str, str]) -> Start:
-        return Start(self.link.shell(), None, self.call("debugger", *_with(env, argv)))
+    def command(self, argv: Sequence[str], env: Mapping[str, str], process: int = 0) -> Start:
+        return Start(self.link.shell(), None, self.call("debugger", self.folder_for(process), *_with(env, argv)))
 
-    def signal_debugger(self, pid: int, name: str) -> None:
-        self._shell.ask(f'kill -s {quote(name)} "$(cat "$d/debugger")"')
+    def signal_debugger(self, pid: int, name: str, process: int = 0) -> None:
+        self._shell.ask(f'kill -s {quote(name)} "$(cat {quote(self.folder_for(process))}/debugger)"')
 
     async def open_terminal(self, on_output: Callable[[bytes], None]) -> Terminal:
         from cudaview.machine.far_terminal import FarTerminal  # asyncio is slow to import
@@ -151,8 +160,8 @@ class RemoteMachine(Machine):
             own.ask(":")
             return own.ask(join(["sh", "-c", line]))[1].decode(errors="replace")
 
-    def receive(self, data: BinaryIO) -> str:
-        path, pipe = f"{self._scratch}/input", subprocess.PIPE
+    def receive(self, data: BinaryIO, name: str = "input") -> str:
+        path, pipe = f"{self._scratch}/{name}", subprocess.PIPE
         with subprocess.Popen(self.link.shell(), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as shell:
             assert shell.stdin and shell.stdout
             shell.stdin.write(os.fsencode(f"echo {_READY}; exec cat >{quote(path)}\n"))

@@ -49,6 +49,12 @@ async def threads(mi: Controller) -> tuple[HostThread, ...]:
     )
 
 
+async def kernels_id_of(mi: Controller, thread: int) -> int | None:
+    listed = (await mi.call(f"-thread-info {thread}"))["threads"]
+    named = re.search(r"(?:LWP|process) (\d+)", listed[0]["target-id"]) if listed else None
+    return int(named[1]) if named else None
+
+
 async def locate(mi: Controller, location: str) -> Place:
     """-cuda-info-line is missing before 12.9, and gives no full path."""
     text = await mi.text(f"with filename-display absolute -- with print asm-demangle on -- info line {location}")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.mi import containers, printed
 from cudaview.mi.containers import Bits, Container, Damaged, Holder, Items, Nodes
-from cudaview.mi.questions import Questions
+from cudaview.mi.questions import Questions, whatis
 from cudaview.model.arrays import element_named
 from cudaview.model.program import Variable
 from cudaview.text import counted
@@ -226,6 +226,9 @@ class Values:
 
     async def nodes(self, container: Nodes, most: int) -> list[str]:
         """Gives an expression for each of the first elements. cuda-gdb follows the links, in one round trip."""
+        if (await self._questions.ask(whatis(container.element_at("0")))).error:
+            # Before 13, cuda-gdb knows a template's instance only by its name without the namespace.
+            container = container._replace(element=re.sub(r"^(const )?(\w+::)+", "", container.element))
         addresses = re.findall(r"at (0x[0-9a-f]+)", await self._questions.script(container.walk(most)))
         return [container.element_at(address) for address in addresses]
 

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
+from cudaview.model.hosts import Unread
 from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
 from cudaview.model.stops import Fault, Stop
 from cudaview.model.waits import Role
@@ -65,6 +66,8 @@ class Snapshot:
     waits: tuple[Role, ...] | None = None  # None until then too; empty if no thread waits
 
     frames: tuple[Place, ...] = ()
+    python_frames: tuple[Place, ...] = ()  # of the host, the innermost first
+    python_unread: Unread | None = None
     variables: tuple[Variable, ...] = ()
     watches: tuple[Variable, ...] = ()
     registers: tuple[Variable, ...] = ()

@@ -12,9 +12,9 @@ from cudaview.model.census import Group
 from cudaview.model.claims import Claim, Sure, likely, seen
 from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.gpu import Dim3
+from cudaview.model.gpu import Dim3, LaneState
 from cudaview.model.program import Place
-from cudaview.model.waits import Role
+from cudaview.model.waits import Role, WaitKind
 from cudaview.report.report import Report
 from cudaview.report.waits import wait_object
 from cudaview.report.words import Face, worded
@@ -26,7 +26,8 @@ Keys = dict[str, Any]
 def render(report: Report, **more: object) -> str:
     findings = [of_finding(finding, report.face) for finding in report.findings]
     threads = {"groups": [*map(_of_group, report.groups)], "waits": [*map(_of_role, report.waits)]}
-    return json.dumps({"schema": SCHEMA, **more, "findings": findings, **threads}, indent=2)
+    for_merging = known(time=report.time or None, processes=msgspec.to_builtins(report.processes))
+    return json.dumps({"schema": SCHEMA, **more, "findings": findings, **threads, **for_merging}, indent=2)
 
 
 def known(**keys: object) -> Keys:
@@ -73,6 +74,7 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         message=finding.message,
         error=finding.error,
         surfaced_at=of_place(finding.surfaced_at) if finding.surfaced_at else None,
+        launched_at=of_place(finding.launched_at) if finding.launched_at else None,
         ranks=finding.ranks,
         waiting_ranks=finding.waiting_ranks,
         inputs=finding.inputs,
@@ -99,8 +101,7 @@ def to_finding(keys: Keys) -> Finding:
     fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
     kinds = {"access": Access, "cause": AccessCause, "index_from": IndexFrom}
     fields |= {key: msgspec.convert(keys[key], kind) for key, kind in kinds.items() if key in keys}
-    if "surfaced_at" in keys:
-        fields["surfaced_at"] = to_place(dict(keys["surfaced_at"]))
+    fields |= {key: to_place(dict(keys[key])) for key in ("surfaced_at", "launched_at") if key in keys}
     exhibits = (QuotedLines(str(shown["title"]), tuple(map(str, shown["lines"]))) for shown in keys.get("exhibits", ()))
     return Finding(
         str(keys["id"]),
@@ -125,6 +126,14 @@ def _of_group(group: Group) -> Keys:
     waits_on = group.waits_on.value if group.waits_on else None
     about = of_place(group.place) | {"kernel": group.kernel, "callers": callers}
     return known(threads=group.threads, state=group.state.value, waits_on=waits_on, **about)
+
+
+def to_group(keys: Keys) -> Group:
+    """A stored group. Which threads it holds is not stored."""
+    callers = tuple(to_place(dict(caller)) for caller in keys.get("callers", ()))
+    waits_on = WaitKind(keys["waits_on"]) if "waits_on" in keys else None
+    state, kernel = LaneState(keys["state"]), str(keys.get("kernel", ""))
+    return Group(int(keys["threads"]), state, to_place(keys), callers, kernel, waits_on=waits_on)
 
 
 def _of_role(role: Role) -> Keys:

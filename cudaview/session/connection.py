@@ -12,7 +12,7 @@ from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard import commands
 from cudaview.guard.monitor import Monitor, crashed
-from cudaview.machine.base import Machine, Terminal
+from cudaview.machine.base import FileInfo, Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.mi import code, console, control, events, syntax
 from cudaview.mi.console import Command
@@ -72,16 +72,19 @@ class Connection:
         self._monitor, self._closing = Monitor(), False
         self.terminal: Terminal | None = None
         self.version: tuple[int, ...] = ()
+        self._build: FileInfo | None = None  # of the program, when it was loaded
         self._pids: dict[int, int] = {}  # of the live processes, by inferior
-        self.has_left_its_program = False  # for a child, or by an exec, so that it would run the wrong one
+        self._has_left_its_program = False  # for a child, or by an exec, so that it would run the wrong one
 
     async def start(self) -> None:
         setting, machine = self._setting, self._machine
         env = {**self._debugger.environment(machine), **setting.env}
         if isinstance(self._target, Dump):  # its cubins are unpacked there, and stay when cuda-gdb is killed
             env["TMPDIR"] = machine.scratch()
-        guard = machine.attach_guard() if isinstance(self._target, Attach) else []
-        argv, environ, preamble = machine.command([*guard, *self._debugger.argv, *control.ARGUMENTS], env)
+        guard = machine.attach_guard(setting.process) if isinstance(self._target, Attach) else []
+        argv, environ, preamble = machine.command(
+            [*guard, *self._debugger.argv, *control.ARGUMENTS], env, setting.process
+        )
         self.mi = await Controller.start(argv, environ, self._on_event, setting.transcript, preamble)
         self.mi.forbidden, self.mi.process = setting.forbidden, setting.process
         control.configure(self.mi, setting.source_map)
@@ -107,7 +110,7 @@ class Connection:
         ended = await self.mi.hang_up(0 if isinstance(self._target, Dump) else EXIT_GRACE)
         if not ended and self._machine.name and not self._machine.lost:  # killing our end would not reach it
             with contextlib.suppress(CommandError):
-                await asyncio.to_thread(self._machine.signal_debugger, self.mi.pid, "KILL")
+                await asyncio.to_thread(self._machine.signal_debugger, self.mi.pid, "KILL", self._setting.process)
         await self.mi.close(0)
         if self.terminal:
             await self.terminal.close()
@@ -116,6 +119,11 @@ class Connection:
         """Detaching from a CUDA program that is running fails, and can kill it."""
         while not await control.detach(self.mi):
             await asyncio.sleep(0.05)
+
+    async def can_run_again(self) -> bool:
+        """After a rebuild, cuda-gdb would run the new program with the old one's lines."""
+        build = await asyncio.to_thread(self._machine.stat, self._target.path)
+        return not self._has_left_its_program and (not build or not self._build or build == self._build)
 
     async def resume(self, motion: Motion, location: str) -> None:
         assert self._failed_calls
@@ -171,7 +179,7 @@ class Connection:
             self._new_run()
         if pid:
             self._pids[inferior] = pid
-            self.has_left_its_program |= inferior > 1 or bool(self._launcher)
+            self._has_left_its_program |= inferior > 1 or bool(self._launcher)
         else:
             self._pids.pop(inferior, None)
         if self._tracker.pid not in self._pids.values():
@@ -187,7 +195,7 @@ class Connection:
             self._failed_calls.new_run()
 
     def _has_become(self, path: str) -> None:
-        self.has_left_its_program = True
+        self._has_left_its_program = True
         if not self._monitor.has_loaded_cuda:
             self._setting.sources.program_is(path)
 
@@ -307,6 +315,7 @@ class Connection:
 
     async def _prepare(self, program: Program) -> None:
         await control.load_program(self.mi, program.path)
+        self._build = await asyncio.to_thread(self._machine.stat, program.path)
         self.terminal = terminal = await self._machine.open_terminal(self._on_output)
         theirs = {name: self._machine.environ.get(name) for name in ("PATH", "SHELL")}  # we change cuda-gdb's
         env = {**theirs, **program.env}

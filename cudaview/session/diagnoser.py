@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis.diagnosis import examined_faults, stages
+from cudaview.analysis.hosts.launches import with_stack
 from cudaview.analysis.spin import compared
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
@@ -17,7 +19,7 @@ from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
 from cudaview.model.stops import Reason
 from cudaview.report.excerpts import Excerpts
-from cudaview.session.gpu_source import GpuSource
+from cudaview.session.reader import Reader
 from cudaview.session.refusals import require
 from cudaview.session.tracker import Tracker
 
@@ -28,8 +30,9 @@ class _Sample(NamedTuple):
 
 
 class Diagnoser:
-    def __init__(self, tracker: Tracker, gpu: GpuSource, machine: Machine, dump_path: str) -> None:
-        self._tracker, self._gpu, self._machine, self._dump_path = tracker, gpu, machine, dump_path
+    def __init__(self, tracker: Tracker, reader: Reader, machine: Machine, dump_path: str) -> None:
+        self._tracker, self._gpu, self._machine, self._dump_path = tracker, reader.gpu, machine, dump_path
+        self._python = reader.python
         self._task: asyncio.Task[Diagnosis] | None = None
         self._moves = -1  # the stop that the task is for
         self.progress: Progress | None = None  # while a long count goes on
@@ -122,13 +125,20 @@ class Diagnoser:
         try:
             while fuller := await asyncio.to_thread(next, work, None):
                 check()
-                diagnosis = fuller
+                diagnosis = await self._with_python(fuller)
+                check()
                 # An early stage must not take back the lane that the first look has named.
                 if diagnosis.census or _names_lanes(diagnosis.findings) or not _names_lanes(self._tracker.conclusions):
                     self._tracker.diagnosed(diagnosis)
         finally:
             note(None)
         return diagnosis
+
+    async def _with_python(self, diagnosis: Diagnosis) -> Diagnosis:
+        process = await self._python.process() if diagnosis.faults and diagnosis.census else None
+        if not process:
+            return diagnosis
+        return replace(diagnosis, faults=tuple(with_stack(fault, process) for fault in diagnosis.faults))
 
     def _stages(self, state: GpuState, latest: Snapshot, running_time: float) -> Iterator[Diagnosis]:
         excerpts = Excerpts(self._machine)

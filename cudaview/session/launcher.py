@@ -12,6 +12,7 @@ import os
 import posixpath
 import re
 import signal
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -34,6 +35,7 @@ from cudaview.session.sources import Sources
 from cudaview.session.tracker import Tracker
 
 _LAUNCHER = 1  # its inferior
+_SETTLING = 2.0  # seconds in which a shell starts the rest of a pipeline, and begins to wait
 # The driver is loaded at the first CUDA call. A program from nvcc needs one of the others before its main.
 _EARLY = ("libstdc++.so.6", "libcudart.so.11.0", "libcudart.so.12", "libcudart.so.13")
 
@@ -50,7 +52,7 @@ class Launcher:
         self._arriving: int | None = None  # the id of a child that waits to be attached to
         self._has_attached = asyncio.Event()
         self._child: int | None = None  # the inferior of the one that is being debugged
-        self._has_seen_cuda = self._has_failed = False
+        self._may_hold = self._has_seen_cuda = self._has_failed = False
 
     async def start(self, version: tuple[int, ...]) -> None:
         self._version = version
@@ -80,11 +82,13 @@ class Launcher:
         await self._for_both(Gate.leave_open)
         # A launcher that the user has stopped keeps its child waiting.
         await self._tracker.until(lambda now: now.phase is not Phase.STOPPED)
-        if pid not in self._pids.values() and self._pids:
+        if pid not in self._pids.values() and _LAUNCHER in self._pids:
+            self._may_hold = await asyncio.to_thread(_only_waits_for, self._machine, self._pids[_LAUNCHER], pid)
             self._arriving = pid
             self._has_attached.clear()
-            await control.interrupt(self._mi)
-            await self._has_attached.wait()
+            if self._pids:
+                await control.interrupt(self._mi)
+                await self._has_attached.wait()
 
     def _uses_cuda(self, pid: int, gate: Gate) -> bool:
         path = _program_of(self._machine, pid)
@@ -112,9 +116,8 @@ class Launcher:
         return Onward()
 
     async def _switch_to(self, pid: int) -> None:
-        machine, launcher = self._machine, self._pids[_LAUNCHER]
+        machine = self._machine
         command = (await asyncio.to_thread(machine.text, f"/proc/{pid}/cmdline")).split("\0")
-        may_hold = await asyncio.to_thread(_only_waits_for, machine, launcher, pid)
         inferior = await inferiors.add(self._mi)
         try:
             complaint = await control.attach(self._mi, pid, self._version)
@@ -128,7 +131,7 @@ class Launcher:
         self._sources.program_is(await asyncio.to_thread(_program_of, machine, pid))
         if starter := starts_workers(command):
             self._tracker.note(known("kernels-in-child-process", seen(facts.StartsWorkers(starter))))
-        if not may_hold:
+        if not self._may_hold:
             await inferiors.let_go(self._mi, _LAUNCHER)
             await inferiors.select(self._mi, inferior)
             followed = facts.ChildFollowed(pid, posixpath.basename(command[0]))
@@ -157,5 +160,11 @@ def _only_waits_for(machine: Machine, launcher: int, child: int) -> bool:
     """Whether it is a shell in wait4, whose number is 61 on x86-64 and 260 on Arm, with nothing more to start."""
     ignored = re.search(r"SigIgn:\s*(\w+)", machine.text(f"/proc/{child}/status"))
     is_in_background = not ignored or int(ignored[1], 16) >> (signal.SIGINT - 1) & 1  # as `&` leaves it
-    waits = machine.text(f"/proc/{launcher}/syscall").partition(" ")[0] in ("61", "260")
-    return waits and is_shell(_program_of(machine, launcher)) and not is_in_background
+    if is_in_background or not is_shell(_program_of(machine, launcher)):
+        return False
+    deadline = time.monotonic() + _SETTLING
+    while machine.text(f"/proc/{launcher}/syscall").partition(" ")[0] not in ("61", "260"):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

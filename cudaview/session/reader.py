@@ -21,6 +21,7 @@ from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
 from cudaview.session.channel import Channel
 from cudaview.session.gpu_source import GpuSource, Hardware
+from cudaview.session.python_stack import PythonStacks
 from cudaview.session.sources import Sources
 
 if TYPE_CHECKING:  # NumPy is slow to import
@@ -32,9 +33,12 @@ T = TypeVar("T")
 class Reader:
     """The GPU comes from the session's source, and variables from cuda-gdb."""
 
-    def __init__(self, gpu: GpuSource, dump: DumpGpu | None, channel: Channel, sources: Sources) -> None:
+    def __init__(
+        self, gpu: GpuSource, dump: DumpGpu | None, channel: Channel, sources: Sources, python: PythonStacks
+    ) -> None:
         """`dump` gives a thread's frames and registers while cuda-gdb cannot."""
         self.gpu, self._dump, self._channel, self.sources = gpu, dump, channel, sources
+        self.python = python
         self.views: set[View] = set()
         self.watches: list[str] = []
         self.opened: set[tuple[str, str]] = set()
@@ -89,7 +93,21 @@ class Reader:
         if View.SOURCE in self.views and not (now.source and now.source.lines) and not instructions:
             instructions = await self._instructions(now)
         named = None if dump else await self._tried("named_lanes", self._named_lanes(now), None)
+        if View.SOURCE in self.views and not base.is_dump:
+            now = await self._tried("python", self._with_python(now), now)
         publish(self._refined(replace(now, instructions=instructions, sms=sms, named_lanes=named, complete=True)))
+
+    async def _with_python(self, now: Snapshot) -> Snapshot:
+        """Adds the Python frames of the host thread in focus. For a thread of the GPU, they are the main thread's."""
+        process = await self.python.process()
+        if not process:
+            return now
+        thread = process.main_thread
+        if now.thread and not now.focus:
+            own_id = await code.kernels_id_of(self._channel.mi, now.thread)
+            thread = next((candidate for candidate in process.threads if candidate.id == own_id), None)
+        frames = tuple(frame.place for frame in thread.frames) if thread else ()
+        return replace(now, python_frames=frames, python_unread=process.unread)
 
     def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> asyncio.Task[T]:
         """Starts a query. One pane's failure leaves the others to be shown."""

@@ -39,6 +39,7 @@ from cudaview.session.gpu_source import GpuSource
 from cudaview.session.journal import Journal
 from cudaview.session.kept import Kept
 from cudaview.session.live_gpu import LiveGpu
+from cudaview.session.python_stack import PythonStacks
 from cudaview.session.reader import Reader
 from cudaview.session.refusals import require
 from cudaview.session.sources import Sources
@@ -88,10 +89,10 @@ class Session:
             self._dump = dump_gpu.DumpGpu(self._channel, dump)
         self._gpu: GpuSource = self._dump or LiveGpu(self._channel, LiveCode(machine, source_map))
         sources = Sources(machine, target)
-        self._reader = Reader(self._gpu, self._dump, self._channel, sources)
+        self._reader = Reader(self._gpu, self._dump, self._channel, sources, PythonStacks(machine, sources))
         initial = Snapshot(target=_title(machine, target), is_dump=isinstance(target, Dump), findings=tuple(findings))
         self._tracker = Tracker(self._reader, self._channel, initial)
-        self._diagnoser = Diagnoser(self._tracker, self._gpu, machine, target.path if initial.is_dump else "")
+        self._diagnoser = Diagnoser(self._tracker, self._reader, machine, target.path if initial.is_dump else "")
         self._setting = Setting(machine, source_map, self._tracker, self._channel, sources, process, bool(dump))
         self._turns = Turns(self._tracker, self._channel, self._gpu)
         self.breakpoints = Breakpoints(self._turns, self._journal)
@@ -103,6 +104,7 @@ class Session:
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
         self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
+        self._hears_of_loss: Callable[[], object] | None = None
         self._loading, self._resuming = True, False
 
     # Starting and ending
@@ -121,7 +123,8 @@ class Session:
 
     async def _connect(self) -> None:
         loop = asyncio.get_running_loop()
-        self._loading, self._machine.on_lost = True, lambda: loop.call_soon_threadsafe(self._on_link_lost)
+        self._loading, self._hears_of_loss = True, lambda: loop.call_soon_threadsafe(self._on_link_lost)
+        self._machine.on_lost = [*self._machine.on_lost, self._hears_of_loss]
         self._channel.expect()
         if self._debugger:
             connection = Connection(self._setting, self._debugger, self.target)
@@ -154,13 +157,13 @@ class Session:
             self._tracker.fail(known("link-lost" if self.link_lost else "dump-truncated", seen(Quoted(str(error)))))
 
     def _on_link_lost(self) -> None:
-        if self._machine.on_lost:
+        if self._hears_of_loss in self._machine.on_lost:
             self._tracker.fail(link_lost(self._machine.lost))
             if self._connection:
                 self._connection.mi.kill()
 
     async def _disconnect(self) -> None:
-        self._machine.on_lost = None
+        self._machine.on_lost = [other for other in self._machine.on_lost if other is not self._hears_of_loss]
         self._diagnoser.cancel()
         await self._tracker.cancel()
         connection, self._connection = self._connection, None
@@ -317,7 +320,7 @@ class Session:
         if isinstance(self.target, Attach):
             raise CommandError("cudaview did not start this process, so it cannot start it again.")
         self._reader.sources.forget()  # it may have been rebuilt
-        if self._connection and self._connection.has_left_its_program:
+        if self._connection and not await self._connection.can_run_again():
             await self.restart()
             await self.loaded()
         async with self._turns.with_debugger(live=True) as mi:
@@ -347,7 +350,7 @@ class Session:
             else:
                 await self._connection.interrupt()
         elif self.busy and self.typed.is_busy:  # our own queries are short, and a load that is cut leaves nothing
-            await asyncio.to_thread(self._machine.signal_debugger, self._channel.mi.pid, "INT")
+            await asyncio.to_thread(self._machine.signal_debugger, self._channel.mi.pid, "INT", self._setting.process)
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""

@@ -16,7 +16,7 @@ class Sources:
 
     def __init__(self, machine: Machine, target: Target) -> None:
         self._machine, self._is_dump = machine, isinstance(target, Dump)
-        self._program = target.path
+        self.program = target.path
         self._libraries: list[str] = []
         self._files: dict[str, SourceFile] = {}
 
@@ -27,7 +27,7 @@ class Sources:
 
     def program_is(self, path: str) -> None:
         """A launcher has turned into another program."""
-        self._program, self._libraries = path, []
+        self.program, self._libraries = path, []
         self.forget()
 
     def library_loaded(self, path: str) -> None:
@@ -42,7 +42,7 @@ class Sources:
         if self._is_dump and not is_source(path):
             return SourceFile(path, problem=f"{path} is not a source file, so it is not shown.")
         # An interpreter compiles as it goes, so no file's age tells whether it has this source.
-        builds = [] if has_no_source(self._program) else [self._program, *self._libraries]
+        builds = [] if has_no_source(self.program) else [self.program, *self._libraries]
         info, *built = self._machine.stat_all([path, *builds])
         if info is None or info.kind != "file":
             problem = f"{path} is missing. If it has moved, start with --source-map OLD=NEW."

@@ -79,11 +79,13 @@ class Tracker:
         self.moves, self._moved_at, self.conclusions = self.moves + 1, time.monotonic(), ()
         self.state = replace(self.state, groups=None, waits=None)
         self._reader.gpu.forget_threads()
+        self._reader.python.forget()
 
     def stopped(self, stop: Stop) -> None:
         self._moved()
         self.stepping, self.pick_frame = False, stop.reason in _ANYWHERE
         self._reader.changes.next_stop()
+        self._reader.python.pid = None if stop.ended or self.state.is_dump else self.pid
         phase = Phase.IDLE if stop.ended or (self.pid is None and not self.state.is_dump) else Phase.STOPPED
         self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
         if stop.fault and stop.focus and View.GPU in self._reader.views and not self.state.is_dump:

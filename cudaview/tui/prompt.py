@@ -39,6 +39,12 @@ class History(Protocol):
     def remember(self, prompt: str, line: str) -> None: ...
 
 
+class Histories(Protocol):
+    def history(self, prompt: str) -> list[str]: ...
+
+    def remember(self, prompt: str, line: str) -> None: ...
+
+
 class Prompt(Horizontal):
     DEFAULT_CSS = """
     Prompt { height: 1; display: none; background: $background; }

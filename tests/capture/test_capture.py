@@ -1,4 +1,4 @@
-"""catch and snap, against the mock driver, which follows NVIDIA's manual on dumps."""
+"""catch, against the mock driver, which follows NVIDIA's manual on dumps."""
 
 import json
 import os
@@ -8,14 +8,21 @@ import sys
 
 import pytest
 
-from cudaview.capture.settings import dump_environment
+from cudaview.capture.settings import dump_environment, recorder_environment
 from cudaview.guard import variables
 from cudaview.machine.local import LocalMachine
-from tests.conftest import cuda_program, dump, need
-from tests.rig import toolchain
-from tests.terminal import Terminal
+from tests.conftest import cuda_program, dump
+from tests.rig import toolchain, zoo
 
 CUDAVIEW = (sys.executable, "-m", "cudaview")
+TRAIN = """from tests.rig import zoo
+from tests.rig.zoo.launching import launch
+
+def step():
+    launch(zoo.BUGS["bad_index"], on_mock=True)
+
+step()
+"""
 
 
 def cudaview(folder, *argv, **options):
@@ -27,10 +34,10 @@ def cudaview(folder, *argv, **options):
 
 def test_a_crash_is_explained_with_its_rank(tmp_path):
     job = f"RANK=0 {cuda_program('gather')} 1 & RANK=1 {cuda_program('gather')} 2; status=$?; wait; exit $status"
-    status, (finding,), output = cudaview(tmp_path, "catch", "sh", "-c", job)
+    status, (finding, *_), output = cudaview(tmp_path, "catch", "sh", "-c", job)
     assert (status, finding["line"], finding["thread"], finding["ranks"]) == (128 + signal.SIGABRT, 3, [101, 0, 0], [1])
     assert "status 0" in output and "coredump: All done" in output
-    assert sorted(path.suffix for path in tmp_path.glob("cudaview-dumps/*/*")) == [".log", ".rank1"]
+    assert sorted(path.suffix for path in tmp_path.glob("cudaview-dumps/*/*")) == [".json", ".log", ".rank1"]
 
 
 def test_a_healthy_job_is_left_as_it_is(tmp_path):
@@ -48,8 +55,8 @@ def test_a_healthy_job_is_left_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("script", "status", "why"),
     [
-        ("kill -SEGV $$", 139, "crash on the host"),
-        ("kill -KILL $$", 137, "from outside"),
+        ("kill -SEGV $$", -signal.SIGSEGV, "crash on the host"),
+        ("kill -KILL $$", -signal.SIGKILL, "from outside"),
         ("echo 'CUDA out of memory' >&2; exit 3", 3, "ran out of GPU memory"),
         ("echo 'CUDA error: an illegal memory access was encountered' >&2; exit 1", 1, "may not pass variables on"),
     ],
@@ -101,25 +108,35 @@ def test_under_the_sanitizer(tmp_path):
     assert cudaview(tmp_path, "catch", "--sanitizer", "memcheck", "true", env=env)[1][0]["id"] == "invalid-read"
 
 
-@pytest.fixture
-def hung(tmp_path):
-    need("nvcc", "g++")
-    env = os.environ | {variables.TRIGGERED: "1", variables.PIPE: "pipe.%t", variables.FILE: "my core.%t.%p"}
-    program = toolchain.cuda_program(toolchain.ROOT / "examples/spin.cu")
-    with subprocess.Popen([program], cwd=tmp_path, env=env, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        yield process
-        process.kill()
+@pytest.mark.parametrize("blocking", [[], ["--blocking"]])
+def test_a_fault_has_its_python_line(blocking, tmp_path):
+    zoo.BUGS["bad_index"].build()
+    (tmp_path / "train.py").write_text(TRAIN)
+    env = os.environ | {"PYTHONPATH": str(toolchain.ROOT), "RANK": "5"}
+    _, (finding, *_), _ = cudaview(tmp_path, "catch", *blocking, sys.executable, "train.py", env=env)
+    key, other = ("launched_at", "surfaced_at") if blocking else ("surfaced_at", "launched_at")
+    assert (finding[key]["function"], finding["ranks"], other in finding) == ("launch", [5], False)
+    assert any("step  train.py:5" in line for exhibit in finding["exhibits"] for line in exhibit["lines"])
+    (report,) = tmp_path.glob("cudaview-dumps/*/report.json")
+    assert report.stat().st_mode & 0o077 == 0
+    _, (again, *others), _ = cudaview(tmp_path, "explain", "cudaview-dumps")
+    assert (again[key], again["count"]) == (finding[key], finding["count"]) and not others
 
 
-def test_snap_asks_before_it_ends_a_job(hung):
-    status, _, said = cudaview("/", "snap", hung.pid, stdin=subprocess.DEVNULL)
-    assert (status, hung.poll()) == (2, None) and "add --yes" in said
-    with Terminal("snap", hung.pid) as terminal:
-        terminal.see(f"ends process {hung.pid}").send("y\r").see("holds no exception", r"32 +waiting +spin.cu:8")
-    assert hung.wait() == -signal.SIGABRT
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("exit 137", "A shell gives that status"),
+        ("echo 'CUDA error: Invalid access of peer GPU memory over nvlink' >&2; exit 137", "may be the program's bug"),
+        ("rm -r cudaview-dumps; echo 'CUDA out of memory' >&2; exit 137", "ran out of GPU memory"),
+    ],
+)
+def test_an_end_is_not_misread(script, said, tmp_path):
+    status, findings, _ = cudaview(tmp_path, "catch", "sh", "-c", script)
+    assert status == 137 and said in findings[-1]["claims"][0]["text"]
 
 
-def test_snap_of_a_process_that_cannot_dump():
-    status, _, said = cudaview("/", "snap", os.getpid())
-    assert status == 2 and "cudaview catch" in said
+def test_the_users_flags_and_recorder_settings_stay(tmp_path):
+    env = dump_environment({variables.FLAGS: "skip_abort"}, str(tmp_path), (13, 0), False)
+    assert "skip_abort" in env[variables.FLAGS]
+    assert recorder_environment({"TORCH_FR_BUFFER_SIZE": "7"}, "/f", "python")["TORCH_FR_BUFFER_SIZE"] == "7"

@@ -84,6 +84,5 @@ def test_suggested_commands_work_as_typed(home, capsys, route, name):
 
 
 def test_a_suggested_cudaview_goes_to_the_same_machine(home, capsys):
-    (home / "train.py").write_text("print()\n")
-    assert suggestion(capsys, "--ssh", "far", "~/train.py", "-v") == f"cudaview --ssh far python3 {home}/train.py -v\n"
+    assert suggestion(capsys, "--ssh", "far", str(home)) == f"cudaview --ssh far explain {home}\n"
     assert suggestion(capsys, "--ssh", "far", "attach", "99999999") == "cudaview --ssh far attach\n"

@@ -116,6 +116,7 @@ class Dump:
     compact: bool = False  # idle SMs have no row
     shuffle: random.Random | None = None
     time: int = 1798000000
+    host_thread: int = 4242  # that launched the kernels
     cluster: tuple[int, int, int] = (0, 0, 0)
 
     def write(self, path: Path) -> None:
@@ -173,7 +174,7 @@ class _Writer:
         rows = [
             pack("<4Q", number + 1, contexts[g.context], 0x55D0_0020_0000 + number, g.cubin.entry(g.kernel))
             + pack("<3Q4I", modules[g.context, g.cubin], 0, self.param_base, 2, 0, 2, dump.registers)
-            + pack("<11I", *extent(g.grid), *extent(g.block), 0, 4242, *dump.cluster)
+            + pack("<11I", *extent(g.grid), *extent(g.block), 0, dump.host_thread, *dump.cluster)
             for number, g in zip(numbers, grids, strict=True)
         ]
         table = self.table(f"gridtbl.dev{d}", GRIDTBL, rows, devices, d)

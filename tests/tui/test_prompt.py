@@ -1,9 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
 from textual.app import App
 from textual.widgets import Button
 
-from cudaview.session.kept import Kept
 from cudaview.tui.prompt import Prompt, Question
 
 
@@ -11,7 +11,11 @@ class Asking(App):
     def __init__(self):
         super().__init__()
         self.elsewhere = Button()
-        self.prompt = Prompt(Kept(), lambda: self.screen.set_focus(self.elsewhere), print)
+        self.prompt = Prompt(
+            SimpleNamespace(history=lambda prompt: [], remember=print),
+            lambda: self.screen.set_focus(self.elsewhere),
+            print,
+        )
 
     def compose(self):
         yield from (self.elsewhere, self.prompt)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cudaview.analysis.array_outliers import outliers
-from tests.conftest import dump
+from tests.conftest import cuda_program, dump
 from tests.rig import toolchain
 from tests.terminal import END, PAGE_UP, RIGHT, Terminal
 
@@ -37,7 +37,7 @@ def test_a_small_screen_shows_the_line_and_the_sentence_of_a_fault():
         terminal.see("32 threads", "Output +Console +Findings +Waits +Places +Values +Memory", r"float \*out…")
         assert terminal.where("return table")[0] == column  # the count did not move the code
         terminal.send(RIGHT * 2).see(r" 6 ….*int n\)", "←")
-        terminal.send("<mindices 512\r").see("max 536870912", r" 536870912 ", "Element 357 stands apart")
+        terminal.send("<mindices 512\r").see(r" 536870912 ", "Element 357 stands apart")
 
 
 def test_panes_are_resized_by_key_and_by_mouse():
@@ -104,9 +104,9 @@ def test_output_wraps_keeps_its_colours_and_holds_still_when_scrolled(newest_gdb
     )
     with Terminal("--gdb", newest_gdb, program, size=(120, 35)) as terminal:
         terminal.see("int main").send("r").see("\n coloured", *(f"12345678{i:02}" for i in range(12)))
-        x, y = terminal.where("^ coloured")
+        x, y = terminal.where(" coloured 1")
         assert terminal.screen.buffer[y][x + 1].fg == "010203"
-        terminal.send(f"8{PAGE_UP * 3}").see("line 85").send("t\r").escape().see("new lines: End follows", "line 85")
+        terminal.send(f"8{PAGE_UP * 3}").see("line 80").send("t\r").see("new lines", "line 80").escape()
         terminal.send(END).see("\n later")
 
 
@@ -125,7 +125,6 @@ def test_slow_work_shows_that_it_is_working(newest_gdb, tmp_path):
 
 
 def test_a_build_with_g_is_not_told_to_build_with_g(newest_gdb):
-    path, _ = dump("fault")
-    with Terminal("--gdb", newest_gdb, path) as terminal:
-        terminal.see("index").send("<").see("optimized out>: no register")
+    with Terminal("--gdb", newest_gdb, "-ex", "b gather.cu:16", "-ex", "r", cuda_program("gather"), "1") as terminal:
+        terminal.see("optimized out>: no register")
         assert not re.search("nvcc -G", terminal.text)

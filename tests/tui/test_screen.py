@@ -84,7 +84,7 @@ def test_breakpoints_pane_and_running_again():
 def test_program_text_stays_text_and_can_be_answered(newest_gdb):
     with Terminal("--gdb", newest_gdb, host_program("talker.c"), "forge") as terminal:
         terminal.see(r"\[b\]a\[i\]\[/x\]").send("r").see("Exited with status 9", r"\[/x\] a\[i\] \^\[\]0;title\^G")
-        terminal.send(":set args echo\r").escape().send("rt").see("│ ready").send("[/y] hi\r").see(r"got \[/y\] hi")
+        terminal.send(":set args echo\r").escape().send("rt").see("\n ready").send("[/y] hi\r").see(r"got \[/y\] hi")
         assert b"\x1b]0;title" not in terminal.raw
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis.logs.events import Event, Role
-from cudaview.analysis.logs.stacks import users_frame, where_raised
+from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
 from cudaview.model.facts import collective_logs as facts
 from cudaview.model.findings import Finding, Severity
@@ -21,6 +21,7 @@ from cudaview.model.logs.programs import (
     CommunicatorSize,
     MissedBarrier,
 )
+from cudaview.model.python_frames import users_frame
 
 _POINT_TO_POINT = ("SEND", "RECV", "COALESCED")  # each pair of ranks counts and sizes these for itself
 _ONE_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")

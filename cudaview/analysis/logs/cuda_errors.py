@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cudaview.analysis.logs.events import Event, Role, error_class
 from cudaview.analysis.logs.memory import memory_claims, why_short
-from cudaview.analysis.logs.stacks import users_frame, where_raised
+from cudaview.analysis.logs.stacks import where_raised
 from cudaview.catalogue.cuda_errors import ErrorClass
 from cudaview.model.claims import Advice, Claim, derived, likely, seen
 from cudaview.model.facts import cuda_errors as facts
@@ -19,6 +19,7 @@ from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Entry, Log, combined
 from cudaview.model.logs.programs import BuiltFor, MemoryFigures, ReportedError, UnsupportedGpu
 from cudaview.model.program import Place
+from cudaview.model.python_frames import users_frame
 
 OUT_OF_MEMORY = "cudaErrorMemoryAllocation"
 _NO_IMAGE = "cudaErrorNoKernelImageForDevice"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaview.analysis.logs.events import Event, Role
-from cudaview.analysis.logs.stacks import users_frame, where_raised
+from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import endings as facts
 from cudaview.model.facts.collective_logs import LookAtRanks
@@ -16,6 +16,7 @@ from cudaview.model.facts.logs import SnapIt
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Entry, Log, combined
 from cudaview.model.logs.programs import Ending, PeerLost, ProcessEnded, PythonException, Watchdog
+from cudaview.model.python_frames import users_frame
 
 # The exceptions by which a parent says that its child has died.
 _OF_A_PARENT = re.compile(

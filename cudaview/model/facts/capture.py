@@ -32,9 +32,13 @@ class Absence(Enum):
     CANNOT_WRITE = auto()
     WRITTEN_ELSEWHERE = auto()
     OUT_OF_GPU_MEMORY = auto()
+    PEER_ACCESS = auto()
     HARDWARE_ERROR = auto()
     FAULT_WITHOUT_DUMPS = auto()
     DUMP_NOT_BEGUN = auto()
+    PLATFORM = auto()
+    ERRORS_NOT_READ = auto()
+    STATUS_OF_A_SIGNAL = auto()
     HOST_CRASH = auto()
     KILLED = auto()
     SIGNALLED = auto()
@@ -56,6 +60,8 @@ class NextTry(Enum):
     INSIDE_LAUNCHER = auto()
     DEBUG_HOST = auto()
     SNAP_FIRST = auto()
+    KEEP_ERRORS = auto()
+    DOCTOR = auto()
 
 
 class CaptureAgain(Advice, frozen=True):

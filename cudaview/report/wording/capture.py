@@ -15,6 +15,13 @@ _ABSENCES = {
         "The driver began a dump, but it is not here. The job may have been on another node or in a container."
     ),
     Absence.OUT_OF_GPU_MEMORY: "It ran out of GPU memory, which is an error of a call and not a fault.",
+    Absence.PEER_ACCESS: (
+        "A bad access to another GPU's memory gives no dump. It may be the program's bug, a peer that has ended, "
+        "or the hardware."
+    ),
+    Absence.PLATFORM: "A kernel faulted. On this platform the driver writes no dump until debugging is enabled.",
+    Absence.ERRORS_NOT_READ: "Its standard error is neither a file nor a pipe, so cudaview has not read it.",
+    Absence.STATUS_OF_A_SIGNAL: "A shell gives that status when a signal has ended one of its commands.",
     Absence.HARDWARE_ERROR: "Errors of the hardware give no dump.",
     Absence.FAULT_WITHOUT_DUMPS: "That kind of fault gives no dump.",
     Absence.DUMP_NOT_BEGUN: (
@@ -36,7 +43,9 @@ _NEXT_TRIES = {
     NextTry.SANITIZER: "Rerun under the sanitizer: cudaview catch --sanitizer memcheck COMMAND",
     NextTry.INSIDE_LAUNCHER: "Put `cudaview catch` inside the launcher, as in: srun cudaview catch ./app",
     NextTry.DEBUG_HOST: "Debug it: cudaview COMMAND",
-    NextTry.SNAP_FIRST: "If it was hung, take a dump before you end it: cudaview snap PID",
+    NextTry.KEEP_ERRORS: "To have it read: cudaview catch COMMAND 2>&1 | tee job.log",
+    NextTry.DOCTOR: "To see what is needed: cudaview doctor",
+    NextTry.SNAP_FIRST: "If it was hung, look at it before you end it: cudaview snap PID",
 }
 
 
@@ -49,7 +58,10 @@ def _little_room(room: facts.LittleRoom) -> str:
 
 
 def _left_no_dump(job: facts.JobLeftNoDump) -> str:
-    how = f"was ended by {signal.Signals(job.signal).name}" if job.signal else f"ended with status {job.status}"
+    names = {number.value: number.name for number in signal.Signals}  # most real-time signals have none
+    how = f"ended with status {job.status}"
+    if job.signal:
+        how = f"was ended by {names.get(job.signal, f'signal {job.signal}')}"
     return f"The job {how}, and left no GPU dump"
 
 

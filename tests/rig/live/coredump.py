@@ -8,6 +8,7 @@ import re
 import socket
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tests.rig import dumpfile
@@ -47,7 +48,7 @@ class Dumper:
         if os.environ.get("CUDA_COREDUMP_SHOW_PROGRESS") == "1":
             print(f"[{time.strftime('%H:%M:%S')}.000000] coredump: {text}", file=sys.stderr, flush=True)
 
-    def dump(self, gpu: Machine) -> None:
+    def dump(self, gpu: Machine, host_thread: int) -> None:
         self._say("Starting GPU coredump generation")
         for (sm, slot), warp in [(seat, warp) for seat, warp in gpu.warps.items() if warp.exception][:1]:
             name = EXCEPTIONS[warp.exception]
@@ -55,7 +56,9 @@ class Dumper:
             for detail in ("Device: 0", f"SM: {sm}", f"Warp: {slot}", f"PC {error_pc(warp) or warp.pc:#x}"):
                 self._say(f"  - {detail}")
         self._say(f"Writing ELF file to {self._path}")
-        captured(gpu, self.flags).write(self._path)
+        self._path.touch()
+        time.sleep(0.1)  # a real driver has every SM to read before the file is whole
+        replace(captured(gpu, self.flags), host_thread=host_thread).write(self._path)
         if "gzip_compress" in self.flags:
             self._path.write_bytes(gzip.compress(self._path.read_bytes()))
         self._say("All done (took 00s)")

@@ -101,7 +101,7 @@ class Driver:
 
     def dump(self) -> None:
         if self.gpu.warps:
-            self.dumper.dump(self.gpu)
+            self.dumper.dump(self.gpu, int.from_bytes(self.grid_info[12:16], "little"))
         if "skip_abort" not in self.dumper.flags and os.getppid() == self.program:
             os.kill(self.program, signal.SIGABRT)
 

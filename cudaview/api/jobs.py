@@ -1,0 +1,106 @@
+"""Gathers the flight records and the saved reports of a job's ranks."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from cudaview.analysis.hosts import SUBJECT
+from cudaview.api.inputs import Input, Kind, Options
+from cudaview.errors import CudaviewError, LinkLost
+from cudaview.logs import flight
+from cudaview.machine.base import FileInfo, Machine
+from cudaview.model.hosts import FlightRecord, HostProcess
+from cudaview.report import saved
+from cudaview.report.report import Report
+from cudaview.text import size_in_words
+
+
+class Job:
+    def __init__(self, machine: Machine, files: Sequence[Input], options: Options) -> None:
+        """A file that was only found in a folder is left out if it cannot be read."""
+        self._machine = machine
+        self._reports: list[Report] = []
+        self._recorded: list[tuple[str, HostProcess]] = []  # each with its file
+        for file in sorted(files, key=lambda file: file.modified):
+            try:
+                self._add(file)
+            except CudaviewError as error:
+                if file.named or isinstance(error, LinkLost):
+                    raise
+                options.left_out(error)
+        self._keep_one_run(options)
+
+    def _add(self, file: Input) -> None:
+        if file.kind is Kind.REPORT:
+            data = _contents(self._machine, file.path, file.size, saved.LARGEST)
+            self._reports += [
+                replace(report, time=report.time or file.modified) for report in saved.read(data, file.path)
+            ]
+            return
+        rank = flight.rank_in_name(posixpath.basename(file.path))
+        if rank is None:
+            raise CudaviewError(f"{file.path} is a flight record, and only its name can tell its rank. End it in that")
+        self._recorded.append((file.path, HostProcess(rank=rank, record=read_record(self._machine, file.path, file))))
+
+    def _keep_one_run(self, options: Options) -> None:
+        """Ranks of different runs would seem to wait for each other. A pickle and its JSON are one record."""
+        latest: dict[int | None, str] = {}  # the folder of each rank
+        outdated: dict[str, str] = {}
+        for path, process in self._recorded:
+            folder = posixpath.dirname(path) or "."
+            if latest.setdefault(process.rank, folder) != folder:
+                outdated[latest[process.rank]], latest[process.rank] = folder, folder
+        for old, new in outdated.items():
+            options.left_out(CudaviewError(f"the flight records in {old} are left out, since {new} has later ones"))
+        self._recorded = [pair for pair in self._recorded if (posixpath.dirname(pair[0]) or ".") not in outdated]
+
+    def reports(self) -> list[Report]:
+        """The earliest first, and without what will be drawn again from the processes of all."""
+        kept = []
+        for report in sorted(self._reports, key=lambda report: report.time):
+            findings = [finding for finding in report.findings if finding.subject != SUBJECT or not report.processes]
+            kept.append(replace(report, findings=findings))
+        return kept
+
+    def processes(self) -> list[HostProcess]:
+        """One for each rank: its latest sample, with its latest record."""
+        in_reports = [process for report in self.reports() for process in report.processes]
+        alike = defaultdict(list)
+        for process in (*in_reports, *(process for _, process in self._recorded)):
+            if process.sampled or process.record:
+                alike[(process.host, process.pid) if process.rank is None else process.rank].append(process)
+        merged = []
+        for same in alike.values():
+            latest = next((process for process in reversed(same) if process.sampled), same[-1])
+            records = [process.record for process in reversed(same) if process.record]
+            merged.append(structs.replace(latest, record=max(records, key=lambda record: record.written, default=None)))
+        return merged
+
+    def writers(self, dumps: Sequence[str]) -> dict[str, HostProcess]:
+        return writers_of(dumps, [process for report in self._reports for process in report.processes])
+
+
+def writers_of(dumps: Sequence[str], processes: Sequence[HostProcess]) -> dict[str, HostProcess]:
+    """The process that wrote each dump, where `catch` has kept its stack. Its name has the host and the id."""
+    by_name = {f"core.{process.host}.{process.pid}": process for process in processes if not process.sampled}
+    names = {path: re.sub(r"\.rank\d+$", "", posixpath.basename(path)) for path in dumps}
+    return {path: by_name[name] for path, name in names.items() if name in by_name}
+
+
+def read_record(machine: Machine, path: str, file: FileInfo | Input) -> FlightRecord:
+    return flight.read(_contents(machine, path, file.size, flight.LARGEST), path, file.modified)
+
+
+def _contents(machine: Machine, path: str, size: int, largest: int) -> bytes:
+    if size > largest:
+        raise CudaviewError(f"{path} is larger than {size_in_words(largest)}, the limit")
+    try:
+        return machine.read(path, size)
+    except OSError as error:
+        raise CudaviewError(f"{path} cannot be read: {error.strerror}") from error

@@ -1,0 +1,111 @@
+"""The folder of one run, in which the driver puts pipes and dumps, and what is learnt from each as it appears."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import resource
+import signal
+import socket
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from cudaview.errors import CudaviewError
+from cudaview.guard import variables
+from cudaview.machine import stacks
+from cudaview.machine.base import Machine
+from cudaview.machine.processes import environment_of, rank_in
+from cudaview.model.hosts import HostProcess
+from cudaview.model.launchers import is_python
+
+DEFAULT_PARENT = "cudaview-dumps"
+
+
+def make(parent: Path) -> Path:
+    """Only its owner can read it, since dumps and stacks hold the job's data."""
+    if "%" in str(parent):
+        raise CudaviewError(f"the driver would take the % in {parent} for a field")
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
+    except OSError as error:
+        raise CudaviewError(f"{parent} cannot be written: {error.strerror}") from error
+
+
+def tidy(folder: Path) -> None:
+    """Removes the pipes of processes that have ended, and then the folders, unless there is something in them."""
+    with contextlib.suppress(OSError):
+        for pipe in folder.glob("pipe.*"):
+            if not os.path.exists(f"/proc/{local_pid(pipe.name)}/fd/0"):
+                pipe.unlink(missing_ok=True)
+        folder.rmdir()
+        if folder.parent.name == DEFAULT_PARENT:
+            folder.parent.rmdir()
+
+
+def local_pid(name: str) -> int | None:
+    """Reads the process id from the name of a dump or a pipe, if that comes from this machine."""
+    match = re.fullmatch(r"(?:core|pipe)\.([^.]*).*\.(\d+)", name)
+    this_host, _, _ = socket.gethostname().partition(".")
+    return int(match[2]) if match and match[1] == this_host else None
+
+
+class Watcher:
+    """A process's rank and stack can be read only while it lives, and it ends once its dump is written."""
+
+    def __init__(self, machine: Machine, folder: Path) -> None:
+        self._machine, self._folder = machine, folder
+        self._seen: set[str] = set()
+        self._readers: list[threading.Thread] = []
+        self._stacks: list[HostProcess] = []
+        self.ranks: dict[int, int] = {}  # by process id
+
+    def listen(self) -> None:
+        """Asks for SIGIO whenever a file is made in the folder. That signal must be blocked or ignored."""
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(os.open(self._folder, os.O_RDONLY), fcntl.F_NOTIFY, fcntl.DN_CREATE | fcntl.DN_MULTISHOT)
+
+    def look(self) -> None:
+        with contextlib.suppress(OSError, RuntimeError):  # the folder has gone, or no thread can start
+            for name in set(os.listdir(self._folder)) - self._seen:
+                self._seen.add(name)
+                if pid := local_pid(name):
+                    self._note(pid, is_dumping=name.startswith("core."))
+
+    def stacks(self) -> list[HostProcess]:
+        for reader in self._readers:
+            reader.join()
+        return self._stacks
+
+    def _note(self, pid: int, is_dumping: bool) -> None:
+        env = environment_of(self._machine, pid)
+        rank = rank_in(env)
+        if rank is not None:
+            self.ranks[pid] = rank
+        # A process of that id may be another job's, if the dump came from a container.
+        if not is_dumping or not env.get(variables.FILE, "").startswith(f"{self._folder}/"):
+            return
+        with contextlib.suppress(OSError):  # the abort that follows is our doing, and its core could fill the disk
+            resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+        if is_python(os.path.realpath(f"/proc/{pid}/exe")):
+            process = HostProcess(socket.gethostname(), pid, rank, blocking=env.get("CUDA_LAUNCH_BLOCKING") == "1")
+            reader = threading.Thread(target=self._read_stack, args=[process])
+            reader.start()
+            self._readers.append(reader)
+
+    def _read_stack(self, process: HostProcess) -> None:
+        """A small dump is written sooner than py-spy starts, so the process is held meanwhile."""
+        _signal(process.pid, signal.SIGSTOP)
+        try:
+            self._stacks.append(stacks.read(self._machine, process, pausing=False))
+        finally:
+            _signal(process.pid, signal.SIGCONT)
+
+
+def _signal(pid: int, number: int) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, number)

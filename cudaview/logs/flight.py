@@ -1,0 +1,163 @@
+"""Reads one rank's record from PyTorch's flight recorder, as pickle or JSON, and keeps only its latest operations."""
+
+from __future__ import annotations
+
+import functools
+import io
+import json
+import pickle
+import re
+from collections import defaultdict
+from typing import Any, NoReturn
+
+import msgspec
+
+from cudaview.errors import CudaviewError
+from cudaview.model.hosts import FlightRecord, Frame, GroupRecord, Operation, own_frame
+
+LARGEST = 64 << 20  # bytes
+_FINISHED_KEPT, _UNFINISHED_KEPT = 4, 32  # in each group
+_MOST_RANKS = 1 << 20
+
+
+class _Call(msgspec.Struct):
+    name: str
+    filename: str
+    line: int
+
+
+class _Entry(msgspec.Struct):
+    record_id: int
+    profiling_name: str
+    process_group: tuple[str, str]  # its name and description
+    collective_seq_id: int
+    is_p2p: bool = False
+    state: str = ""
+    retired: bool = False
+    time_created_ns: int = 0
+    input_sizes: tuple[tuple[int, ...], ...] = ()
+    input_dtypes: tuple[str, ...] = ()
+    frames: Any = ()  # they are most of a record, so only those that are kept are checked
+
+    @property
+    def is_finished(self) -> bool:
+        """Gloo never updates the state."""
+        return self.state == "completed" or self.retired
+
+    @property
+    def number(self) -> int:
+        """A batch of sends and receives bears the number of the collective before it."""
+        return 0 if self.is_p2p or self.profiling_name.endswith(":coalesced") else self.collective_seq_id
+
+
+class _Config(msgspec.Struct):
+    ranks: str = "[]"
+
+
+class _Status(msgspec.Struct):
+    last_enqueued_collective: int
+    last_completed_collective: int
+
+
+class _Record(msgspec.Struct):
+    version: str
+    entries: list[_Entry] = []
+    pg_config: dict[str, _Config] = {}
+    pg_status: dict[str, _Status] = {}  # by a number that nothing ties to a group's name
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it names {module}.{name}, and a real one holds only plain data")
+
+
+def rank_in_name(name: str) -> int | None:
+    """A record does not hold its rank. PyTorch puts that at the end of the file's name."""
+    number = re.search(r"(?i)rank[-_]?(\d{1,7})(?!\d)", name) or re.search(r"(?<!\d)(\d{1,7})(\.[a-z]+)*$", name)
+    return int(number[1]) if number else None
+
+
+def read(data: bytes, path: str, written: float) -> FlightRecord:
+    try:
+        plain = _PlainData(io.BytesIO(data)).load() if data.startswith(pickle.PROTO) else json.loads(data)
+    except Exception as error:  # a damaged pickle can raise almost anything
+        raise CudaviewError(f"{path} is not a whole flight record: {str(error) or 'it is cut short'}") from error
+    try:
+        return _summary(msgspec.convert(plain, _Record, strict=False), written)
+    except ValueError as error:
+        raise CudaviewError(f"{path} is not a flight record of PyTorch 2.4 or later: {error}") from error
+
+
+def _summary(record: _Record, written: float) -> FlightRecord:
+    by_group = defaultdict(list)
+    for entry in record.entries:
+        by_group[entry.process_group[0]].append(entry)
+    groups = tuple(_group(entries, record.pg_config.get(name, _Config())) for name, entries in by_group.items())
+    if any(entry.is_finished for entry in record.entries):
+        return FlightRecord(groups, written)
+    statuses = record.pg_status.values()
+    idle = [
+        row.last_completed_collective
+        for row in statuses
+        if row.last_completed_collective == row.last_enqueued_collective
+    ]
+    return FlightRecord(groups, written, tuple(idle))
+
+
+def _group(entries: list[_Entry], config: _Config) -> GroupRecord:
+    entries = _since_made_again(entries)
+    finished = [entry for entry in entries if entry.is_finished]
+    unfinished = [entry for entry in entries if not entry.is_finished]
+    kept = sorted([*finished[-_FINISHED_KEPT:], *unfinished[:_UNFINISHED_KEPT]], key=lambda entry: entry.record_id)
+    name, description = entries[0].process_group
+    return GroupRecord(
+        name,
+        "" if description == "undefined" else description,
+        backend=entries[0].profiling_name.partition(":")[0],
+        members=_members(config.ranks),
+        operations=tuple(map(_operation, kept)),
+        issued=max(entry.number for entry in entries),
+    )
+
+
+def _since_made_again(entries: list[_Entry]) -> list[_Entry]:
+    """A group that is destroyed and made again keeps its name, and counts from 1."""
+    start = latest = 0
+    for position, entry in enumerate(entries):
+        number = entry.number
+        if number == 1 and latest > 1:
+            start = position
+        latest = number or latest
+    return entries[start:]
+
+
+def _operation(entry: _Entry) -> Operation:
+    calls = msgspec.convert(entry.frames, list[_Call])
+    return Operation(
+        entry.profiling_name.partition(":")[2] or entry.profiling_name,
+        entry.record_id,
+        entry.number,
+        finished=entry.is_finished,
+        started=entry.state == "started",
+        created=entry.time_created_ns / 1e9,
+        sizes=entry.input_sizes,
+        types=entry.input_dtypes,
+        called_at=own_frame([Frame(call.name, call.filename, call.line) for call in calls]),
+    )
+
+
+@functools.lru_cache(256)
+def _members(listed: str) -> tuple[tuple[int, int, int], ...]:
+    """Turns `[0, 2, 4]` into ranges, in its own order, so that a job's records do not grow as its square."""
+    runs: list[range] = []
+    for rank in msgspec.json.decode(listed, type=list[int]):
+        if not 0 <= rank < _MOST_RANKS:
+            raise ValueError(f"a group has rank {rank}")
+        last = runs[-1] if runs else range(0)
+        if len(last) == 1 and rank > last.start:
+            runs[-1] = range(last.start, rank + 1, rank - last.start)
+        elif last and rank == last[-1] + last.step:
+            runs[-1] = range(last.start, rank + 1, last.step)
+        else:
+            runs.append(range(rank, rank + 1))
+    return tuple((run.start, run.stop, run.step) for run in runs)

@@ -1,0 +1,189 @@
+"""What the stacks and the flight records of a job's ranks say."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from cudaview.model.claims import Advice, Exhibit, Fact
+from cudaview.model.hosts import Frame, Operation, Unread
+
+
+class Who(Struct, frozen=True):
+    """Some processes: by rank where they have one, and else by id."""
+
+    ranks: tuple[int, ...] = ()
+    pids: tuple[int, ...] = ()
+
+
+class Call(Struct, frozen=True):
+    """An operation in a process group."""
+
+    operation: Operation
+    group: str
+    description: str = ""
+
+
+class Lag(Enum):
+    NOT_JOINED = auto()  # and it waits in nothing else
+    NOT_FINISHED = auto()  # though a peer has
+    NOT_STARTED = auto()  # its GPU has not reached it, though a peer's has
+
+
+class HoldsUp(Fact, frozen=True):
+    who: Who
+    waiting: int
+
+
+class Lags(Fact, frozen=True):
+    ranks: tuple[int, ...]
+    lag: Lag
+    call: Call
+    peers: tuple[int, ...]  # those that have done what it has not
+
+
+class WaitedBriefly(Fact, frozen=True):
+    seconds: float
+
+
+class RecordIsOlder(Fact, frozen=True):
+    """It was written well before the others began to wait."""
+
+    ranks: tuple[int, ...]
+
+
+class NoRecordOf(Fact, frozen=True):
+    ranks: tuple[int, ...]
+
+
+class WaitsLeadNowhere(Fact, frozen=True):
+    """Every rank that has a record waits for another, and some have none."""
+
+    waiting: int
+
+
+class CallsDiffer(Fact, frozen=True):
+    call: Call
+
+
+class RanksCalled(Fact, frozen=True):
+    ranks: tuple[int, ...]
+    operation: Operation
+
+
+class WaitForEachOther(Fact, frozen=True):
+    ranks: tuple[int, ...]
+
+
+class Unfinished(Fact, frozen=True):
+    call: Call
+    all_joined: bool
+
+
+class NothingUnfinished(Fact, frozen=True):
+    records: int
+
+
+class RanksWait(Exhibit, frozen=True):
+    """The oldest unfinished operation of each rank."""
+
+    rows: tuple[tuple[tuple[int, ...], Call], ...]
+
+
+class StacksTaken(Fact, frozen=True):
+    processes: int
+    places: int
+
+
+class IsAt(Fact, frozen=True):
+    who: Who
+    frame: Frame
+    inside: Frame | None = None  # the innermost, if that is another
+    moved: bool | None = None
+
+
+class InCollectiveCall(Fact, frozen=True):
+    who: Who
+    call: str
+    frame: Frame | None
+
+
+class Branch(Struct, frozen=True):
+    """Frames that some processes share, from the outermost inwards, and where they go from there."""
+
+    who: Who
+    frames: tuple[Frame, ...]
+    branches: tuple[Branch, ...] = ()
+    moving: Who = Who()  # of those that end here
+
+
+class StackTree(Exhibit, frozen=True):
+    branches: tuple[Branch, ...]
+
+
+class Unreadable(Fact, frozen=True):
+    who: Who
+    why: Unread
+
+
+class GpuUnread(Fact, frozen=True):
+    who: Who
+
+
+class LaunchedAt(Fact, frozen=True):
+    frame: Frame
+
+
+class HostWasAt(Fact, frozen=True):
+    """Where the host was as the fault was caught. The kernel may have been launched earlier."""
+
+    frame: Frame
+
+
+class PythonStack(Exhibit, frozen=True):
+    frames: tuple[Frame, ...]  # the innermost first
+    own: Frame
+    rank: int | None
+
+
+class NoStackAtDump(Fact, frozen=True):
+    why: Unread
+
+
+class KernelsRun(Fact, frozen=True):
+    kernel: str
+
+
+class GpuInCollective(Fact, frozen=True):
+    who: Who
+    kernel: str
+
+
+class LookAtStraggler(Advice, frozen=True):
+    ranks: tuple[int, ...]
+    on_gpu: bool
+
+
+class CallTheSame(Advice, frozen=True):
+    pass
+
+
+class AddRecords(Advice, frozen=True):
+    pass
+
+
+class LookAtNetwork(Advice, frozen=True):
+    pass
+
+
+class CatchBlocking(Advice, frozen=True):
+    pass
+
+
+class MakeReadable(Advice, frozen=True):
+    why: Unread
+
+
+class DumpInstead(Advice, frozen=True):
+    pids: tuple[int, ...]

@@ -1,0 +1,104 @@
+"""The host's side of a job: each rank's process, its stacks, and its record of collectives.
+
+A saved report holds these, so they are a format: add fields, with defaults, and never change one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum
+
+from msgspec import Struct
+
+from cudaview.model.program import Place
+from cudaview.model.python_frames import users_frame
+
+
+class Frame(Struct, frozen=True, omit_defaults=True):
+    function: str
+    file: str = ""  # for native code without lines, its library
+    line: int = 0
+    native: bool = False
+
+    @property
+    def place(self) -> Place:
+        if self.native and not self.line:
+            return Place(function=self.function, library=self.file)
+        return Place(function=self.function, file=self.file, line=self.line or None)
+
+
+def own_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost frame of the user's own Python. `frames` has the innermost first."""
+    python = {frame.place: frame for frame in reversed(frames) if not frame.native}
+    place = users_frame([frame.place for frame in reversed(frames) if not frame.native])
+    return python[place] if place else None
+
+
+class HostThread(Struct, frozen=True, omit_defaults=True):
+    id: int  # the kernel's; 0 if it is not known
+    frames: tuple[Frame, ...]  # the innermost first
+    name: str = ""
+    pthread: int = 0
+    holds_gil: bool = False
+
+
+class Unread(Enum):
+    """Why a process's stacks are missing."""
+
+    GONE = "gone"
+    NOT_PERMITTED = "not-permitted"
+    IN_KERNEL = "in-kernel"
+    NOT_PYTHON = "not-python"
+    NO_TOOL = "no-tool"
+    FAILED = "failed"
+
+
+class Operation(Struct, frozen=True, omit_defaults=True):
+    """A collective, a send or a receive, as one rank's flight recorder has it."""
+
+    name: str  # as in all_reduce, or send 0->1
+    order: int  # among all of this rank's
+    number: int = 0  # in its group, and the same on every rank; 0 for a send or a receive
+    finished: bool = False
+    started: bool = False  # known only where timing was on
+    created: float = 0.0  # seconds since 1970
+    sizes: tuple[tuple[int, ...], ...] = ()  # of its inputs
+    types: tuple[str, ...] = ()
+    called_at: Frame | None = None
+
+
+class GroupRecord(Struct, frozen=True, omit_defaults=True):
+    """What one rank has done in one process group."""
+
+    name: str
+    description: str = ""
+    backend: str = ""
+    members: tuple[tuple[int, int, int], ...] = ()  # as the start, stop and step of ranges; empty if not known
+    operations: tuple[Operation, ...] = ()  # only the latest, oldest first
+    issued: int = 0  # the number of its latest collective
+
+
+class FlightRecord(Struct, frozen=True, omit_defaults=True):
+    groups: tuple[GroupRecord, ...] = ()
+    written: float = 0.0  # seconds since 1970
+    idle_after: tuple[int, ...] = ()  # if finished operations are left out: the last number of each idle group
+
+
+class HostProcess(Struct, frozen=True, omit_defaults=True):
+    host: str = ""
+    pid: int = 0
+    rank: int | None = None
+    threads: tuple[HostThread, ...] = ()
+    unread: Unread | None = None
+    moved: bool | None = None  # whether its main thread was elsewhere in a second sample
+    blocking: bool = False  # its launches wait for their kernels
+    sampled: bool = False  # it was looked at while its job ran, and not as it wrote a dump
+    record: FlightRecord | None = None
+    collective: str | None = None  # the one that its GPU was in; empty if in none, and None if that is not known
+
+    @property
+    def main_thread(self) -> HostThread | None:
+        for thread in self.threads:
+            if thread.id == self.pid or thread.name == "MainThread":
+                return thread
+        return self.threads[0] if len(self.threads) == 1 else None

@@ -1,0 +1,236 @@
+"""Words for the stacks and the flight records of a job's ranks."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from cudaview.model.facts import hosts as facts
+from cudaview.model.facts.hosts import Branch, Call, Lag, Who
+from cudaview.model.hosts import Frame, Operation, Unread
+from cudaview.report.wording import Block, Face, advises, always, by_face, says, shows
+from cudaview.text import counted, numbered, ranges, short_name
+
+_MOST_ROWS, _MOST_BRANCHES, _MOST_SIZES = 12, 8, 3
+_MOST_FRAMES = 12  # in one run; those in the middle are left out
+_UNREAD = {
+    Unread.GONE: "it had ended",
+    Unread.NOT_PERMITTED: "this user may not trace it",
+    Unread.IN_KERNEL: "it is stuck in the kernel",
+    Unread.NOT_PYTHON: "it is not Python, and cuda-gdb did not read it",
+    Unread.NO_TOOL: "py-spy is not on its machine",
+    Unread.FAILED: "py-spy could not read it",
+}
+_REMEDIES = {
+    Unread.NOT_PERMITTED: (
+        "Run this as root, or allow it: sysctl kernel.yama.ptrace_scope=0. A container needs --cap-add SYS_PTRACE"
+    ),
+    Unread.IN_KERNEL: "That is usually a file system or the GPU's driver: sudo cat /proc/PID/stack",
+    Unread.NOT_PYTHON: "To see what cuda-gdb lacks: cudaview doctor PID",
+    Unread.NO_TOOL: "Install it there: pip install py-spy",
+    Unread.FAILED: "To see why: py-spy dump --pid PID",
+}
+
+
+def _names(who: Who) -> str:
+    parts = [numbered("rank", who.ranks)] if who.ranks else []
+    if who.pids:
+        parts.append(f"{'process' if len(who.pids) == 1 else 'processes'} {ranges(who.pids)}")
+    return " and ".join(parts)
+
+
+def _subject(who: Who, singular: str, plural: str) -> str:
+    """Begins a sentence, as in `Rank 3 has` or `Ranks 0-2 have`."""
+    return f"{_names(who).capitalize()} {singular if len(who.ranks) + len(who.pids) == 1 else plural}"
+
+
+def _where(frame: Frame) -> str:
+    name = posixpath.basename(frame.file)
+    return f"{name}:{frame.line}" if frame.line else name
+
+
+def _spot(frame: Frame) -> str:
+    if not frame.line:
+        return f"{short_name(frame.function)} ({_where(frame)})" if frame.file else short_name(frame.function)
+    return _where(frame) if frame.function == "<module>" else f"{_where(frame)}, in {short_name(frame.function)}"
+
+
+def _inputs(operation: Operation) -> str:
+    tensors = zip(operation.types, operation.sizes, strict=False)
+    listed = [f"{kind}[{', '.join(map(str, size))}]" for kind, size in tensors]
+    more = f" and {len(listed) - _MOST_SIZES} more" if len(listed) > _MOST_SIZES else ""
+    return f" of {', '.join(listed[:_MOST_SIZES])}{more}" if listed else ""
+
+
+def _operation(operation: Operation) -> str:
+    return f"{operation.name} #{operation.number}" if operation.number else operation.name
+
+
+def _group(call: Call) -> str:
+    if call.description == "default_pg":
+        return "the default group"
+    return f"group {call.group} ({call.description})" if call.description else f"group {call.group}"
+
+
+def _called(operation: Operation) -> str:
+    return f" at {_spot(operation.called_at)}" if operation.called_at else ""
+
+
+def _holds_up(held: facts.HoldsUp) -> str:
+    return f"{_subject(held.who, 'holds', 'hold')} up {counted(held.waiting, 'other')}"
+
+
+def _lags(lags: facts.Lags) -> str:
+    who, peers, operation = Who(lags.ranks), Who(lags.peers), lags.call.operation
+    call = f"{_operation(operation)}{_inputs(operation)} in {_group(lags.call)}"
+    if lags.lag is Lag.NOT_JOINED:
+        called = f"{_names(peers).capitalize()} called it{_called(operation)}"
+        return f"{_subject(who, 'is', 'are')} in no collective, and not in {call}. {called}."
+    if lags.lag is Lag.NOT_STARTED:
+        return (
+            f"{_subject(who, 'has', 'have')} queued {call}{_called(operation)}, but it began only on {_names(peers)}."
+        )
+    return f"{_subject(who, 'has', 'have')} not seen {call} finish, though {_names(peers)} has."
+
+
+def _briefly(waited: facts.WaitedBriefly) -> str:
+    return f"No rank had waited over {waited.seconds:.1f} s when its record was written, so the job may only be busy."
+
+
+def _older(older: facts.RecordIsOlder) -> str:
+    return f"The record of {numbered('rank', older.ranks)} is older than that call: it ended early, or is out of date."
+
+
+def _ranks_called(side: facts.RanksCalled) -> str:
+    operation = side.operation
+    return f"{_subject(Who(side.ranks), 'called', 'called')} {operation.name}{_inputs(operation)}{_called(operation)}."
+
+
+def _unfinished(stalled: facts.Unfinished) -> str:
+    call = f"{_operation(stalled.call.operation)} in {_group(stalled.call)}"
+    if stalled.all_joined:
+        return f"Every member has called {call}, and it has not finished"
+    return f"{call} has not finished, and the records blame no rank"
+
+
+def _waits(waits: facts.RanksWait) -> Block:
+    rows = [
+        (ranges(ranks), f"{_operation(call.operation)}{_called(call.operation)}", call) for ranks, call in waits.rows
+    ]
+    rows, left_out = rows[:_MOST_ROWS], len(rows) - _MOST_ROWS
+    ranks_width, call_width = (max(len(text) for text in column) for column in list(zip(*rows, strict=True))[:2])
+    lines = [f"{ranks:<{ranks_width}}  {called:<{call_width}}  {_group(call)}" for ranks, called, call in rows]
+    if left_out > 0:
+        lines.append(f"and {left_out:,} more")
+    return Block("The oldest unfinished call of each rank", tuple(lines))
+
+
+def _is_at(place: facts.IsAt) -> str:
+    inside = f", inside {_spot(place.inside)}" if place.inside else ""
+    motion = {True: " It moved between two samples.", False: " Two samples found no change.", None: ""}[place.moved]
+    return f"{_subject(place.who, 'is', 'are')} at {_spot(place.frame)}{inside}.{motion}"
+
+
+def _in_call(call: facts.InCollectiveCall) -> str:
+    at = f", called at {_spot(call.frame)}" if call.frame else ""
+    return f"{_subject(call.who, 'is', 'are')} in {call.call}{at}."
+
+
+def _frame_lines(frames: Sequence[Frame]) -> list[str]:
+    lines = [f"{short_name(frame.function)}  {_where(frame)}".rstrip() for frame in frames]
+    if len(lines) > _MOST_FRAMES + 1:
+        half = _MOST_FRAMES // 2
+        lines[half:-half] = [f"({len(lines) - _MOST_FRAMES} more)"]
+    return lines
+
+
+def _tree_lines(branches: Sequence[Branch]) -> Iterator[str]:
+    shown = [*branches[: _MOST_BRANCHES - 1], *branches[_MOST_BRANCHES - 1 :][-1:]]  # the last is the usual one
+    for branch in shown:
+        moving = ""
+        if branch.moving != Who():
+            moving = " (moving)" if branch.moving == branch.who else f" ({_names(branch.moving)} moving)"
+        yield f"{_names(branch.who)}{moving}"
+        yield from (f"| {line}" for line in _frame_lines(branch.frames))
+        yield from (f"  {line}" for line in _tree_lines(branch.branches))
+    if len(branches) > len(shown):
+        yield f"and {counted(len(branches) - len(shown), 'other place')}"
+
+
+def _python_stack(stack: facts.PythonStack) -> Block:
+    level = stack.frames.index(stack.own)
+    lines = [f"  {line}" for line in _frame_lines(stack.frames[level:])]
+    lines[0] = f"> {lines[0].lstrip()}"
+    if level:
+        lines += ["It had called, innermost first:", *(f"  {line}" for line in _frame_lines(stack.frames[:level]))]
+    return Block("Python stack" if stack.rank is None else f"Python stack of rank {stack.rank}", tuple(lines))
+
+
+def _host_was_at(host: facts.HostWasAt) -> str:
+    return f"As the fault was caught, the host was at {_spot(host.frame)}. The launch may have been elsewhere."
+
+
+def _taken(taken: facts.StacksTaken) -> str:
+    if taken.processes == 1:
+        return "The host's stack"
+    return f"{taken.processes:,} processes are in {counted(taken.places, 'place')} on the host"
+
+
+def _look_at(look: facts.LookAtStraggler, face: Face) -> str:
+    ranks = numbered("rank", look.ranks)
+    if look.on_gpu:
+        return f"Look at the GPU of {ranks}: `cudaview snap` while it runs, or else its log and that node's dmesg"
+    return f"Look at the host of {ranks}: `cudaview snap` while it runs, or else its log"
+
+
+says(facts.HoldsUp, _holds_up)
+says(facts.Lags, _lags)
+says(facts.WaitedBriefly, _briefly)
+says(facts.RecordIsOlder, _older)
+says(facts.NoRecordOf, lambda lack: f"There is no record of {numbered('rank', lack.ranks)}.")
+says(facts.WaitsLeadNowhere, lambda waits: f"The records of {counted(waits.waiting, 'waiting rank')} blame nobody")
+says(
+    facts.CallsDiffer,
+    lambda differ: f"Ranks differ in collective #{differ.call.operation.number} of {_group(differ.call)}",
+)
+says(facts.RanksCalled, _ranks_called)
+says(
+    facts.WaitForEachOther,
+    lambda cycle: f"{_subject(Who(cycle.ranks), 'waits', 'wait')} in one call, and others in another",
+)
+says(facts.Unfinished, _unfinished)
+says(facts.NothingUnfinished, lambda done: f"No collective is unfinished in {counted(done.records, 'flight record')}")
+says(facts.StacksTaken, _taken)
+says(facts.IsAt, _is_at)
+says(facts.InCollectiveCall, _in_call)
+says(facts.Unreadable, lambda unread: f"There is no stack of {_names(unread.who)}: {_UNREAD[unread.why]}")
+says(facts.GpuUnread, lambda unread: f"The GPU of {_names(unread.who)} was not read")
+says(facts.LaunchedAt, lambda launch: f"It was launched at {_spot(launch.frame)}.")
+says(facts.HostWasAt, _host_was_at)
+says(facts.NoStackAtDump, lambda lack: f"There is no Python stack of the process: {_UNREAD[lack.why]}.")
+says(facts.KernelsRun, lambda run: f"{short_name(run.kernel)} is running on the GPU")
+says(facts.GpuInCollective, lambda gpu: f"The GPU of {_names(gpu.who)} is in {short_name(gpu.kernel)}.")
+
+shows(facts.RanksWait, _waits)
+shows(facts.StackTree, lambda tree: Block("Main threads, the odd ones first", tuple(_tree_lines(tree.branches))))
+shows(facts.PythonStack, _python_stack)
+
+advises(facts.LookAtStraggler, _look_at)
+advises(facts.CallTheSame, always("Make every rank call the same collectives, in the same order, on equal inputs."))
+advises(facts.AddRecords, always("Add their records or reports. A rank that wrote none may have died: read its log"))
+advises(
+    facts.LookAtNetwork, always("A GPU may be busy with an earlier kernel: `cudaview snap`. Else suspect the network")
+)
+advises(
+    facts.CatchBlocking,
+    by_face(
+        "For the line that launched it, start with --env CUDA_LAUNCH_BLOCKING=1",
+        "For the line that launched it, add CUDA_LAUNCH_BLOCKING: 1 to `env`.",
+        "For the line that launched it: cudaview catch --blocking COMMAND",
+    ),
+)
+advises(facts.MakeReadable, lambda remedy, face: _REMEDIES.get(remedy.why, ""))
+advises(
+    facts.DumpInstead,
+    lambda dump, face: f"A dump would show it, but ends the job: cudaview snap --yes {' '.join(map(str, dump.pids))}",
+)
