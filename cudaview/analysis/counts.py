@@ -29,7 +29,13 @@ def counts(index: Index) -> Iterator[tuple[Passed, int]]:
 
 def _arguments_in(index: Index, roots: Sequence[Expression]) -> set[Passed | None]:
     constants = (part for part in walk(roots, index.site.history.inputs) if isinstance(part, ConstantLoad))
-    return {index.origins.launch.passed_at(constant.offset, 4) for constant in constants if constant.bank == 0}
+    found = set()
+    for constant in constants:
+        # A build with -G reaches its arguments through a register.
+        further = index.origins.value(constant.index) if constant.index else 0
+        if constant.bank == 0 and further is not None:
+            found.add(index.origins.launch.passed_at(constant.offset + further, 4))
+    return found
 
 
 class Counts:

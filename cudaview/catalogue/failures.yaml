@@ -213,7 +213,7 @@ The program:
     severity: warning
     summary: The kernels probably run in a child process, which cuda-gdb does not follow
     sure: likely
-    fix: Debug one worker directly, or use `cudaview attach`, or `cudaview catch COMMAND`. For vLLM, set VLLM_ENABLE_V1_MULTIPROCESSING=0.
+    fix: Give the launcher to `cudaview --launch LAUNCHER PROGRAM`, or use `cudaview attach`, or `cudaview catch COMMAND`. For vLLM, set VLLM_ENABLE_V1_MULTIPROCESSING=0.
     before: true
     pattern: 'Unable to follow child process'
     tested: real

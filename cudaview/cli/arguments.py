@@ -18,7 +18,7 @@ _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview [OPTIONS] DUMP                open a GPU core dump
        cudaview [OPTIONS] LOG                 browse the findings of a log beside the source
        cudaview demo [NAME]                   try it with no GPU and no cuda-gdb
-       cudaview attach [PID]                  attach to a running process
+       cudaview attach [PID...]               attach to a running process, or to the ranks of a job
        cudaview explain PATH...               the cause of a crash, from dumps, logs, traces or a folder of them
        cudaview catch COMMAND...              run a job with dumps switched on, and explain its crash
        cudaview snap [PID...]                 say what holds up a running job, which goes on
@@ -54,6 +54,8 @@ def _add_session_options(parser: _Parser) -> None:
     add("-ex", "--ex", metavar="COMMAND", dest="startup", action="append", default=[], help="run a cuda-gdb command")
     add("-x", "--command", metavar="FILE", dest="startup", action="append", type=Path, help="run a file of them")
     add("--break-on-failed-calls", action="store_true", help="stop at every CUDA call that fails")
+    add("--launch", metavar="LAUNCHER", default="", help="debug the ranks that this starts, as in 'mpirun -n 4'")
+    add("--ranks", metavar="LIST", default="", help="only these, as in 0,3; the others run untouched")
     add("--fresh", action="store_true", help="use no init file and no kept session")
 
 
@@ -103,8 +105,9 @@ def _doctor() -> _Parser:
 
 
 def _attach() -> _Parser:
-    parser = _parser("cudaview attach [PID] [OPTIONS]", "Attach to a running process. Quitting detaches.")
-    parser.add_argument("pid", nargs="?", type=int, metavar="PID", help="if left out, choose among those that use CUDA")
+    parser = _parser("cudaview attach [PID...] [OPTIONS]", "Attach to a running process or job. Quitting detaches.")
+    about = "a process, several ranks or their launcher; if left out, choose among those that use CUDA"
+    parser.add_argument("pids", nargs="*", type=int, metavar="PID", help=about)
     _add_session_options(parser)
     return parser
 
@@ -210,7 +213,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if options.pid is not None:
         if len(words) > 1:  # gdb takes the program too
             raise CudaviewError("-p attaches to a process that has its arguments already")
-        options.command = "attach"
+        options.command, options.pids = "attach", [options.pid]
         return options
     if not words:
         raise CudaviewError("name a program or a dump, as in `cudaview ./app`, or try `cudaview demo`")

@@ -1,4 +1,4 @@
-"""`cudaview attach` debugs a process that is already running."""
+"""`cudaview attach` debugs a process or a job that is already running."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from cudaview.cli.opening import machine_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.suggestions import cudaview_on
 from cudaview.guard.targets import running
+from cudaview.machine import ranks
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import using_cuda
 from cudaview.text import printable
@@ -18,8 +19,10 @@ from cudaview.text import printable
 
 def main(options: Namespace) -> int:
     with closing(machine_for(options)) as machine:
-        pid = _ask_for_pid(machine) if options.pid is None else options.pid
-        return debug(machine, running(machine, pid), options)
+        targets = [running(machine, pid) for pid in options.pids or [_ask_for_pid(machine)]]
+        found = ranks.find(machine, [target.pid for target in targets])
+        is_job = len(found) > 1 and (len(targets) > 1 or targets[0].pid not in [process.pid for process in found])
+        return debug(machine, targets[0], options, found if is_job else ())
 
 
 def _ask_for_pid(machine: Machine) -> int:

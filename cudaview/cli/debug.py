@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from cudaview.api.inputs import Kind, kind_of
 from cudaview.cli import output
@@ -19,11 +21,16 @@ from cudaview.model.target import Target
 from cudaview.report.report import Report
 from cudaview.report.words import worded
 
+if TYPE_CHECKING:
+    from cudaview.machine.ranks import Rank
+    from cudaview.session.ranks import Ranks
+    from cudaview.session.session import Session
+
 
 def main(options: Namespace) -> int:
     def launch(command: list[str], breakpoint: tuple[str, str] | None = None, *cores: str) -> int:
         with closing(machine_for(options)) as machine:
-            return debug(machine, identify(machine, command[0], command[1:], *cores), options, breakpoint)
+            return debug(machine, identify(machine, command[0], command[1:], *cores), options, (), breakpoint)
 
     is_here = not (options.ssh or options.via)
     kind = kind_of(LocalMachine(), options.target) if is_here and _may_be_text(options.target) else None
@@ -48,12 +55,19 @@ def _may_be_text(path: str) -> bool:
         return file.read(2) != b"#!"
 
 
-def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tuple[str, str] | None = None) -> int:
+def debug(
+    machine: Machine,
+    target: Target,
+    options: Namespace,
+    found: Sequence[Rank] = (),
+    breakpoint: tuple[str, str] | None = None,
+) -> int:
+    """`found` are the ranks to attach to, if the target is a job."""
     from cudaview.cli import habits
 
     target, script = habits.with_surroundings(machine, target, options), habits.startup_commands(options)
     try:
-        session = session_for(machine, target, options)
+        subject = _subject(machine, target, options, found)
     except ChecksFailed as failed:
         if (first := errors(failed.findings)[0]).id == "debugger-missing":
             raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
@@ -67,7 +81,19 @@ def debug(machine: Machine, target: Target, options: Namespace, breakpoint: tupl
     if breakpoint:
         location, _ = breakpoint
         guidance = f"A breakpoint is set at {location}, for the thread in the log. Press r to run."
-    session.kept.use(habits.kept_file(machine, target, options))
-    return screen.run(
-        session, options, guidance, screen.Opening(habits.init_commands(machine, options), script, breakpoint)
+    opening = screen.Opening(
+        habits.init_commands(machine, options), script, breakpoint, lambda: habits.kept_file(machine, target, options)
     )
+    return screen.run(subject, options, guidance, opening)
+
+
+def _subject(machine: Machine, target: Target, options: Namespace, found: Sequence[Rank]) -> Session | Ranks:
+    if not (found or options.launch):
+        if options.ranks:
+            raise CudaviewError("--ranks chooses among the ranks of --launch, or of a job that is attached to")
+        return session_for(machine, target, options)
+    from cudaview.cli import ranks
+
+    if found:
+        return ranks.attached(machine, found, options)
+    return ranks.launched(machine, options.launch, options.ranks, target, options)

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         return status
     except CudaviewError as error:
-        print(f"cudaview: {printable(_with_advice(error))}", file=sys.stderr)
+        print(f"cudaview: {_with_advice(error)}", file=sys.stderr)
         return BAD_INPUT
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,4 +48,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _with_advice(error: CudaviewError) -> str:
     from cudaview.report.words import Face, error_text  # --help must not wait for it
 
-    return error_text(error, Face.REPORT)
+    # Only lines that are indented, such as a launcher's last words, start a new line.
+    return "\n  ".join(map(printable, error_text(error, Face.REPORT).split("\n  ")))

@@ -29,7 +29,7 @@ def machine_for(options: Namespace) -> Machine:
     return inputs.machine_for(options.ssh, options.via)
 
 
-def session_for(machine: Machine, target: Target, options: Namespace) -> Session:
+def session_for(machine: Machine, target: Target, options: Namespace, process: int = 0) -> Session:
     if isinstance(target, Dump) and not machine.name:
         from cudaview.dump import head_start
 
@@ -52,4 +52,4 @@ def session_for(machine: Machine, target: Target, options: Namespace) -> Session
         return Session(machine, debugger, plan.target or target, options.source_map, findings, dump)
     if not debugger:
         raise ChecksFailed(plan.findings)
-    return Session(machine, debugger, plan.target or target, options.source_map, plan.findings)
+    return Session(machine, debugger, plan.target or target, options.source_map, plan.findings, process=process)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudaview.cli import screen, terminal
 from cudaview.cli.demo import demo_session
@@ -27,6 +29,9 @@ from cudaview.report.report import Report
 from cudaview.report.words import Face, worded
 from cudaview.session.session import Session, View
 from cudaview.text import counted, printable
+
+if TYPE_CHECKING:
+    from cudaview.session.ranks import Ranks
 
 
 def main(options: Namespace) -> int:
@@ -63,7 +68,7 @@ def _validated(options: Namespace) -> Recipe:
     return recipe
 
 
-def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session:
+def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | Ranks:
     def located(path: str | None) -> str:
         """On another machine, there is no recipe for a path to be relative to."""
         return str(recipe.path.parent / os.path.expanduser(path)) if path and not machine.name else path or ""
@@ -89,10 +94,15 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session:
         if stdin and not machine.stat(stdin):
             raise CudaviewError(f"{recipe.path}: stdin {stdin} does not exist")
         found = replace(found, env=target.env or {}, cwd=cwd, stdin=stdin)
+    if target.launch:
+        from cudaview.cli import ranks
+
+        launcher = f"{shlex.quote(located('.'))}/{target.launch}" if target.launch.startswith("./") else target.launch
+        return ranks.launched(machine, launcher, ",".join(target.ranks or ()), found, options)
     return session_for(machine, found, options)
 
 
-async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
+async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) -> int:
     def report(result: Result) -> None:
         if not options.json:
             plain.write_lines(result.lines(recipe.path.name), sys.stdout)
@@ -112,17 +122,17 @@ async def _play(recipe: Recipe, session: Session, options: Namespace) -> int:
     cancel = task.cancel
     cancel_on_signals()
     runner = Runner(recipe, session, report, show_screen)
-    if options.record:
+    if options.record and isinstance(session, Session):
         await session.show({View.GPU, View.SOURCE})
     with_timeline = bool(options.record) or any(one.verb == "interactive" for one in recipe.all_steps())
     async with screen.started(session, options, with_timeline) as timeline:
         try:
             await runner.run()
-            await session.catch_up_output()
+            await runner.session.catch_up_output()
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
             report(runner.results[-1])
-    return _finish(recipe, options, runner.results, runner.findings, session.output.lines, runner.passed)
+    return _finish(recipe, options, runner.results, runner.findings, runner.session.output.lines, runner.passed)
 
 
 def _finish(

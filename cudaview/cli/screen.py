@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import signal
+import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from cudaview.cli.terminal import appearance_for
+from cudaview.cli.terminal import appearance_for, require_terminal
 from cudaview.errors import CommandError
 from cudaview.mi.console import Command
 from cudaview.mi.transcript import MiLog
@@ -18,6 +19,8 @@ from cudaview.model.target import Program, Target
 from cudaview.session.session import Session, View
 
 if TYPE_CHECKING:
+    from cudaview.session.kept_file import KeptFile
+    from cudaview.session.ranks import Ranks
     from cudaview.trace.timeline import Timeline
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -29,24 +32,37 @@ class Opening(NamedTuple):
     init: Sequence[Command] = ()
     script: Sequence[Command] = ()
     breakpoint: tuple[str, str] | None = None  # its place and its condition
+    kept_file: Callable[[], KeptFile | None] | None = None  # None for a recipe or a demo
+
+
+def in_focus(subject: Session | Ranks) -> Session:
+    return subject if isinstance(subject, Session) else subject.session
 
 
 @contextlib.asynccontextmanager
 async def started(
-    session: Session, options: Namespace, with_timeline: bool = True, init: Sequence[Command] = ()
+    subject: Session | Ranks, options: Namespace, with_timeline: bool = True, opening: Opening | None = None
 ) -> AsyncIterator[Timeline | None]:
+    """A job's timeline is that of its first rank."""
+    opening = opening or Opening()
     with contextlib.ExitStack() as stack:
-        log = stack.enter_context(contextlib.closing(MiLog(_secrets_of(session.target))))
-        timeline = None
-        if with_timeline:
-            from cudaview.trace.recorder import Recorder
-
-            timeline = stack.enter_context(contextlib.closing(Recorder(session, options.record))).timeline
-        await session.start(log, options.backend_log, init)
         try:
+            if not isinstance(subject, Session):
+                await subject.open()
+            timeline = None
+            if with_timeline:
+                from cudaview.trace.recorder import Recorder
+
+                recorder = Recorder(in_focus(subject), options.record)
+                timeline = stack.enter_context(contextlib.closing(recorder)).timeline
+            for session in [subject] if isinstance(subject, Session) else subject.sessions.values():
+                if opening.kept_file:
+                    session.kept.use(opening.kept_file())
+                log = stack.enter_context(contextlib.closing(MiLog(_secrets_of(session.target))))
+                await session.start(log, options.backend_log, opening.init)
             yield timeline
         finally:
-            await session.close()
+            await subject.close()
 
 
 def _secrets_of(target: Target) -> list[str]:
@@ -56,32 +72,41 @@ def _secrets_of(target: Target) -> list[str]:
 async def _open(session: Session, options: Namespace, opening: Opening) -> None:
     with contextlib.suppress(CommandError):  # a cuda-gdb that has failed is shown as such
         await session.loaded()
+        if opening.breakpoint:
+            await session.breakpoints.add(*opening.breakpoint)
         if options.break_on_failed_calls:
             await session.breakpoints.stop_at_failed_calls(True)
         await session.typed.play(opening.script)
 
 
-def run(session: Session, options: Namespace, guidance: str = "", opening: Opening = Opening()) -> int:  # noqa: B008
+def run(subject: Session | Ranks, options: Namespace, guidance: str = "", opening: Opening | None = None) -> int:
     async def whole() -> int:
-        await session.show({View.GPU, View.SOURCE, View.VARIABLES})
-        async with started(session, options, init=opening.init) as timeline:
-            if opening.breakpoint:
-                await session.breakpoints.add(*opening.breakpoint)
-            first_commands = asyncio.create_task(_open(session, options, opening))
+        if isinstance(subject, Session):
+            await subject.show({View.GPU, View.SOURCE, View.VARIABLES})
+        elif options.launch:
+            require_terminal()
+            print("cudaview: waiting for the launcher to start its ranks...", file=sys.stderr)
+        async with started(subject, options, opening=opening) as timeline:
+            sessions = [subject] if isinstance(subject, Session) else subject.sessions.values()
+            first_commands = [
+                asyncio.create_task(_open(session, options, opening or Opening())) for session in sessions
+            ]
             try:
-                return await show(session, options, timeline, guidance)
+                return await show(subject, options, timeline, guidance)
             finally:
-                first_commands.cancel()
+                for task in first_commands:
+                    task.cancel()
 
     return asyncio.run(whole())
 
 
-async def show(session: Session, options: Namespace, timeline: Timeline | None, guidance: str = "") -> int:
+async def show(subject: Session | Ranks, options: Namespace, timeline: Timeline | None, guidance: str = "") -> int:
     appearance = appearance_for(options)
     from cudaview.tui.app import CudaviewApp  # only now, while cuda-gdb is already at work
     from cudaview.tui.debugger import DebuggerScreen
 
-    app = CudaviewApp(DebuggerScreen(appearance, session, timeline, guidance, in_recipe=options.command == "run"))
+    ranks, in_recipe = None if isinstance(subject, Session) else subject, options.command == "run"
+    app = CudaviewApp(DebuggerScreen(appearance, in_focus(subject), timeline, guidance, in_recipe, ranks))
     for number in ENDING_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     await app.run_async()

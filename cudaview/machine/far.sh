@@ -13,9 +13,7 @@ end_debugger() {  # FOLDER. One that is attached lets go once its input ends. On
 }
 
 end_all() {  # FOLDER
-    for folder in "$1"/process-*; do end_debugger "$folder" & done
-    end_debugger "$1"
-    wait
+    (for folder in "$1" "$1"/process-*; do end_debugger "$folder" & done; wait)
     for file in "$1"/*.pid; do [ -s "$file" ] && kill "$(cat "$file")"; done
     rm -rf "$1"
 } >/dev/null 2>&1

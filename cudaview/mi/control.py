@@ -60,7 +60,11 @@ async def prepare_launch(
     mi: Controller, program: Program, env: Mapping[str, str | None], terminal: str, redirection: str
 ) -> None:
     """`env` has the program's own variables too, and None unsets one. `redirection` is in the shell's words."""
-    commands = [f"set args {shlex.join(program.args)}", f"set inferior-tty {terminal or '/dev/null'}"]
+    commands = [f"set args {shlex.join(program.args)}"]
+    if program.held:  # once one rank has ended, Open MPI sends this to the rest
+        commands.append("handle SIGCONT nostop noprint pass")
+    else:
+        commands.append(f"set inferior-tty {terminal or '/dev/null'}")
     if program.cwd:
         commands.append(f"set cwd {program.cwd}")
     if program.stdin:
@@ -75,7 +79,8 @@ async def prepare_launch(
             exports += f"export {shlex.quote(f'{name}={value}')}; "
     if exports or redirection:
         script = f'{exports}exec "$0" "$@" {redirection}'
-        commands.append(f"set exec-wrapper /bin/sh -c {shlex.quote(script)}")
+        shell = program.held.shell if program.held else "/bin/sh"
+        commands.append(f"set exec-wrapper {shlex.join([shell, '-c', script])}")
     await asyncio.gather(*(mi.call(console(command)) for command in commands))
 
 

@@ -11,7 +11,8 @@ from cudaview.model.findings import Finding
 from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
 from cudaview.model.hosts import Unread
 from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
-from cudaview.model.stops import Fault, Stop
+from cudaview.model.ranks import JobNow
+from cudaview.model.stops import FATAL_SIGNALS, Fault, Stop
 from cudaview.model.waits import Role
 
 
@@ -48,6 +49,7 @@ class Snapshot:
     break_on_launch: bool = False
     break_on_failed_calls: bool = False
     findings: tuple[Finding, ...] = ()
+    job: JobNow | None = None  # the screen adds it, if this is one rank of several
     failure: Finding | None = None  # why cuda-gdb is lost
 
     focus: Focus | None = None  # None: the focus is on the host
@@ -109,6 +111,14 @@ class Snapshot:
         """Of the newest watch that has a value in some lane."""
         in_scope = [lanes for lanes in self.lane_watches.values() if not all(value.error for value in lanes.values())]
         return in_scope[-1] if in_scope else {}
+
+    @property
+    def has_crashed(self) -> bool:
+        """A live program has, and is still there to be looked at."""
+        if self.phase is not Phase.STOPPED or self.is_dump or not self.stop:
+            return False
+        has_trapped = self.stop.signal == "SIGTRAP" and self.stop.focus is not None
+        return self.fault is not None or has_trapped or self.stop.signal in FATAL_SIGNALS
 
     @property
     def cannot_resume(self) -> bool:

@@ -7,6 +7,16 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Held:
+    """A rank's place under its launcher, where a wrapper has started cuda-gdb for it."""
+
+    folder: str  # of that cuda-gdb's FIFOs
+    pid: int  # the wrapper's, whose environment is the rank's
+    shell: str
+    streams: str  # the redirections that give the rank its own input and output back
+
+
+@dataclass(frozen=True)
 class Program:
     path: str
     args: Sequence[str] = ()
@@ -14,6 +24,7 @@ class Program:
     cwd: str = ""
     stdin: str = ""  # a file to read in place of the terminal
     script: str = ""  # the file that the user named, if `path` is only its interpreter
+    held: Held | None = None
 
 
 @dataclass(frozen=True)

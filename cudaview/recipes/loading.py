@@ -17,7 +17,13 @@ from cudaview.recipes.verbs import VERBS, Keys
 from cudaview.yamlfile import Document, Trail, suggestion
 
 K = TypeVar("K", bound=Keys)
-_LOOP_COUNTERS = {"repeat": ("i",), "warp": ("i", "sm", "warp"), "lane": ("i", "lane"), "hit": ("i", "hit")}
+_LOOP_COUNTERS = {
+    "repeat": ("i",),
+    "warp": ("i", "sm", "warp"),
+    "lane": ("i", "lane"),
+    "hit": ("i", "hit"),
+    "rank": ("i", "rank"),
+}
 _BESIDE_A_VERB = verbs.Beside.key_names()
 _FILLED_LATER = ("target", "steps", "on_exception", "vars")  # these hold keys of their own
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.mi import console
@@ -24,6 +25,9 @@ from cudaview.session.session import Motion, Session
 from cudaview.text import numbered, short_name
 from cudaview.trace.follow import trace_warp
 
+if TYPE_CHECKING:
+    from cudaview.session.ranks import Ranks
+
 _SHOWN_VALUES = 64
 
 
@@ -32,15 +36,39 @@ def _who(focus: Focus | None) -> str:
 
 
 class Player:
-    def __init__(self, session: Session, folder: Path) -> None:
-        self.session, self._folder = session, folder
+    def __init__(self, subject: Session | Ranks, folder: Path) -> None:
+        self._subject, self._folder = subject, folder
+        self.ranks = None if isinstance(subject, Session) else subject
         self.expected: set[str] = set()  # the keys of the findings that an `expect` has been about
-        self._tracepoints: dict[int, verbs.Trace] = {}
+        self._tracepoints: dict[str, verbs.Trace] = {}  # by place and condition, since each rank has its own numbers
+
+    @property
+    def session(self) -> Session:
+        """In a job, it is that of the rank in focus."""
+        return self._subject if isinstance(self._subject, Session) else self._subject.session
 
     @property
     def findings(self) -> list[Finding]:
         """About the latest stop."""
-        return self.session.conclusions
+        own = self.session.conclusions
+        of_job = self.ranks.now().findings if self.ranks else ()
+        keys = {finding.key for finding in of_job}
+        return [*of_job, *(finding for finding in own if finding.key not in keys)]
+
+    async def diagnose(self) -> None:
+        await self.session.diagnose()
+        if self.ranks:
+            await self.ranks.compare()
+
+    def _tracepoint(self, number: int | None) -> verbs.Trace | None:
+        """In a job, one that is set in the rank in focus is set in all."""
+        there = (at for at in self.session.latest.breakpoints if at.number == number)
+        return next((self._tracepoints.get(f"{at.request} {at.condition}") for at in there), None)
+
+    def job(self) -> Ranks:
+        if not self.ranks:
+            raise CommandError("This is one process. For ranks, give the target a `launch`.")
+        return self.ranks
 
     # Running
 
@@ -49,28 +77,35 @@ class Player:
         return Motion.RUN if self.session.latest.phase is Phase.IDLE else Motion.CONTINUE
 
     async def move(self, result: Result, motion: Motion, location: str = "") -> Stop:
-        await self.session.resume(motion, location)
+        await self._subject.resume(motion, location)
         return await self._arrive(result)
 
     async def _arrive(self, result: Result, interrupting: asyncio.Event | None = None) -> Stop:
         """Waits for a stop that is no tracepoint."""
-        while (stop := await self.session.next_stop()).breakpoint in self._tracepoints:
-            trace = self._tracepoints[stop.breakpoint or 0]
+        while trace := self._tracepoint((stop := await self._subject.next_stop()).breakpoint):
             result.log.append(f"trace {stop.place}, {_who(stop.focus)}")
             await self._log_values(result, trace.print or ())
             await self._log_lanes(result, trace.lanes or ())
             if interrupting and interrupting.is_set():
                 break
-            await self.session.resume(Motion.CONTINUE)
-        if stop.fault or (stop.focus and (stop.reason is Reason.INTERRUPT or stop.signal == "SIGTRAP")):
-            await self.session.diagnose()
+            await self._subject.resume(Motion.CONTINUE)
+        is_interrupted = stop.reason is Reason.INTERRUPT and (stop.focus or self.ranks)
+        if stop.fault or is_interrupted or (stop.focus and stop.signal == "SIGTRAP"):
+            await self.diagnose()
+        if self.ranks:
+            result.log.append(f"rank {self.ranks.focus}:")
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
         await self._log_values(result, () if stop.ended else tuple(self.session.values.watches))
         at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
         place = stop.fault.place if stop.fault else stop.place
         exception = stop.fault and stop.fault.name
         result.value = known(
-            stop=stop.reason.value, exception=exception, exit_code=stop.exit_code, **of_place(place), **at
+            stop=stop.reason.value,
+            exception=exception,
+            exit_code=stop.exit_code,
+            rank=self.ranks and self.ranks.focus,
+            **of_place(place),
+            **at,
         )
         return stop
 
@@ -106,12 +141,12 @@ class Player:
             due.set()
             with contextlib.suppress(CommandError):
                 while True:  # the second time stops a program that blocks SIGINT
-                    if self.session.latest.phase is Phase.RUNNING:
-                        await self.session.interrupt()
+                    if self.ranks or self.session.latest.phase is Phase.RUNNING:
+                        await self._subject.interrupt()
                     await asyncio.sleep(2)
 
         due = asyncio.Event()
-        await self.session.resume(self.onward)
+        await self._subject.resume(self.onward)
         timer = asyncio.create_task(insist())
         try:
             await self._arrive(result, due)
@@ -125,7 +160,8 @@ class Player:
 
     async def do_trace(self, result: Result, keys: verbs.Trace) -> None:
         await self.do_break(result, keys)
-        self._tracepoints[result.value] = keys
+        added = next(at for at in self.session.latest.breakpoints if at.number == result.value)
+        self._tracepoints[f"{added.request} {added.condition}"] = keys
 
     async def do_break_on_launch(self, result: Result, keys: verbs.Switch) -> None:
         await self.session.breakpoints.stop_at_launches(keys.on != 0)
@@ -141,6 +177,8 @@ class Player:
             await self.session.breakpoints.delete(breakpoint.number)
 
     async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
+        if keys.rank is not None:
+            self.job().choose(keys.rank)
         session = self.session
         if keys.on == "fault":
             await session.focus.to_fault()
@@ -218,7 +256,7 @@ class Player:
             await arrays.save(self.session, array, self._folder / keys.save)
 
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
-        await self.session.diagnose()
+        await self.diagnose()
         snapshot = self.session.snapshot
         result.log += group_lines(snapshot.groups or ())
         if snapshot.waits:
@@ -257,7 +295,7 @@ class Player:
 
     async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
         if (await self.session.settled()).phase is Phase.STOPPED and keys.finding:
-            await self.session.diagnose()
+            await self.diagnose()
         findings = [
             *self.findings,
             *(found for found in self.session.latest.findings if found.id == "cuda-call-failed"),

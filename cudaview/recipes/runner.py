@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import functools
 import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected
@@ -20,6 +23,9 @@ from cudaview.recipes.results import Result
 from cudaview.report.words import Face, error_text, summary
 from cudaview.session.session import Session
 from cudaview.text import counted
+
+if TYPE_CHECKING:
+    from cudaview.session.ranks import Ranks
 
 MOST_RESULTS = 100_000
 _DOUBTS = (
@@ -41,12 +47,12 @@ class Runner:
     def __init__(
         self,
         recipe: Recipe,
-        session: Session,
+        subject: Session | Ranks,
         report: Callable[[Result], None],
         show_screen: Callable[[], Awaitable[object]],
     ) -> None:
-        self.recipe, self.session, self._report, self._show_screen = recipe, session, report, show_screen
-        self.player = Player(session, recipe.path.absolute().parent)
+        self.recipe, self._report, self._show_screen = recipe, report, show_screen
+        self.player = Player(subject, recipe.path.absolute().parent)
         self.results: list[Result] = []
         self.findings: list[Finding] = []
         self._unexpected: list[Finding] = []  # errors that no expectation has looked at
@@ -56,6 +62,10 @@ class Runner:
         self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
         if recipe.timeout:
             self._deadlines.append((time.monotonic() + recipe.timeout, "The recipe", recipe.timeout))
+
+    @property
+    def session(self) -> Session:
+        return self.player.session
 
     @property
     def passed(self) -> bool:
@@ -87,6 +97,8 @@ class Runner:
             self._record(Result("strict", "meet no doubt", 1, error=f"{summary(doubts[0])}."))
 
     async def _opened(self, result: Result) -> None:
+        for session in self.player.ranks.sessions.values() if self.player.ranks else ():
+            await session.loaded()
         snapshot = await self.session.loaded()
         if snapshot.failure:
             raise CommandError(f"{summary(snapshot.failure)}.")
@@ -106,9 +118,13 @@ class Runner:
                 self._deadlines = [(at + time.monotonic() - began, who, limit) for at, who, limit in self._deadlines]
                 self._record(result)
             else:
-                action = getattr(self.player, f"do_{step.verb}")
-                await self._attempt(result, lambda result: action(result, step.keys), step.timeout)  # noqa: B023
+                await self._attempt(result, functools.partial(self._carry_out, step), step.timeout)
                 await self._on_exception()
+
+    async def _carry_out(self, step: Step, result: Result) -> None:
+        ranks = self.player.ranks
+        async with ranks.mirroring() if ranks else contextlib.nullcontext():
+            await getattr(self.player, f"do_{step.verb}")(result, step.keys)
 
     async def _attempt(
         self, result: Result, work: Callable[[Result], Awaitable[object]], timeout: float | None, silent: bool = False
@@ -182,6 +198,15 @@ class Runner:
         session, subject = self.session, getattr(step.keys, "of", "")
         while not subject:
             yield {}
+        if subject == "rank":
+            ranks = self.player.job()
+            focus = ranks.focus
+            for rank in ranks.sessions:
+                ranks.choose(rank)
+                self._current.log.append(f"rank {rank}")
+                yield {"rank": str(rank)}
+            ranks.choose(focus)
+            return
         if subject == "hit":
             for hit in itertools.count(1):
                 if hit > 1 or not (stop := session.latest.stop) or stop.reason is not Reason.BREAKPOINT:
@@ -189,12 +214,12 @@ class Runner:
                 if stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
                     return
                 yield {"hit": str(hit)}
-        warps, focus = await session.warps(), session.latest.focus
+        warps, at_first = await session.warps(), session.latest.focus
         if subject == "warp":
             seats = [warp.seat.lane(warp.first_lane) for warp in warps]
-        elif focus:
+        elif at_first:
             seats = [
-                warp.seat.lane(lane) for warp in warps if warp.seat == focus.warp_seat for lane in bits(warp.valid)
+                warp.seat.lane(lane) for warp in warps if warp.seat == at_first.warp_seat for lane in bits(warp.valid)
             ]
         else:
             raise CommandError("The focus is on the host, which has no lanes.")

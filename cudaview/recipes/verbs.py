@@ -43,6 +43,8 @@ class Target(Keys):
     env: Table | None = None
     cwd: Text | None = None
     stdin: Text | None = None
+    launch: Text | None = None
+    ranks: Texts | None = None
     host_core: Text | None = None
     source_map: Table | None = None
     ssh: Text | None = None
@@ -53,7 +55,9 @@ class Target(Keys):
         is_host_cores_program = kinds == ["program", "core"] and self.host_core
         if len(kinds) != 1 and not is_host_cores_program:
             raise ValueError("needs one of program, core, attach and demo")
-        for_launch = self.given("args", "env", "cwd", "stdin")
+        for_launch = self.given("args", "env", "cwd", "stdin", "launch")
+        if self.ranks is not None and not self.launch:
+            raise ValueError("takes `ranks` only with `launch`")
         if for_launch and self.given("core", "attach"):
             raise ValueError(f"takes `{for_launch[0]}` only with a program to launch")
         if any(not re.fullmatch(r"[A-Za-z_]\w*", name) or "\n" in text for name, text in (self.env or {}).items()):
@@ -126,13 +130,14 @@ class Focus(Keys):
     lane: Whole | None = None
     host_thread: Whole | None = None
     frame: Whole | None = None
+    rank: Whole | None = None
 
     def __post_init__(self) -> None:
         _require_one_of("focus", self.on, ["host", "device", "fault"])
         ways = (("on",), ("host_thread",), ("kernel", "block", "thread"), ("device", "sm", "warp", "lane"))
         ways_used = [way for way in ways if self.given(*way)]
         if len(ways_used) > 1 or not self.given():
-            raise ValueError("takes block and thread, or sm, warp and lane, or host_thread, or a frame")
+            raise ValueError("takes block and thread, or sm, warp and lane, or host_thread, or a frame, or a rank")
 
 
 class Expressions(Keys):
@@ -178,7 +183,7 @@ class ForEach(Keys):
     limit: Whole | None = None
 
     def __post_init__(self) -> None:
-        _require_one_of("thing to go through", self.of, ["warp", "lane", "hit"])
+        _require_one_of("thing to go through", self.of, ["warp", "lane", "hit", "rank"])
 
 
 class Expect(Keys):
@@ -232,7 +237,7 @@ VERBS = {
     "break_on_failed_calls": Verb(Switch, "Stop at every CUDA call that fails."),
     "trace": Verb(Trace, "Set a tracepoint: each hit logs its expressions, and the program goes on."),
     "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
-    "focus": Verb(Focus, "Choose a thread and a frame. `on` is host, device or fault."),
+    "focus": Verb(Focus, "Choose a rank, a thread and a frame. `on` is host, device or fault."),
     "backtrace": Verb(Bare, "Log the stack."),
     "print": Verb(Expressions, "Log values."),
     "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
@@ -246,6 +251,8 @@ VERBS = {
     "gdb": Verb(Line, "Run a cuda-gdb command, and log what it prints."),
     "expect": Verb(Expect, "Check something. A failure is reported, and the recipe goes on."),
     "repeat": Verb(Repeat, "Run steps several times. `${i}` counts from 0."),
-    "for_each": Verb(ForEach, "Run steps in each `warp` of the GPU, `lane` of this warp, or `hit` of a breakpoint."),
+    "for_each": Verb(
+        ForEach, "Run steps in each `warp` of the GPU, `lane` of this warp, `hit` of a breakpoint or `rank`."
+    ),
     "interactive": Verb(Bare, "Hand the session to the screen. The recipe goes on when you quit that."),
 }

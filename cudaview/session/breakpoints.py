@@ -16,9 +16,7 @@ class Breakpoints:
     async def add(
         self, location: str, condition: str = "", enabled: bool = True, temporary: bool = False
     ) -> Breakpoint:
-        return await self._insert(
-            BreakpointRequest(location, condition=condition, enabled=enabled, temporary=temporary)
-        )
+        return await self.insert(BreakpointRequest(location, condition=condition, enabled=enabled, temporary=temporary))
 
     async def add_log_point(self, location: str, message: str, condition: str = "") -> Breakpoint:
         """Prints a line on the console whenever the program passes, and does not stop it.
@@ -27,16 +25,16 @@ class Breakpoints:
         """
         if not message.strip():
             raise CommandError("A log point needs a message, as in: i is {i}.")
-        return await self._insert(BreakpointRequest(location, BreakpointKind.LOG_POINT, condition, message=message))
+        return await self.insert(BreakpointRequest(location, BreakpointKind.LOG_POINT, condition, message=message))
 
     async def add_watchpoint(
         self, expression: str, kind: BreakpointKind = BreakpointKind.WATCHPOINT, condition: str = ""
     ) -> Breakpoint:
         """Stops when the host changes a value. The other kinds of watchpoint stop at a read, or at either."""
         console.refuse_assignment(expression)
-        return await self._insert(BreakpointRequest(expression, kind, condition))
+        return await self.insert(BreakpointRequest(expression, kind, condition))
 
-    async def _insert(self, request: BreakpointRequest) -> Breakpoint:
+    async def insert(self, request: BreakpointRequest) -> Breakpoint:
         async with self._turns.with_debugger(live=True) as mi:
             if request.kind.watches and self._tracker.state.focus:
                 # cuda-gdb may accept one, but it never fires.

@@ -14,6 +14,7 @@ from cudaview.guard import commands
 from cudaview.guard.monitor import Monitor, crashed
 from cudaview.machine.base import FileInfo, Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
+from cudaview.machine.processes import environment_of
 from cudaview.mi import code, console, control, events, syntax
 from cudaview.mi.console import Command
 from cudaview.mi.control import Motion
@@ -316,13 +317,17 @@ class Connection:
     async def _prepare(self, program: Program) -> None:
         await control.load_program(self.mi, program.path)
         self._build = await asyncio.to_thread(self._machine.stat, program.path)
-        self.terminal = terminal = await self._machine.open_terminal(self._on_output)
-        theirs = {name: self._machine.environ.get(name) for name in ("PATH", "SHELL")}  # we change cuda-gdb's
-        env = {**theirs, **program.env}
+        if program.held:
+            base, terminal = await asyncio.to_thread(environment_of, self._machine, program.held.pid), ""
+            redirection = program.held.streams
+        else:
+            self.terminal = await self._machine.open_terminal(self._on_output)
+            base, terminal, redirection = {**self._machine.environ}, self.terminal.path, self.terminal.redirection
+        env = {name: base.get(name) for name in ("PATH", "SHELL")} | {**program.env}  # we change cuda-gdb's
         if self._launcher:
-            others = env.get("LD_LIBRARY_PATH") or self._machine.environ.get("LD_LIBRARY_PATH")
+            others = env.get("LD_LIBRARY_PATH") or base.get("LD_LIBRARY_PATH")
             env["LD_LIBRARY_PATH"] = f"{self._launcher.folder}:{others}" if others else self._launcher.folder
-        await control.prepare_launch(self.mi, program, env, terminal.path, terminal.redirection)
+        await control.prepare_launch(self.mi, program, env, terminal, redirection)
         self._setting.sources.program_is(program.path)
         entry = None
         if has_no_source(program.path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
-from cudaview.mi import code
+from cudaview.mi import code, gpu
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, WarpSeat
 from cudaview.model.program import Place
 from cudaview.model.snapshot import Phase
@@ -87,6 +87,20 @@ class Focusing:
             self._tracker.pick_frame = False
             self._tracker.update(frame_index=level)
             self._journal.add("focus", {"frame": level})
+
+    async def main_threads_frames(self) -> tuple[Place, ...]:
+        """Those of the host. The focus stays where it is."""
+        async with self._turns.with_debugger(stopped=True) as mi:
+            state = self._tracker.state
+            try:
+                await code.select_thread(mi, min(thread.id for thread in await code.threads(mi)))
+                return await code.frames(mi)
+            finally:
+                if state.focus:
+                    await gpu.switch_to_lane(mi, state.focus.seat)
+                elif state.thread:
+                    await code.select_thread(mi, state.thread)
+                await code.select_frame(mi, state.frame_index)
 
     async def frames(self) -> tuple[Place, ...]:
         if self._dump and not self._channel.is_open:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.live.code import LiveCode
-from cudaview.machine.base import Machine
+from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.sources import KernelFiles
 from cudaview.mi import code, control, symbols
@@ -22,9 +22,10 @@ from cudaview.mi.control import Motion
 from cudaview.mi.transcript import Transcript
 from cudaview.model.census import Progress
 from cudaview.model.claims import seen
-from cudaview.model.facts.common import Quoted
+from cudaview.model.facts.common import Quoted, RunProgram
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.gpu import Warp
+from cudaview.model.hosts import HostProcess
 from cudaview.model.program import Function, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Stop
@@ -39,6 +40,7 @@ from cudaview.session.gpu_source import GpuSource
 from cudaview.session.journal import Journal
 from cudaview.session.kept import Kept
 from cudaview.session.live_gpu import LiveGpu
+from cudaview.session.output import Output
 from cudaview.session.python_stack import PythonStacks
 from cudaview.session.reader import Reader
 from cudaview.session.refusals import require
@@ -104,6 +106,7 @@ class Session:
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
         self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
+        self._launchers_terminal: Terminal | None = None
         self._hears_of_loss: Callable[[], object] | None = None
         self._loading, self._resuming = True, False
 
@@ -162,7 +165,7 @@ class Session:
             if self._connection:
                 self._connection.mi.kill()
 
-    async def _disconnect(self) -> None:
+    async def disconnect(self) -> None:
         self._machine.on_lost = [other for other in self._machine.on_lost if other is not self._hears_of_loss]
         self._diagnoser.cancel()
         await self._tracker.cancel()
@@ -175,7 +178,7 @@ class Session:
             self._following.cancel()
         await self.kept.catch_up()
         self._gpu.close()
-        await self._disconnect()
+        await self.disconnect()
 
     def reconnect(self) -> None:
         """Comes before a restart, if the link was lost. It blocks, and may use the terminal."""
@@ -194,12 +197,23 @@ class Session:
                     GpuDump(again.sections, self._source_map, self._setting.process, KernelFiles(self._machine))
                 )
 
-    async def restart(self) -> None:
+    def share(self, output: Output, terminal: Terminal | None) -> None:
+        """The ranks of a job all write to their launcher's terminal."""
+        self.output, self._launchers_terminal = output, terminal
+
+    async def release_debugger(self) -> None:
+        """For a rank that has ended: its launcher waits for its cuda-gdb too."""
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    async def restart(self, debugger: Debugger | None = None) -> None:
         """Starts a new cuda-gdb. A program is loaded but not run, and its focus comes back at a stop."""
+        self._debugger = debugger or self._debugger
         stopped = self._tracker.last_stopped
         before = self._unrestored or replace(self.latest, focus=stopped.focus, frame_index=stopped.frame_index)
         self._unrestored = before
-        await self._disconnect()
+        await self.disconnect()
         self.kept.take_over()
         self._tracker.reset(before)
         try:
@@ -242,6 +256,11 @@ class Session:
     def busy(self) -> bool:
         """Whether cuda-gdb owes an answer."""
         return bool(self._connection and self._connection.mi.busy)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it is a rank that has ended."""
+        return bool(self._launchers_terminal and self.latest.stop and self.latest.stop.ended)
 
     @property
     def link_lost(self) -> bool:
@@ -320,7 +339,10 @@ class Session:
         if isinstance(self.target, Attach):
             raise CommandError("cudaview did not start this process, so it cannot start it again.")
         self._reader.sources.forget()  # it may have been rebuilt
-        if self._connection and not await self._connection.can_run_again():
+        if self.is_over or (isinstance(self.target, Program) and self.target.held and self.latest.stop):
+            raise CommandError("A rank runs only once under its launcher. Run the whole job again.", RunProgram())
+        is_rank = isinstance(self.target, Program) and self.target.held
+        if not is_rank and self._connection and not await self._connection.can_run_again():
             await self.restart()
             await self.loaded()
         async with self._turns.with_debugger(live=True) as mi:
@@ -368,7 +390,7 @@ class Session:
 
     def send_input(self, text: str, ahead: bool = False) -> None:
         """Types to the program. With `ahead`, the text waits for a program that has not started yet."""
-        terminal = self._connection and self._connection.terminal
+        terminal = self._terminal
         if not terminal:
             raise CommandError("Only a program that cudaview launches can be typed to.")
         if self._tracker.pid is None and not ahead:
@@ -377,8 +399,12 @@ class Session:
 
     async def catch_up_output(self) -> None:
         """Waits until `output` has all that the program has written so far."""
-        if self._connection and self._connection.terminal and not self.link_lost:
-            await self._connection.terminal.catch_up()
+        if self._terminal and not self.link_lost:
+            await self._terminal.catch_up()
+
+    @property
+    def _terminal(self) -> Terminal | None:
+        return self._launchers_terminal or (self._connection.terminal if self._connection else None)
 
     # Looking
 
@@ -405,6 +431,10 @@ class Session:
         """The warps of every SM."""
         async with self._tracker.in_turn(stopped=True):
             return await self._gpu.all_warps()
+
+    async def python_process(self) -> HostProcess | None:
+        """The stacks of a stopped program, if it is Python."""
+        return await self._reader.python.process()
 
     async def source(self, path: str) -> SourceFile:
         return await self._reader.sources.get(path)

@@ -52,6 +52,7 @@ class Action(Generic[S]):
     other_keys: tuple[str, ...] = ()
     footer: str = ""  # its label there, if it is common enough
     useful: Callable[[Snapshot], bool] | None = None  # when the footer offers it, if not whenever it can run
+    moves_ranks: bool = False  # so in a job, it does not matter what the rank in focus is doing
     anywhere: bool = False  # works even in a prompt or a dialog
 
     @property
@@ -136,6 +137,10 @@ def _has_fault(snapshot: Snapshot) -> bool:
     return snapshot.fault is not None
 
 
+def _is_a_job(snapshot: Snapshot) -> bool:
+    return snapshot.job is not None
+
+
 def _has_failed(snapshot: Snapshot) -> bool:
     return snapshot.failure is not None
 
@@ -167,20 +172,26 @@ PREVIOUS_LANE: Action[DebuggerScreen] = Action(
 
 _RUN: Section[DebuggerScreen] = Section("Run", [
     Action("run", "r", "Run the program from its start", Needs.PROGRAM,
+           moves_ranks=True,
            in_turn=lambda screen: screen.running.run(), footer="run", useful=_can_start),
     Action("continue", "c", "Continue", Needs.STOPPED_PROGRAM,
+           moves_ranks=True,
            in_turn=lambda screen: screen.running.resume(), footer="continue", useful=_can_go_on),
     Action("next", "n", "Next line", Needs.STOPPED_PROGRAM,
+           moves_ranks=True,
            in_turn=lambda screen: screen.running.next_line(), footer="next", useful=_can_go_on),
     Action("step", "s", "Step into a call", Needs.STOPPED_PROGRAM,
+           moves_ranks=True,
            in_turn=lambda screen: screen.running.step(), footer="step", useful=_can_go_on),
     Action("step-instruction", "i", "Step one instruction", Needs.STOPPED_PROGRAM,
            in_turn=lambda screen: screen.running.step_instruction()),
     Action("finish", "f", "Finish the function", Needs.STOPPED_PROGRAM,
+           moves_ranks=True,
            in_turn=lambda screen: screen.running.finish(), footer="finish", useful=_can_go_on),
     Action("until", "u", "Run until the line under the cursor", Needs.STOPPED_PROGRAM,
            at_once=lambda screen: screen.running.until_cursor()),
     Action("interrupt", "ctrl+c", "Interrupt; again if the program blocks SIGINT", Needs.DEBUGGER,
+           moves_ranks=True,
            at_once=lambda screen: screen.running.interrupt(), footer="interrupt", useful=_is_running, anywhere=True),
     TYPE_TO_PROGRAM,
     Action("save-dump", "D", "Save a GPU dump", Needs.STOPPED_PROGRAM,
@@ -220,6 +231,17 @@ _FOCUS: Section[DebuggerScreen] = Section("Focus", [
            in_turn=lambda screen: screen.focusing.to_neighbour_frame(1)),
     Action("frame-down", ">", "Down to the callee's frame", Needs.STOP,
            in_turn=lambda screen: screen.focusing.to_neighbour_frame(-1)),
+])
+
+_RANKS: Section[DebuggerScreen] = Section("Ranks", [
+    Action("go-to-rank", "#", "Go to a rank",
+           at_once=lambda screen: screen.choosing_ranks.ask()),
+    Action("next-rank", "J", "Next rank",
+           in_turn=lambda screen: screen.choosing_ranks.to_neighbour(1), footer="rank", useful=_is_a_job),
+    Action("previous-rank", "K", "Previous rank",
+           in_turn=lambda screen: screen.choosing_ranks.to_neighbour(-1)),
+    Action("toggle-scope", "*", "Run, step and break in all ranks, or only in this one",
+           in_turn=lambda screen: screen.choosing_ranks.toggle_scope(), footer="all/one", useful=_is_a_job),
 ])
 
 _LOOK: Section[DebuggerScreen] = Section("Look", [
@@ -352,7 +374,7 @@ _ON_A_ROW = {
 }
 
 DEBUGGER_KEYS: Keymap[DebuggerScreen] = Keymap(
-    [_RUN, _BREAK, _FOCUS, _LOOK, _MANY_THREADS, _SCREEN], _TO_A_PANE | _ON_A_ROW
+    [_RUN, _BREAK, _FOCUS, _RANKS, _LOOK, _MANY_THREADS, _SCREEN], _TO_A_PANE | _ON_A_ROW
 )
 REPLAY_KEYS: Keymap[ReplayScreen] = Keymap([_REPLAY, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)
 LOG_KEYS: Keymap[LogScreen] = Keymap([_LOG, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)

@@ -7,15 +7,18 @@ import asyncio
 import contextlib
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
 from textual.timer import Timer
 
 from cudaview.errors import CudaviewError
-from cudaview.model.findings import Finding, errors
-from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.model.findings import Finding, Severity, errors, worst_first
+from cudaview.model.ranks import JobNow
+from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason
+from cudaview.session.ranks import Ranks
 from cudaview.session.session import Session
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import actions, requests, status
@@ -29,6 +32,7 @@ from cudaview.tui.commands.editing import Editing
 from cudaview.tui.commands.ending import Ending
 from cudaview.tui.commands.focusing import Focusing
 from cudaview.tui.commands.opening import Opening
+from cudaview.tui.commands.ranks import ChoosingRanks
 from cudaview.tui.commands.reading import Reading
 from cudaview.tui.commands.restarting import Restarting
 from cudaview.tui.commands.running import Running
@@ -47,6 +51,7 @@ from cudaview.tui.turns import Job, Turns
 BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
 _PAUSE = 0.4  # seconds after a step until the threads are counted
 _TICK = 1 / 15  # seconds between looks at the program's output
+_GATHERING = 0.01  # seconds
 _MOST_COMPLETIONS = 40
 _TO_BE_SEEN = (
     "kernels-in-child-process",
@@ -55,6 +60,8 @@ _TO_BE_SEEN = (
     "child-crashed",
     "no-child-used-cuda",
     "launcher-let-go",
+    "straggler",
+    "ranks-elsewhere",
     "breakpoints-not-restored",
     "command-failed",
 )
@@ -63,6 +70,14 @@ _TO_BE_SEEN = (
 def _must_be_seen(findings: Iterable[Finding]) -> bool:
     """A user who misses one of these warnings draws a wrong conclusion from the run."""
     return any(finding.id in _TO_BE_SEEN for finding in findings)
+
+
+def _with_job(snapshot: Snapshot, job: JobNow) -> Snapshot:
+    """What is found of the whole job comes before a rank's own findings, but for its errors."""
+    own = {finding.key for finding in snapshot.findings}
+    others = [finding for finding in job.findings if finding.key not in own]
+    rest = [finding for finding in snapshot.findings if finding.severity is not Severity.ERROR]
+    return replace(snapshot, job=job, findings=worst_first([*errors(snapshot.findings), *others, *rest]))
 
 
 class DebuggerScreen(PaneScreen):
@@ -75,21 +90,28 @@ class DebuggerScreen(PaneScreen):
         timeline: Timeline | None,
         guidance: str,
         in_recipe: bool = False,
+        ranks: Ranks | None = None,
     ) -> None:
         """`guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes."""
         super().__init__(appearance, header_height=2)
-        self.session, self._guidance = session, guidance
-        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console)
+        self._shown, self.ranks, self._guidance = session, ranks, guidance
+        self._kept = session.kept
+        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, bool(ranks))
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
         restore_layout(self.workspace, session.kept.layout)
         self.prompt = Prompt(session.kept, self._prompt_closed, self._list_completions)
-        self.turns = Turns(self, catch_up=lambda: session.until(lambda snapshot: True))
+        self.turns = Turns(
+            self,
+            lambda: self.session.until(lambda snapshot: True),
+            ranks.mirroring if ranks else contextlib.nullcontext,
+        )
         self.job = Job(self)
 
         # The table of actions calls these. mypy reads it first, and so cannot infer their types.
         self.arrays: Arrays = Arrays(self)
         self.breaking: Breaking = Breaking(self)
         self.changing: Changing = Changing(self)
+        self.choosing_ranks: ChoosingRanks = ChoosingRanks(self)
         self.editing: Editing = Editing(self)
         self.ending: Ending = Ending(self, quit_ends_session=not in_recipe)
         self.opening: Opening = Opening(self)
@@ -106,8 +128,14 @@ class DebuggerScreen(PaneScreen):
         self._stop_listening: Callable[[], None] | None = None
         self._blanking: Timer | None = None
         self._activity = Activity()
-        self._is_diagnosing = False
+        self._is_diagnosing = self._ranks_have_changed = False
+        self._compared_at: object = None
         self._counted_at = -1  # the session's count of moves, when a census was last asked for
+
+    @property
+    def session(self) -> Session:
+        """In a job, it is that of the rank in focus."""
+        return self.ranks.session if self.ranks else self._shown
 
     def compose(self) -> ComposeResult:
         yield from (self.header, self.workspace, self.notice, self.prompt, self.footer, self.long_message, self.overlay)
@@ -115,7 +143,11 @@ class DebuggerScreen(PaneScreen):
     def begin(self) -> None:
         # The session's tasks began before the app, and Textual's timers need the app's context.
         context = contextvars.copy_context()
-        self._stop_listening = self.session.listen(lambda snapshot: context.run(self._take_snapshot, snapshot))
+        if ranks := self.ranks:
+            ranks.listeners.append(listener := lambda: context.run(self._on_ranks_changed))
+            self._stop_listening = lambda: ranks.listeners.remove(listener)
+        else:
+            self._stop_listening = self.session.listen(lambda snapshot: context.run(self._take_snapshot, snapshot))
         self.show(self.session.snapshot)
         self.set_interval(_TICK, self._tick)
 
@@ -124,6 +156,36 @@ class DebuggerScreen(PaneScreen):
             self._stop_listening()
 
     # Snapshots to the screen
+
+    def _on_ranks_changed(self) -> None:
+        """Many ranks change at once, and are drawn once."""
+        if not self._ranks_have_changed:
+            self._ranks_have_changed = True
+            asyncio.get_running_loop().call_later(_GATHERING, self._show_ranks)
+
+    def _show_ranks(self) -> None:
+        assert self.ranks
+        self._ranks_have_changed = False
+        if not self.app.is_running:
+            return
+        if self._shown is not self.session:
+            self.run_worker(self._shown.show({View.SOURCE}))
+            self._shown, self._counted_at = self.session, -1
+            self.panes.console.use(self.session.console)
+            self.panes.source.follow_again()
+            self.update_views()
+            self._show_guarded(self.session.snapshot)
+        else:
+            self._take_snapshot(self.session.snapshot)
+        moment = [session.moves for session in self.ranks.sessions.values()]
+        if moment != self._compared_at and self.ranks.any_lives and not self.ranks.any_runs:
+            self._compared_at = moment
+            self.run_worker(self._compare_ranks(self.ranks), group="ranks", exclusive=True)
+
+    async def _compare_ranks(self, ranks: Ranks) -> None:
+        await asyncio.sleep(_PAUSE)  # a step may follow
+        with contextlib.suppress(CudaviewError):  # a rank has moved on
+            await ranks.compare()
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.phase is Phase.RUNNING and self.workspace.snapshot.phase is not Phase.RUNNING:
@@ -141,6 +203,8 @@ class DebuggerScreen(PaneScreen):
         if self._blanking:
             self._blanking.stop()
             self._blanking = None
+        if self.ranks:
+            snapshot = _with_job(snapshot, self.ranks.now())
         self.panes.fit_to(snapshot)
         before = self.workspace.snapshot
         super().show(snapshot)
@@ -179,8 +243,9 @@ class DebuggerScreen(PaneScreen):
 
     def _tick(self) -> None:
         with self.telling_errors():
-            if bug := self.session.take_bug():
-                self.report_bug(bug)
+            for session in self.ranks.sessions.values() if self.ranks else [self.session]:
+                if bug := session.take_bug():
+                    self.report_bug(bug)
             if self._activity.note(self._work_under_way()):
                 self.show_bars()
             self._poll()
@@ -270,6 +335,8 @@ class DebuggerScreen(PaneScreen):
         await work(self)
 
     def _check_needs(self, action: Action[DebuggerScreen]) -> None:
+        if self.ranks and action.moves_ranks:
+            return
         if refused := action.needs.refusal(self.session.latest):
             raise refused
 
@@ -278,6 +345,8 @@ class DebuggerScreen(PaneScreen):
         match request:
             case requests.FocusGpu(device, sm, warp, lane):
                 turns.add_focus_move(lambda: session.focus.to_hardware(device, sm, warp, lane))
+            case requests.FocusRank(rank):
+                turns.add_focus_move(lambda: self.choosing_ranks.go_to(rank))
             case requests.FocusKernel(kernel):
                 turns.add_focus_move(lambda: session.focus.to_thread(kernel=kernel))
             case requests.FocusHostThread(thread):
@@ -312,7 +381,7 @@ class DebuggerScreen(PaneScreen):
                 self.perform(actions.TYPE_TO_CONSOLE)
             case requests.UpdateViews():
                 self.update_views()
-                session.kept.keep_layout(layout_of(self.workspace))
+                self._kept.keep_layout(layout_of(self.workspace))
             case requests.ShowPane() | requests.UpdateHint() | requests.ReportBug() | requests.ShowFinding():
                 pass  # every screen serves the first three, and no pane here sends the last
 

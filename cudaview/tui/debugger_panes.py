@@ -18,6 +18,7 @@ from cudaview.tui.panes.lanes import LanesPane
 from cudaview.tui.panes.logs import ConsolePane, OutputPane
 from cudaview.tui.panes.memory import MemoryPane
 from cudaview.tui.panes.places import PlacesPane
+from cudaview.tui.panes.ranks import RanksPane, alike
 from cudaview.tui.panes.sms import SmsPane, sms_per_row
 from cudaview.tui.panes.source import SourcePane
 from cudaview.tui.panes.stack import StackPane
@@ -32,7 +33,8 @@ _USUAL_SM_COUNT = 108  # until a device is known
 
 
 class DebuggerPanes:
-    def __init__(self, appearance: Appearance, send: Send, output: Output, console: Output) -> None:
+    def __init__(self, appearance: Appearance, send: Send, output: Output, console: Output, is_job: bool) -> None:
+        self.ranks: Group = (RanksPane(appearance, send),) if is_job else ()
         self.source = SourcePane(appearance, send)
         self.devices = DevicesPane(appearance, send)
         self.sms = SmsPane(appearance, send)
@@ -70,11 +72,13 @@ class DebuggerPanes:
             self._calls,
             self._reports,
         ]
+        if is_job:
+            self.numbered.append(self.ranks)
 
         # The layout follows the last stop, so that it keeps still while the program runs.
         self._on_gpu: bool | None = None  # whether that stop had a kernel; None before the first
         self._has_error = False
-        self._device_rows = 2
+        self._device_rows, self._rank_rows = 2, 1
         self._sm_count = _USUAL_SM_COUNT
 
     @property
@@ -83,6 +87,8 @@ class DebuggerPanes:
         return {View.GPU, View.SOURCE}.union(*(pane.views for panes in self.numbered for pane in panes if pane.display))
 
     def fit_to(self, snapshot: Snapshot) -> None:
+        if snapshot.job:  # it only grows, so that the panes below keep still
+            self._rank_rows = max(self._rank_rows, min(len(snapshot.job.ranks), 3), len(alike(snapshot.job.ranks)))
         if snapshot.phase is Phase.STOPPED and (snapshot.frames or snapshot.devices):
             self._on_gpu = bool(snapshot.sms) or snapshot.is_dump
             self._has_error = bool(snapshot.fault or errors(snapshot.findings))
@@ -90,11 +96,20 @@ class DebuggerPanes:
             self._sm_count = max((device.sm_count for device in snapshot.devices), default=_USUAL_SM_COUNT)
 
     def plan(self, size: Size) -> Plan:
+        if self._on_gpu and not is_small(size):
+            return self._large_for_gpu(size)
+        return self._under_ranks(self._without_a_gpu_column(size), size)
+
+    def _under_ranks(self, plan: Plan, size: Size) -> Plan:
+        rows = min(self._rank_rows, 2 if is_small(size) else size.height // 5)
+        return down(Part(self.ranks, cells=1 + rows), Part(plan)) if self.ranks else plan
+
+    def _without_a_gpu_column(self, size: Size) -> Plan:
         if self._on_gpu is None:
             return self._at_first(size)
         if is_small(size):
             return self._small_for_gpu() if self._on_gpu else self._small_for_host()
-        return self._large_for_gpu(size) if self._on_gpu else self._large_for_host()
+        return self._large_for_host()
 
     def _at_first(self, size: Size) -> Plan:
         """Before the first stop, the panes that would only say so are tabs behind the breakpoints."""
@@ -134,7 +149,7 @@ class DebuggerPanes:
         )
         state = across(Part(self._data, share=0.52), Part(self._calls))
         rest = down(Part((self.source,), share=0.52), Part(state, share=0.2), Part(self._reports))
-        return across(Part(hardware, cells=hardware_width(size)), Part(rest))
+        return across(Part(self._under_ranks(hardware, size), cells=hardware_width(size)), Part(rest))
 
     def _sm_map_height(self, size: Size, most: int) -> int:
         return 1 + min(math.ceil(self._sm_count / sms_per_row(hardware_width(size))), most)

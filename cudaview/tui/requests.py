@@ -41,6 +41,10 @@ class FocusGpu(Struct):
     lane: int | None = None
 
 
+class FocusRank(Struct):
+    rank: int
+
+
 class FocusKernel(Struct):
     kernel: int
 
@@ -117,6 +121,7 @@ Request = (
     | ReportBug
     | UpdateViews
     | FocusGpu
+    | FocusRank
     | FocusKernel
     | FocusHostThread
     | FocusFrame

@@ -16,8 +16,20 @@ def header_rows(snapshot: Snapshot, appearance: Appearance, sign: Sign, width: i
     work: Piece = (f"{sign.spinner} {sign.doing}{_elapsed(sign)}", "warning")
     is_working = sign.doing and snapshot.phase not in (Phase.LOADING, Phase.RUNNING)
     return [
-        with_right_edge(_status(snapshot, sign), work if is_working else (snapshot.target, ""), width),
+        with_right_edge(
+            [*_rank(snapshot), *_status(snapshot, sign)], work if is_working else (snapshot.target, ""), width
+        ),
         with_right_edge(_focus(snapshot, appearance, width), (snapshot.debugger, "muted"), width),
+    ]
+
+
+def _rank(snapshot: Snapshot) -> Row:
+    if not snapshot.job:
+        return []
+    scope = "all move" if snapshot.job.moves_all else "only it moves"
+    return [
+        (f" rank {snapshot.job.focus}", "accent bold"),
+        (f" ({scope})", "muted" if snapshot.job.moves_all else "warning"),
     ]
 
 

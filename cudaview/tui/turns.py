@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from textual.worker import Worker
@@ -21,9 +22,11 @@ class _Waiting(NamedTuple):
 class Turns:
     """Runs commands one at a time, so that keys typed ahead all count, and in their order."""
 
-    def __init__(self, screen: PaneScreen, catch_up: Callable[[], Awaitable[object]]) -> None:
-        """`catch_up` waits until the panes have been given the outcome of the last command."""
-        self._screen, self._catch_up = screen, catch_up
+    def __init__(
+        self, screen: PaneScreen, catch_up: Work, around: Callable[[], AbstractAsyncContextManager[None]]
+    ) -> None:
+        """`catch_up` waits until the panes have been given the outcome of the last command. Each runs in `around`."""
+        self._screen, self._catch_up, self._around = screen, catch_up, around
         self._waiting: deque[_Waiting] = deque()
         self._working = False
 
@@ -53,7 +56,8 @@ class Turns:
         workspace = self._screen.workspace
         while self._waiting:
             with self._screen.telling_errors():
-                await self._waiting.popleft().work()
+                async with self._around():
+                    await self._waiting.popleft().work()
             if not self._waiting and any(pane.steering for pane in workspace.panes):
                 await self._catch_up()
         self._working = False

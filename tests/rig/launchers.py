@@ -44,3 +44,9 @@ def torchrun(ranks, *argv):
     """Gloo would take the address of the host's name, which that network lacks."""
     launcher = [_installed(TORCH / "bin/torchrun"), "--nproc-per-node", ranks, "--master-addr", "127.0.0.1"]
     return isolated("env", "GLOO_SOCKET_IFNAME=lo", "OMP_NUM_THREADS=1", *launcher, *argv)
+
+
+def cuda_mpi_program(source):
+    need("nvcc", "g++")
+    include, *links = mpi_flags()
+    return str(toolchain.cuda_program(source, ("-g", "-G", include), links=tuple(links)))

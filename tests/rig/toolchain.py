@@ -91,12 +91,14 @@ def driver_program(source: Path, arch: str = "sm_80") -> Path:
     return host_program(source, "-g", f"-I{LIVE}", driver, f"-Wl,-rpath,{driver.parent}")
 
 
-def cuda_program(source: Path, flags: tuple[str, ...] = ("-g", "-G"), arch: str = "sm_80") -> Path:
+def cuda_program(
+    source: Path, flags: tuple[str, ...] = ("-g", "-G"), arch: str = "sm_80", links: tuple[str, ...] = ()
+) -> Path:
     """An ordinary runtime-API program, linked with the mock driver in place of libcudart."""
     driver, target = mock_driver(arch), f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
 
     def build(out: Path) -> None:
         run("nvcc", target, *flags, "--no-compress", "-c", "-o", f"{out}.o", source)
-        run("g++", "-o", out, f"{out}.o", driver, f"-Wl,-rpath,{driver.parent}")
+        run("g++", "-o", out, f"{out}.o", driver, f"-Wl,-rpath,{driver.parent}", *links)
 
-    return cached(source.stem, [source, flags, driver, nvcc_version()], build)
+    return cached(source.stem, [source, flags, links, driver, nvcc_version()], build)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cudaview.analysis.array_outliers import outliers
-from tests.conftest import cuda_program, dump
+from tests.conftest import cuda_program
 from tests.rig import toolchain
 from tests.terminal import END, PAGE_UP, RIGHT, Terminal
 

@@ -160,6 +160,18 @@ class GpuInCollective(Fact, frozen=True):
     kernel: str
 
 
+class RanksElsewhere(Fact, frozen=True):
+    ranks: tuple[int, ...]
+
+
+class LauncherFailed(Fact, frozen=True):
+    status: int
+
+
+class SnapEveryNode(Advice, frozen=True):
+    pass
+
+
 class LookAtStraggler(Advice, frozen=True):
     ranks: tuple[int, ...]
     on_gpu: bool

@@ -176,6 +176,10 @@ def _taken(taken: facts.StacksTaken) -> str:
     return f"{taken.processes:,} processes are in {counted(taken.places, 'place')} on the host"
 
 
+def _elsewhere(absent: facts.RanksElsewhere) -> str:
+    return f"{_subject(Who(absent.ranks), 'has', 'have')} not started on this machine. Only its ranks can be debugged"
+
+
 def _look_at(look: facts.LookAtStraggler, face: Face) -> str:
     ranks = numbered("rank", look.ranks)
     if look.on_gpu:
@@ -208,6 +212,8 @@ says(facts.GpuUnread, lambda unread: f"The GPU of {_names(unread.who)} was not r
 says(facts.LaunchedAt, lambda launch: f"It was launched at {_spot(launch.frame)}.")
 says(facts.HostWasAt, _host_was_at)
 says(facts.NoStackAtDump, lambda lack: f"There is no Python stack of the process: {_UNREAD[lack.why]}.")
+says(facts.RanksElsewhere, _elsewhere)
+says(facts.LauncherFailed, lambda launcher: f"The launcher ended with status {launcher.status}")
 says(facts.KernelsRun, lambda run: f"{short_name(run.kernel)} is running on the GPU")
 says(facts.GpuInCollective, lambda gpu: f"The GPU of {_names(gpu.who)} is in {short_name(gpu.kernel)}.")
 
@@ -234,3 +240,4 @@ advises(
     facts.DumpInstead,
     lambda dump, face: f"A dump would show it, but ends the job: cudaview snap --yes {' '.join(map(str, dump.pids))}",
 )
+advises(facts.SnapEveryNode, always("To look at a job of many nodes, run on each: cudaview snap --json"))

@@ -42,4 +42,6 @@ says(facts.PlaceNeverLoaded, _never_loaded)
 advises(facts.MapSource, lambda source, face: f"Say where it is now: --source-map {source.built_in or 'OLD'}=FOLDER")
 advises(facts.FindFirstError, always("Look for the first error in its output."))
 advises(facts.DropCondition, always("Try it with no condition."))
-advises(facts.DebugEveryRank, always("To catch a crash in any of them: cudaview catch COMMAND"))
+advises(
+    facts.DebugEveryRank, always("For ranks: cudaview --launch LAUNCHER PROGRAM. For any crash: cudaview catch COMMAND")
+)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from cudaview.errors import CommandError
 from cudaview.model.arrays import EXAMPLE, Array
 from cudaview.model.snapshot import Phase
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
 if TYPE_CHECKING:
@@ -17,9 +18,9 @@ _STATISTICS_UP_TO = 1 << 20  # elements
 _USUAL_NAME = "array.npy"
 
 
-class Arrays:
+class Arrays(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self._pane = screen.panes.memory
 
     def ask_array(self) -> None:

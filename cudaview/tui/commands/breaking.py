@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint, BreakpointKind
 from cudaview.tui.commands.completing import argument_of
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
-
-class Breaking:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Breaking(CommandGroup):
     def toggle(self) -> None:
         location = self._screen.panes.source.location()  # now, since the cursor may move before its turn comes
         self._screen.turns.add(lambda: self._toggle_at(location))

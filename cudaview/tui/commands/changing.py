@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from cudaview.errors import CommandError
 from cudaview.model.program import Variable
 from cudaview.tui.commands.completing import argument_of
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.panes.variables import VariablesPane
 from cudaview.tui.prompt import Question
 
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
-
-class Changing:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Changing(CommandGroup):
     def variable_under_cursor(self) -> Variable | None:
         pane = self._screen.workspace.active
         return pane.selected() if isinstance(pane, VariablesPane) else None

@@ -8,13 +8,10 @@ import shutil
 import signal
 import subprocess
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.model.program import Place
-
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
+from cudaview.tui.commands.group import CommandGroup
 
 _TAKE_GOTO = ("code", "code-insiders", "codium", "cursor")
 _TAKE_A_COLON = ("hx", "helix", "subl", "zed")
@@ -22,10 +19,7 @@ _TAKE_A_COLON = ("hx", "helix", "subl", "zed")
 _FAR_EDITOR = 'exec ${VISUAL:-${EDITOR:-$(command -v "$0" || echo vi)}} "$1" "$2"'
 
 
-class Editing:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Editing(CommandGroup):
     def edit(self) -> None:
         at = self._screen.panes.source.line_at_cursor()
         place = Place(file=self._session.absolute(at.file), line=at.line)

@@ -7,24 +7,27 @@ from typing import TYPE_CHECKING
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import FATAL_SIGNALS
 from cudaview.model.target import Attach
+from cudaview.tui.commands.group import CommandGroup
 
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
 
-class Ending:
+class Ending(CommandGroup):
     def __init__(self, screen: DebuggerScreen, quit_ends_session: bool) -> None:
         """A recipe's session goes on when its screen is closed."""
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self._quit_ends_session, self._asking_to_quit = quit_ends_session, False
 
     @property
     def has_crashed(self) -> bool:
-        latest = self._session.latest
-        if latest.phase is not Phase.STOPPED or latest.is_dump or not latest.stop:
-            return False
-        has_trapped = latest.stop.signal == "SIGTRAP" and latest.stop.focus is not None
-        return latest.fault is not None or has_trapped or latest.stop.signal in FATAL_SIGNALS
+        ranks = self._screen.ranks
+        return bool(ranks.crashed) if ranks else self._session.latest.has_crashed
+
+    @property
+    def is_alive(self) -> bool:
+        latest, ranks = self._session.latest, self._screen.ranks
+        return ranks.any_lives if ranks else latest.phase in (Phase.STOPPED, Phase.RUNNING) and not latest.is_dump
 
     async def may_resume(self) -> bool:
         latest = self._session.latest
@@ -40,7 +43,7 @@ class Ending:
 
     async def may_end(self, title: str, answer: str) -> bool:
         """For what ends the run on purpose, such as running again."""
-        if self._session.latest.phase not in (Phase.STOPPED, Phase.RUNNING) or self._session.latest.is_dump:
+        if not self.is_alive:
             return True
         if self.has_crashed:
             text = "The program has crashed, and this ends it. Its state will be lost."

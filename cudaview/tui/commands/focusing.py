@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Dim3, bits
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
-
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
 _EXAMPLE = "block 1 thread 101, block 3,2 thread 0,7, or sm 1 warp 3 lane 5"
 _COORDINATE = r"([a-z]+)[\s=]*\(?(\d+(?:\s*,\s*\d+){0,2})\)?[\s,]*"
 
 
-class Focusing:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Focusing(CommandGroup):
     async def to_fault(self) -> None:
         await self._session.focus.to_fault()
         self._screen.panes.source.follow_again()

@@ -6,15 +6,12 @@ import asyncio
 import contextlib
 import re
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.model.frames import is_library
 from cudaview.model.program import Place
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.picker import Item, Picker, best_first
-
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
 Items = list[tuple[Item, Place]]
 
@@ -22,10 +19,7 @@ _LINE = re.compile(r":(\d*)$")
 _NVCCS_OWN = re.compile(r"/tmpxft_[^/]*$|\.cudafe1\.|<built-in>|<artificial>")  # gone once the build has ended
 
 
-class Opening:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Opening(CommandGroup):
     def pick(self) -> None:
         def chosen(place: Place | None, text: str) -> None:
             self._screen.turns.add(lambda: self._open(place, text.strip()))

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.model.program import Place
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
 
-class Reading:
+class Reading(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self._source = screen.panes.source
         self._last_search = ""
 

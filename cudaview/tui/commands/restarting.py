@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 from cudaview.errors import CudaviewError
 from cudaview.model.target import Program
+from cudaview.tui.commands.group import CommandGroup
 
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
 
-class Restarting:
+class Restarting(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self._under_way = False
 
     def restart(self) -> None:
@@ -32,7 +33,7 @@ class Restarting:
         try:
             if session.link_lost:
                 self._reconnect()
-            await session.restart()
+            await (self._screen.ranks or session).restart()
         finally:
             self._under_way = False
         if isinstance(session.target, Program):

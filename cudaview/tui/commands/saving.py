@@ -5,18 +5,12 @@ from __future__ import annotations
 import shlex
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
-
-class Saving:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Saving(CommandGroup):
     def ask_dump(self) -> None:
         self._screen.ask(Question("save a dump as> ", self._screen.turns.answering(self.save_dump), text=_dump_name()))
 

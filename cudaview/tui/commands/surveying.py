@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from cudaview.analysis.filters import EXAMPLE, Filter
 from cudaview.model.waits import Role
 from cudaview.report.words import summary
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
 if TYPE_CHECKING:
@@ -15,9 +16,9 @@ if TYPE_CHECKING:
 _STOPPED = "Counting was stopped. Press v to count the threads."
 
 
-class Surveying:
+class Surveying(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self.progress = ""  # of the count of threads, in words
         self._stopped_at = -1  # the session's count of moves when the user last stopped a count
 

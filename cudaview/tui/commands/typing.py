@@ -9,6 +9,7 @@ from cudaview.guard import commands
 from cudaview.mi import console
 from cudaview.model.target import Attach
 from cudaview.report.words import Face, error_text
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.panes.logs import PROMPT
 from cudaview.tui.prompt import Question
 
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 _END_OF_INPUT = "\x04"
 
 
-class Typing:
+class Typing(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
+        super().__init__(screen)
         self._block: list[str] = []  # lines that wait for their `end`
 
     def ask_command(self) -> None:

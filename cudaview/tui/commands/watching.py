@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from cudaview.model.gpu import Dim3, Warp
 from cudaview.model.numbers import number_in
 from cudaview.text import counted
 from cudaview.tui.commands.completing import argument_of
+from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.panes.values import ThreadValue
 from cudaview.tui.prompt import Question
-
-if TYPE_CHECKING:
-    from cudaview.tui.debugger import DebuggerScreen
 
 MOST_THREADS = 10_000
 
 
-class Watching:
-    def __init__(self, screen: DebuggerScreen) -> None:
-        self._screen, self._session = screen, screen.session
-
+class Watching(CommandGroup):
     def ask_watch(self) -> None:
         answer, example = self._screen.turns.answering(self._watch), "an expression, such as index or a[i]"
         self._screen.ask(Question("watch> ", answer, example, complete=argument_of("print", self._session)))

@@ -30,6 +30,11 @@ class LogPane(Pane):
         self._version = self._version_taken = self._lines_taken = 0
         self._following = True
 
+    def use(self, output: Output) -> None:
+        """Shows another stream, from its end."""
+        if output is not self._output:
+            self._output, self._version, self._laid_out, self._following = output, -1, None, True
+
     def poll(self) -> bool:
         """Takes any new text, and says whether there was some."""
         if self._version == self._output.version:

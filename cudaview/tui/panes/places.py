@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from cudaview.model.census import Cohort, Group
+from cudaview.model.facts.hosts import StackTree
 from cudaview.model.gpu import Focus, bits
-from cudaview.report.threads import members
-from cudaview.text import counted
+from cudaview.report.threads import group_lines, members
+from cudaview.report.wording import Block, block
+from cudaview.text import counted, printable
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
 from cudaview.tui.requests import (
@@ -26,11 +28,22 @@ class PlacesPane(Pane):
 
     def build(self) -> list[Row]:
         total = sum(group.threads for group in self._groups())
-        return [_group_row(group, total) for group in self._groups()]
+        return [*(_group_row(group, total) for group in self._groups()), *self._of_all_ranks()]
+
+    def _of_all_ranks(self) -> list[Row]:
+        job = self.snapshot.job
+        exhibits = (exhibit for finding in job.findings for exhibit in finding.exhibits) if job else ()
+        blocks = [block(exhibit) for exhibit in exhibits if isinstance(exhibit, StackTree)]
+        if job and job.groups:
+            blocks.append(Block("GPU threads of all ranks", tuple(group_lines(job.groups))))
+        rows: list[Row] = []
+        for title, lines in blocks:
+            rows += [[(f" {title}", "bold")], *([(f" {printable(line)}", "")] for line in lines)]
+        return rows
 
     def activate(self) -> None:
         """Goes to a warp of the group, or from one of its warps to the next."""
-        if not self._groups():
+        if self.cursor >= len(self._groups()):
             return
         cohorts, focus = self._groups()[self.cursor].cohorts, self.snapshot.focus
         here = next((index for index, cohort in enumerate(cohorts) if focus and _holds(cohort, focus)), -1)
