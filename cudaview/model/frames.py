@@ -27,7 +27,9 @@ def is_triton(kernel: str, file: str) -> bool:
 def own_frame(frames: Sequence[Place]) -> int:
     """The innermost frame in the user's own source, or 0 if there is none."""
     # MPI's own libraries are often built with lines.
-    outside_mpi = max((level + 1 for level, frame in enumerate(frames) if frame.function.startswith("PMPI_")), default=0)
+    outside_mpi = max(
+        (level + 1 for level, frame in enumerate(frames) if frame.function.startswith("PMPI_")), default=0
+    )
     own = (level for level, frame in enumerate(frames) if frame.line and not is_library(frame.file))
     return next((level for level in own if level >= outside_mpi), 0)
 

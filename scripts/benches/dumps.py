@@ -1,13 +1,15 @@
 import os
 import statistics
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from scripts.benches.measure import CUDAVIEW, GDB, RUNS, cost, medians, report
 from tests.conftest import dump
-from tests.rig import libraries, scenarios
+from tests.rig import libraries, scenarios, waits
 from tests.rig.cubin import Cubin
 from tests.rig.dumpfile import Block, Dump, Lane, Warp
+from tests.rig.interpreter.capture import captured
 from tests.rig.warps import GPUS, LANES, NO_MEMORY
 
 RANKS = 64
@@ -23,7 +25,7 @@ def beside_cuda_gdb(path: str) -> None:
     their_time, their_memory, time, memory = map(statistics.median, zip(*rounds, strict=True))
     report("cuda-gdb -batch opens fault-full and prints bt", their_time, "s")
     report("its peak memory", their_memory, "MB")
-    report("explain is faster by", their_time / time, "times", 4, at_least=True)
+    report("explain is faster by", their_time / time, "times", 5, at_least=True)
     report("explain's share of that memory", memory / their_memory, "", 0.5)
 
 
@@ -77,9 +79,19 @@ def inside_nccl(folder: Path) -> None:
     report("their peak memory", job_memory, "MB", 400)
 
 
+def deadlock(path: Path) -> None:
+    """Every SM of an H100 has a block of the real CUTLASS GEMM, which hangs."""
+    one = captured(waits.HANGS["cutlass_gemm-sm_90"].stuck(waits.Habits()), NO_MEMORY)
+    blocks = [replace(one.blocks[0], index=sm, sm=sm) for sm in range(132)]
+    replace(one, grid=132, blocks=blocks, gpu=GPUS["sm_90"]).write(path)
+    fault, hang = medians(lambda: explain(dump("fault-full")[0]), lambda: explain(path))
+    report("a full H100 of the CUTLASS deadlock, against fault-full", hang / fault, "times", 1.5)
+
+
 def main() -> None:
     beside_cuda_gdb(dump("fault-full")[0])
     with tempfile.TemporaryDirectory() as folder:
         scaling(Path(folder))
+        deadlock(Path(folder) / "gemm")
     with tempfile.TemporaryDirectory() as folder:
         inside_nccl(Path(folder))

@@ -1,16 +1,22 @@
 """The session, the screen, `catch` and `snap`, driven through the programs in examples/."""
 
 import asyncio
+import contextlib
 import time
 from pathlib import Path
 
 from cudaview.capture.settings import dump_environment
+from cudaview.machine.debugger import Debugger
+from cudaview.machine.local import LocalMachine
 from cudaview.model.gpu import LaneState
 from cudaview.model.stops import Reason
-from cudaview.model.target import Dump
+from cudaview.model.target import Dump, Program
 from cudaview.model.waits import WaitKind
+from cudaview.session.origins import Launched
+from cudaview.session.ranks import Ranks
 from cudaview.session.session import Motion, Session
-from scripts.gpu_checks.bench import SETTLING, Bench, Stage, check, expect
+from scripts.gpu_checks.bench import DEBUG, SETTLING, Bench, Stage, build, check, expect
+from tests.rig import toolchain
 from tests.terminal import Terminal
 
 
@@ -163,3 +169,51 @@ async def screen(bench):
             bench.kept(".txt").write_text(terminal.text)
 
     await asyncio.to_thread(drive)
+
+
+@check(Stage.DEBUGGING)
+async def snap_by_attaching(bench):
+    process = await bench.start_hanging(bench.example("spin"))
+    findings = await bench.findings("snap", "--gdb", bench.gdb, process.pid)
+    expect((findings[0]["id"], process.returncode), ("spin", None))
+    return findings[0]["summary"]
+
+
+@check(Stage.DEBUGGING)
+async def failed_calls(bench):
+    """Every failed call stops the program unseen, so this also shows whether a real driver reports them."""
+    session = await bench.open(Program(build(toolchain.KERNELS / "failed_calls.cu", DEBUG, bench.rig)))
+    await session.move(Motion.RUN)
+    expect([found.place.line for found in session.snapshot.findings if found.id == "cuda-call-failed"], [12, 15])
+
+
+@check(Stage.DEBUGGING)
+async def child_of_a_script(bench):
+    session = await bench.open(Program("/bin/sh", ["-c", f"{bench.example('out_of_bounds')}; true"]))
+    expect((await session.move(Motion.RUN)).fault.place.line, 7)
+
+
+@check(Stage.DEBUGGING)
+async def two_ranks_on_one_gpu(bench):
+    """Can each have a cuda-gdb, and does one go on while the other is stopped in a kernel?"""
+    launcher = ["sh", "-c", 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$@" & done; wait', "launcher"]
+    with contextlib.closing(LocalMachine()) as machine:
+        job = Ranks(Launched(machine, launcher, (), Program(bench.example("saxpy")), Debugger((bench.gdb,))))
+        try:
+            await job.open()
+            for session in job.sessions.values():
+                await session.start()
+                await session.loaded()
+                await session.breakpoints.stop_at_launches(True)
+            first, second = job.sessions.values()
+            expect(bool((await first.move(Motion.RUN)).focus), True)
+            await second.resume(Motion.RUN)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(second.settled(), 10)
+            if second.latest.focus:
+                return "Both stopped in their kernels at once"
+            await first.move(Motion.CONTINUE)
+            expect(bool((await second.next_stop()).focus), True)
+            return "The second came to its kernel only once the first had gone on"
+        finally:
+            await job.close()
