@@ -76,7 +76,8 @@ def write():
     time.sleep(0.5)
     os._exit(0)
 sys.argv[1:] = ["late"]
-runpy.run_path("{toolchain.KERNELS}/train.py", {{"print": lambda *_, **__: threading.Thread(target=write).start()}})
+in_place_of_print = lambda *_, **__: threading.Thread(target=write).start()
+runpy.run_path("{toolchain.ROOT}/examples/train.py", {{"print": in_place_of_print}})
 """
     (tmp_path / "job.py").write_text(script)
     (tmp_path / "run").mkdir()

@@ -21,7 +21,7 @@ from tests.conftest import cuda_program, dump, need
 from tests.rig import launchers, slurm, toolchain
 from tests.terminal import Terminal, descendants
 
-TRAIN = toolchain.KERNELS / "train.py"
+TRAIN = toolchain.ROOT / "examples/train.py"
 ENV = {"PYTHONPATH": str(toolchain.ROOT)}
 # A driver whose pipe needs more than one byte, in a container with a host name of its own.
 SLOW_DRIVER = """

@@ -105,7 +105,7 @@ def test_attached_ranks_go_on_afterwards(route, barrier, tmp_path):
 
 
 def test_torchrun(newest_gdb):
-    launcher, script = shlex.join(launchers.torchrun(2)), toolchain.KERNELS / "train.py"
+    launcher, script = shlex.join(launchers.torchrun(2)), toolchain.ROOT / "examples/train.py"
     with Terminal("--gdb", newest_gdb, "--launch", launcher, launchers.torch_python(), script, "late") as terminal:
         terminal.see("0-1 ■ ready").send("r").see("(?s)at step 2.*at step 2").send(CTRL_C)
         terminal.see("1 +■ stopped host train.py:13", "0 +■ stopped host train.py:2")
