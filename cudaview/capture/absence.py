@@ -9,6 +9,7 @@ from cudaview.capture.job import Ended
 from cudaview.guard import system
 from cudaview.guard.monitor import CRASHES, ending_signal
 from cudaview.machine.base import Machine
+from cudaview.machine.driver import driver
 from cudaview.model.claims import derived, likely
 from cudaview.model.facts import capture as facts
 from cudaview.model.facts.capture import Absence, NextTry
@@ -46,7 +47,7 @@ _NEXT_TRIES = {
 
 def no_dump(machine: Machine, ended: Ended) -> Finding:
     """Explains a job that failed with no dump, from how it ended and from its standard error."""
-    absence = _reason(ended, system.driver(machine).present)
+    absence = _reason(ended, driver(machine).present)
     if absence is Absence.DUMP_NOT_BEGUN and _must_be_enabled(machine):
         absence = Absence.PLATFORM
     next_try = _NEXT_TRIES.get(absence)

@@ -13,14 +13,16 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudaview.errors import CudaviewError
-from cudaview.guard import variables
-from cudaview.machine import stacks
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import environment_of, rank_in
-from cudaview.model.hosts import HostProcess
+from cudaview.model import dump_variables as variables
 from cudaview.model.launchers import is_python
+
+if TYPE_CHECKING:
+    from cudaview.model.hosts import HostProcess
 
 DEFAULT_PARENT = "cudaview-dumps"
 
@@ -92,18 +94,21 @@ class Watcher:
         with contextlib.suppress(OSError):  # the abort that follows is our doing, and its core could fill the disk
             resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if is_python(os.path.realpath(f"/proc/{pid}/exe")):
-            process = HostProcess(socket.gethostname(), pid, rank, blocking=env.get("CUDA_LAUNCH_BLOCKING") == "1")
-            reader = threading.Thread(target=self._read_stack, args=[process])
+            reader = threading.Thread(target=self._read_stack, args=[pid, rank, env.get("CUDA_LAUNCH_BLOCKING") == "1"])
             reader.start()
             self._readers.append(reader)
 
-    def _read_stack(self, process: HostProcess) -> None:
+    def _read_stack(self, pid: int, rank: int | None, blocking: bool) -> None:
         """A small dump is written sooner than py-spy starts, so the process is held meanwhile."""
-        _signal(process.pid, signal.SIGSTOP)
+        _signal(pid, signal.SIGSTOP)
         try:
+            from cudaview.machine import stacks  # a healthy job does not wait for these
+            from cudaview.model.hosts import HostProcess
+
+            process = HostProcess(socket.gethostname(), pid, rank, blocking=blocking)
             self._stacks.append(stacks.read(self._machine, process, pausing=False))
         finally:
-            _signal(process.pid, signal.SIGCONT)
+            _signal(pid, signal.SIGCONT)
 
 
 def _signal(pid: int, number: int) -> None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from cudaview.machine.base import FileInfo, Machine
-from cudaview.model.hosts import FlightRecord
+
+if TYPE_CHECKING:
+    from cudaview.model.hosts import FlightRecord
 
 SIZES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")  # the newer name first
 FILES = ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
 PIPE = "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"
 ON_TIME_OUT = "TORCH_NCCL_DUMP_ON_TIMEOUT"
-Reader = Callable[[Machine, str, FileInfo], FlightRecord]
+Reader = Callable[[Machine, str, FileInfo], "FlightRecord"]
 
 
 def ask(machine: Machine, pid: int, rank: int, env: Mapping[str, str]) -> bool:

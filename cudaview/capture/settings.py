@@ -5,16 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from cudaview.capture import records
-from cudaview.catalogue import known
-from cudaview.guard import variables
 from cudaview.machine.base import Machine
-from cudaview.model.claims import seen
-from cudaview.model.facts.capture import CaptureAgain, DriverDropsArguments, LittleRoom, NextTry
-from cudaview.model.findings import Finding, Severity
+from cudaview.model import dump_variables as variables
 
 SMALL_DUMP = 1 << 30  # bytes that a job's dumps may take without global memory
 _OVERRULED = ("log_only", "skip_global_memory")  # the first writes no dump, and --memory decides the second
@@ -62,15 +58,9 @@ def _torch(env: Mapping[str, str], program: str) -> tuple[int, ...]:
     return _NEW_TORCH
 
 
-def setup_findings(machine: Machine, folder: str, cuda: tuple[int, ...], memory: bool) -> Iterator[Finding]:
-    """Says, before the job starts, what its dumps would lack and whether they would fit."""
-    if cuda and cuda < (12, 6) and not memory:
-        yield known("coredump-too-thin", seen(DriverDropsArguments(cuda)), advice=CaptureAgain(NextTry.KEEP_MEMORY))
-    wanted = max(SMALL_DUMP, _gpu_memory(machine)) if memory else SMALL_DUMP
-    free = machine.free_space(folder)
-    if free is not None and free < wanted:
-        room = LittleRoom(folder, free, wanted)
-        yield known("coredump-path", seen(room), advice=CaptureAgain(NextTry.LARGER_DISK), severity=Severity.WARNING)
+def room_wanted(machine: Machine, memory: bool) -> int:
+    """In bytes, for the dumps of one job."""
+    return max(SMALL_DUMP, _gpu_memory(machine)) if memory else SMALL_DUMP
 
 
 def _gpu_memory(machine: Machine) -> int:

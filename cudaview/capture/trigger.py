@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from cudaview.errors import CudaviewError
-from cudaview.guard import variables
 from cudaview.machine.base import Machine
 from cudaview.machine.ranks import Rank
 from cudaview.machine.stacks import state_of
+from cudaview.model import dump_variables as variables
 
 NUDGE_AFTER = 10  # seconds without a file, after which the pipes are written to again
 PATIENCE = 120  # seconds until a dump's file should have appeared

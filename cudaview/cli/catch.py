@@ -13,9 +13,10 @@ from pathlib import Path
 
 from cudaview.capture import folder as folders
 from cudaview.capture import job, settings
+from cudaview.capture.warnings import before_start
 from cudaview.errors import CudaviewError
-from cudaview.guard import system
 from cudaview.machine.base import Machine
+from cudaview.machine.driver import driver_in_use
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.processes import environment_of
 from cudaview.text import printable
@@ -126,10 +127,10 @@ def _interruptible() -> Iterator[None]:
 
 
 def _with_dumps(machine: Machine, command: job.Command, folder: Path, memory: bool) -> job.Command:
-    cuda = system.driver_in_use(machine, command.env).cuda
+    cuda = driver_in_use(machine, command.env).cuda
     env = settings.dump_environment(command.env, str(folder), cuda, memory)
     env = settings.recorder_environment(env, str(folder), command.argv[0])
-    warnings = [*settings.setup_findings(machine, str(folder), cuda, memory), *system.mps_findings(machine, env)]
+    warnings = list(before_start(machine, env, str(folder), cuda, memory))
     if warnings:
         from cudaview.report import plain
         from cudaview.report.report import Report

@@ -12,6 +12,7 @@ from cudaview.guard import debuggers, programs, system, variables
 from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger, installed
+from cudaview.machine.driver import driver as driver_of
 from cudaview.machine.processes import environment_of
 from cudaview.model.claims import derived, seen
 from cudaview.model.facts.debuggers import NotInUsualPlaces
@@ -112,7 +113,7 @@ def _check_live(
     pid = target.pid if isinstance(target, Attach) else None
     path = target.path if target else ""
     reading = pool.submit(programs.images, machine, path) if path else None
-    driver = system.driver(machine)
+    driver = driver_of(machine)
     listing = pool.submit(system.visible_gpus, machine, env, patience) if driver.present else None
     built = reading.result() if reading else []
 

@@ -10,32 +10,16 @@ from typing import NamedTuple
 from cudaview.catalogue import known
 from cudaview.guard.suggestions import cudaview_on, on_machine
 from cudaview.machine.base import Machine
+from cudaview.machine.driver import Driver, library, library_folders, mps_pipe
 from cudaview.model.claims import Advice, seen
 from cudaview.model.facts import system as facts
 from cudaview.model.facts.environment import VariableSet
 from cudaview.model.facts.system import FolderProblem, Obstacle, Purpose, RunCommand, UnusableFolder
 from cudaview.model.findings import Finding, Severity
 
-# Each driver branch with the CUDA release that it came with.
-_BRANCHES = {450: (11, 0), 470: (11, 4), 510: (11, 6), 520: (11, 8), 525: (12, 0), 530: (12, 1), 535: (12, 2)}
-_BRANCHES |= {545: (12, 3), 550: (12, 4), 555: (12, 5), 560: (12, 6), 565: (12, 7), 570: (12, 8), 575: (12, 9)}
-_BRANCHES |= {580: (13, 0), 590: (13, 1), 595: (13, 2)}
-_LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib")
 _CAP_SYS_PTRACE = 1 << 19
 _WSL_KEY = r"HKLM\SOFTWARE\NVIDIA Corporation\GPUDebugger"
 _LEAST_TEMPORARY_ROOM = 16 << 20
-
-
-class Driver(NamedTuple):
-    present: bool
-    branch: int = 0  # 0 where it cannot be read, as on WSL and Jetson
-
-    @property
-    def cuda(self) -> tuple[int, ...]:
-        """The CUDA release that it came with. It is empty for a branch that is not known, or is too new."""
-        if self.branch > max(_BRANCHES):
-            return ()
-        return max((cuda for branch, cuda in _BRANCHES.items() if branch <= self.branch), default=())
 
 
 class Gpu(NamedTuple):
@@ -48,17 +32,6 @@ class _Credentials(NamedTuple):
     user_id: str  # empty if the process cannot be read
     tracer: int
     may_trace_any: bool
-
-
-class _Library(NamedTuple):
-    path: str = ""  # empty if the loader would find none
-    release: str = ""  # empty if its name does not tell
-
-
-def driver(machine: Machine) -> Driver:
-    if branch := re.search(r"\s(\d{3})\.\d+", machine.text("/proc/driver/nvidia/version")):
-        return Driver(True, int(branch[1]))
-    return Driver(any(machine.stat_all(["/dev/nvidiactl", "/dev/dxg", "/etc/nv_tegra_release"])))
 
 
 def visible_gpus(machine: Machine, env: Mapping[str, str], patience: float) -> list[Gpu]:
@@ -131,8 +104,8 @@ def backend_findings(machine: Machine, loaded: Driver, env: Mapping[str, str]) -
     """Checks that the loader would find the driver's debugger library, and of the same release as libcuda."""
     if 0 < loaded.branch < 520:  # the back end was still part of libcuda
         return
-    folders = _library_folders(machine, env)
-    cuda, backend = _library(machine, "libcuda", folders), _library(machine, "libcudadebugger", folders)
+    folders = library_folders(machine, env)
+    cuda, backend = library(machine, "libcuda", folders), library(machine, "libcudadebugger", folders)
     if cuda.path and not backend.path:
         yield known("backend-missing", seen(facts.BackendAbsent(posixpath.dirname(cuda.path))))
     elif cuda.release and backend.release and cuda.release != backend.release:
@@ -140,30 +113,8 @@ def backend_findings(machine: Machine, loaded: Driver, env: Mapping[str, str]) -
         yield known("backend-missing", seen(mismatch))
 
 
-def driver_in_use(machine: Machine, env: Mapping[str, str]) -> Driver:
-    """The libcuda that a job would load, which reads the dump variables. Under cuda-compat it is not the kernel's."""
-    loaded = driver(machine)
-    release = _library(machine, "libcuda", _library_folders(machine, env)).release
-    return loaded._replace(branch=int(release.partition(".")[0])) if release else loaded
-
-
-def _library_folders(machine: Machine, env: Mapping[str, str]) -> list[str]:
-    cached = re.findall(r"=> (\S+)/libcuda(?:debugger)?\.so\.1", machine.run(["/sbin/ldconfig", "-p"]).output)
-    return [*filter(None, env.get("LD_LIBRARY_PATH", "").split(":")), *cached, *_LIBRARY_FOLDERS]
-
-
-def _library(machine: Machine, name: str, folders: Sequence[str]) -> _Library:
-    paths = [f"{folder}/{name}.so.1" for folder in folders]
-    for path, info in zip(paths, machine.stat_all(paths), strict=True):
-        if info:
-            release = re.search(r"\.so\.(\d{3}[\d.]+)$", machine.links(path).get(path, ""))
-            return _Library(path, release[1] if release else "")
-    return _Library()
-
-
 def mps_findings(machine: Machine, env: Mapping[str, str]) -> Iterator[Finding]:
-    control = f"{env.get('CUDA_MPS_PIPE_DIRECTORY') or '/tmp/nvidia-mps'}/control"
-    if machine.stat(control):
+    if control := mps_pipe(machine, env):
         yield known("mps", seen(facts.MpsControlPipe(control)))
 
 

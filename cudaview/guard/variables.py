@@ -10,20 +10,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from cudaview.catalogue import known
 from cudaview.machine.base import Machine
 from cudaview.model.claims import Advice, seen
+from cudaview.model.dump_variables import (
+    CPU_TOO,
+    FILE,
+    FLAGS,
+    LIGHTWEIGHT,
+    ON_EXCEPTION,
+    PIPE,
+    PROGRESS,
+    TRIGGERED,
+    WAITS,
+    flags_in,
+)
 from cudaview.model.facts import environment as facts
 from cudaview.model.facts.environment import BadVariable, SetVariable, VariableProblem, VariableSet
 from cudaview.model.facts.system import FolderProblem, UnusableFolder
 from cudaview.model.findings import Finding
 
-ON_EXCEPTION = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION"
-TRIGGERED = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP"
-LIGHTWEIGHT = "CUDA_ENABLE_LIGHTWEIGHT_COREDUMP"
-CPU_TOO = "CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION"
-FILE = "CUDA_COREDUMP_FILE"
-PIPE = "CUDA_COREDUMP_PIPE"
-FLAGS = "CUDA_COREDUMP_GENERATION_FLAGS"
-PROGRESS = "CUDA_COREDUMP_SHOW_PROGRESS"
-WAITS = "CUDA_DEVICE_WAITS_ON_EXCEPTION"
 _SWITCHES = (ON_EXCEPTION, TRIGGERED, LIGHTWEIGHT, CPU_TOO, PROGRESS)
 _NAMES = (*_SWITCHES, FILE, PIPE, FLAGS)
 
@@ -40,10 +43,6 @@ FIRST_WITH_FLAG = {
     "log_only": (13, 3),
     "no_errbar_at_exit": (13, 3),
 }
-
-
-def flags_in(env: Mapping[str, str]) -> list[str]:
-    return [flag.strip() for flag in env.get(FLAGS, "").split(",") if flag.strip()]
 
 
 def findings(machine: Machine, env: Mapping[str, str], cuda: tuple[int, ...], launching: bool) -> Iterator[Finding]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cudaview.analysis.diagnosis import examined_faults, stages
 from cudaview.analysis.hosts.launches import with_stack
@@ -22,6 +24,8 @@ from cudaview.report.excerpts import Excerpts
 from cudaview.session.reader import Reader
 from cudaview.session.refusals import require
 from cudaview.session.tracker import Tracker
+
+T = TypeVar("T")
 
 
 class _Sample(NamedTuple):
@@ -58,7 +62,7 @@ class Diagnoser:
         with contextlib.suppress(CommandError):  # the whole diagnosis will say what it can
             async with turn() as latest:  # by now the fault has its line
                 state = self._gpu.stopped_warp(latest, turn)
-            found = await asyncio.to_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
+            found = await _in_own_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
             if moves == self._tracker.moves and not self._has_begun(moves):
                 self._tracker.diagnosed(found)
 
@@ -123,7 +127,7 @@ class Diagnoser:
         work = self._stages(self._gpu.state(latest, turn, note), latest, running_time)
         diagnosis = Diagnosis()
         try:
-            while fuller := await asyncio.to_thread(next, work, None):
+            while fuller := await _in_own_thread(lambda: next(work, None)):
                 check()
                 diagnosis = await self._with_python(fuller)
                 check()
@@ -149,6 +153,21 @@ class Diagnoser:
                 if before:
                     diagnosis = compared(before.diagnosis, diagnosis, running_time - before.running_time)
             yield excerpts.added(diagnosis, dump.modified if dump else None)
+
+
+async def _in_own_thread(work: Callable[[], T]) -> T:
+    """A diagnosis waits for answers that need the loop's pool of threads, so those of many ranks must not fill it."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _names_lanes(findings: Iterable[Finding]) -> bool:

@@ -97,7 +97,7 @@ def test_the_mpi_rank_that_skipped_a_barrier(route, newest_gdb, tmp_path):
 def test_a_gpu_is_read_and_its_job_goes_on(gdb, tmp_path):
     with job([spin()], 1, tmp_path) as process:
         status, (first, *_), _ = cudaview(tmp_path, "snap", "--gdb", gdb, process.pid)
-        assert (status, first["id"], first["line"]) == (1, "spin", 7)
+        assert (status, first["id"], first["line"]) == (0, "spin", 7)
         assert all_run(process)
 
 
