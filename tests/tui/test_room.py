@@ -126,5 +126,5 @@ def test_slow_work_shows_that_it_is_working(newest_gdb, tmp_path):
 
 def test_a_build_with_g_is_not_told_to_build_with_g(newest_gdb):
     with Terminal("--gdb", newest_gdb, "-ex", "b gather.cu:9", "-ex", "r", cuda_program("gather"), "1") as terminal:
-        terminal.see("optimized out>: no register")
+        terminal.see("Breakpoint 1 at").send("6z").see("optimized out>: no register")
         assert not re.search("nvcc -G", terminal.text)

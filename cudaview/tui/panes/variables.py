@@ -20,9 +20,7 @@ from cudaview.tui.requests import (
 from cudaview.tui.rows import Row, wrapped
 
 # Device code has variables only with -G, so that is never the advice for one that has no value.
-_DROPPED_ON_DEVICE = (
-    "<optimized out>: no register holds it here. A variable ends at its last use, so stop on an earlier line."
-)
+_DROPPED_ON_DEVICE = "<optimized out>: no register holds it here. Stop after it is set, and before its last use."
 _DROPPED_ON_HOST = (
     "<optimized out>: the compiler kept no copy here. Build this file with -O0 -g, or look in the caller."
 )
