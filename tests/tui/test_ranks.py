@@ -138,7 +138,7 @@ def test_a_recipe_goes_through_the_ranks(gdb, scatter, tmp_path, capsys):
 def test_more_ranks_than_threads_in_the_pool(newest_gdb, scatter, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("concurrent.futures.thread.ThreadPoolExecutor.__init__.__defaults__", (2, "", None, ()))
     steps = [{"break": "mpi_scatter.cu:9"}, "run", {"expect": {"line": 9}}, "verdict"]
-    assert play(tmp_path, capsys, newest_gdb, {"program": scatter, "launch": mpi(2)}, *steps)[0] == 0
+    assert play(tmp_path, capsys, newest_gdb, {"program": scatter, "launch": mpi(4)}, *steps)[0] == 0
 
 
 SCRIPT = """#!/bin/sh
