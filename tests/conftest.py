@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,13 @@ def _debuggers():
 
 
 GDBS = _debuggers()
+
+
+def pytest_configure():
+    """A shell ignores these for a command in the background, and every program that a test starts would too."""
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 @cache
