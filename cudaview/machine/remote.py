@@ -79,9 +79,10 @@ class RemoteMachine(Machine):
 
     def _refuse_several_shells(self, shell: Shell) -> None:
         """srun starts one for each task, and each of them answers."""
-        first = shell.send("echo $$ $(uname -n)")
-        second = shell.send("sleep 0.05; echo $$ $(uname -n)")
-        if len(first.result()[1].split()) != 2 or first.result() != second.result():
+        who = "echo $$@$(uname -n 2>/dev/null)"
+        first = shell.send(who)
+        second = shell.send(f"sleep 0.05; {who}")
+        if len(first.result()[1].split()) != 1 or first.result() != second.result():
             raise CudaviewError(f"{self.name} starts more than one shell. For srun, add: -N1 -n1")
 
     def call(self, function: str, *args: str) -> bytes:

@@ -326,7 +326,8 @@ class Session:
         async with self._turns.with_debugger(stopped=motion is not Motion.RUN, live=True):
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)
-            assert self._connection
+            if not self._connection:
+                raise CommandError("cuda-gdb is restarting. Try again in a moment.")
             self._tracker.stepping, self._resuming = motion in _STEPS, True
             try:
                 await self._connection.resume(motion, location)

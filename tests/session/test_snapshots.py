@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from cudaview.errors import CommandError
 from cudaview.model.target import Program
 from cudaview.session.session import Motion
 from tests.conftest import MOCK
@@ -39,3 +40,10 @@ async def test_a_refresh_that_has_been_overtaken_publishes_nothing(open_session,
     await done.wait()
     await session.settled()
     assert stale == []
+
+
+async def test_a_run_in_the_middle_of_a_restart_is_refused(open_session):
+    session = await open_session(MOCK, Program(str(DEMOS / "gather.cu"), ["2"]))
+    await session.disconnect()
+    with pytest.raises(CommandError, match="restarting"):
+        await session.resume(Motion.RUN)
