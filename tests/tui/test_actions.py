@@ -1,6 +1,7 @@
 """The table of actions, and the turns that commands take."""
 
 import asyncio
+import contextlib
 import re
 from collections import Counter
 
@@ -68,7 +69,7 @@ async def test_commands_keep_their_order_and_waiting_focus_moves_merge():
         return work
 
     async with CudaviewApp(screen).run_test() as pilot:
-        turns = Turns(screen, catch_up=command("caught up"))
+        turns = Turns(screen, catch_up=command("caught up"), around=contextlib.nullcontext)
         turns.add(command("refused"))
         turns.add_focus_move(command("warp 1"))
         turns.add_focus_move(command("warp 2"))
