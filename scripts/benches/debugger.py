@@ -71,7 +71,7 @@ def stepping() -> None:
         ("2 blocks", 100, ("--gdb", GDB, program, "2")),
         ("the demo, mock included", None, ["demo"]),
     ):
-        with Terminal(*args) as terminal:
+        with Terminal("--fresh", *args) as terminal:
             terminal.see("int main").send("B9\rr").see("Breakpoint 1 at")
             after_key(terminal, "a", quiet=1.5)  # SASS, so that each step shows
             ours = statistics.median(after_key(terminal, "i")[1] for _ in range(steps))
@@ -82,7 +82,7 @@ def to_the_guilty_lane() -> None:
     """`e` is typed as the fault shows. The mock driver's time to answer for a full GPU is part of the figure."""
 
     def once(*args: str) -> float:
-        with Terminal(*args, size=(80, 24)) as terminal:  # small, since emulating the screen takes time too
+        with Terminal("--fresh", *args, size=(80, 24)) as terminal:  # emulating a large screen takes time too
             terminal.see("int main").send("r").see("Warp Illegal")
             began = time.perf_counter()
             terminal.send("e").see("warp 3 lane 5")
