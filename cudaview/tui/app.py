@@ -63,6 +63,8 @@ class CudaviewApp(App[None]):
             await super().on_event(event)
 
     async def _take_input(self, event: events.Event) -> bool:
+        if self._exit:  # what was typed after the key that quits must not act, and Textual would open no screen now
+            return True
         screen = self._first_screen.in_front
         if isinstance(event, events.MouseEvent):
             return await screen.point(event)

@@ -92,8 +92,9 @@ class PaneScreen(Screen[None]):
         yield from (self.header, self.workspace, self.notice, self.footer, self.long_message, self.overlay)
 
     def on_mount(self) -> None:
-        self.begin()
-        self.workspace.give_focus()
+        with self.telling_errors():  # else a key that already waits for this screen would wait for ever
+            self.begin()
+            self.workspace.give_focus()
         self._ready_for_keys.set()
 
     def on_resize(self) -> None:

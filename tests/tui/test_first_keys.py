@@ -37,6 +37,12 @@ def test_nothing_ends_a_crashed_program_without_asking(keys):
         gone(terminal.escape().escape(), "stay here").send("e").see("warp 3 lane 5")
 
 
+def test_keys_that_follow_the_one_that_quits_do_nothing():
+    with Terminal("demo") as terminal:
+        terminal.see("int main").send("B10\rr").see("Breakpoint 1 at", "threads")
+        assert terminal.send(f"{CTRL_Q}H]").wait_for_exit() == 0
+
+
 def test_a_host_crash_is_asked_about_too(newest_gdb):
     with Terminal("--gdb", newest_gdb, host_program("crash.cpp", "-g", "-O2")) as terminal:
         terminal.see("int main").send("r").see("Segmentation fault").send("c").see("will get its SIGSEGV")
@@ -86,6 +92,7 @@ from cudaview.tui.commands.reading import Reading
 from cudaview.tui.commands.surveying import Surveying
 from cudaview.tui.panes.stack import StackPane
 from cudaview.tui.panes.warps import WarpsPane
+from cudaview.tui.replay import ReplayScreen
 
 def broken(*args):
     raise ZeroDivisionError("planted")
@@ -113,3 +120,11 @@ def test_a_bug_of_ours_is_logged_and_the_stopped_program_is_kept(where, keys, tm
         terminal.see(r"A bug in cudaview \(ZeroDivisionError\)").send(":print 6 * 7 + i\r").see(r"= 42")
     (log,) = tmp_path.glob("own/cudaview/logs/*.bug")
     assert log.read_text().count("ZeroDivisionError: planted") == 1
+
+
+def test_a_screen_that_a_bug_keeps_from_opening_can_be_closed(tmp_path):
+    state = {"XDG_STATE_HOME": str(tmp_path / "own")}
+    with Terminal("ReplayScreen", "begin", command=(sys.executable, "-c", BROKEN), env=state) as terminal:
+        terminal.expects_bug = True
+        terminal.see("int main").send("B10\rr").see("Breakpoint 1 at", "threads").send("H")
+        terminal.see(r"A bug in cudaview \(ZeroDivisionError\)").escape().send(":print 6 * 7 + i\r").see(r"= 42")
