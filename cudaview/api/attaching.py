@@ -9,6 +9,8 @@ import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from async_timeout import timeout
+
 from cudaview.capture.sampling import GAP
 from cudaview.catalogue import known
 from cudaview.errors import CudaviewError
@@ -58,7 +60,8 @@ async def _look(
         session = Session(machine, plan.debugger, target, source_map, process=number)
         await session.start()
         try:
-            return await asyncio.wait_for(_two_stops(session, machine, rank), PATIENCE)
+            async with timeout(PATIENCE):
+                return await _two_stops(session, machine, rank)
         finally:
             await session.close()
     except CudaviewError as error:

@@ -12,6 +12,8 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from shlex import join
 
+from async_timeout import timeout
+
 from cudaview.machine.base import Machine
 
 _LOOKS = 3  # a process may not yet have woken from its open
@@ -49,7 +51,8 @@ class Gate:
         finally:
             keeper.stdin.close()
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(keeper.wait(), 0 if self._machine.lost else 3)
+                async with timeout(0 if self._machine.lost else 3):
+                    await keeper.wait()
 
     def _held_by(self, keeper: int) -> list[int]:
         for _ in range(_LOOKS):

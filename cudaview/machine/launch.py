@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from shlex import join, quote
 
+from async_timeout import timeout
+
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger
@@ -79,7 +81,8 @@ class Launch:
         expected = 0
         while self.status is None and (not expected or len(self.held) + len(self.free) < expected):
             try:
-                line = await asyncio.wait_for(news.readline(), _QUIET if self.held or self.free else None)
+                async with timeout(_QUIET if self.held or self.free else None):
+                    line = await news.readline()
             except asyncio.TimeoutError:
                 return
             expected = self._hear(line) or expected
@@ -123,7 +126,8 @@ class Launch:
         if self._process and self._process.stdin:
             self._process.stdin.close()
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 0 if self._machine.lost else 5)
+                async with timeout(0 if self._machine.lost else 5):
+                    await self._process.wait()
 
 
 def debugger_of(held: Held) -> Debugger:

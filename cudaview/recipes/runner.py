@@ -10,6 +10,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
+import async_timeout
+
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected
 from cudaview.model.findings import Finding, Severity, errors
@@ -134,7 +136,9 @@ class Runner:
         try:
             if len(self.results) >= MOST_RESULTS:
                 raise CommandError(f"The recipe has taken {counted(MOST_RESULTS, 'step')}, which is the limit.")
-            await (asyncio.wait_for(work(result), limit[0] - began) if limit else work(result))
+            async with async_timeout.timeout(limit[0] - began if limit else None):
+                await asyncio.sleep(0)  # a step whose time is already up must not begin
+                await work(result)
         except asyncio.TimeoutError:
             assert limit
             result.error = f"{limit[1]} timed out after {limit[2]:g} s."

@@ -8,6 +8,8 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from async_timeout import timeout
+
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard import commands
@@ -106,7 +108,8 @@ class Connection:
             await asyncio.to_thread(self._launcher.end_child)
         if isinstance(self._target, Attach):
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._detach(), EXIT_GRACE if self._tracker.state.failure else _DETACH_PATIENCE)
+                async with timeout(EXIT_GRACE if self._tracker.state.failure else _DETACH_PATIENCE):
+                    await self._detach()
         # A dump needs no orderly end, and cuda-gdb takes a second to free a large one.
         ended = await self.mi.hang_up(0 if isinstance(self._target, Dump) else EXIT_GRACE)
         if not ended and self._machine.name and not self._machine.lost:  # killing our end would not reach it

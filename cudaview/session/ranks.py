@@ -7,6 +7,8 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
+from async_timeout import timeout
+
 from cudaview.errors import CommandError
 from cudaview.model.findings import Finding
 from cudaview.model.program import Place
@@ -202,7 +204,8 @@ class Ranks:
         while self.any_runs and not any(session.latest.phase is Phase.STOPPED for session in moving.values()):
             await self._next_change()
         with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._until_none_runs(), GRACE)
+            async with timeout(GRACE):
+                await self._until_none_runs()
         await self._each(self._in(Phase.RUNNING), _interrupt_once)
         await self._until_none_runs()
         stopped = self._in(Phase.STOPPED)

@@ -6,6 +6,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from async_timeout import timeout
+
 from cudaview.errors import CommandError
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Reason
@@ -26,7 +28,8 @@ async def trace_warp(session: Session, most: int, progress: Callable[[int], None
         began = time.monotonic()
         await session.resume(Motion.STEP)
         try:
-            await asyncio.wait_for(session.answered(), patience)
+            async with timeout(patience):
+                await session.answered()
         except asyncio.TimeoutError:
             if session.latest.phase is Phase.RUNNING:
                 await session.interrupt()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 
+from async_timeout import timeout
+
 from cudaview.errors import CommandError
 from cudaview.model.snapshot import Phase
 from cudaview.model.target import Attach
@@ -53,7 +55,8 @@ class Running(CommandGroup):
         await (self._screen.ranks or self._session).resume(motion, location)
         if motion is not Motion.CONTINUE:
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._session.answered(), _TYPE_AHEAD)
+                async with timeout(_TYPE_AHEAD):
+                    await self._session.answered()
 
     def interrupt(self) -> None:
         """Stops whatever is going on: a job, the program, a command of cuda-gdb's, or else a prompt."""
