@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -73,13 +73,24 @@ def _ordered(groups: Iterable[Group]) -> tuple[Group, ...]:
 
 
 def merged(of_each_dump: Sequence[Sequence[Group]]) -> tuple[Group, ...]:
-    alike = defaultdict(list)
-    for groups in of_each_dump:
+    """Each rank loads its code at its own address, so code without lines is matched by its function."""
+    of_each_dump = [groups for groups in of_each_dump if groups]
+    if len(of_each_dump) == 1:
+        return _ordered(of_each_dump[0])
+    alike: defaultdict[Hashable, list[Group]] = defaultdict(list)
+    dumps: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
+    for number, groups in enumerate(of_each_dump):
         for group in groups:
-            alike[group.state, group.waits_on, group.place, group.callers, group.kernel].append(group)
-    return _ordered(
-        replace(same[0], threads=sum(group.threads for group in same), dumps=len(same)) for same in alike.values()
-    )
+            stack = tuple(replace(at, pc=None) if at.function else at for at in (group.place, *(group.callers or ())))
+            key = (group.state, group.waits_on, stack, group.callers is None, group.kernel)
+            alike[key].append(group)
+            dumps[key][number] = group.dumps
+    return _ordered(_summed(same, sum(dumps[key].values())) for key, same in alike.items())
+
+
+def _summed(same: Sequence[Group], dumps: int) -> Group:
+    who = None if len(same) > dumps else same[0].who  # one dump had them at several PCs
+    return replace(same[0], threads=sum(group.threads for group in same), dumps=dumps, who=who)
 
 
 def thread_sets(cohorts: Iterable[Cohort], kernel: Kernel | None) -> ThreadSets | None:

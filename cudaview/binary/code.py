@@ -164,5 +164,5 @@ class Code:
             answer = self._answers[function].result()
             if isinstance(answer, Unknown):
                 return answer
-            self._listings.setdefault(function, Listing(function.start, answer.at(function.start), answer))
+            self._listings.setdefault(function, Listing(function.start, answer.at(function.start), answer.original))
         return self._listings[function]

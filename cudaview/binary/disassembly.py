@@ -1,11 +1,12 @@
 """Turns a function's bytes into SASS.
 
 nvdisasm takes a quarter of a second however small its work. So it runs in the background, on many functions at once,
-and equal code is read once for all the ranks of a job.
+and equal code is read once for all the ranks of a job, wherever each has loaded it.
 """
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import shutil
@@ -14,8 +15,10 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
+from cudaview.binary.relocations import renumbered, skeleton
 from cudaview.binary.tools import bundled_tools
 from cudaview.model.program import SASS_BYTES
 from cudaview.model.state import Lack, Unknown
@@ -41,13 +44,22 @@ class _Target(NamedTuple):
 class Disassembly:
     def __init__(self, texts: Sequence[str], origin: int) -> None:
         """There is a text for each instruction, and the first was read at the address `origin`."""
-        self._texts = texts
+        self._texts, self.original = texts, self
         named = ((position, _TARGET.search(text)) for position, text in enumerate(texts) if "0x5a5" in text)
         self._targets = [
             _Target(position, found.string[: found.start()], int(found[0], 16) - origin, found.string[found.end() :])
             for position, found in named
             if found
         ]
+
+    def with_numbers(self, old: dict[int, int], new: dict[int, int]) -> Disassembly | None:
+        """That of a copy in which the driver has written other addresses, if it can be told from this one."""
+        changed = renumbered(self._texts, old, new)
+        if changed is None or any(target.position in changed for target in self._targets):
+            return None
+        twin = copy.copy(self)
+        twin._texts = [changed.get(position, text) for position, text in enumerate(self._texts)]  # noqa: SLF001
+        return twin
 
     def at(self, address: int) -> list[str]:
         """The instructions of a copy of the function that starts at an address."""
@@ -60,6 +72,11 @@ class Disassembly:
 Answer = Future[Disassembly | Unknown]
 
 
+class _FirstCopy(NamedTuple):
+    numbers: dict[int, int]
+    answer: Answer
+
+
 def _programs() -> list[str]:
     """Every nvdisasm, starting with the one that was installed with cudaview."""
     found = (shutil.which("nvdisasm", path=folder) for folder in [*bundled_tools(), *os.get_exec_path()] if folder)
@@ -70,6 +87,7 @@ class Disassembler:
     def __init__(self) -> None:
         self._workers = ThreadPoolExecutor(os.cpu_count() or 2)
         self._answers: dict[tuple[int, bytes], Answer] = {}
+        self._first_copies: dict[tuple[int, bytes], _FirstCopy] = {}  # by the skeleton's code
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
 
@@ -77,22 +95,45 @@ class Disassembler:
         """An answer for the code of each function. Those that are new go to one run."""
         with self._lock:
             new: dict[bytes, Answer] = {}
+            copies = []
             for code in functions:
-                if (architecture, code) not in self._answers:
-                    new[code] = self._answers[architecture, code] = Future()
+                if (architecture, code) in self._answers:
+                    continue
+                answer = self._answers[architecture, code] = Future()
+                bare, numbers = skeleton(architecture, code)
+                first = self._first_copies.setdefault((architecture, bare), _FirstCopy(numbers, answer))
+                if first.answer is answer:
+                    new[code] = answer
+                else:
+                    copies.append(partial(self._answer_from, first, architecture, code, numbers, answer))
             if new:
                 self._workers.submit(self._answer, architecture, new)
+            for work in copies:  # after the runs that they wait for
+                self._workers.submit(work)
             return [self._answers[architecture, code] for code in functions]
 
     def stop(self) -> None:
         """Gives up on all that is under way, so that nobody has to wait for it to quit."""
         with self._lock:
+            self._first_copies.clear()
             for key, answer in list(self._answers.items()):
                 if not answer.done():
                     del self._answers[key]
                     answer.set_result(Unknown(Lack.NO_CODE))
             for process in self._running:
                 process.kill()
+
+    def _answer_from(
+        self, first: _FirstCopy, architecture: int, code: bytes, numbers: dict[int, int], answer: Answer
+    ) -> None:
+        known = first.answer.result()
+        twin = None if isinstance(known, Unknown) else known.with_numbers(first.numbers, numbers)
+        if not twin:
+            self._answer(architecture, {code: answer})
+            return
+        with self._lock:
+            if not answer.done():
+                answer.set_result(twin)
 
     def _answer(self, architecture: int, wanted: dict[bytes, Answer]) -> None:
         codes = [code[: len(code) - len(code) % SASS_BYTES] for code in wanted]
