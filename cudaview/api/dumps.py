@@ -31,8 +31,8 @@ from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
 from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
 
-_MOST_AT_ONCE = 8
-_WORTH_COLLECTING = 8 << 20  # bytes
+_MOST_AT_ONCE = 8  # far dumps, whose round trips overlap
+_AT_ONCE_HERE = 2  # more would only wait for Python's lock
 _SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _PID_IN_NAME = re.compile(r"(?<=[._])[^._]+[._]\d{2,7}(?=$|[._])")  # with the host before it
 
@@ -69,17 +69,20 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
     excerpts = Excerpts(machine)
 
     def read(dump: Input, process: int) -> _Reading:
-        reading = _read(machine, dump, process, excerpts, options)
-        if len(dumps) > 1 and (dump.size > _WORTH_COLLECTING or process % _MOST_AT_ONCE == 0):
-            gc.collect(1)  # its tables refer to each other, and hold its map and a descriptor
-        return reading
+        return _read(machine, dump, process, excerpts, options)
 
     if len(dumps) == 1:
         return _of_rank(read(dumps[0], 0).report(), dumps[0].path, options)
     # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
-    with ThreadPoolExecutor(_MOST_AT_ONCE if machine.name else min(_MOST_AT_ONCE, os.cpu_count() or 2)) as pool:
-        readings = list(zip(earliest_first, pool.map(read, earliest_first, range(len(dumps))), strict=True))
+    at_once = _MOST_AT_ONCE if machine.name else _AT_ONCE_HERE
+    readings: list[tuple[Input, _Reading]] = []
+    with ThreadPoolExecutor(at_once) as pool:
+        for first in range(0, len(dumps), at_once):
+            batch = earliest_first[first : first + at_once]
+            readings += zip(batch, pool.map(read, batch, range(first, first + at_once)), strict=True)
+            # A dump's map and descriptor are held by cycles. Collecting during a reading would promote those.
+            gc.collect(1)
     readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
     reports, looks = [], []
     for dump, reading in _latest_of_each_process(readings, excerpts):
