@@ -89,6 +89,10 @@ class LiveCode:
     def literal(self, pc: int, pointer: BankWord | int) -> str:
         return self._code.literal(pc, pointer)
 
+    def start_disassembly(self, pc: int) -> None:
+        with contextlib.suppress(CommandError):  # whoever needs the listing will hear of it
+            self._code.want([pc])
+
     def listings(self, pcs: Collection[int]) -> dict[int, Sequence[Instruction] | Unknown]:
         """The functions at PCs whose chains have been read, from our own nvdisasm. It blocks."""
         return dict(self._code.listings(pcs))

@@ -111,6 +111,9 @@ class DumpGpu:
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         return await self._read(lambda: self._state.chains(pcs))
 
+    async def start_disassembly(self, pc: int) -> None:
+        pass  # it began as the dump was opened
+
     async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]:
         listings = await asyncio.to_thread(self._state.listings, pcs)
         return {pc: "" if isinstance(listing, Unknown) else text_at(listing, pc) for pc, listing in listings.items()}

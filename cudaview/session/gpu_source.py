@@ -41,6 +41,9 @@ class GpuSource(Protocol):
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]: ...
 
+    async def start_disassembly(self, pc: int) -> None:
+        """Sets nvdisasm to work on the function at a PC whose chain has been read, for a diagnosis that will follow."""
+
     async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]: ...
 
     async def listing(self, pc: int) -> tuple[Instruction, ...]:

@@ -68,6 +68,9 @@ class LiveGpu:
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         return await self._code.chains(self._channel.mi, pcs)
 
+    async def start_disassembly(self, pc: int) -> None:
+        await asyncio.to_thread(self._code.start_disassembly, pc)
+
     async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]:
         texts = await asyncio.gather(*(code.opcode(self._channel.mi, pc) for pc in pcs))
         return dict(zip(pcs, texts, strict=True))

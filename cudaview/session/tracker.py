@@ -256,6 +256,8 @@ class Tracker:
             chain = (await self._reader.gpu.chains([fault.place.pc]))[fault.place.pc]
             if stop is not self.state.stop:
                 return
+            if self._hurrying:  # its warp is about to be examined
+                self.spawn(self._reader.gpu.start_disassembly(fault.place.pc))
             if fault.place.line and not chain[0].line:
                 chain = (fault.place,)
             stop = replace(stop, fault=replace(fault, place=own_line(chain), chain=chain))
