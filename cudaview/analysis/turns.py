@@ -22,6 +22,9 @@ def faulting_moment(recovery: Recovery, judge: Judge) -> Moment:
         is_the_fault = not site.may_be_called_again
         return Moment(latest, judge(latest, is_the_fault), is_the_fault)
 
+    if not turns.are_counted:  # only the last turn surely ran
+        return Moment(latest, judge(latest, False), False)
+
     readings = [latest]  # oldest first; one more than can have faulted, to hold the next against
     while len(readings) <= turns.in_doubt + 1:
         earlier = turns.reading(len(readings))

@@ -43,10 +43,10 @@ _NO_RESULT = _opcodes(
 )
 _PREDICATE_RESULTS = _opcodes("DSETP FCHK FSETP HSETP2 ISETP PLOP3 PSETP UFSETP UISETP UPLOP3 UPSETP USETMAXREG")
 _ONE_WORD = _opcodes(  # each register operand is one word, unless the modifier 64 makes it two
-    "B2R BMOV BMSK BREV CREDUX ELECT F2FP F2IP FADD FFMA FLO FMNMX FMNMX3 FMUL FSEL FSET FSWZADD HADD2 HFMA2 HMNMX2 "
-    "HMUL2 HSET2 I2FP I2I I2IP IABS IADD IADD3 IDP IMNMX LEA LOP3 MOV MOVM MUFU P2R POPC PRMT R2P R2UR REDUX S2R S2UR "
-    "SEL SGXT SHF SHFL UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMNMX ULEA ULOP3 UMOV UP2UR UPOPC UPRMT UR2UP USEL USGXT "
-    "USHF UTCATOMSWS UVIMNMX VABSDIFF VABSDIFF4 VIADD VIADDMNMX VIMNMX VIMNMX3 VOTE VOTEU"
+    "B2R BMOV BMSK BREV CREDUX ELECT F2FP F2IP FADD FFMA FHADD FHFMA FLO FMNMX FMNMX3 FMUL FSEL FSET FSWZADD HADD2 "
+    "HFMA2 HMNMX2 HMUL2 HSET2 I2FP I2I I2IP IABS IADD IADD3 IDP IMNMX LEA LOP3 MOV MOVM MUFU P2R POPC PRMT R2P R2UR "
+    "REDUX S2R S2UR SEL SGXT SHF SHFL UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMNMX ULEA ULOP3 UMOV UP2UR UPOPC UPRMT "
+    "UR2UP USEL USGXT USHF UTCATOMSWS UVIMNMX VABSDIFF VABSDIFF4 VHMNMX VIADD VIADDMNMX VIMNMX VIMNMX3 VOTE VOTEU"
 )
 _MOVES_DATA = _opcodes(
     "ATOM ATOMG ATOMS LD LDC LDCU LDG LDGMC LDL LDS LDSM RED REDAS REDG ST STAS STG STL STS STSM ULDC"
@@ -190,7 +190,7 @@ def _width_pattern(instruction: Instruction) -> tuple[int, ...]:
     if opcode in ("IMAD", "UIMAD"):
         is_wide = "WIDE" in modifiers
         return _multiply_widths(instruction, 2 if is_wide else 1) if is_wide or "HI" in modifiers else (1,)
-    if opcode in ("F2F", "F2I", "I2F", "FRND"):
+    if opcode in ("F2F", "F2I", "I2F", "FRND", "UFRND"):
         return _conversion_widths(opcode, modifiers)
     if opcode in _LONG_TARGETS or opcode in ("DADD", "DFMA", "DMUL", "DSETP"):
         return (2,)
@@ -259,6 +259,8 @@ def _product_widths(instruction: Instruction) -> tuple[int, ...]:
         factor_bits, total_bits = 64, 64
     elif opcode == "HMMA" and rows == 16:
         factor_bits, total_bits = 32 if "TF32" in types else 16, 16 if types[0] == "F16" else 32
+    elif opcode == "QMMA" and rows == 16 and types[0] == "F32" and set(types[1:]) <= {"E4M3", "E5M2"}:
+        factor_bits, total_bits = 8, 32
     elif opcode == "IMMA" and types[0] in ("S8", "U8"):
         factor_bits, total_bits = 8, 32
     else:

@@ -34,6 +34,8 @@ for arch in ("sm_90", "sm_100"):
     CORPUS[f"cutlass-{arch}"] = partial(libraries.cutlass_gemm_file, arch)
     CORPUS[f"cub-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "scan.cu", f"{arch}a")
     CORPUS |= {f"triton-{name}-{arch}": partial(libraries.sample_file, name, arch) for name in libraries.KERNELS}
+for arch in ("sm_100", "sm_120"):
+    CORPUS[f"arithmetic-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "arithmetic.cu", arch)
 CORPUS |= {f"triton-{name}-sm_80": partial(triton_for_ampere, name) for name in ("gram", "translate", "accumulate")}
 CORPUS |= {f"nccl-{n}": partial(libraries.nccl_file, f"libnccl.so.{n}.sm_90.cubin") for n in (10, 223)}
 

@@ -38,6 +38,11 @@ class EarlierTurns:
         return max(self._counts.values()) if is_known else None
 
     @property
+    def are_counted(self) -> bool:
+        """If not, the loop may have begun later than a reading supposes."""
+        return bool(self._counts)
+
+    @property
     def in_doubt(self) -> int:
         """How many more times the warp can have run the instruction since the fault."""
         shortest = self._site.routes.shortest_turn

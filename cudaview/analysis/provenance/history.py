@@ -259,6 +259,8 @@ class History:
                 self.loads[loaded] = result
             return loaded
         if isinstance(result, Operation) and isinstance(inner, Load):  # a narrow one, which is extended
+            if point.after_fault and inner.space != "shared":  # it may have faulted too, and then written anything
+                return self._opaque(name, "unknown", point)
             return Operation(result.operator, (self._with_named_loads(inner, name, point),), result.bits)
         for part in (result, inner):
             if isinstance(part, SpecialRegister) and not part.name.startswith(_STEADY):

@@ -1,0 +1,38 @@
+"""What `explain` says of the zoo's planted bugs, in optimised CUDA C++ and Triton, against what is true of them."""
+
+import pytest
+
+from tests.rig import scoring, zoo
+from tests.rig.interpreter.memory import FaultedLoad
+from tests.rig.zoo import Variation
+
+BUGS = scoring.memory_bugs()
+every_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
+# Their index comes through an atomic, a float, or a load that the loop has since repeated.
+SOURCE_NOT_FOLLOWED = {"chased_index", "triton_atomic_index", "stale_counter", "escaped_particle"}
+
+
+@every_bug
+def test_a_warp_that_halts_at_once_gives_line_argument_element_and_cause(bug, tmp_path):
+    marks = scoring.score(zoo.crash(bug, Variation()), tmp_path)
+    assert marks.is_located and not marks.false
+    if bug.name not in SOURCE_NOT_FOLLOWED:
+        assert marks.right >= {"cause", "all lanes"}
+        assert "index's element" in marks.right or not bug.index_from
+
+
+@every_bug
+def test_nothing_false_is_said_whatever_the_hardware_does(bug, tmp_path):
+    for turn in range(2):
+        seed = 1000 * turn + BUGS.index(bug)
+        assert not scoring.score(zoo.crash(bug, Variation.drawn(seed)), tmp_path).false, seed
+
+
+def test_a_loop_whose_turns_cannot_be_counted_is_not_worked_back_past_its_start(tmp_path):
+    marks = scoring.score(zoo.crash(zoo.BUGS["packed_start"], Variation(faulted_load=FaultedLoad.ZEROS)), tmp_path)
+    assert marks.is_located and not marks.false
+
+
+def test_junk_in_a_narrow_load_after_the_fault_contradicts_nothing(tmp_path):
+    variation = Variation(gap=87, faulted_load=FaultedLoad.JUNK)
+    assert scoring.score(zoo.crash(zoo.BUGS["warp_per_row"], variation), tmp_path).is_located
