@@ -145,14 +145,15 @@ class Index:
         for term, factor in self.offset.factors.items():
             inner, _ = factored(term)
             scales[term] = abs(factor) * inner
-        # The compiler can work a thread's own part out in bytes.
-        telling = {term: scale for term, scale in scales.items() if scale > 1 or not is_of_thread(term)}
+        telling = {term: scale for term, scale in scales.items() if scale > 1 or not _may_be_in_bytes(term)}
         scale = math.gcd(*telling.values())
         if is_struct:
             return scale or None
         size = math.gcd(scale, self._size)
-        is_witnessed = any(scale == size and not is_of_thread(term) for term, scale in telling.items())
-        return size if size == 1 or (size <= _WIDEST_SCALAR and is_witnessed) or (scale and size <= 4) else None
+        if size == 1 or (size <= _WIDEST_SCALAR and size in telling.values()):
+            return size
+        # With a part in bytes, one float looks just like four fp8 values.
+        return size if size <= 4 and telling == scales else None
 
     def _as_stored(self) -> Index | None:
         """The address as some thread worked it out, if it then came through shared memory."""
@@ -205,6 +206,12 @@ class Index:
             factors = [bare(factor) for factor in operands_of(part, Operator.MULTIPLY)]
             if any(isinstance(factor, ConstantLoad) and not self.origins.launch.builtin(factor) for factor in factors):
                 yield from (factor for factor in factors if not isinstance(factor, ConstantLoad | Number))
+
+
+def _may_be_in_bytes(term: Expression) -> bool:
+    """The compiler can fold the size of an element into a thread's own part, or into a mask."""
+    masked = operands_of(bare(term), Operator.AND)
+    return is_of_thread(term) or (bool(masked) and isinstance(masked[1], Number) and masked[1].value % 2 == 0)
 
 
 def _is_leftover(term: Expression) -> bool:

@@ -137,8 +137,9 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
         word, count = shifted
         for whole in operands_of(upper, Operator.HIGH):
             wide = operands_of(whole, Operator.SHIFT_LEFT)
-            if wide and wide[1] == count and word in (low(wide[0]), *_extended_word(wide[0])):
-                return whole
+            for narrow in (low(wide[0]), *_extended_word(wide[0])) if wide else ():
+                if (narrow, wide[1]) == (word, count) or _is_shifted_twice(narrow, wide[1], word, count):
+                    return whole
         if isinstance(count, Number) and 0 < count.value < 32:
             for operator in (Operator.SHIFT_RIGHT, Operator.SIGNED_SHIFT_RIGHT):
                 if upper == shift(operator, word, Number(32 - count.value)):
@@ -150,6 +151,15 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
             if wide and upper == shift(operator, high(wide[0]), wide[1]):
                 return whole
     return None
+
+
+def _is_shifted_twice(narrow: Expression, second: Expression, word: Expression, total: Expression) -> bool:
+    """For the lower word, the compiler makes one shift of a row's width and an element's size."""
+    shifted = _left_shift(narrow)
+    if not shifted or shifted[0] != word:
+        return False
+    first = shifted[1]
+    return isinstance(first, Number) and isinstance(second, Number) and is_number(total, first.value + second.value)
 
 
 def _extended_word(value: Expression) -> tuple[Expression, ...]:

@@ -49,6 +49,8 @@ def _distance(offset: int, array: Passed) -> str:
 def _where(access: facts.Accessed, first: Target, last: Target) -> str:
     """What is read or written, from the first of some lanes to the last."""
     array, size = access.array, counted(access.size, "byte")
+    if array and first.offset is None and first.address is None:
+        return f"{element_of(array, None)}, through {described(array)}"
     if not array or first.offset is None:
         return size if first.address is None else f"{size} at {first.address:#x}"
     if first.address is None:
