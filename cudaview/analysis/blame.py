@@ -149,6 +149,8 @@ class Blame:
         grounds = [claim for claim in verdict.claims if isinstance(claim.fact, facts.BoundsUnknown)]
         claims += [claim for claim in verdict.claims if claim not in grounds]
         claims += [*explanation.claims, *_bad_range(case)]
+        if first.element is not None and case.index.is_of_structs:
+            grounds.append(likely(facts.ElementSizeTaken(case.index.element_size or 0)))
         thread = warp.lanes[lanes[0]].thread if lanes else None
         if thread:
             claims.append(seen(facts.LaneIsThread(lanes[0], thread, warp.block, self._in_triton)))

@@ -16,6 +16,7 @@ from cudaview.analysis.provenance.memory import PAGE, Memory
 from cudaview.analysis.provenance.origin import Origins
 from cudaview.analysis.provenance.trees import walk
 from cudaview.binary.semantics.expressions import Variable, signed
+from cudaview.binary.signatures import loaded_into
 from cudaview.model.accesses import AccessCause, IndexFrom
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely
 from cudaview.model.facts import causes as facts
@@ -28,7 +29,6 @@ _ALIGNMENT = 256  # of every allocation
 _MOST_LOADS = 3  # that are told of
 _LARGEST_SENTINEL = 1024  # such as -1 for padding, or -100 for a label to ignore
 _WILD_INDEX = 1 << 27  # a loaded value as large as this is the bug, whatever it then overflows
-_ASSIGNMENT = r"\s*(?:[\w:<>]+[\s*]+)*?(\w+)\s*=\s*(?:tl\.load\(\s*{0}\b|(?:__ldg\(&)?{0}\[)"
 
 
 @dataclass
@@ -163,8 +163,7 @@ class Explainer:
             if pointer is not None and address is not None and self._origins.is_of_this_turn(word, self._site.address):
                 element = signed((address + load.offset - pointer) % (1 << 64), 64) // (source.element_size or size)
             line = self._state.source_line(history.made_at[word].pc) if array and array.name else ""
-            assigned = re.match(_ASSIGNMENT.format(re.escape(array.name)), line[:200]) if array else None
-            self._sources[word] = Loaded(array, element, assigned[1] if assigned else "")
+            self._sources[word] = Loaded(array, element, loaded_into(line, array.name) if array else "")
         return self._sources[word]
 
     def _width(self, word: Variable) -> int:
@@ -243,9 +242,7 @@ class Explainer:
         values = [self._least_value(load) for load in loads]
         if overflow.exact is None:
             is_product = _first_product(self._describer.part(overflow.part)) is not None
-            return (
-                is_product and overflow.wrapped < -PAGE and not any(-_LARGEST_SENTINEL <= value < 0 for value in values)
-            )
+            return is_product and overflow.wrapped < -PAGE and not any(map(self._seems_negative, loads))
         if any(value < 0 for value in values):
             return False
         if overflow.exact < 0:
@@ -258,11 +255,19 @@ class Explainer:
                 return is_mapped[0]
         return overflow.exact * size < MOST_MEMORY and all(value < _WILD_INDEX for value in values)
 
+    def _seems_negative(self, load: Variable) -> bool:
+        """Its top bits may be lost. Then it is taken for a sentinel, or else any positive value that fits is wild."""
+        value, bits = self._least_value(load), self._low_bits_known(load)
+        return value < 0 and (value >= -_LARGEST_SENTINEL or value + (1 << bits) >= _WILD_INDEX)
+
     def _least_value(self, load: Variable) -> int:
         """Of the values that fit the low bits which are known, the nearest to zero."""
-        value, unknown = (int(lanes[self._origins.lane]) for lanes in self._index.solver[load])
-        bits = (unknown & -unknown).bit_length() - 1 if unknown else load.bits
+        value, bits = int(self._index.solver[load].value[self._origins.lane]), self._low_bits_known(load)
         return signed(value % (1 << bits), bits) if bits else 0
+
+    def _low_bits_known(self, load: Variable) -> int:
+        unknown = int(self._index.solver[load].unknown[self._origins.lane])
+        return (unknown & -unknown).bit_length() - 1 if unknown else load.bits
 
 
 def _first_product(formula: Formula) -> Formula | None:

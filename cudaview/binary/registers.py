@@ -255,13 +255,12 @@ def _product_widths(instruction: Instruction) -> tuple[int, ...]:
         total = min(columns // (4 if types[0] == "F16" else 2), 255)
         is_in_registers = len(instruction.operands) > 1 and isinstance(instruction.operands[1], Register)
         return (total, 4, total) if is_in_registers else (total,)
+    is_fp8 = rows == 16 and types[:1] == ["F32"] and set(types[1:]) <= {"E4M3", "E5M2"}
     if opcode == "DMMA":
         factor_bits, total_bits = 64, 64
     elif opcode == "HMMA" and rows == 16:
         factor_bits, total_bits = 32 if "TF32" in types else 16, 16 if types[0] == "F16" else 32
-    elif opcode == "QMMA" and rows == 16 and types[0] == "F32" and set(types[1:]) <= {"E4M3", "E5M2"}:
-        factor_bits, total_bits = 8, 32
-    elif opcode == "IMMA" and types[0] in ("S8", "U8"):
+    elif (opcode == "IMMA" and types[0] in ("S8", "U8")) or (opcode == "QMMA" and is_fp8):
         factor_bits, total_bits = 8, 32
     else:
         raise _Refused

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_LONGEST_LINE = 200
 MOST_SCRATCH = 2  # pointers that Triton adds after the user's arguments: none at first, one from 3.3, two from 3.5
 _LONGEST_SIGNATURE = 60  # lines
 _TRITON_TYPES = {"i1": "bool", "i8": "char", "i16": "short", "i32": "int", "i64": "long", "f32": "float"}
@@ -162,3 +163,15 @@ def _names_of(entry: object) -> list[str]:
     attributes = getattr(entry, "attributes", {})
     kinds = ("DW_AT_name", "DW_AT_MIPS_linkage_name", "DW_AT_linkage_name")
     return [attributes[kind].value.decode(errors="replace") for kind in kinds if kind in attributes]
+
+
+def loaded_into(line: str, array: str) -> str:
+    """The variable that a line of source sets to an element of an array, and to nothing more, if any."""
+    line, name = re.split(r"//|#", line[:_LONGEST_LINE])[0], re.escape(array)
+    start = re.match(rf"\s*(?:[\w:<>]+[\s*]+)*?(\w+)\s*=\s*(?=tl\.load\(\s*{name}\b|(?:__ldg\(&)?{name}\[)", line)
+    if not start:
+        return ""
+    rest, removed = line[start.end() :], 1
+    while removed:  # from the innermost brackets outwards
+        rest, removed = re.subn(r"\([^()\[\]]*\)|\[[^()\[\]]*\]", "", rest)
+    return start[1] if re.fullmatch(r"(tl\.load(\.to)?|\w+)\s*;?\s*", rest) else ""

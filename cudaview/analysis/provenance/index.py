@@ -37,6 +37,7 @@ from cudaview.binary.semantics.expressions import (
 from cudaview.model.formulas import Passed
 
 _WIDEST_SCALAR = 8
+_LARGEST_STRUCT = 256  # a longer step is more likely a row
 _SIZES = {
     1: r"char|bool|u?int8_t|__nv_fp8_\w+|c10::Float8_\w+",
     2: r"short( int)?|u?int16_t|(__)?half|(__)?nv_bfloat16|(c10|at)::(Half|BFloat16)|cutlass::(half|bfloat16)_t",
@@ -127,16 +128,25 @@ class Index:
         total, base = self.as_sum(self._whole), ConstantLoad(0, self.pointer.offset, None, 64)
         return total.without(base) if total.factors.get(base) == 1 else None
 
+    @property
+    def _declared(self) -> str:
+        array = self.array
+        return self.origins.launch.arguments[array.position].type if array and array.field_at is None else ""
+
+    @property
+    def is_of_structs(self) -> bool:
+        """Nothing but -G records the size of one, and a step over several looks like a step over a larger one."""
+        declared = self._declared
+        return declared.endswith("*") and not re.search(r"\bvoid\b", declared) and not declared_size(declared)
+
     @cached_property
     def element_size(self) -> int | None:
         """From the argument's type, or else from what the code multiplies its index by."""
-        array = self.array
-        declared = self.origins.launch.arguments[array.position].type if array and array.field_at is None else ""
-        if size := declared_size(declared):
+        array, is_struct = self.array, self.is_of_structs
+        if size := declared_size(self._declared):
             return size
         if stored := self._as_stored():
             return stored.element_size
-        is_struct = declared.endswith("*") and not re.search(r"\bvoid\b", declared)
         if not array or (self.offset and not self.offset.factors):
             return None
         if not self.offset or any(map(_is_leftover, self.offset.factors)):
@@ -148,12 +158,14 @@ class Index:
         telling = {term: scale for term, scale in scales.items() if scale > 1 or not _may_be_in_bytes(term)}
         scale = math.gcd(*telling.values())
         if is_struct:
-            return scale or None
+            # A row's width is folded into the size, unless it was multiplied in 32 bits.
+            is_narrow = all(bare(term).bits <= 32 for term in scales)
+            return scale if is_narrow and 0 < scale <= _LARGEST_STRUCT else None
         size = math.gcd(scale, self._size)
         if size == 1 or (size <= _WIDEST_SCALAR and size in telling.values()):
             return size
         # With a part in bytes, one float looks just like four fp8 values.
-        return size if size <= 4 and telling == scales else None
+        return size if size <= 4 and telling == scales and self.site.in_triton else None
 
     def _as_stored(self) -> Index | None:
         """The address as some thread worked it out, if it then came through shared memory."""
@@ -176,8 +188,12 @@ class Index:
         for part in walk(self.offset.factors if self.offset else ()):
             if not isinstance(part, Operation) or part.operator not in EXTENSIONS or part.bits != 64:
                 continue
+            if self.offset and self.offset.factors.get(part) == 1 and (self.element_size or 1) > 1:
+                continue  # it counts bytes, so it is the lower word of the compiler's own arithmetic
             (narrow,), is_signed = part.operands, part.operator is Operator.SIGN_EXTEND
             value = self.value(narrow)
+            if operands_of(narrow, Operator.LOW):  # half of a product in 64 bits
+                continue
             if narrow.bits != 32 or value is None or not value >> 31 or not isinstance(narrow, Operation):
                 continue
             wrapped, exact = signed(value) if is_signed else value, self._exact(narrow)

@@ -194,6 +194,8 @@ class Recovery:
         size, addresses = self.site.access.size, {address.value for address in reading.addresses.values()}
         if not addresses or not reading.is_whole or any(address % size for address in addresses):
             return False
+        if self.site.routes.shortest_turn:  # some lanes may have come round again and loaded data, and others not
+            return False
         if not self.ids.launch.arguments:  # then they have only one another to go by
             middle = median_low(addresses)
             close = sum(abs(address - middle) < _CLOSE for address in addresses)

@@ -114,6 +114,12 @@ class LoadWroteNothing(Fact, frozen=True):
     """Its result was to go where its address is, and the address seems still to be there."""
 
 
+class ElementSizeTaken(Fact, frozen=True):
+    """The size of a struct is not recorded, so the step of the index stands for it."""
+
+    size: int
+
+
 class MayHaveFaultedSooner(Fact, frozen=True):
     """The access is bad, but the warp may have run the instruction before, and faulted then."""
 

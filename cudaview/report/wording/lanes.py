@@ -170,6 +170,10 @@ says(
     facts.LoadWroteNothing,
     lambda _: "The load's result was to replace its address. The other lanes still hold theirs, so it wrote nothing.",
 )
+says(
+    facts.ElementSizeTaken,
+    lambda taken: f"An element is taken to be {taken.size} bytes, the step of the index.",
+)
 says(facts.MayHaveFaultedSooner, lambda _: "The warp may have run this instruction before, and faulted then too.")
 says(
     facts.RegistersDisagree,

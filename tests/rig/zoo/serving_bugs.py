@@ -24,7 +24,8 @@ BUGS = [
         "starts_past_the_end", kernel="sum_segments", arch="sm_90", grid=1, block=64, pointer="values",
         cause="index-loaded", index_from=Element("starts", 41),
         arguments=(
-            floats("sums", 64), floats("values", 256), indices("starts", 64, 41, 259), Buffer("lengths", "i4", 64, [9, 14]),
+            floats("sums", 64), floats("values", 256), indices("starts", 64, 41, 259),
+            Buffer("lengths", "i4", 64, [9, 14]),
         ),
     ),
     in_cuda(
@@ -83,14 +84,16 @@ BUGS = [
         "freed_page", kernel="decode_scores", arch="sm_90", grid=2, constants={"PAGE": 4, "D": 128}, pointer="Keys",
         cause="index-loaded", index_from=Element("Pages", 6),
         arguments=(
-            floats("Out", 256), floats("Keys", 100 * 512), indices("Pages", 8, 6, 70_001), Buffer("Lengths", "i4", 4, [9, 14]),
-            integer("pages_each", 4),
+            floats("Out", 256), floats("Keys", 100 * 512), indices("Pages", 8, 6, 70_001),
+            Buffer("Lengths", "i4", 4, [9, 14]), integer("pages_each", 4),
         ),
     ),
     in_triton(
         "scalar_label", kernel="label_loss", arch="sm_100", grid=4, pointer="Logits", cause="index-loaded",
         index_from=Element("Labels", 2),
-        arguments=(floats("Loss", 4), floats("Logits", 400), indices("Labels", 4, 2, 128_255, "i8"), integer("stride", 100)),
+        arguments=(
+            floats("Loss", 4), floats("Logits", 400), indices("Labels", 4, 2, 128_255, "i8"), integer("stride", 100),
+        ),
     ),
     in_triton(
         "mask_without_start", kernel="row_maximum", arch="sm_90", grid=2, constants={"BLOCK": 256}, pointer="X",
