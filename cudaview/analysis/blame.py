@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from cudaview.analysis.addresses import Judge, nearest
@@ -12,7 +12,7 @@ from cudaview.analysis.counts import counts
 from cudaview.analysis.provenance import history
 from cudaview.analysis.provenance.index import Index
 from cudaview.analysis.provenance.launch import Ids, Launch
-from cudaview.analysis.provenance.memory import Memory
+from cudaview.analysis.provenance.memory import PAGE, Memory
 from cudaview.analysis.provenance.origin import Origins, Pointer
 from cudaview.analysis.provenance.recovery import Reading, Recovery, Trust
 from cudaview.analysis.provenance.site import Site, routes_to
@@ -154,7 +154,11 @@ class Blame:
         thread = warp.lanes[lanes[0]].thread if lanes else None
         if thread:
             claims.append(seen(facts.LaneIsThread(lanes[0], thread, warp.block, self._in_triton)))
-        finding = self._told([*claims, *grounds, *_doubts(case)], explanation, case.index, first)
+        claims += [*grounds, *_doubts(case)]
+        if latest := _far_in_latest_turn(case, targets):
+            access = facts.Accessed(latest, verb, self._access.size, array, len(latest) == LANES, False)
+            claims.append(derived(facts.LatestAccess(access)))
+        finding = self._told(claims, explanation, case.index, first)
 
         exhibits = list(finding.exhibits)
         if told and any(target.address is not None for target in targets.values()):
@@ -196,6 +200,15 @@ def _told_lanes(moment: Moment) -> tuple[int, ...]:
     if moment.verdict.lanes or not moment.is_the_fault or moment.verdict.clears_all:
         return moment.verdict.lanes
     return tuple(sorted(reading.addresses.keys() - reading.doubtful))
+
+
+def _far_in_latest_turn(case: _Case, targets: Mapping[int, Target]) -> tuple[Target, ...]:
+    """Where the turn that faulted cannot be told, the lanes that surely went far from their argument in the latest."""
+    reading, verdict, is_the_fault = case.moment
+    if verdict.lanes or verdict.clears_all or is_the_fault or case.recovery.trust is not Trust.EVERYTHING:
+        return ()
+    sure = (target for lane, target in targets.items() if target.address is not None and lane not in reading.doubtful)
+    return tuple(target for target in sure if abs(target.offset or 0) >= PAGE)
 
 
 def _bad_range(case: _Case) -> Iterator[Claim]:

@@ -28,6 +28,7 @@ _HOST_HEAP, _HOST_STACK = range(0x5500 << 32, 0x5700 << 32), range(0x7FFC << 32,
 _ALIGNMENT = 256  # of every allocation
 _MOST_LOADS = 3  # that are told of
 _LARGEST_SENTINEL = 1024  # such as -1 for padding, or -100 for a label to ignore
+_LEAST_WRAP = 1 << 29  # nearer to zero, a negative index is as likely as one that went nearly all the way round
 _WILD_INDEX = 1 << 27  # a loaded value as large as this is the bug, whatever it then overflows
 
 
@@ -242,7 +243,8 @@ class Explainer:
         values = [self._least_value(load) for load in loads]
         if overflow.exact is None:
             is_product = _first_product(self._describer.part(overflow.part)) is not None
-            return is_product and overflow.wrapped < -PAGE and not any(map(self._seems_negative, loads))
+            is_far = overflow.wrapped < (-_LEAST_WRAP if loads else -PAGE)
+            return is_product and is_far and not any(map(self._seems_negative, loads))
         if any(value < 0 for value in values):
             return False
         if overflow.exact < 0:

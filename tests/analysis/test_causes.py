@@ -1,10 +1,13 @@
 """What `explain` says of the zoo's planted bugs, in optimised CUDA C++ and Triton, against what is true of them."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.rig import scoring, zoo
 from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Variation
+from tests.rig.zoo.planting import floats
 
 BUGS = scoring.memory_bugs()
 every_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
@@ -33,6 +36,22 @@ def test_a_loop_whose_turns_cannot_be_counted_is_not_worked_back_past_its_start(
     assert marks.is_located and not marks.false
 
 
+def test_a_negative_row_of_which_only_the_low_bits_are_left_is_no_overflow(tmp_path):
+    bug = zoo.BUGS["adapter_overflow"]
+    out, _, adapters, stride = bug.arguments
+    arguments = (out, floats("Weights", 4096), replace(adapters, planted={2: -70_001}), stride._replace(value=512))
+    marks = scoring.score(
+        zoo.crash(replace(bug, arguments=arguments, cause="index-loaded"), Variation(gap=9)), tmp_path
+    )
+    assert "cause" in marks.right and not marks.false
+
+
 def test_junk_in_a_narrow_load_after_the_fault_contradicts_nothing(tmp_path):
     variation = Variation(gap=87, faulted_load=FaultedLoad.JUNK)
     assert scoring.score(zoo.crash(zoo.BUGS["warp_per_row"], variation), tmp_path).is_located
+
+
+def test_where_the_bad_turn_cannot_be_told_a_latest_one_that_goes_far_is_shown(tmp_path):
+    finding = scoring.explained(zoo.crash(zoo.BUGS["freed_page"], Variation(gap=0)), tmp_path).findings[0]
+    assert not finding.lanes and finding.access.element is None
+    assert "need not be the bad one: Every lane reads Keys[35,840,544] to" in " ".join(finding.evidence)

@@ -120,6 +120,12 @@ class ElementSizeTaken(Fact, frozen=True):
     size: int
 
 
+class LatestAccess(Fact, frozen=True):
+    """What the warp did the last time that it ran the instruction, which need not be the time that it faulted."""
+
+    access: Accessed
+
+
 class MayHaveFaultedSooner(Fact, frozen=True):
     """The access is bad, but the warp may have run the instruction before, and faulted then."""
 

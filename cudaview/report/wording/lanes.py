@@ -174,6 +174,7 @@ says(
     facts.ElementSizeTaken,
     lambda taken: f"An element is taken to be {taken.size} bytes, the step of the index.",
 )
+says(facts.LatestAccess, lambda latest: f"Its latest turn, which need not be the bad one: {_accessed(latest.access)}")
 says(facts.MayHaveFaultedSooner, lambda _: "The warp may have run this instruction before, and faulted then too.")
 says(
     facts.RegistersDisagree,
