@@ -172,3 +172,16 @@ def test_a_pipeline_that_is_at_the_same_wait_in_a_later_turn_is_not_stuck():
     before, now = (at_an_mbarrier(word(32, 0, 512), turn) for turn in (3, 9))
     assert alarms(compared(before, now, seconds=1)) == []
     assert alarms(compared(now, now, seconds=0.01)) == []
+
+
+@pytest.mark.parametrize(("blocked", "verdicts"), [(True, ["block-deadlock"]), (False, [])])
+def test_a_whole_warp_on_the_next_barriers_warpsync_can_be_held_only_by_the_one_behind(blocked, verdicts):
+    sass = [
+        "@P0 BRA @3",
+        "BAR.SYNC 0x9, 0x60",
+        "ISETP.EQ.AND P0, PT, R0, RZ, PT",
+        "WARPSYNC 0xffffffff",
+        "BAR.SYNC 0x0",
+    ]
+    warps = MadeWarp(4, blocked=blocked), MadeWarp(6, blocked=True)
+    assert alarms(diagnosed([*sass, "MOV R9, 0x1", "EXIT"], *warps)) == verdicts

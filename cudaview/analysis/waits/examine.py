@@ -93,11 +93,21 @@ class _Examination:
     def _prefer_barrier_behind(self, member: Member) -> None:
         """A PC on one wait can be just past a barrier too. If that barrier has not opened, the thread is there."""
         here, behind = self._code.candidates(member.cohort.pc)
-        if not here or not behind or not self._has_arrived(member, behind):
+        if not here or not behind:
             return
-        holds = self._barriers.hold(member, self._barrier_wait(member, behind)) is Hold.HOLDS
-        if holds or (here.loop and self._state.blocked([member.cohort.first_lane]) == [True]):
+        has_arrived = self._has_arrived(member, behind)
+        hold = self._barriers.hold(member, self._barrier_wait(member, behind))
+        if here.stance is Stance.BEFORE and not self._block.warp_of(member):  # a WARPSYNC holds no whole warp
+            is_behind = has_arrived is not False and hold is not Hold.OVER
+        elif has_arrived:
+            is_behind = hold is Hold.HOLDS or (bool(here.loop) and self._is_blocked(member))
+        else:
+            is_behind = False
+        if is_behind:
             self._place(member, behind)
+
+    def _is_blocked(self, member: Member) -> bool:
+        return self._state.blocked([member.cohort.first_lane]) == [True]
 
     def _judge_barriers(self, members: Sequence[Member]) -> None:
         for member in members:
