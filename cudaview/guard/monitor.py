@@ -47,6 +47,7 @@ class Monitor:
         self._last_words: deque[str] = deque(maxlen=2)
         self._resolved: set[int] = set()  # the numbers of breakpoints that have found their code
         self.has_loaded_cuda = False
+        self.has_stopped = False  # since the latest process was started or attached to
         self._forked = False
 
     def hear(self, text: str, source: str) -> Iterator[Heard]:
@@ -60,7 +61,9 @@ class Monitor:
                 self._forked = True
             if source == "log":
                 self._last_words.append(line[:_LONGEST_QUOTE])
-            if entry := catalogue.recognise(line, source):
+            entry = catalogue.recognise(line, source)
+            # 13.2 waits five seconds for CUDA, and then says that the attach failed, even if the process has no CUDA.
+            if entry and not (entry.id == "attach-failed" and self.has_stopped):
                 yield Heard(known(entry.id, seen(Quoted(line[:_LONGEST_QUOTE]))), entry.fatal)
 
     def library_loaded(self, path: str) -> None:

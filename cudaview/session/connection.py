@@ -163,6 +163,7 @@ class Connection:
             case events.Stalled(message) if tracker.state.phase is Phase.RUNNING:
                 self._fail(known("run-never-stopped", seen(Quoted(message))))
             case events.Stopped(stop):
+                self._monitor.has_stopped = True
                 self._detours.stopped(stop)
             case events.Process(pid, inferior):
                 self._process_changed(inferior, pid)
@@ -182,7 +183,7 @@ class Connection:
         if pid and not self._pids:
             self._new_run()
         if pid:
-            self._pids[inferior] = pid
+            self._pids[inferior], self._monitor.has_stopped = pid, False
             self._has_left_its_program |= inferior > 1 or bool(self._launcher)
         else:
             self._pids.pop(inferior, None)
