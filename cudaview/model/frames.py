@@ -12,6 +12,7 @@ _LIBRARY = re.compile(
     r"^/usr/(include|lib|src)/|^\.\.?/(sysdeps|nptl|stdlib|assert|signal|time|posix|misc)/|/sysdeps/|/include/c\+\+/"
     r"|/targets/[\w-]+/include/|/cuda[\w.-]*/(bin/\.\./)?include/|/include/(cub|thrust|cute|cutlass|cuda|cccl|ATen|c10)/"
     r"|/tmpxft_|/(site|dist)-packages/(triton|nvidia|torch/include)/"
+    r"|(^(\.\.?/)?|/c?[Pp]ython-?3[\w.-]*/(\./)?)(Objects|Python|Modules|Include)/[\w/]+\.[ch]$"  # CPython's own
 )
 
 

@@ -70,6 +70,7 @@ class Snapshot:
     frames: tuple[Place, ...] = ()
     python_frames: tuple[Place, ...] = ()  # of the host, the innermost first
     python_unread: Unread | None = None
+    python_place: Place | None = None  # the user's line of Python, where the frame in focus has no source to show
     variables: tuple[Variable, ...] = ()
     watches: tuple[Variable, ...] = ()
     registers: tuple[Variable, ...] = ()
@@ -86,6 +87,8 @@ class Snapshot:
     @property
     def place(self) -> Place | None:
         """The code to show: the faulting instruction if this frame has one, else the frame, else main."""
+        if self.python_place:
+            return self.python_place
         frame_has_line = bool(self.frame and self.frame.line)
         if self.error_place and self.frame_index == 0 and (self.error_place.line or not frame_has_line):
             return self.error_place

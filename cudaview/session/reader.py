@@ -17,6 +17,7 @@ from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.numbers import number_in
 from cudaview.model.program import Format, Instruction, Place, Variable
+from cudaview.model.python_frames import users_frame
 from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
 from cudaview.session.channel import Channel
@@ -107,7 +108,15 @@ class Reader:
             own_id = await code.kernels_id_of(self._channel.mi, now.thread)
             thread = next((candidate for candidate in process.threads if candidate.id == own_id), None)
         frames = tuple(frame.place for frame in thread.frames) if thread else ()
-        return replace(now, python_frames=frames, python_unread=process.unread)
+        return await self._with_python_source(replace(now, python_frames=frames, python_unread=process.unread))
+
+    async def _with_python_source(self, now: Snapshot) -> Snapshot:
+        """A script's own line tells more than the machine code of whatever it has called."""
+        place = users_frame(now.python_frames[::-1])
+        if not place or now.focus or View.INSTRUCTIONS in self.views or (now.source and now.source.lines):
+            return now
+        source = await self.sources.get(place.file)
+        return replace(now, python_place=place, source=source) if source.lines else now
 
     def _tried(self, part: str, query: Awaitable[T], otherwise: T) -> asyncio.Task[T]:
         """Starts a query. One pane's failure leaves the others to be shown."""

@@ -222,6 +222,10 @@ class DebuggerScreen(PaneScreen):
         is_idle = self.workspace.active in (self.panes.console, self.panes.output) and not self.prompt.question
         if snapshot.phase is Phase.FAILED or (errors(new) and is_idle):
             self._show_findings_now()
+        elif snapshot.stop and snapshot.stop.exit_code and not errors(snapshot.findings) and not _must_be_seen(new):
+            self.panes.findings.unseen = True  # the program's own last words say why it failed
+            self.workspace.offer(self.panes.output)
+            self.workspace.redraw()
         else:  # an error can come before there is a layout, and so before there is room for it
             self.workspace.offer(self.panes.findings, urgent=bool(errors(snapshot.findings)) or _must_be_seen(new))
             self.workspace.redraw()

@@ -234,12 +234,13 @@ def test_a_picked_cuda_program_survives_our_end_while_it_runs(gdb, spinning, end
 async def test_an_attach_to_a_process_without_cuda_outlives_cuda_gdbs_wait_for_it(newest_gdb, open_session):
     """13.2 waits five seconds for the driver, and then warns that it failed to attach."""
     with subprocess.Popen(["sleep", "1000"]) as process:
+        session = await open_session(newest_gdb, running(LocalMachine(), process.pid))
         try:
-            session = await open_session(newest_gdb, running(LocalMachine(), process.pid))
             await session.typed.execute("shell sleep 5.5")
             await session.focus.frames()  # it notices the time only after a command
             assert await session.focus.frames() and not session.latest.failure
         finally:
+            await session.close()
             process.kill()
 
 

@@ -111,6 +111,13 @@ def test_torchrun(newest_gdb):
         terminal.see("1 +■ stopped host train.py:13", "0 +■ stopped host train.py:2")
 
 
+def test_a_rank_that_fails_by_itself_shows_its_last_words(newest_gdb, tmp_path):
+    (tmp_path / "rank.sh").write_text('[ "$PMI_RANK" = 0 ] && exec sleep 1000; echo "no such data set"; exit 3')
+    with Terminal("--gdb", newest_gdb, "--launch", mpi(2), "/bin/sh", tmp_path / "rank.sh") as terminal:
+        terminal.see("0-1 ■ ready").send("r")
+        terminal.see("Exited with status 3", "0 +■ stopped", "Findings•", r"\n no such data set")
+
+
 def play(tmp_path, capsys, gdb, target, *steps):
     (tmp_path / "r.yaml").write_text(json.dumps({"target": target, "steps": steps, "timeout": 100}))
     status = main(["run", "--json", "--gdb", gdb, str(tmp_path / "r.yaml")])

@@ -178,7 +178,8 @@ class SourcePane(Pane):
         breakpoint = next((each for each in self.snapshot.breakpoints if is_here(each.place)), None)
         if self._lists_instructions:  # the instructions have those marks
             return self._marked(body, breakpoint, is_fault=False, is_frame=False)
-        return self._marked(body, breakpoint, is_here(self.snapshot.error_place), is_here(self.snapshot.frame))
+        frame = self.snapshot.python_place or self.snapshot.frame
+        return self._marked(body, breakpoint, is_here(self.snapshot.error_place), is_here(frame))
 
     def _marked(self, body: Row, breakpoint: Breakpoint | None, is_fault: bool, is_frame: bool) -> Row:
         if is_fault or is_frame:
