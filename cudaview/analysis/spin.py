@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from cudaview.model.state import GpuState
 from cudaview.model.waits import WaitKind
 
 LEAST_GAP = 0.2  # seconds of running, below which a second look shows nothing
+_RESULT = re.compile(r"^(?:@\S+ )?\S+ (U?R\d+)\b")
 _MOST_WITNESSES = 3  # threads whose registers are compared
 
 
@@ -39,7 +41,8 @@ def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
     flow, lane = survey.code.function(member.cohort.pc).flow, member.cohort.first_lane
     loop = member.site.loop.body if member.site and member.site.loop else ()
     counting = survey.code.function(member.cohort.pc).releases.matching(r"U?V?IADD|IMAD\.(IADD|MOV)|U?MOV|U?SEL")
-    names = {name for pc in counting for name in sass.written(flow.text[pc]) if "R" in name}
+    # Each has one result, and decoding thousands of them in full would be slow.
+    names = {first[1] for pc in counting if (first := _RESULT.search(flow.text[pc]))}
     names -= {name for pc in loop for name in sass.written(flow.text[pc])}
     return frozenset(state.registers([lane], names).get(lane, {}).items()) if names else None
 
