@@ -162,12 +162,21 @@ def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, 
     diagnosis = Diagnosis()
     try:
         diagnosis = glimpse(state)
-        state.threads()  # it needs no disassembly, so it is done while nvdisasm runs
+        _use_the_wait(state)
         for fuller in stages(state):
             diagnosis = fuller
         return _Reading(excerpts.added(diagnosis, written_at), damage)
     except (LinkLost, FileShrank) as error:
         return _Reading(diagnosis, damage, cut_short(error, in_part=bool(diagnosis.findings)))
+
+
+def _use_the_wait(state: DumpState) -> None:
+    """Reads what needs no disassembly while nvdisasm runs."""
+    state.threads()
+    seats = [trap.seat for trap in state.traps()[:1] if trap.seat]
+    for warp in state.warps(seats):
+        if warp.kernel in state.kernels():
+            state.arguments(warp.kernel)
 
 
 def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:

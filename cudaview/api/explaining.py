@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from cudaview.api import inputs
 from cudaview.api.inputs import Input, Kind, Options
 from cudaview.errors import LinkLost
 from cudaview.machine.base import Machine
-from cudaview.report.report import Report
+
+if TYPE_CHECKING:  # a dump's disassembly starts sooner without it
+    from cudaview.report.report import Report
 
 
 def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> Report:
@@ -32,14 +35,16 @@ def _of_dumps_and_texts(machine: Machine, found: Sequence[Input], paths: Sequenc
     """`paths` are named if nothing at all is recognised."""
     dumps = [file for file in found if file.kind is Kind.DUMP]
     texts = [file for file in found if file.kind in (Kind.LOG, Kind.TRACE)]
-    report = _of_dumps(machine, dumps, options) if dumps else Report([])
-    if dumps and not texts:
-        return report
+    of_dumps = _of_dumps(machine, dumps, options) if dumps else None
+    if of_dumps and not texts:
+        return of_dumps
 
     from cudaview.analysis.join import joined
     from cudaview.analysis.logs import nothing_recognised
     from cudaview.api.texts import Texts
+    from cudaview.report.report import Report
 
+    report = of_dumps or Report([])
     reader, lost = Texts(machine, options, name_files=len(found) > 1), []
     try:
         for file in texts:
