@@ -8,7 +8,6 @@ from contextlib import closing
 
 from cudaview.api.explaining import explain_paths
 from cudaview.api.inputs import Options, machine_for
-from cudaview.cli import output
 from cudaview.errors import CudaviewError
 from cudaview.text import printable, size_in_words
 
@@ -18,7 +17,10 @@ _LONG_LOG = 8 << 20  # bytes
 
 def main(options: Namespace) -> int:
     with closing(machine_for(options.ssh, options.via)) as machine:
-        return output.show(explain_paths(machine, options.paths, for_reading(options)), options)
+        report = explain_paths(machine, options.paths, for_reading(options))
+        from cudaview.cli import output  # only now, so that a dump's disassembly starts sooner
+
+        return output.show(report, options)
 
 
 def for_reading(options: Namespace) -> Options:
