@@ -151,7 +151,7 @@ async def test_a_long_vector_costs_no_more_than_a_short_one(newest_gdb, open_ses
         many = await opened(session, "many")
         assert (many.omitted, many.children[255].value) == (int(length) - 256, "7")
         commands.append(counter.commands)
-    assert commands[0] == commands[1]
+    assert commands[1] == pytest.approx(commands[0], rel=0.05)  # the other locals lie elsewhere in each run
 
 
 async def test_references_and_small_floats_on_the_gpu(gdb, open_session):
