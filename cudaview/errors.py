@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # --help must not wait for the model
     from cudaview.model.claims import Advice
@@ -16,6 +16,22 @@ class CudaviewError(Exception):
     def __init__(self, message: str, advice: Advice | None = None) -> None:
         super().__init__(message)
         self.advice = advice
+
+
+class UnreadableInput(CudaviewError):
+    """A file cannot be read, or not to its end."""
+
+    def __init__(self, path: str, why: str) -> None:
+        super().__init__(f"{path}: {why}")
+        self.path, self.why = path, why
+
+
+class UnpackingFailed(CudaviewError):
+    """A compressed file or an archive has given no more. The message is a clause about it."""
+
+    def __init__(self, why: str, kind: Literal["cut", "damaged", "large", "full"]) -> None:
+        super().__init__(why)
+        self.kind = kind
 
 
 class CommandError(CudaviewError):

@@ -16,6 +16,7 @@ from cudaview.binary.code import Code
 from cudaview.binary.cubin import Cubin
 from cudaview.binary.elf import Elf
 from cudaview.binary.source import InMemory, Mapped
+from cudaview.cli.main import main
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.dump.state import DumpState
@@ -104,9 +105,30 @@ def newest_gdb():
     return GDBS[0] if GDBS else missing("cuda-gdb")
 
 
+@pytest.fixture
+def real_libcuda():
+    """The variables that give a process NVIDIA's own driver library, and hide any GPU from it."""
+    folder = os.environ.get("CUDAVIEW_TEST_LIBCUDA") or missing("NVIDIA's libcuda")
+    return {"LD_LIBRARY_PATH": folder, "CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture
+def play(tmp_path, capsys):
+    """Runs a recipe, and gives its status with its JSON or its error."""
+
+    def play_one(text, *options):
+        (tmp_path / "r.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        status = main(["run", str(tmp_path / "r.yaml"), "--json", *options])
+        out, error = capsys.readouterr()
+        return status, json.loads(out) if out else error
+
+    return play_one
+
+
 def cuda_program(name, *flags):
     need("nvcc", "g++")
-    source = next(path for folder in (toolchain.DEMOS, toolchain.KERNELS) if (path := folder / f"{name}.cu").exists())
+    folders = (toolchain.DEMOS, toolchain.KERNELS, toolchain.KERNELS / "live")
+    source = next(path for folder in folders if (path := folder / f"{name}.cu").exists())
     return str(toolchain.cuda_program(source, flags or ("-g", "-G")))
 
 

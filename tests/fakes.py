@@ -41,6 +41,8 @@ class MadeUp(LocalMachine):
         return {path.removeprefix(str(self._root)): to for path, to in super().links(self._moved(pattern)).items()}
 
     def run(self, argv, env={}, timeout=None):  # noqa: B006 - as the machine's own
+        if argv[3:4] == ["trial"]:  # the attach to a throwaway process
+            return Finished(0, self._tools.get("trial", "survived"))
         if argv[0] in self._tools:
             return Finished(0, self._tools[argv[0]])
         return super().run([*map(self._moved, argv)], env, timeout)

@@ -59,6 +59,7 @@ def fault_finding(report: FaultReport) -> Finding:
         kernel=report.kernel,
         place=guilty[0],
         inlined_at=guilty[1:],
+        halted_at=frames[0] if frames[0].line and not report.at_fault else None,
         process=report.process,
         device=report.device,
         sm=report.sm,

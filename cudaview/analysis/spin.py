@@ -32,8 +32,9 @@ def standstill(state: GpuState, survey: Survey, judge: Judge) -> Standstill | No
     objects = frozenset((member.cohort.block, member.warp, member.wait) for member in members)
     witnesses = list({member.wait and member.wait.pc: member for member in reversed(members)}.values())
     progress = tuple(_progress(state, survey, member) for member in witnesses[-_MOST_WITNESSES:])
+    launches = {number: kernel.grid_id for number, kernel in state.kernels().items()}  # a number is one look's own
     verdicts = judge.if_nothing_moves()
-    return Standstill((survey.states, objects, progress), verdicts.findings, verdicts.roles)
+    return Standstill((launches, survey.states, objects, progress), verdicts.findings, verdicts.roles)
 
 
 def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
@@ -69,7 +70,10 @@ def _moved(before: Census, now: Census, seconds: float) -> facts.Moved:
     def blocks(census: Census) -> dict[Hashable, set[Hashable]]:
         found: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         for cohort in census.cohorts:
-            found[cohort.kernel, cohort.block].add((cohort.base, cohort.wait or cohort.pc))
+            kernel = census.kernels.get(cohort.kernel)
+            found[(kernel and kernel.grid_id) or cohort.kernel, cohort.block].add(
+                (cohort.base, cohort.wait or cohort.pc)
+            )
         return found
 
     earlier, later = blocks(before), blocks(now)

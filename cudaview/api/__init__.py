@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from cudaview.api.inputs import Options, machine_for
+from cudaview.api.options import Options, machine_for
 from cudaview.errors import CudaviewError
 
 if TYPE_CHECKING:  # these are slow to import, and the command line needs neither
@@ -20,7 +20,7 @@ StrPath = str | os.PathLike[str]
 
 def _options(source_map: Mapping[str, StrPath] | None) -> Options:
     moved = [(old, os.fspath(new)) for old, new in (source_map or {}).items()]
-    return Options(moved, left_out=lambda error: warnings.warn(str(error), stacklevel=2))
+    return Options(moved)
 
 
 def explain(*paths: StrPath, ssh: str = "", via: str = "", source_map: Mapping[str, StrPath] | None = None) -> Report:
@@ -36,7 +36,10 @@ def explain(*paths: StrPath, ssh: str = "", via: str = "", source_map: Mapping[s
     if not paths:
         raise CudaviewError("name a dump, a log or a folder to explain")
     with closing(machine_for(ssh, via)) as machine:
-        return Report(explain_paths(machine, [os.fspath(path) for path in paths], _options(source_map)))
+        report = Report(explain_paths(machine, [os.fspath(path) for path in paths], _options(source_map)))
+    for unread in report.unread:
+        warnings.warn(f"not read: {unread}", stacklevel=2)
+    return report
 
 
 def open_dump(path: StrPath, *, ssh: str = "", via: str = "", source_map: Mapping[str, StrPath] | None = None) -> Dump:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from cudaview.api import inputs
 from cudaview.api.dumps import explain_state
+from cudaview.api.inputs import Kind, kind_of
+from cudaview.api.options import Options
 from cudaview.api.results import Place, Report
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
@@ -48,16 +49,17 @@ class Kernel(NamedTuple):
 class Dump:
     """A GPU dump. A warp is named by its index in `warps`, and a kernel by its index in `kernels`."""
 
-    def __init__(self, machine: Machine, path: str, options: inputs.Options) -> None:
+    def __init__(self, machine: Machine, path: str, options: Options) -> None:
         """Use `cudaview.open_dump`."""
-        files = inputs.find(machine, [path], options)
-        if [(file.path, file.kind) for file in files] != [(path, inputs.Kind.DUMP)]:
+        if not (info := machine.stat(path)):
+            raise CudaviewError(f"{path}: no such file")
+        if info.kind != "file" or kind_of(machine, path) is not Kind.DUMP:
             raise CudaviewError(f"{path} is not a GPU dump")
         _, self._damage, sections = examine(machine, path)
         if not sections or errors(self._damage):
             words = worded(self._damage[0])
             raise CudaviewError(" ".join([f"{path}: {words.summary}.", *words.body]))
-        self._machine, self._written_at = machine, files[0].modified
+        self._machine, self._path, self._written_at = machine, path, info.modified
         self._open: DumpState | None = DumpState(GpuDump(sections, options.source_map, files=KernelFiles(machine)))
 
     def __enter__(self) -> Dump:
@@ -79,7 +81,7 @@ class Dump:
         return self._open
 
     def explain(self) -> Report:
-        return Report(explain_state(self._state, self._damage, Excerpts(self._machine), self._written_at))
+        return Report(explain_state(self._path, self._state, self._damage, Excerpts(self._machine), self._written_at))
 
     @cached_property
     def kernels(self) -> list[Kernel]:

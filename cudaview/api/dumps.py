@@ -16,7 +16,8 @@ from cudaview.analysis.diagnosis import glimpse, stages
 from cudaview.analysis.ranks import Look
 from cudaview.analysis.spin import LEAST_GAP, compared
 from cudaview.analysis.waits import roles
-from cudaview.api.inputs import Input, Options
+from cudaview.api.inputs import Input
+from cudaview.api.options import Options
 from cudaview.catalogue import known, link_lost
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
@@ -28,12 +29,18 @@ from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
 from cudaview.model.facts.hangs import AllWaiting, InCollective
 from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
+from cudaview.model.unread import UnreadInput
 from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
+from cudaview.report.words import summary
 
 _MOST_AT_ONCE = 8  # far dumps, whose round trips overlap
 _AT_ONCE_HERE = 2  # more would only wait for Python's lock
 _SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_LOSE_SOMETHING = (
+    *("dump-truncated", "dump-empty", "dump-being-written", "dump-corrupt", "dump-memory-missing", "dump-no-space"),
+    *("dump-host-core", "disassembly-failed", "link-lost"),
+)
 _PID_IN_NAME = re.compile(r"(?<=[._])[^._]+[._]\d{2,7}(?=$|[._])")  # with the host before it
 
 
@@ -50,7 +57,7 @@ class _Reading(NamedTuple):
     def is_whole(self) -> bool:
         return bool(self.diagnosis.census) and not self.cut and not errors(self.damage)
 
-    def report(self) -> Report:
+    def report(self, path: str) -> Report:
         diagnosis, notes = self.diagnosis, [self.cut] if self.cut else []
         hangs = diagnosis.hangs
         if errors(self.damage):  # absent threads may only have been lost, so nothing is concluded from their absence
@@ -62,7 +69,9 @@ class _Reading(NamedTuple):
         others = (note for note in self.damage if note not in errors(self.damage))
         findings = (*errors(self.damage), *diagnosis.faults, *hangs, *diagnosis.gaps, *notes, *others)
         waits = diagnosis.waits if self.is_whole and not diagnosis.faults else ()
-        return Report(worst_first(findings), diagnosis.groups or (), waits=waits or ())
+        flaws = [flaw for flaw in (*self.damage, *diagnosis.gaps, *notes) if flaw.id in _LOSE_SOMETHING]
+        unread = [UnreadInput(path, summary(flaw)) for flaw in flaws[:1]]
+        return Report(worst_first(findings), diagnosis.groups or (), waits=waits or (), unread=unread)
 
 
 def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
@@ -72,7 +81,7 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
         return _read(machine, dump, process, excerpts, options)
 
     if len(dumps) == 1:
-        return _of_rank(read(dumps[0], 0).report(), dumps[0].path, options)
+        return _of_rank(read(dumps[0], 0).report(dumps[0].path), dumps[0].path, options)
     # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
     at_once = _MOST_AT_ONCE if machine.name else _AT_ONCE_HERE
@@ -86,7 +95,7 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
     readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
     reports, looks = [], []
     for dump, reading in _latest_of_each_process(readings, excerpts):
-        report = _of_rank(reading.report(), dump.path, options)
+        report = _of_rank(reading.report(dump.path), dump.path, options)
         reports.append(replace(report, findings=[replace(found, inputs=(dump.path,)) for found in report.findings]))
         if reading.is_whole or reading.diagnosis.faults:
             looks.append(Look(dump.path, _ranks(dump.path, options), reading.diagnosis))
@@ -94,6 +103,7 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
         job.merged([report.findings for report in reports], looks),
         groups.merged([report.groups for report in reports]),
         waits=roles.across_ranks([report.waits for report in reports]),
+        unread=[unread for report in reports for unread in report.unread],
     )
 
 
@@ -128,7 +138,7 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
     """A broken dump gives its damage, and whatever can still be read."""
     opened = ""
     try:
-        opened, damage, sections = examine(machine, dump.path)
+        opened, damage, sections = examine(dump.machine, dump.stored)
         if not sections:
             return _Reading(damage=damage)
         state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
@@ -150,11 +160,13 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
         unreadable = seen(facts.Unreadable(error.strerror or ""))
         return _Reading(cut=known("dump-corrupt", unreadable, advice=facts.CheckPermissions()))
     finally:
-        remove_copy(machine, dump.path, opened)
+        remove_copy(dump.machine, dump.stored, opened)
 
 
-def explain_state(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> Report:
-    return _diagnosed(state, damage, excerpts, written_at).report()
+def explain_state(
+    path: str, state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float
+) -> Report:
+    return _diagnosed(state, damage, excerpts, written_at).report(path)
 
 
 def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Reading:

@@ -11,44 +11,33 @@ from dataclasses import replace
 from msgspec import structs
 
 from cudaview.analysis.hosts import SUBJECT
-from cudaview.api.inputs import Input, Kind, Options
-from cudaview.errors import CudaviewError, LinkLost
+from cudaview.api.inputs import Input, Inputs, Kind
+from cudaview.errors import UnreadableInput
 from cudaview.logs import flight
 from cudaview.machine.base import FileInfo, Machine
 from cudaview.model.hosts import FlightRecord, HostProcess
-from cudaview.report import saved
 from cudaview.report.report import Report
-from cudaview.text import size_in_words
 
 
 class Job:
-    def __init__(self, machine: Machine, files: Sequence[Input], options: Options) -> None:
-        """A file that was only found in a folder is left out if it cannot be read."""
-        self._machine = machine
-        self._reports: list[Report] = []
+    def __init__(self, inputs: Inputs, reports: Sequence[Report]) -> None:
+        self._reports = reports
         self._recorded: list[tuple[str, HostProcess]] = []  # each with its file
-        for file in sorted(files, key=lambda file: file.modified):
-            try:
+        for file in sorted(inputs.of(Kind.RECORD), key=lambda file: file.modified):
+            with inputs.reading(file.path, must=file.named):
                 self._add(file)
-            except CudaviewError as error:
-                if file.named or isinstance(error, LinkLost):
-                    raise
-                options.left_out(error)
-        self._keep_one_run(options)
+        self._keep_one_run(inputs)
 
     def _add(self, file: Input) -> None:
-        if file.kind is Kind.REPORT:
-            data = _contents(self._machine, file.path, file.size, saved.LARGEST)
-            self._reports += [
-                replace(report, time=report.time or file.modified) for report in saved.read(data, file.path)
-            ]
-            return
         rank = flight.rank_in_name(posixpath.basename(file.path))
         if rank is None:
-            raise CudaviewError(f"{file.path} is a flight record, and only its name can tell its rank. End it in that")
-        self._recorded.append((file.path, HostProcess(rank=rank, record=read_record(self._machine, file.path, file))))
+            raise UnreadableInput(
+                file.path, "it is a flight record, and only its name can tell its rank. End it in that"
+            )
+        record = flight.read(file.contents(flight.LARGEST), file.path, file.modified)
+        self._recorded.append((file.path, HostProcess(rank=rank, record=record)))
 
-    def _keep_one_run(self, options: Options) -> None:
+    def _keep_one_run(self, inputs: Inputs) -> None:
         """Ranks of different runs would seem to wait for each other. A pickle and its JSON are one record."""
         latest: dict[int | None, str] = {}  # the folder of each rank
         outdated: dict[str, str] = {}
@@ -57,7 +46,7 @@ class Job:
             if latest.setdefault(process.rank, folder) != folder:
                 outdated[latest[process.rank]], latest[process.rank] = folder, folder
         for old, new in outdated.items():
-            options.left_out(CudaviewError(f"the flight records in {old} are left out, since {new} has later ones"))
+            inputs.unread.append(UnreadableInput(old, f"its flight records are left out, since {new} has later ones"))
         self._recorded = [pair for pair in self._recorded if (posixpath.dirname(pair[0]) or ".") not in outdated]
 
     def reports(self) -> list[Report]:
@@ -89,18 +78,10 @@ class Job:
 def writers_of(dumps: Sequence[str], processes: Sequence[HostProcess]) -> dict[str, HostProcess]:
     """The process that wrote each dump, where `catch` has kept its stack. Its name has the host and the id."""
     by_name = {f"core.{process.host}.{process.pid}": process for process in processes if not process.sampled}
-    names = {path: re.sub(r"\.rank\d+$", "", posixpath.basename(path)) for path in dumps}
+    names = {path: re.sub(r"(\.rank\d+)?(\.(gz|zst|xz|bz2))?$", "", posixpath.basename(path)) for path in dumps}
     return {path: by_name[name] for path, name in names.items() if name in by_name}
 
 
-def read_record(machine: Machine, path: str, file: FileInfo | Input) -> FlightRecord:
-    return flight.read(_contents(machine, path, file.size, flight.LARGEST), path, file.modified)
-
-
-def _contents(machine: Machine, path: str, size: int, largest: int) -> bytes:
-    if size > largest:
-        raise CudaviewError(f"{path} is larger than {size_in_words(largest)}, the limit")
-    try:
-        return machine.read(path, size)
-    except OSError as error:
-        raise CudaviewError(f"{path} cannot be read: {error.strerror}") from error
+def read_record(machine: Machine, path: str, info: FileInfo) -> FlightRecord:
+    file = Input(path, Kind.RECORD, True, machine, path, info.size)
+    return flight.read(file.contents(flight.LARGEST), path, info.modified)

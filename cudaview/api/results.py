@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from cudaview.model.accesses import Access, IndexFrom
+from cudaview.model.unread import UnreadInput
 from cudaview.report import keys, markdown, plain, report
 
 Sure = Literal["seen", "derived", "likely"]
@@ -64,6 +65,7 @@ class Finding(Place, frozen=True, kw_only=True):
     message: str = ""
     error: str = ""
     surfaced_at: Place | None = None
+    halted_at: Place | None = None
     launched_at: Place | None = None
     ranks: tuple[int, ...] = ()
     waiting_ranks: tuple[int, ...] = ()
@@ -132,8 +134,13 @@ class Report:
         return msgspec.convert(self.to_dict()["waits"], list[Role])
 
     @property
+    def unread(self) -> list[UnreadInput]:
+        """Each input that was passed over or cut short, with why."""
+        return list(self._found.unread)
+
+    @property
     def status(self) -> int:
-        """The exit status of `cudaview explain`: 1 if a finding is an error, and 2 if nothing was recognised."""
+        """The exit status of `cudaview explain`: 1 for an error finding, else 2 if an input was not read or known."""
         return self._found.status
 
     def to_dict(self) -> dict[str, Any]:

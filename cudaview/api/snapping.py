@@ -2,98 +2,169 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
+from cudaview.analysis import job
 from cudaview.analysis.hosts import stacks, story
 from cudaview.api.explaining import explain_paths
-from cudaview.api.inputs import Options
 from cudaview.api.jobs import read_record
+from cudaview.api.options import Options
 from cudaview.capture import absence, sampling
 from cudaview.capture.trigger import Trigger, pull_all
 from cudaview.errors import CudaviewError
+from cudaview.guard.suggestions import cudaview_on
 from cudaview.machine.base import Machine
+from cudaview.machine.driver import mps_pipe
 from cudaview.machine.ranks import Rank
-from cudaview.model.claims import seen
+from cudaview.model import secrets
+from cudaview.model.claims import Advice, derived, seen
 from cudaview.model.facts import hosts as facts
-from cudaview.model.findings import Finding, Severity
+from cudaview.model.findings import Finding, Severity, errors
 from cudaview.model.hosts import HostProcess, Unread
+from cudaview.model.unread import UnreadInput
 from cudaview.report.report import Report
+from cudaview.report.wording.hosts import why_unread
+from cudaview.report.words import summary
 
 
 class Snapshot:
-    """It is taken in steps, so that the user can be asked before one that ends the job."""
+    """The host's side is read at once, which harms nothing. `attach` and `dump` each have a cost."""
 
     def __init__(self, machine: Machine, ranks: Sequence[Rank], options: Options) -> None:
         self._machine, self._ranks, self._options = machine, ranks, options
         self._time = time.time()
-        self._processes = {process.pid: process for process in sampling.sampled(machine, ranks, read_record)}
+        for rank in ranks:
+            secrets.remember(rank.command.split(), rank.env)
+        sampled, unanswered = sampling.sampled(machine, ranks, read_record)
+        self._processes = {process.pid: process for process in sampled}
         self._of_gpus = Report([])
+        self._tried: set[int] = set()  # the processes whose GPU was asked for
         self._failures: dict[int, Finding] = {}  # by process id
-        self._unanswered: list[Finding] = []
+        self._effects: list[Finding] = []
+        self._unread = [self._unread_of(pid, "it wrote no flight record when asked") for pid in unanswered]
+        self._triggers: list[Trigger] = []
+        self._no_triggers: dict[int, str] = {}  # why, by process id
+        for rank in ranks:
+            try:
+                self._triggers.append(Trigger(machine, rank))
+            except CudaviewError as error:
+                self._no_triggers[rank.pid] = str(error)
 
-    def triggers(self) -> list[Trigger]:
-        """Those of the ranks that can be asked for a dump."""
-        found = []
-        for rank in self._ranks:
-            with contextlib.suppress(CudaviewError):
-                found.append(Trigger(self._machine, rank))
-        return found
-
-    @property
-    def has_read_no_gpu(self) -> bool:
-        return all(rank.pid in self._failures for rank in self._ranks if rank.has_cuda)
+    def _unread_of(self, pid: int, why: str) -> UnreadInput:
+        process = self._processes[pid]
+        rank = "" if process.rank is None else f" (rank {process.rank})"
+        return UnreadInput(f"process {pid}{rank} on {process.host}", why)
 
     def attach(self, debugger: str) -> None:
-        """cuda-gdb also gives the stack of a rank that is not Python."""
+        """Reads the GPUs with cuda-gdb, which also gives the stack of a rank that is not Python."""
         stackless = (Unread.NOT_PYTHON, Unread.NO_TOOL, Unread.FAILED)
         wanted = [rank for rank in self._ranks if rank.has_cuda or self._processes[rank.pid].unread in stackless]
-        wanted = [rank for rank in wanted if not rank.in_kernel]
-        if not wanted:
+        stuck = Finding("rank-in-kernel", Severity.WARNING, facts.CannotBeStopped())
+        self._failures |= {rank.pid: stuck for rank in wanted if rank.in_kernel}
+        self._tried |= {rank.pid for rank in wanted}
+        if not (wanted := [rank for rank in wanted if not rank.in_kernel]):
             return
         from cudaview.analysis.hosts.gpus import LiveRank, together
         from cudaview.api import attaching
 
-        looks = attaching.look_at(self._machine, wanted, debugger, self._options.source_map)
         live = []
-        for rank, look in zip(wanted, looks, strict=True):
-            if look.failure:
-                self._failures[rank.pid] = look.failure
-            self._processes[rank.pid] = stacks.with_native(self._processes[rank.pid], look.stacks)
-            if look.diagnosis:
-                live.append(LiveRank(self._processes[rank.pid], look.diagnosis))
+        for visit in attaching.look_at(self._machine, wanted, debugger, self._options.source_map):
+            pid, rank = visit.rank.pid, visit.rank.rank
+            if visit.failure:
+                self._failures[pid] = visit.failure
+            self._effects += [replace(effect, ranks=() if rank is None else (rank,)) for effect in visit.effects]
+            self._processes[pid] = stacks.with_native(self._processes[pid], visit.stacks)
+            if visit.diagnosis:
+                live.append(LiveRank(self._processes[pid], visit.diagnosis))
         gpus = together(live)
         self._of_gpus = Report(gpus.findings, gpus.groups, waits=gpus.waits)
         self._processes |= {process.pid: process for process in gpus.processes}
+        for rank_seen in live:
+            self._unread += [self._unread_of(rank_seen.process.pid, summary(gap)) for gap in rank_seen.diagnosis.gaps]
 
-    def dump(self, triggers: Sequence[Trigger], written: Callable[[Trigger, str], None]) -> None:
+    def dump(self, written: Callable[[Trigger, str], None]) -> bool:
+        """Asks for dumps, which usually ends the job. Says whether any process could be asked."""
         from cudaview.capture.waiting import once_whole  # NumPy is slow to import
 
-        files, writers = pull_all(self._machine, triggers), {}
+        refusing = [
+            rank.pid for rank in self._ranks if rank.pid in self._no_triggers and (rank.has_cuda or not self._triggers)
+        ]
+        self._effects += [absence.cannot_be_asked(pid, self._no_triggers[pid]) for pid in refusing]
+        if not self._triggers:
+            return False
+        files, writers = pull_all(self._machine, self._triggers), {}
         for trigger, path in files.items():
             rank = trigger.rank if trigger.is_under_catch and ".rank" not in path[-12:] else None
             whole = once_whole(self._machine, path, rank)
             written(trigger, whole)
             writers[whole] = self._processes[trigger.pid]
-            self._failures.pop(trigger.pid, None)
         if writers:
             self._of_gpus = explain_paths(self._machine, list(writers), self._options._replace(writers=writers))
-        self._unanswered = [absence.no_answer(trigger.pid) for trigger in triggers if trigger not in files]
+        self._effects += [absence.no_answer(trigger.pid) for trigger in self._triggers if trigger not in files]
+        self._tried |= {trigger.pid for trigger in self._triggers}
         for process in writers.values():
             unread = None if process.unread is Unread.NOT_PYTHON else process.unread
             collective = _collective_of(process, self._of_gpus.findings)
             self._processes[process.pid] = structs.replace(process, unread=unread, collective=collective)
+        return True
 
-    def report(self, may_dump: Sequence[Trigger] = ()) -> Report:
+    def report(self) -> Report:
         processes = list(self._processes.values())
-        unread = _gpus_unread(self._processes, self._failures, may_dump)
-        findings = story.told([*self._of_gpus.findings, *self._unanswered, *unread], processes)
-        return replace(self._of_gpus, findings=findings, processes=processes, time=self._time)
+        effects = job.merged([self._effects], ()) if len(errors(self._effects)) < 2 else self._effects
+        findings = story.told([*effects, *self._of_gpus.findings, *self._failed(), *self._not_tried()], processes)
+        unread = [self._unread_of(pid, summary(failure)) for pid, failure in self._failures.items()]
+        unread += [
+            self._unread_of(process.pid, f"there is no stack, since {why_unread(process.unread)}")
+            for process in processes
+            if process.unread and process.pid not in self._failures
+        ]
+        report = replace(self._of_gpus, findings=findings, processes=processes, time=self._time)
+        return report.with_unread([*unread, *self._unread])
+
+    def _who(self, pids: Iterable[int]) -> facts.Who:
+        return stacks.who(self._processes[pid] for pid in pids)
+
+    def _dump_advice(self, pids: Sequence[int]) -> tuple[Advice, ...]:
+        triggers = [trigger for trigger in self._triggers if trigger.pid in pids]
+        if not triggers:
+            return ()
+        command = cudaview_on(self._machine, "snap", "--yes", *(str(trigger.pid) for trigger in triggers))
+        under_mps = bool(mps_pipe(self._machine, self._machine.environ))
+        return (facts.DumpInstead(command, any(trigger.ends_the_job for trigger in triggers), under_mps),)
+
+    def _failed(self) -> Iterator[Finding]:
+        """Tells of the GPUs that cuda-gdb could not read."""
+        alike = defaultdict(list)
+        for rank in self._ranks:
+            if rank.has_cuda and rank.pid in self._failures:
+                alike[self._failures[rank.pid].id].append(rank.pid)
+        for pids in alike.values():
+            failure, who = self._failures[pids[0]], self._who(pids)
+            # An attach that began has switched the dumps off.
+            is_untouched = not any(effect.id == "attach-stops-dumps" for effect in self._effects)
+            advice = (*failure.advice, *(self._dump_advice(pids) if is_untouched else ()))
+            claims = (seen(facts.Because(failure.what)), *failure.claims)
+            what = facts.GpuUnread(who, in_part=all(self._processes[pid].collective is not None for pid in pids))
+            yield Finding("gpu-not-read", Severity.WARNING, what, claims, advice, ranks=who.ranks)
+
+    def _not_tried(self) -> Iterator[Finding]:
+        """Says what a look at the GPU would add and cost, where the host may only be waiting for it."""
+        with_gpu = (self._processes[rank.pid] for rank in self._ranks if rank.has_cuda and rank.pid not in self._tried)
+        pids = [process.pid for process in with_gpu if stacks.may_wait_for_gpu(process)]
+        if pids:
+            attach = facts.AttachInstead(cudaview_on(self._machine, "snap", "--attach", *map(str, self._processes)))
+            who, waiting = self._who(pids), self._who(pid for pid in pids if stacks.waits_for_gpu(self._processes[pid]))
+            claims = [seen(facts.HostWaitsForGpu(waiting))] if waiting != facts.Who() else []
+            claims.append(derived(facts.GpuWouldTell()))
+            advice = (attach, *self._dump_advice(pids))
+            yield Finding(
+                "gpu-not-read", Severity.WARNING, facts.GpuUnread(who), tuple(claims), advice, ranks=who.ranks
+            )
 
 
 def _collective_of(process: HostProcess, findings: Sequence[Finding]) -> str | None:
@@ -101,18 +172,3 @@ def _collective_of(process: HostProcess, findings: Sequence[Finding]) -> str | N
     if "waiting-in-collective" in own:
         return own["waiting-in-collective"].kernel
     return "" if "no-exception" in own else None
-
-
-def _gpus_unread(
-    processes: Mapping[int, HostProcess], failures: Mapping[int, Finding], may_dump: Sequence[Trigger]
-) -> Iterator[Finding]:
-    alike = defaultdict(list)
-    for pid, failure in failures.items():
-        if processes[pid].collective is None:  # or else it has no GPU, and its stack's absence is told of
-            alike[failure.id].append(pid)
-    for pids in alike.values():
-        failure, who = failures[pids[0]], stacks.who(processes[pid] for pid in pids)
-        dumpable = tuple(trigger.pid for trigger in may_dump if trigger.pid in pids)
-        advice = (*failure.advice, facts.DumpInstead(dumpable)) if dumpable else failure.advice
-        claims = (seen(failure.what), *failure.claims)
-        yield Finding("gpu-not-read", Severity.WARNING, facts.GpuUnread(who), claims, advice, ranks=who.ranks)

@@ -1,85 +1,127 @@
-"""The findings of a log or a trace, here or far away."""
+"""Reads logs, traces and saved reports, here or far away."""
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cudaview.analysis.logs import diagnose_log, diagnose_logs
-from cudaview.api.inputs import STANDARD_INPUT, Input, Kind, Options
-from cudaview.errors import CudaviewError, LinkLost
+from cudaview.api.inputs import STANDARD_INPUT, Input, Inputs, Kind
+from cudaview.api.options import Options
+from cudaview.errors import UnreadableInput
 from cudaview.logs import stream
 from cudaview.logs.reader import read
 from cudaview.machine.base import Machine
+from cudaview.machine.contents import unreadable_as
 from cudaview.model.facts.dumps import NoVerdictRecorded
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.logs import Log
+from cudaview.model.logs import Log, TooMany
 from cudaview.model.program import Place
+from cudaview.report import saved
 from cudaview.report.excerpts import Excerpts, located, shown_place
+from cudaview.report.report import Report
+from cudaview.text import counted
 
 _WITH_SOURCE = 20  # findings
+_SIGN_OF_A_REPORT = re.compile(rb'"schema": ?\d+,[^"]{0,80}"(?:findings|recipe|time|unread|waits)":')
 
 
 class Texts:
-    """Gathers logs and traces. Logs are diagnosed together, since the ranks of a job often write one each."""
+    """Gathers them. Logs are diagnosed together, since the ranks of a job often write one each."""
 
-    def __init__(self, machine: Machine, options: Options, name_files: bool = False) -> None:
-        self._machine, self._options, self._name_files = machine, options, name_files
+    def __init__(self, machine: Machine, inputs: Inputs, options: Options) -> None:
+        self._machine, self._inputs, self._options = machine, inputs, options
         self._logs: dict[str, Log] = {}
         self._of_traces: list[Finding] = []
+        self.reports: list[Report] = []
         self.unrecognised: list[str] = []  # of the logs that the user named
 
-    def add(self, file: Input) -> None:
-        """A file that was only found in a folder is left out if it is no log, or cannot be read."""
-        try:
-            if file.kind is Kind.TRACE:
-                inputs = (file.path,) if self._name_files else ()
-                self._of_traces += [replace(finding, inputs=inputs) for finding in _of_trace(self._machine, file)]
-            else:
-                self._logs[file.path] = log = self._read(file)
-                if file.named and not diagnose_log(log):
-                    self.unrecognised.append(file.path)
-        except CudaviewError as error:
-            if file.named or isinstance(error, LinkLost):
-                raise
-            self._options.left_out(error)
+    def read(self) -> None:
+        for file in self._inputs.of(Kind.LOG, Kind.TRACE, Kind.REPORT):
+            with self._inputs.reading(file.path, must=file.named):
+                if file.kind is Kind.TRACE:
+                    self._add_trace(file)
+                elif file.kind is Kind.LOG:
+                    self._add_log(file)
+                elif rest := self._without_reports(file, file.contents(saved.LARGEST)):
+                    self._logs[file.path] = read(stream.blocks(io.BytesIO(rest)))
 
-    def _read(self, file: Input) -> Log:
-        is_far = self._machine.name and file.path != STANDARD_INPUT
-        source = self._machine.stream(file.path) if is_far else file.path
-        try:
-            blocks = stream.blocks(source, lambda done: self._options.progress(done, file.size), not file.named)
-            return read(blocks)
-        finally:
-            self._options.progress(file.size, file.size)
+    def _add_log(self, file: Input) -> None:
+        earlier = len(self.reports), len(self._inputs.unread)
+        self._logs[file.path] = log = read(self._around_reports(file, self._blocks(file)))
+        if log.of(TooMany):
+            self._inputs.unread.append(UnreadableInput(file.path, "it holds more than a log's limits allow"))
+        if file.named and earlier == (len(self.reports), len(self._inputs.unread)) and not diagnose_log(log):
+            self.unrecognised.append(file.path)
+
+    def _blocks(self, file: Input) -> Iterator[bytes]:
+        """What was read before a failure still counts."""
+        size, done = file.size or 0, 0
+
+        def progress(now: int) -> None:
+            nonlocal done
+            self._options.progress(done := now, size)
+
+        with self._inputs.reading(file.path), unreadable_as(file.path), contextlib.ExitStack() as stack:
+            stack.callback(self._options.progress, size, size)
+            if file.stored == STANDARD_INPUT:
+                source = stack.enter_context(open(0, "rb", closefd=False))
+            else:
+                source = stack.enter_context(file.machine.stream(file.stored))
+            yield from stream.blocks(source, progress, file.size)
+            if done < size and file.machine.name:  # the far side's `tail` hides its errors
+                raise UnreadableInput(file.path, f"only {done:,} of its {size:,} bytes could be read")
+
+    def _around_reports(self, file: Input, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Takes out the JSON reports that follow a banner, or that a job has printed into its log."""
+        blocks = iter(blocks)
+        for block in blocks:
+            if b'"schema"' in block and _SIGN_OF_A_REPORT.search(block):
+                whole = bytearray(block)
+                while len(whole) < saved.LARGEST and (more := next(blocks, None)) is not None:
+                    whole += more
+                block = bytes(whole)
+                with self._inputs.reading(file.path):
+                    block = self._without_reports(file, block)
+                    if _SIGN_OF_A_REPORT.search(block):
+                        raise UnreadableInput(file.path, f"it holds a JSON report among other lines. {saved.OWN_FILE}")
+            yield block
+
+    def _without_reports(self, file: Input, data: bytes) -> bytes:
+        reports, rest = saved.read(data, file.path)
+        self.reports += [replace(report, time=report.time or file.modified) for report in reports]
+        return rest.strip().encode()
+
+    def _add_trace(self, file: Input) -> None:
+        """Takes the last word on each verdict."""
+        from cudaview.trace import timeline
+
+        trace = timeline.Timeline.parse(file.contents(timeline.LARGEST), file.path)
+        by_step = sorted(trace.findings.items())
+        latest = {(finding.key, finding.what): finding for _, findings in by_step for finding in findings}
+        findings = list(latest.values()) or [Finding("no-verdict", Severity.NOTE, NoVerdictRecorded(len(trace.steps)))]
+        self._of_traces += [replace(finding, inputs=(file.path,)) for finding in findings]
+        if trace.skipped:
+            self._inputs.unread.append(UnreadableInput(file.path, f"{counted(trace.skipped, 'record')} cannot be read"))
 
     def findings(self) -> list[Finding]:
         findings, excerpts = diagnose_logs(self._logs), Excerpts(self._machine)
         for number, finding in enumerate(findings[:_WITH_SOURCE]):
-            place = source_of(self._machine, shown_place(finding), finding.inputs[0], self._options)
-            if source := excerpts.excerpt(place):
+            if source := excerpts.excerpt(source_of(self._machine, finding, finding.inputs[0], self._options)):
                 findings[number] = replace(finding, exhibits=(source, *finding.exhibits))
-        if not self._name_files:
-            findings = [replace(finding, inputs=()) for finding in findings]
-        return [*findings, *self._of_traces]
+        findings += self._of_traces
+        return findings if len(self._inputs.files) > 1 else [replace(finding, inputs=()) for finding in findings]
 
 
-def findings_in(machine: Machine, file: Input, options: Options) -> list[Finding]:
-    texts = Texts(machine, options)
-    texts.add(file)
-    return texts.findings()
+def source_of(machine: Machine, finding: Finding, log: str, options: Options) -> Place:
+    """Where the line of a log's finding is now."""
+    return located(machine, shown_place(finding), options.source_map, near(machine, log), finding.message)
 
 
-def source_of(machine: Machine, place: Place, log: str, options: Options) -> Place:
-    """Where the file that a log names is now. On this machine it is looked for here, and beside the log."""
-    return located(place, options.source_map, [] if machine.name else [".", os.path.dirname(log) or "."])
-
-
-def _of_trace(machine: Machine, file: Input) -> list[Finding]:
-    """The last word on each verdict."""
-    from cudaview.trace.timeline import Timeline
-
-    timeline = Timeline.load(file.path, machine)
-    by_step = sorted(timeline.findings.items())
-    latest = {(finding.key, finding.what): finding for _, findings in by_step for finding in findings}
-    return list(latest.values()) or [Finding("no-verdict", Severity.NOTE, NoVerdictRecorded(len(timeline.steps)))]
+def near(machine: Machine, log: str) -> list[str]:
+    """The folders in which a log's source is looked for."""
+    return [] if machine.name else [".", os.path.dirname(log) or "."]

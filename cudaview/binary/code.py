@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cudaview.binary import disassembly
 from cudaview.binary.cubin import Cubin, Function, Parameters
+from cudaview.binary.lines import Lines
 from cudaview.binary.literals import literal
 from cudaview.binary.names import demangled
 from cudaview.binary.parameters import Files, described
@@ -119,10 +120,11 @@ class Code:
         home, name = self.home(pc), self.function(pc)
         if not home or home.rivals:
             return (Place(pc),)
-        lines = home.cubin.lines(home.inner).chain(pc) or home.cubin.lines(home.outer).chain(pc)
+        table = home.cubin.lines(home.inner)
+        table = table if table.chain(pc) else home.cubin.lines(home.outer)
         first, *callers = (
-            Place(None, demangled(place.function) or name, self._moved(place.file), place.line)
-            for place in lines or [Place()]
+            Place(None, demangled(place.function) or name, self._moved(place.file, table), place.line)
+            for place in table.chain(pc) or [Place()]
         )
         if first.line and is_triton(home.outer.name, first.file):
             ptx_line = home.cubin.ptx_line(home.outer, pc)
@@ -135,9 +137,15 @@ class Code:
         lines = self._files.source(place.file).split("\n") if self._files and place.line else []
         return lines[place.line - 1] if place.line and place.line <= len(lines) else ""
 
-    def _moved(self, path: str) -> str:
-        generated = self._files.generated(path) if self._files else ""
-        return remapped(path, self._source_map) or generated or (path and os.path.normpath(path))
+    def _moved(self, path: str, table: Lines) -> str:
+        """A path stays relative, and so unread, unless it is mapped or the file there is the one that was compiled."""
+        moved = remapped(path, self._source_map)
+        if not (self._files and path):
+            return moved or (path and os.path.normpath(path))
+        if moved:
+            return self._files.whole_path(moved)
+        same = "" if os.path.isabs(path) else self._files.whole_path(path, table.stamps[path])
+        return self._files.generated(path) or os.path.normpath(same or path)
 
     def want(self, pcs: Iterable[int]) -> None:
         """Fetches the functions that hold these, and starts to disassemble them."""

@@ -136,10 +136,14 @@ class Cubin:
         """The outermost first: a function can have others inside its section.
 
         A module can list functions of several sections at one address. Those whose section is loaded there are taken.
+        One that was never loaded lies at address 0, and holds no PC.
         """
         found = self._functions_among(self._symbol(number) for start, end, number in self._extents if start <= pc < end)
         sections = {function: self.elf.section(function.section) for function in found}
-        return [function for function, at in sections.items() if 0 <= pc - at.address < at.size] or found
+        found = [function for function, at in sections.items() if at.address or function.start >= at.size]
+        return [
+            function for function in found if 0 <= pc - sections[function].address < sections[function].size
+        ] or found
 
     def code(self, function: Function) -> bytes:
         """The instructions of a function that fills its section."""

@@ -11,12 +11,11 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from cudaview.binary.relocations import renumbered, skeleton
 from cudaview.binary.tools import bundled_tools
@@ -81,6 +80,10 @@ def _programs() -> list[str]:
     """Every nvdisasm, starting with the one that was installed with cudaview."""
     found = (shutil.which("nvdisasm", path=folder) for folder in [*bundled_tools(), *os.get_exec_path()] if folder)
     return list({os.path.realpath(program): program for program in found if program}.values())
+
+
+def _in_memory() -> IO[bytes]:
+    return open(os.memfd_create("nvdisasm"), "w+b")
 
 
 class Disassembler:
@@ -167,24 +170,28 @@ class Disassembler:
     def _run_one(self, program: str, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
         machine = f"SM{architecture}a" if architecture >= _FIRST_WITH_EXTRAS else f"SM{architecture}"
         try:
-            # It writes to a file, since a pipe would be held open by any child that outlives it.
-            with tempfile.NamedTemporaryFile() as image, tempfile.TemporaryFile("w+", errors="replace") as output:
+            # Files in memory need no room in TMPDIR. A pipe would be held open by any child that outlives it.
+            with _in_memory() as image, _in_memory() as output:
                 image.write(code)
                 image.flush()
-                status = self._wait([program, "-b", machine, "-base", hex(_BASE), image.name], output.fileno(), awaited)
+                argv = [program, "-b", machine, "-base", hex(_BASE), "/proc/self/fd/0"]
+                status = self._wait(argv, image.fileno(), output.fileno(), awaited)
                 output.seek(0)
-                said = output.read()
+                said = output.read().decode(errors="replace")
         except OSError as error:
             return Unknown(Lack.NOT_DISASSEMBLED, f"nvdisasm: {error}")
         if status:
             return Unknown(Lack.NOT_DISASSEMBLED, said.strip()[-300:] or f"nvdisasm: status {status}")
-        return {int(address, 16): " ".join(text.split()) for address, text in _LINE.findall(said)}
+        texts = {int(address, 16): " ".join(text.split()) for address, text in _LINE.findall(said)}
+        if code and _BASE + len(code) - SASS_BYTES not in texts:  # it ignores a failed write, and ends with 0
+            return Unknown(Lack.NOT_DISASSEMBLED, "nvdisasm: its output was cut short")
+        return texts
 
-    def _wait(self, argv: list[str], output: int, awaited: Answer) -> int:
+    def _wait(self, argv: list[str], image: int, output: int, awaited: Answer) -> int:
         with self._lock:
             if awaited.done():  # it was given up before its turn came
                 return 0
-            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            process = subprocess.Popen(argv, stdin=image, stdout=output, stderr=output)
             self._running.add(process)
         # Popen.wait would poll if it were given the time limit, and notice the end up to 50 ms late.
         limit = threading.Timer(PATIENCE, process.kill)

@@ -1,16 +1,19 @@
-"""Tells dumps, host cores, cubins, programs, records, reports and traces apart, by the first bytes of a file."""
+"""Tells dumps, cubins, programs, records, reports, traces, archives and text apart, by the first bytes of a file."""
 
 from __future__ import annotations
 
 import re
-import zlib
 
-GZIP, ELF = b"\x1f\x8b", b"\x7fELF"
+ELF = b"\x7fELF"
+HEAD = 4096  # bytes that tell a file's kind
 _PICKLE = b"\x80"
 TRACE_FORMAT = "cudaview-trace"
 _NAME_WITHIN = 40  # bytes from the start of a trace
 _CORE, _EM_CUDA = 4, 190
 _DUMP_START = ELF + b"\2\1\1\x33"
+_CONTROLS = bytes({*range(32), 127} - {*b"\a\b\t\n\f\r\x1b"})
+REPORT_START = rb'\{\s*"(?:schema|findings|groups|waits|unread|time|processes|recipe|passed|steps|output)":'
+_OF_A_REPORT = rb'"schema":\s*\d|"findings":\s*\[|"(?:threads|sampled|verb|why)":'
 
 
 def _is_core(head: bytes) -> bool:
@@ -27,12 +30,7 @@ def is_host_core(head: bytes) -> bool:
 
 
 def is_dump(head: bytes) -> bool:
-    """From a file's first 4 KiB. One that is cut, gzipped or of the host counts, so that the checks explain it."""
-    if head.startswith(GZIP):
-        try:
-            head = zlib.decompressobj(31).decompress(head, 64)
-        except zlib.error:
-            return False
+    """Whether it may be a dump. One that is cut or of the host counts, so that the checks explain it."""
     if len(head) < 20:
         return _DUMP_START.startswith(head[:8])
     return is_blank(head) or _is_core(head)
@@ -54,13 +52,28 @@ def is_flight_record(head: bytes) -> bool:
 
 
 def is_report(head: bytes) -> bool:
-    """One of our own JSON reports, even with its keys sorted."""
-    return bool(
-        re.match(
-            rb'\W{0,8}\{\s*("schema":\s*\d+,\s*"(findings|recipe)"|"findings":\s*\[\s*(\]|\{\s*"(access|address|block|claims|count|id)"))',
-            _narrow(head),
-        )
-    )
+    """Whether it starts as one of our own JSON reports does, with its keys in any order."""
+    text = _narrow(head)
+    return bool(re.match(rb"\W{0,8}" + REPORT_START, text) and re.search(_OF_A_REPORT, text))
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\3\4", b"PK\5\6"))
+
+
+def is_packed_otherwise(head: bytes) -> bool:
+    """Whether it is lz4, lzip, lzop, compress, 7z or RAR, none of which is read."""
+    return head.startswith((b'\4"M\x18', b"LZIP\1", b"\x89LZO", b"\x1f\x9d\x90", b"7z\xbc\xaf", b"Rar!\x1a"))
+
+
+def is_text(sample: bytes) -> bool:
+    """Whether it could be a log. NULs do not count, since a crash or a rotation leaves runs of them in one."""
+    rest = sample.replace(b"\0", b"")
+    return bool(rest) and len(rest.translate(None, _CONTROLS)) > 0.97 * len(rest)
 
 
 def _narrow(head: bytes) -> bytes:

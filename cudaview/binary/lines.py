@@ -24,6 +24,7 @@ class _Row(NamedTuple):
     line: int
     caller: int  # the row of the call that it is inlined into, counted from 1; or 0
     function: str
+    stamp: tuple[int, int] = (0, 0)  # the file's time and size when it was compiled
 
 
 class _Cursor:
@@ -62,6 +63,7 @@ class Lines:
         except (LookupError, ValueError, struct.error, ZeroDivisionError):
             pass
         self._addresses = [row.address for row in self._rows]
+        self.stamps = {row.file: row.stamp for row in self._rows}
 
     def chain(self, pc: int) -> list[Place]:
         """The line of an instruction, and each line that it is inlined into. Inlined functions have mangled names."""
@@ -80,6 +82,7 @@ class _Header(NamedTuple):
     first_special: int  # opcode
     operand_counts: list[int]  # of each standard opcode
     files: list[str]
+    stamps: dict[int, tuple[int, int]]  # by the file's number
     names_at: int  # where in .debug_str the names of inlined functions start
     end: int
 
@@ -94,6 +97,7 @@ def _header(table: bytes, unit: int, strings: bytes, paths: bytes) -> _Header:
     cursor.at += 2 if version >= 4 else 1
     line_base, line_range, first_special = (cursor.byte() ^ 0x80) - 0x80, cursor.byte(), cursor.byte()
     operand_counts = [0, *(cursor.byte() for _ in range(first_special - 1))]
+    stamps = {}
     if version == 5:
         folders = [name for name, _ in _entries(cursor, strings, paths)]
         files = [posixpath.join(folders[0], folders[folder], name) for name, folder in _entries(cursor, strings, paths)]
@@ -101,10 +105,9 @@ def _header(table: bytes, unit: int, strings: bytes, paths: bytes) -> _Header:
         folders, files = ["", *iter(cursor.text, "")], [""]
         for name in iter(cursor.text, ""):
             files.append(posixpath.join(folders[cursor.number()], name))
-            cursor.number()  # its time
-            cursor.number()  # its size
+            stamps[len(files) - 1] = (cursor.number(), cursor.number())
     names_at = cursor.fixed(4) if cursor.at + 4 == end else 0
-    return _Header(step, line_base, line_range, first_special, operand_counts, files, names_at, end)
+    return _Header(step, line_base, line_range, first_special, operand_counts, files, stamps, names_at, end)
 
 
 def _entries(cursor: _Cursor, strings: bytes, paths: bytes) -> Iterator[tuple[str, int]]:
@@ -129,7 +132,7 @@ def _sequence(table: bytes, strings: bytes, paths: bytes, start: int) -> Iterato
     at, unit = table.index(struct.pack("<3BQ", 0, 9, _SET_ADDRESS, start)), 0
     while (end := unit + 4 + struct.unpack_from("<I", table, unit)[0]) <= at:
         unit = end
-    step, line_base, line_range, first_special, operand_counts, files, names_at, first = _header(
+    step, line_base, line_range, first_special, operand_counts, files, stamps, names_at, first = _header(
         table, unit, strings, paths
     )
 
@@ -142,7 +145,7 @@ def _sequence(table: bytes, strings: bytes, paths: bytes, start: int) -> Iterato
             advance, lines = divmod(opcode - first_special, line_range)
             address, line = address + advance * step, line + line_base + lines
         if opcode >= first_special or opcode == _COPY:
-            yield _Row(address, files[file], line, caller, function)
+            yield _Row(address, files[file], line, caller, function, stamps.get(file, (0, 0)))
         elif opcode == 0:
             following, kind = cursor.number() + cursor.at, cursor.byte()
             if kind == _END_SEQUENCE:

@@ -22,6 +22,9 @@ class Files(Protocol):
 
     def source(self, path: str) -> str: ...
 
+    def whole_path(self, path: str, stamp: tuple[int, int] | None = None) -> str:
+        """That of a relative path. With a `stamp`, only if the file there has that time and that size."""
+
     def generated(self, path: str) -> str:
         """Where a source that Inductor wrote is now, if it is no longer at that path."""
 

@@ -10,29 +10,32 @@ from cudaview.guard import system
 from cudaview.guard.monitor import CRASHES, ending_signal
 from cudaview.machine.base import Machine
 from cudaview.machine.driver import driver
-from cudaview.model.claims import derived, likely
+from cudaview.model.claims import derived, likely, seen
 from cudaview.model.facts import capture as facts
 from cudaview.model.facts.capture import Absence, NextTry
+from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Finding, Severity
 
-_SEARCHED = 200_000  # bytes at the end of the job's output
 _PATIENCE = 5  # seconds for nvidia-smi
 
 # What the job may have printed. The first that matches is taken.
 _PATTERNS = {
     Absence.CANNOT_WRITE: r"coredump: .*Failed to open",
     Absence.WRITTEN_ELSEWHERE: r"coredump: |Starting GPU coredump",
-    Absence.OUT_OF_GPU_MEMORY: r"(?i)cuda.{0,40}out of memory|cudaErrorMemoryAllocation",
-    Absence.PEER_ACCESS: r"(?i)peer GPU memory over nvlink",
-    Absence.HARDWARE_ERROR: r"(?i)uncorrectable",
+    Absence.SWITCHED_OFF: r"coredump is not supported with|Disabling coredump",
+    Absence.OUT_OF_GPU_MEMORY: r"cuda.{0,40}out of memory|cudaErrorMemoryAllocation",
+    Absence.PEER_ACCESS: r"peer GPU memory over nvlink",
+    Absence.HARDWARE_ERROR: r"uncorrectable",
     Absence.FAULT_WITHOUT_DUMPS: r"not supported on global/shared address space",
     Absence.DUMP_NOT_BEGUN: (
-        r"(?i)illegal (memory access|address|instruction)|misaligned address|device-side assert|launch failure"
+        r"illegal memory access|illegal address|illegal instruction|misaligned address|device-side assert"
+        r"|launch failure"
     ),
 }
 _NEXT_TRIES = {
     Absence.CANNOT_WRITE: NextTry.WRITABLE_FOLDER,
     Absence.WRITTEN_ELSEWHERE: NextTry.SHARED_FOLDER,
+    Absence.SWITCHED_OFF: NextTry.WITHOUT_TOOLS,
     Absence.PEER_ACCESS: NextTry.READ_KERNEL_LOG,
     Absence.HARDWARE_ERROR: NextTry.READ_KERNEL_LOG,
     Absence.FAULT_WITHOUT_DUMPS: NextTry.SANITIZER,
@@ -63,14 +66,20 @@ def no_dump(machine: Machine, ended: Ended) -> Finding:
 
 def no_answer(pid: int) -> Finding:
     """Reports a process that was asked for a dump, and wrote none."""
-    advice = (facts.AttachIfRunning(pid),)
-    return Finding("no-dump", Severity.ERROR, what=facts.ProcessWroteNoDump(pid), advice=advice, process=pid)
+    claims, advice = (likely(facts.NoDumpBecause(Absence.ATTACHED_EARLIER)),), (facts.AttachIfRunning(pid),)
+    return Finding("no-dump", Severity.ERROR, facts.ProcessWroteNoDump(pid), claims, advice, process=pid)
+
+
+def cannot_be_asked(pid: int, why: str) -> Finding:
+    """Reports a process from which no dump can be had."""
+    claims, advice = (seen(Quoted(f"{why[:1].upper()}{why[1:]}.")),), (facts.CaptureAgain(NextTry.UNDER_CATCH),)
+    return Finding("no-dump", Severity.ERROR, facts.ProcessWroteNoDump(pid), claims, advice, process=pid)
 
 
 def _reason(ended: Ended, has_driver: bool) -> Absence:
-    printed = (ended.errors or b"")[-_SEARCHED:].decode(errors="replace")
+    printed = ended.errors.text.lower() if ended.errors else b""
     for absence, pattern in _PATTERNS.items():
-        if re.search(pattern, printed):
+        if any(re.search(words.encode(), printed) for words in pattern.lower().split("|")):  # each is quicker alone
             return absence
     if ended.signal == signal.SIGKILL:
         return Absence.KILLED
@@ -82,7 +91,9 @@ def _reason(ended: Ended, has_driver: bool) -> Absence:
         return Absence.NO_DRIVER
     if ended.errors is None:
         return Absence.ERRORS_NOT_READ
-    return Absence.STATUS_OF_A_SIGNAL if ending_signal(ended.code) else Absence.NO_SIGN_OF_FAULT
+    if ending_signal(ended.code):
+        return Absence.STATUS_OF_A_SIGNAL
+    return Absence.NO_SIGN_OF_FAULT if ended.errors.dropped == 0 else Absence.NO_SIGN_IN_WHAT_WAS_KEPT
 
 
 def _must_be_enabled(machine: Machine) -> bool:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import glob
 import os
 import re
 import resource
 import signal
 import socket
+import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudaview.capture.settings import recorder_pipes
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import environment_of, rank_in
@@ -41,9 +45,12 @@ def make(parent: Path) -> Path:
 def tidy(folder: Path) -> None:
     """Removes the pipes of processes that have ended, and then the folders, unless there is something in them."""
     with contextlib.suppress(OSError):
-        for pipe in folder.glob("pipe.*"):
-            if not os.path.exists(f"/proc/{local_pid(pipe.name)}/fd/0"):
-                pipe.unlink(missing_ok=True)
+        for pipe in glob.glob(f"{glob.escape(recorder_pipes(folder))}*.pipe"):  # PyTorch leaves them
+            os.unlink(pipe)
+    with contextlib.suppress(OSError):
+        for pipe_of_driver in folder.glob("pipe.*"):
+            if not os.path.exists(f"/proc/{local_pid(pipe_of_driver.name)}/fd/0"):
+                pipe_of_driver.unlink(missing_ok=True)
         folder.rmdir()
         if folder.parent.name == DEFAULT_PARENT:
             folder.parent.rmdir()
@@ -100,17 +107,25 @@ class Watcher:
 
     def _read_stack(self, pid: int, rank: int | None, blocking: bool) -> None:
         """A small dump is written sooner than py-spy starts, so the process is held meanwhile."""
-        _signal(pid, signal.SIGSTOP)
-        try:
+        with contextlib.suppress(OSError), _held(pid):
             from cudaview.machine import stacks  # a healthy job does not wait for these
             from cudaview.model.hosts import HostProcess
 
             process = HostProcess(socket.gethostname(), pid, rank, blocking=blocking)
             self._stacks.append(stacks.read(self._machine, process, pausing=False))
-        finally:
-            _signal(pid, signal.SIGCONT)
 
 
-def _signal(pid: int, number: int) -> None:
-    with contextlib.suppress(OSError):
-        os.kill(pid, number)
+@contextlib.contextmanager
+def _held(pid: int) -> Iterator[None]:
+    """Stops a process for a while. A shell lets it go when its input closes, and so also if we are killed."""
+    nowhere = subprocess.DEVNULL
+    with subprocess.Popen(
+        ["/bin/sh", "-c", 'read _; kill -s CONT "$0"', str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=nowhere,
+        stderr=nowhere,
+        start_new_session=True,
+    ):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+        yield

@@ -1,4 +1,7 @@
-"""Runs a job as if nothing stood in between: its signals, descriptors, terminal and end are its own."""
+"""Runs a job as if nothing stood in between: its signals, descriptors, terminal and end are its own.
+
+It outlives a SIGKILL of ours, since that is as likely to be the kernel's, for our memory, as meant for the job.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cudaview.capture import signals, stderr
@@ -21,7 +24,8 @@ from cudaview.errors import CudaviewError
 
 _STDERR = 2
 _TICK = 1.0  # seconds between looks, for a file system that announces nothing
-_PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
+_PR_SET_PTRACER = 0x59616D61
+_OF_THIS_THREAD = 0x20000000  # __WNOTHREAD: other threads wait for their own children
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 
@@ -32,7 +36,7 @@ class Command(NamedTuple):
 
 class Ended(NamedTuple):
     code: int  # its exit status, or minus the signal that ended it
-    errors: bytes | None  # the end of its standard error, if that could be read
+    errors: stderr.Errors | None  # its standard error, if that could be read
 
     @property
     def signal(self) -> int:
@@ -72,7 +76,6 @@ def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None) ->
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
     def in_the_job() -> None:
-        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # the one signal that cannot be passed on
         prctl(_PR_SET_PTRACER, ctypes.c_ulong(parent))  # under Yama, this lets us read its stack
         signal.signal(signal.SIGCHLD, on_child)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -117,14 +120,20 @@ def _wait(job: int, witness: signals.Witness, watcher: Watcher | None) -> int:
             signals.pass_on(sent, job, witness)
             if sent.si_signo in (*signals.STOPS, signal.SIGCONT):
                 asked_to_stop = sent.si_signo != signal.SIGCONT
-        changed, status = os.waitpid(job, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-        if changed and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
-            return os.waitstatus_to_exitcode(status)
-        if changed:
+        for status in _changes_of(job):
+            if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                return os.waitstatus_to_exitcode(status)
             stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else 0
         if asked_to_stop and stopped_by:
             signals.take(stopped_by)
             asked_to_stop, stopped_by = False, 0
+
+
+def _changes_of(job: int) -> Iterator[int]:
+    """Gives the job's new wait statuses, and reaps the orphans that come to us as a container's first process."""
+    while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED | _OF_THIS_THREAD))[0]:
+        if change[0] == job:
+            yield change[1]
 
 
 def end_like(ended: Ended) -> int:

@@ -22,18 +22,24 @@ GAP = 1.0  # seconds between two samples
 _RECORD_PATIENCE = 6.0  # seconds
 
 
-def sampled(machine: Machine, ranks: Sequence[Rank], read_record: records.Reader) -> list[HostProcess]:
-    """The ranks go on running. Records come first, since a rank that is paused writes none."""
+def sampled(
+    machine: Machine, ranks: Sequence[Rank], read_record: records.Reader
+) -> tuple[list[HostProcess], list[int]]:
+    """Gives the ranks' processes, which go on running, and the ids of those that wrote no record when asked.
+
+    Records come first, since a rank that is paused writes none.
+    """
     asked = {rank.pid: files for rank in ranks if (files := _ask_for_record(machine, rank))}
     began = time.monotonic()
     first = one_sample(machine, ranks)
     time.sleep(max(0.0, began + GAP - time.monotonic()))
     second = one_sample(machine, ranks)
     kept = _records(machine, asked, read_record, began + _RECORD_PATIENCE)
-    return [
+    processes = [
         replace(now, moved=has_moved(before, now), record=kept.get(now.pid))
         for before, now in zip(first, second, strict=True)
     ]
+    return processes, sorted(asked.keys() - kept.keys())
 
 
 def one_sample(machine: Machine, ranks: Sequence[Rank]) -> list[HostProcess]:

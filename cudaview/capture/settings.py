@@ -15,7 +15,7 @@ from cudaview.model import dump_variables as variables
 SMALL_DUMP = 1 << 30  # bytes that a job's dumps may take without global memory
 _OVERRULED = ("log_only", "skip_global_memory")  # the first writes no dump, and --memory decides the second
 _RECORDED = "2000"  # operations
-_NEW_TORCH = (2, 10)
+_NEW_TORCH = (2, 13)  # it warns of the old name for the size, without which 2.10 makes no pipe
 
 
 def dump_environment(base: Mapping[str, str], folder: str, cuda: tuple[int, ...], memory: bool) -> dict[str, str]:
@@ -25,7 +25,8 @@ def dump_environment(base: Mapping[str, str], folder: str, cuda: tuple[int, ...]
     env |= dict.fromkeys((variables.ON_EXCEPTION, variables.TRIGGERED, variables.PROGRESS), "1")
     env |= {variables.FILE: f"{folder}/core.%h.%p", variables.PIPE: f"{folder}/pipe.%h.%p"}
     if not cuda or cuda >= (12, 3):
-        users = [flag for flag in variables.flags_in(base) if flag not in _OVERRULED and not flag[0].isdigit()]
+        meant = (flag.strip().lower() for flag in variables.flags_in(base))
+        users = [flag for flag in meant if flag[:1].isalpha() and flag not in _OVERRULED]
         ours = ["skip_nonrelocated_elf_images"] if memory else ["skip_nonrelocated_elf_images", "skip_global_memory"]
         env[variables.FLAGS] = ",".join(dict.fromkeys([*ours, *users]))
     elif not memory:
@@ -40,12 +41,17 @@ def recorder_environment(base: Mapping[str, str], folder: str, program: str) -> 
         settings[records.FILES[-1] if _torch(base, program) < (2, 8) else records.FILES[0]] = f"{folder}/flight.rank"
     if not any(name in base for name in records.SIZES):
         settings[records.SIZES[0]] = _RECORDED
-        if _torch(base, program) < (2, 10):  # later ones would print a warning
+        if _torch(base, program) < _NEW_TORCH:
             settings[records.SIZES[-1]] = _RECORDED
     # PyTorch ends the job if it cannot make the pipe, and our folder may not be there on other nodes.
     if os.access("/tmp", os.W_OK):
-        settings[records.PIPE] = f"/tmp/cudaview-{os.path.basename(folder)}-"
+        settings[records.PIPE] = recorder_pipes(folder)
     return {**settings, **base}
+
+
+def recorder_pipes(folder: str | Path) -> str:
+    """How the paths of a run's pipes begin."""
+    return f"/tmp/cudaview-{os.path.basename(folder)}-"
 
 
 def _torch(env: Mapping[str, str], program: str) -> tuple[int, ...]:

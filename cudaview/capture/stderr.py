@@ -1,21 +1,27 @@
-"""Keeps the end of a job's standard error, where that can be done without the job or its reader noticing.
+"""Keeps a job's standard error for the report, where that is a file or a pipe.
 
-A file is read back afterwards. A pipe is copied by a process of its own, which lasts as long as its writers.
-A terminal or a socket is left alone, since nothing can stand in for one.
+The job writes to a pipe, which a process of its own copies on. A file is not read back, since other jobs may write to
+it too. A terminal or a socket is left alone, since nothing can stand in for one.
 """
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
-import select
-import socket
 import stat
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
 
-KEPT = 8 << 20  # bytes
 _STDOUT, _STDERR = 1, 2
-_CHUNK = 1 << 16
+_MOST_RESTARTS = 100
+
+
+class Errors(NamedTuple):
+    text: bytes
+    dropped: int | None = 0  # bytes that are missing from its middle. None if that is not known.
 
 
 class Tap:
@@ -27,107 +33,64 @@ class Tap:
     def job_started(self) -> None:
         pass
 
-    def kept(self) -> bytes | None:
+    def kept(self) -> Errors | None:
         """Called once, when the job has ended. All that it wrote has been delivered when this returns."""
         return None
 
 
 def tap() -> Tap:
-    with contextlib.suppress(OSError):
-        status = os.fstat(_STDERR)
-        if stat.S_ISREG(status.st_mode):
-            return _FileTap(status.st_size)
-        if stat.S_ISFIFO(status.st_mode):
-            return _PipeTap()
+    with contextlib.suppress(OSError, RuntimeError):
+        mode = os.fstat(_STDERR).st_mode
+        if stat.S_ISREG(mode) or stat.S_ISFIFO(mode):
+            return _Copied()
     return Tap()
 
 
-class _FileTap(Tap):
-    def __init__(self, start: int) -> None:
-        self._start = start
+class _Copied(Tap):
+    """We hold the pipe's reading end too, so that a copier that is killed costs the job nothing: another is started."""
 
-    def kept(self) -> bytes | None:
-        with contextlib.suppress(OSError), open(f"/proc/self/fd/{_STDERR}", "rb") as file:
-            file.seek(max(self._start, os.fstat(_STDERR).st_size - KEPT))
-            return file.read(KEPT)
-        return None
-
-
-class _PipeTap(Tap):
     def __init__(self) -> None:
-        with contextlib.ExitStack() as only_the_copiers:
-            self._control, theirs = socket.socketpair()
-            source, self.stderr = os.pipe()
-            only_the_copiers.enter_context(theirs)
-            only_the_copiers.callback(os.close, source)
-            if os.fork() == 0:
-                try:
-                    _detach(keep=(_STDERR, source, theirs.fileno()))
-                    _Copier(source, theirs).run()
-                finally:
-                    os._exit(0)
+        self._source, self.stderr = os.pipe()
+        self._question, self._asking = os.pipe()
+        self._errors: Errors | None = None
+        self._keeper = threading.Thread(target=self._keep, args=[self._start()], daemon=True)
+        self._keeper.start()
         if os.path.sameopenfile(_STDOUT, _STDERR):  # one pipe for both keeps their order
             self.stdout = self.stderr
+
+    def _start(self) -> int:
+        """Gives the descriptor that its answer comes on. It has no word of ours, so `pkill cudaview` leaves it be."""
+        answer, theirs = os.pipe()
+        descriptors = (self._source, self._question, theirs)
+        argv = [os.path.realpath(sys.executable), "-I", "-S", "-", "copy-stderr", *map(str, descriptors)]
+        try:
+            with open(Path(__file__).with_name("copier.py"), "rb") as script:
+                # In a session of its own, a kill of the job's group loses no last words.
+                self._copier = subprocess.Popen(
+                    argv, stdin=script, stdout=subprocess.DEVNULL, pass_fds=descriptors, start_new_session=True, cwd="/"
+                )
+        finally:
+            os.close(theirs)
+        return answer
+
+    def _keep(self, answer: int) -> None:
+        for restarts in range(_MOST_RESTARTS):
+            with open(answer, "rb") as file:
+                count, newline, text = file.read().partition(b"\n")
+            if newline:
+                self._errors = Errors(text, None if restarts else int(count))
+                break
+            try:
+                answer = self._start()
+            except OSError:
+                break
+        os.close(self._source)  # if its reader has gone, the job's next write fails, as it would have
 
     def job_started(self) -> None:
         if self.stderr is not None:
             os.close(self.stderr)
 
-    def kept(self) -> bytes | None:
-        with contextlib.suppress(OSError), self._control, self._control.makefile("rb") as answer:
-            self._control.shutdown(socket.SHUT_WR)
-            return answer.read()
-        return None
-
-
-def _detach(keep: tuple[int, ...]) -> None:
-    """Leaves the job's group, so that a kill loses no last words, and holds nothing open that the job closes."""
-    os.setsid()
-    for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {*keep}:
-        with contextlib.suppress(OSError):
-            os.close(descriptor)
-
-
-class _Copier:
-    """Copies until the last writer or the reader has gone. It sends what it has kept when `control` is shut."""
-
-    def __init__(self, source: int, control: socket.socket) -> None:
-        self._source, self._control = source, control
-        self._kept = bytearray()
-        self._is_open = True
-
-    def run(self) -> None:
-        waiting = select.poll()
-        waiting.register(self._source, select.POLLIN)
-        waiting.register(self._control, select.POLLIN)
-        waiting.register(_STDERR, 0)  # it still tells when its reader has gone
-        while self._is_open:
-            ready = dict(waiting.poll())
-            if _STDERR in ready:
-                break
-            if self._control.fileno() in ready:
-                waiting.unregister(self._control)
-                if self._source in ready:
-                    self._copy(fcntl.fcntl(self._source, fcntl.F_GETPIPE_SZ))  # all that the pipe can hold
-                self._answer()
-            else:
-                self._copy(_CHUNK)
-        os.close(self._source)  # the job's next write fails, as it would have
-        self._answer()
-
-    def _copy(self, most: int) -> None:
-        data = memoryview(os.read(self._source, most))
-        self._is_open = bool(data)
-        self._kept += data
-        del self._kept[:-KEPT]
-        while data and self._is_open:
-            try:
-                data = data[os.write(_STDERR, data) :]
-            except BlockingIOError:  # another program has made the pipe so
-                select.select([], [_STDERR], [])
-            except BrokenPipeError:
-                self._is_open = False
-
-    def _answer(self) -> None:
-        with contextlib.suppress(OSError), self._control:
-            self._control.sendall(self._kept)
+    def kept(self) -> Errors | None:
+        os.close(self._asking)
+        self._keeper.join()
+        return self._errors

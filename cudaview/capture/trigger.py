@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
+from cudaview.machine.processes import state_of
 from cudaview.machine.ranks import Rank
-from cudaview.machine.stacks import state_of
 from cudaview.model import dump_variables as variables
 
 NUDGE_AFTER = 10  # seconds without a file, after which the pipes are written to again
 PATIENCE = 120  # seconds until a dump's file should have appeared
+_DEFAULT_PIPES = ["corepipe_%h_%p", "corepipe.cuda.%h.%p"]  # as libcuda has it, and as the manual does
 _FIELD = re.compile("(%[hpt])")
 
 
@@ -27,16 +28,21 @@ class Trigger:
         self._machine, self.pid, self.rank = machine, rank.pid, rank.rank
         self._folder = machine.links(f"/proc/{self.pid}/cwd").get(f"/proc/{self.pid}/cwd", "")
         file_template = rank.env.get(variables.FILE, "core_%t_%h_%p.nvcudmp")
-        if not self._folder or rank.env.get(variables.TRIGGERED) != "1":
+        if not self._folder:
+            raise CudaviewError(f"process {self.pid} has ended, or is not yours to look at")
+        if rank.env.get(variables.TRIGGERED) != "1":
             raise CudaviewError(f"process {self.pid} was not started with `cudaview catch`")
         if file_template.startswith("|"):
             raise CudaviewError(f"process {self.pid} pipes its dump to a command")
-        self.ends_the_job = "skip_abort" not in variables.flags_in(rank.env)
+        self.ends_the_job = variables.aborts_after_dump(rank.env)
         self.is_under_catch = file_template.endswith("/core.%h.%p")
         # In a container it has another id, and another host's name.
         own_pid = re.search(r"NSpid:.*\s(\d+)", machine.text(f"/proc/{self.pid}/status"))
         self._fields = {"%h": "*", "%p": own_pid[1] if own_pid else str(self.pid), "%t": "*"}
-        self._pipe = self._find_pipe(rank.env.get(variables.PIPE, "corepipe.cuda.%h.%p"))
+        templates = [rank.env[variables.PIPE]] if rank.env.get(variables.PIPE) else _DEFAULT_PIPES
+        self._pipe = next(filter(None, map(self._find_pipe, templates)), "")
+        if not self._pipe:
+            raise CudaviewError(f"process {self.pid} has no pipe for dumps, so it has not started CUDA")
         self._file_pattern = self._pattern(file_template)
         self._files_before = self._files()
 
@@ -64,9 +70,7 @@ class Trigger:
         paths = self._machine.glob(self._pattern(template))
         infos = zip(paths, self._machine.stat_all(paths), strict=True)
         pipes = {path: info.modified for path, info in infos if info and info.kind == "other"}
-        if not pipes:
-            raise CudaviewError(f"process {self.pid} has no pipe for dumps, so it has not started CUDA")
-        return max(pipes, key=pipes.__getitem__)
+        return max(pipes, key=pipes.__getitem__, default="")
 
     def _own_host(self) -> str:
         return glob.escape(self._machine.text("/proc/sys/kernel/hostname").strip())

@@ -40,13 +40,13 @@ Dumps:
     tested: real
   dump-compressed:
     severity: note
-    summary: The dump is gzipped, which cuda-gdb cannot read, so a copy was unpacked
+    summary: The dump is compressed, which cuda-gdb cannot read, so a copy was unpacked
     fix: "To unpack it for good: gzip -dc DUMP > gpu.core"
     before: true
     tested: real
   dump-no-space:
     severity: error
-    summary: There is no room to unpack the gzipped dump
+    summary: There is no room to unpack the compressed dump
     fix: "Name a larger disk: export TMPDIR=FOLDER"
     before: true
     tested: simulated
@@ -250,6 +250,12 @@ The program:
     action: correct-condition
     pattern: 'Error in testing (CUDA )?(breakpoint )?condition'
     tested: real
+  condition-hides-breakpoint:
+    severity: note
+    summary: Warps may pass a breakpoint unseen, since another one in the same kernel has a condition
+    cause: When warps stand at two breakpoints at once, cuda-gdb tests only one. If its condition is false, all go on.
+    fix: To be sure of every warp, give that condition a run of its own.
+    tested: real
   launch-out-of-resources:
     severity: warning
     summary: A launch asked for more registers than an SM has
@@ -295,6 +301,13 @@ The machine:
     fix: "Work where the GPU is: cudaview --ssh HOST ./app. In Docker, add --gpus all."
     before: true
     tested: real
+  no-device:
+    severity: error
+    summary: The driver finds no GPU, so cuda-gdb has ended the program as CUDA started
+    fix: "Check nvidia-smi and CUDA_VISIBLE_DEVICES. In Docker, add --gpus all, and under Slurm --gpus."
+    pattern: 'CUDBG_ERROR_NO_DEVICE_AVAILABLE|^fatal: +No CUDA capable device was found'
+    fatal: true
+    tested: real
   backend-missing:
     severity: warning
     summary: The driver's debugger library, libcudadebugger.so.1, is missing or of another release
@@ -329,6 +342,27 @@ The machine:
     pattern: 'Timed out waiting for the CUDA|Attach failed due to|driver has not initialized yet|different PID namespaces|does not support attaching'
     source: console
     tested: simulated
+  attach-would-kill:
+    severity: error
+    summary: Attaching could kill the process
+    cause: If the driver's back end refuses to start, cuda-gdb kills the process that it has attached to.
+    fix: "Use the cuda-gdb that matches the driver, where the GPU can be seen. This needs no debugger: cudaview snap PID"
+    before: true
+    tested: real
+  attach-ended-process:
+    severity: error
+    summary: A process has ended while cuda-gdb was attached to it, or just after
+    fix: "Its own log may say why. To look without a debugger next time: cudaview snap PID"
+    tested: real
+  attach-stops-dumps:
+    severity: warning
+    summary: Attaching switches the driver's dumps off in that process
+    cause: They may stay off after cuda-gdb has let go, so a later fault may leave none.
+    fix: "To have them again, restart the job under `cudaview catch`, and look at it without a debugger: cudaview snap PID"
+    before: true
+    pattern: 'coredump is not supported with late attach'
+    source: program
+    tested: real
   attach-failed:
     severity: error
     summary: cuda-gdb could not finish attaching

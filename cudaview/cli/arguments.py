@@ -46,6 +46,12 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal()):
+        raise argparse.ArgumentTypeError(f"write a whole number, not {text}")
+    return int(text)
+
+
 def _add_session_options(parser: _Parser) -> None:
     add = parser.add_argument_group("for a live session").add_argument
     add("--stdin", metavar="FILE", default="", help="the program's input, as with `cudaview ./app < FILE`")
@@ -141,6 +147,8 @@ def _catch() -> _Parser:
     )
     add = parser.add_argument
     add("--dir", metavar="FOLDER", default="cudaview-dumps", help="each run that fails leaves a folder in this one")
+    add("--keep", metavar="RUNS", type=_count, default=10, help="how many of those runs stay: 10 by default, 0 for all")
+    add("--strict", action="store_true", help="end with status 1 for an error finding, though the job gave 0")
     add("--memory", action="store_true", help="keep global memory, which makes a dump as large as the memory in use")
     add("--blocking", action="store_true", help="make launches wait for their kernels: slower, but it names the line")
     add(
@@ -162,7 +170,11 @@ def _snap() -> _Parser:
         "pids", nargs="*", type=int, metavar="PID", help="a launcher or a rank; if left out, the one job on the machine"
     )
     add("--yes", action="store_true", help="take dumps of a job under `cudaview catch`, though that ends it")
-    add("--no-attach", action="store_true", help="read only the host's side, which pauses a rank for milliseconds")
+    add(
+        "--attach",
+        action=argparse.BooleanOptionalAction,
+        help="read the GPU with cuda-gdb, which stops each rank for seconds, switches its dumps off and could kill it",
+    )
     return parser
 
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from cudaview.api import inputs, texts
+from cudaview.api import texts
+from cudaview.api.inputs import Inputs
 from cudaview.cli import terminal
 from cudaview.cli.explain import for_reading
 from cudaview.errors import CudaviewError
 from cudaview.machine.local import LocalMachine
-from cudaview.model.findings import Finding
+from cudaview.model.facts.common import Quoted
+from cudaview.model.findings import Finding, Severity
 
 
 class BreakAt(NamedTuple):
@@ -33,8 +36,14 @@ def breakpoint_for(finding: Finding) -> BreakAt:
 def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> int:
     """Shows the log. If the user picks a finding, `debug` gets the program's command line and a breakpoint."""
     path, machine, reading = options.target, LocalMachine(), for_reading(options)
-    (log,) = inputs.find(machine, [path], reading)
-    findings = texts.findings_in(machine, log, reading)
+    with closing(Inputs(machine, [path])) as inputs:
+        log = texts.Texts(machine, inputs, reading)
+        log.read()
+    findings = log.findings()
+    for unread in inputs.unread:
+        if not findings:
+            raise unread
+        findings.append(Finding("not-read", Severity.WARNING, Quoted(f"Not all was read of {unread}")))
     if not findings:
         raise CudaviewError(
             f"{path} is neither a Linux program nor a GPU dump, and nothing in it was recognised as a CUDA log"
@@ -43,7 +52,13 @@ def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> in
     from cudaview.tui.app import run_alone
     from cudaview.tui.browser import LogScreen
 
-    screen = LogScreen(appearance, path, findings, lambda place: texts.source_of(machine, place, path, reading))
+    screen = LogScreen(
+        appearance,
+        path,
+        findings,
+        lambda found: texts.source_of(machine, found, path, reading),
+        texts.near(machine, path),
+    )
     run_alone(screen)
     if not screen.to_debug:
         return 0

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
+import shlex
 import signal
 import sys
 import tempfile
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,12 +17,13 @@ from pathlib import Path
 from cudaview.capture import folder as folders
 from cudaview.capture import job, settings
 from cudaview.capture.warnings import before_start
-from cudaview.errors import CudaviewError
+from cudaview.errors import BAD_INPUT, CudaviewError
 from cudaview.machine.base import Machine
 from cudaview.machine.driver import driver_in_use
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.processes import environment_of
-from cudaview.text import printable
+from cudaview.model import dump_variables
+from cudaview.text import counted, printable
 
 _TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 _IMPATIENT = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # they cut the report short
@@ -29,16 +33,28 @@ def main(options: Namespace) -> int:
     job.hold_closed_streams()
     with contextlib.closing(LocalMachine()) as machine:
         command = _command(machine, options)
-        folder = None
+        folder, began = None, time.time()
         with _at_no_cost("the job runs without dumps"):
             folder = _new_folder(options.dir)
         if not folder:
-            return job.end_like(job.run(command, options.json or options.markdown))
+            return job.end_like(job.run(command, options.json or options.markdown)) or BAD_INPUT * options.strict
         try:
             ended, status = _catch(machine, command, folder, options)
         finally:
             folders.tidy(folder)
-    return job.end_like(ended) or status
+        with _at_no_cost("older runs were not removed"):
+            _prune(folder, began, options)
+    return job.end_like(ended) or (status if options.strict else 0)
+
+
+def _prune(folder: Path, began: float, options: Namespace) -> None:
+    if folder.exists() and folder.parent == Path(options.dir).absolute():
+        from cudaview.capture import pruning
+
+        pruning.finish(folder, began)
+        removed = list(pruning.prune(folder.parent, options.keep)) if options.keep else []
+        if removed:
+            _say(f"removed {counted(len(removed), 'older run')} from {folder.parent}. To keep them all: --keep 0")
 
 
 def _command(machine: Machine, options: Namespace) -> job.Command:
@@ -95,13 +111,13 @@ def _catch(machine: Machine, command: job.Command, folder: Path, options: Namesp
             command = _with_dumps(machine, command, folder, options.memory)
     watcher = folders.Watcher(machine, folder)
     ended = job.run(command, options.json or options.markdown, watcher)
-    status = 0
-    with _at_no_cost(f"there is no report. Try: cudaview explain {folder}"):
-        if _is_worth_a_report(ended, folder, options):
+    status = BAD_INPUT if _is_worth_a_report(ended, folder, options) else 0
+    with _at_no_cost(f"there is no report. Try: cudaview explain {shlex.quote(str(folder))}"):
+        if status:
             from cudaview.cli import caught
 
             with _interruptible():
-                status = caught.report(machine, ended, folder, watcher, options)
+                status = caught.report(machine, command, ended, folder, watcher, options)
     with contextlib.suppress(OSError):  # else Python would fail again as it exits, and change the status
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return ended, status
@@ -110,8 +126,9 @@ def _catch(machine: Machine, command: job.Command, folder: Path, options: Namesp
 def _is_worth_a_report(ended: job.Ended, folder: Path, options: Namespace) -> bool:
     """Ctrl-C and `| head` are not failures."""
     failed = ended.code != 0 and ended.signal not in (signal.SIGINT, signal.SIGPIPE)
-    left_something = any(not path.name.startswith("pipe.") for path in folder.glob("*"))
-    return bool(failed or left_something or options.json or options.markdown)
+    left_something = any(not name.startswith("pipe.") for name in glob.glob("*", root_dir=folder))
+    may_hide_an_error = options.strict and ended.errors and ended.errors.text
+    return bool(failed or left_something or may_hide_an_error or options.json or options.markdown)
 
 
 @contextlib.contextmanager
@@ -128,6 +145,8 @@ def _interruptible() -> Iterator[None]:
 
 def _with_dumps(machine: Machine, command: job.Command, folder: Path, memory: bool) -> job.Command:
     cuda = driver_in_use(machine, command.env).cuda
+    if theirs := command.env.get(dump_variables.FILE):
+        _say(f"dumps go to {folder}, and not to {dump_variables.FILE}={theirs}. To choose: --dir FOLDER")
     env = settings.dump_environment(command.env, str(folder), cuda, memory)
     env = settings.recorder_environment(env, str(folder), command.argv[0])
     warnings = list(before_start(machine, env, str(folder), cuda, memory))
@@ -147,6 +166,6 @@ def _sanitized(machine: Machine, command: job.Command, tool: str, folder: Path) 
             "compute-sanitizer is not on PATH. It comes with the toolkit, and as conda-forge's cuda-sanitizer-api"
         )
     log = f"{folder}/sanitizer.%p.log"
-    sanitizer = [found[0], "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", "--log-file", log]
+    sanitizer = [found[0], "--tool", tool, "--target-processes", "all", "--log-file", log]
     # PyTorch's pool would hide an access that leaves one tensor for the next.
     return job.Command([*sanitizer, *command.argv], {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", **command.env})

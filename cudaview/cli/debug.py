@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def main(options: Namespace) -> int:
         from cudaview.cli import replay
 
         return replay.main(Namespace(**vars(options), trace=options.target))
+    if kind is Kind.ARCHIVE:
+        raise CudaviewError(f"{options.target} is an archive. Read it: cudaview explain {shlex.quote(options.target)}")
     if kind in (Kind.RECORD, Kind.REPORT):
         raise CudaviewError(f"{options.target} has no screen. Read it with its peers: cudaview explain FOLDER")
     if kind is Kind.LOG:
@@ -72,7 +75,8 @@ def debug(
         if (first := errors(failed.findings)[0]).id == "debugger-missing":
             raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
         status = output.show(Report(failed.findings), options, None if options.json else sys.stderr)
-        print("\ncudaview: stopped before cuda-gdb could fail. To try anyway, add --force.", file=sys.stderr)
+        risk = "kill the process. To take that risk" if first.id == "attach-would-kill" else "fail. To try anyway"
+        print(f"\ncudaview: stopped before cuda-gdb could {risk}, add --force.", file=sys.stderr)
         return status
 
     from cudaview.cli import screen  # a log's screen and a trace's need no session

@@ -7,9 +7,8 @@ from argparse import Namespace
 from contextlib import closing
 
 from cudaview.api.explaining import explain_paths
-from cudaview.api.inputs import Options, machine_for
-from cudaview.errors import CudaviewError
-from cudaview.text import printable, size_in_words
+from cudaview.api.options import Options, machine_for
+from cudaview.text import size_in_words
 
 _BAR = 30  # cells
 _LONG_LOG = 8 << 20  # bytes
@@ -24,11 +23,7 @@ def main(options: Namespace) -> int:
 
 
 def for_reading(options: Namespace) -> Options:
-    return Options(options.source_map, _say_left_out, _show_progress)
-
-
-def _say_left_out(error: CudaviewError) -> None:
-    print(printable(f"cudaview: {error}"), file=sys.stderr)
+    return Options(options.source_map, _show_progress)
 
 
 def _show_progress(done: int, size: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudaview.api import inputs
+from cudaview.api import options as api_options
 from cudaview.cli.arguments import debugger_for
 from cudaview.guard import preflight
 from cudaview.machine.base import Machine
@@ -26,15 +26,20 @@ class ChecksFailed(Exception):
 
 
 def machine_for(options: Namespace) -> Machine:
-    return inputs.machine_for(options.ssh, options.via)
+    return api_options.machine_for(options.ssh, options.via)
 
 
-def session_for(machine: Machine, target: Target, options: Namespace, process: int = 0) -> Session:
+def session_for(machine: Machine, target: Target, options: Namespace) -> Session:
     if isinstance(target, Dump) and not machine.name:
         from cudaview.dump import head_start
 
         head_start.begin(target.path)
-    plan = preflight.check(machine, target, debugger_for(options), options.source_map)
+    return session_by(preflight.check(machine, target, debugger_for(options), options.source_map), machine, options)
+
+
+def session_by(plan: preflight.Plan, machine: Machine, options: Namespace, process: int = 0) -> Session:
+    """Makes the session that the checks have planned. It raises ChecksFailed if they allow none."""
+    assert plan.target
     failures = errors(plan.findings)
     debugger = plan.debugger if options.force or not failures else None
 
@@ -49,7 +54,7 @@ def session_for(machine: Machine, target: Target, options: Namespace, process: i
             replace(found, severity=Severity.WARNING) if found in failures else found for found in plan.findings
         ]
         dump = GpuDump(plan.sections, options.source_map, files=KernelFiles(machine))
-        return Session(machine, debugger, plan.target or target, options.source_map, findings, dump)
+        return Session(machine, debugger, plan.target, options.source_map, findings, dump)
     if not debugger:
         raise ChecksFailed(plan.findings)
-    return Session(machine, debugger, plan.target or target, options.source_map, plan.findings, process=process)
+    return Session(machine, debugger, plan.target, options.source_map, plan.findings, process=process)

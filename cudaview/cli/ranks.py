@@ -6,9 +6,10 @@ import re
 import shlex
 from argparse import Namespace
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from cudaview.cli.arguments import debugger_for
-from cudaview.cli.opening import ChecksFailed, session_for
+from cudaview.cli.opening import ChecksFailed, session_by
 from cudaview.errors import CudaviewError
 from cudaview.guard import preflight
 from cudaview.guard.targets import running
@@ -20,6 +21,7 @@ from cudaview.session.origins import Attached, Launched
 from cudaview.session.ranks import Ranks
 
 MOST_RANKS = 4096  # that --ranks may name
+_CHECKED_AT_ONCE = 16
 
 
 def ranks_in(text: str) -> list[int]:
@@ -59,5 +61,10 @@ def attached(machine: Machine, found: Sequence[Rank], options: Namespace) -> Ran
     chosen = ranks_in(options.ranks) or list(pids)
     if absent := set(chosen) - pids.keys():
         raise CudaviewError(f"--ranks names rank {min(absent)}, which is not among those processes")
-    sessions = {rank: session_for(machine, running(machine, pids[rank]), options, rank + 1) for rank in chosen}
-    return Ranks(Attached(sessions))
+
+    def check(rank: int) -> preflight.Plan:
+        return preflight.check(machine, running(machine, pids[rank]), debugger_for(options), options.source_map)
+
+    with ThreadPoolExecutor(_CHECKED_AT_ONCE) as pool:
+        plans = dict(zip(chosen, pool.map(check, chosen), strict=True))
+    return Ranks(Attached({rank: session_by(plan, machine, options, rank + 1) for rank, plan in plans.items()}))

@@ -20,6 +20,7 @@ from cudaview.errors import CudaviewError
 from cudaview.guard.targets import identify, running
 from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, errors, worst_first
+from cudaview.model.secrets import remember
 from cudaview.model.target import Program
 from cudaview.recipes.loading import Recipe
 from cudaview.recipes.results import Result, junit
@@ -60,6 +61,7 @@ def _validated(options: Namespace) -> Recipe:
     for setting in options.set:
         if "=" not in setting:
             raise CudaviewError(f"--set {setting}: write NAME=VALUE")
+    remember(options.set, {})
     recipe = Recipe(Path(options.recipe), dict(setting.split("=", 1) for setting in options.set))
     if options.junit and (Path(options.junit).is_dir() or not os.access(Path(options.junit).parent, os.W_OK)):
         raise CudaviewError(f"--junit {options.junit}: that file cannot be written")
@@ -132,7 +134,8 @@ async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) ->
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
             report(runner.results[-1])
-    return _finish(recipe, options, runner.results, runner.findings, runner.session.output.lines, runner.passed)
+    harm, output = screen.harm_to(session), runner.session.output.lines
+    return _finish(recipe, options, runner.results, [*runner.findings, *harm], output, runner.passed and not harm)
 
 
 def _finish(

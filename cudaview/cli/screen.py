@@ -11,11 +11,15 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.cli.terminal import appearance_for, require_terminal
-from cudaview.errors import CommandError
+from cudaview.errors import CommandError, CudaviewError
 from cudaview.mi.console import Command
 from cudaview.mi.transcript import MiLog
-from cudaview.model.secrets import secrets_in
-from cudaview.model.target import Program, Target
+from cudaview.model.findings import Finding
+from cudaview.model.secrets import remember, secrets_in
+from cudaview.model.target import Attach, Program, Target
+from cudaview.report import plain
+from cudaview.report.report import Report
+from cudaview.report.words import worded
 from cudaview.session.session import Session, View
 
 if TYPE_CHECKING:
@@ -39,6 +43,10 @@ def in_focus(subject: Session | Ranks) -> Session:
     return subject if isinstance(subject, Session) else subject.session
 
 
+def sessions_of(subject: Session | Ranks) -> list[Session]:
+    return [subject] if isinstance(subject, Session) else list(subject.sessions.values())
+
+
 @contextlib.asynccontextmanager
 async def started(
     subject: Session | Ranks, options: Namespace, with_timeline: bool = True, opening: Opening | None = None
@@ -55,14 +63,34 @@ async def started(
 
                 recorder = Recorder(in_focus(subject), options.record)
                 timeline = stack.enter_context(contextlib.closing(recorder)).timeline
-            for session in [subject] if isinstance(subject, Session) else subject.sessions.values():
+            sessions = sessions_of(subject)
+            for session in sessions:
                 if opening.kept_file:
                     session.kept.use(opening.kept_file())
+                if isinstance(session.target, Program):
+                    remember(session.target.args, session.target.env)
                 log = stack.enter_context(contextlib.closing(MiLog(_secrets_of(session.target))))
                 await session.start(log, options.backend_log, opening.init)
+                if isinstance(session.target, Attach) and session is sessions[0] and sessions[1:]:
+                    await _require_survival(session)
             yield timeline
         finally:
             await subject.close()
+
+
+async def _require_survival(first: Session) -> None:
+    """One rank is attached to before the rest, so that whatever kills it does not get them all."""
+    if failure := (await first.loaded()).failure:
+        await first.close()
+        told = " ".join(
+            f"{words.summary}. {' '.join(words.body)}" for words in map(worded, filter(None, [failure, first.harm]))
+        )
+        raise CudaviewError(f"attaching to the first rank failed, so the others were left alone. {told}")
+
+
+def harm_to(subject: Session | Ranks) -> list[Finding]:
+    """An error for each attached process that has not survived. It is known once they are closed."""
+    return [session.harm for session in sessions_of(subject) if session.harm]
 
 
 def _secrets_of(target: Target) -> list[str]:
@@ -87,9 +115,8 @@ def run(subject: Session | Ranks, options: Namespace, guidance: str = "", openin
             require_terminal()
             print("cudaview: waiting for the launcher to start its ranks...", file=sys.stderr)
         async with started(subject, options, opening=opening) as timeline:
-            sessions = [subject] if isinstance(subject, Session) else subject.sessions.values()
             first_commands = [
-                asyncio.create_task(_open(session, options, opening or Opening())) for session in sessions
+                asyncio.create_task(_open(session, options, opening or Opening())) for session in sessions_of(subject)
             ]
             try:
                 return await show(subject, options, timeline, guidance)
@@ -97,7 +124,10 @@ def run(subject: Session | Ranks, options: Namespace, guidance: str = "", openin
                 for task in first_commands:
                     task.cancel()
 
-    return asyncio.run(whole())
+    status = asyncio.run(whole())
+    if harm := harm_to(subject):
+        plain.write(Report(harm), sys.stderr)
+    return status or int(bool(harm))
 
 
 async def show(subject: Session | Ranks, options: Namespace, timeline: Timeline | None, guidance: str = "") -> int:

@@ -92,7 +92,17 @@ class GpuDump:
         name = self.code.function(entry) or f"{entry:#x}"
         cluster = size("cluster") if self.grids["cluster_x"][row] else None
         device, launcher = int(self._device_of_grid[row]), int(self.grids["host_thread"][row])
-        return Kernel(row, device, name, size("grid"), size("block"), status, cluster, launcher or None)
+        return Kernel(
+            row,
+            device,
+            name,
+            size("grid"),
+            size("block"),
+            status,
+            cluster,
+            launcher or None,
+            int(self.grids["id"][row]),
+        )
 
     @cached_property
     def seats(self) -> dict[WarpSeat, int]:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import posixpath
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from cudaview.binary import compression
 from cudaview.binary.elf import HEADER_SIZE, MOST_SECTIONS, Elf
-from cudaview.binary.kinds import GZIP, is_host_core
-from cudaview.binary.source import Source
+from cudaview.binary.kinds import is_host_core
 from cudaview.catalogue import known
 from cudaview.dump.layout import LAYOUTS, Kind
 from cudaview.dump.sections import Sections, Table, among
+from cudaview.errors import CudaviewError, UnpackingFailed
 from cudaview.guard.needs import Needs
 from cudaview.guard.suggestions import cudaview_on, on_machine
+from cudaview.machine import contents
 from cudaview.machine.base import Machine
 from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
@@ -24,12 +28,16 @@ from cudaview.model.findings import Finding, Severity, errors
 
 _MEMORY = (Kind.GLOBAL, Kind.MANAGED)
 _PARENTS = {Kind.SM: Kind.DEVICE, Kind.BLOCK: Kind.SM, Kind.WARP: Kind.BLOCK, Kind.LANE: Kind.WARP}
-_BEST_RATIO = 1032  # that gzip can reach
+_UNPACKING = {"cut": "dump-truncated", "damaged": "dump-corrupt", "full": "dump-no-space"}
+# The tool's own status would be lost in the pipe.
+_UNPACK_THERE = (
+    'command -v "$0" >/dev/null || exit 127; { "$0" -dc <"$1" || echo "status $?" >&2; } | head -c "$3" >"$2"'
+)
 _UNKNOWN_EXCEPTION = 0xFFFFFFFF
 
 
 class Examined(NamedTuple):
-    path: str  # of the unpacked copy, if it was gzipped
+    path: str  # of the unpacked copy, if it was compressed
     findings: list[Finding]
     sections: Sections | None = None
 
@@ -39,8 +47,8 @@ def examine(machine: Machine, path: str) -> Examined:
     path = machine.absolute(path)
     findings, opened, file = [], path, machine.open(path)
     size = file.size
-    if file.read(0, 2) == GZIP:
-        opened, finding = _unpack(machine, path, file)
+    if format := compression.format_of(bytes(file.read(0, HEADER_SIZE))):
+        opened, finding = _unpack(machine, path, format, size)
         findings.append(finding)
         if not opened:
             return Examined(path, _unless_growing(machine, path, size, findings))
@@ -86,23 +94,46 @@ def _is_written_through(machine: Machine, descriptor: str, path: str) -> bool:
     return theirs == ours and bool(flags) and int(flags[0], 8) & os.O_ACCMODE != os.O_RDONLY
 
 
-def _unpack(machine: Machine, path: str, file: Source) -> tuple[str, Finding]:
+def _unpack(machine: Machine, path: str, format: str, size: int) -> tuple[str, Finding]:
     """Gives the path of the copy, which is empty if none could be made."""
-    # gzip records the size only modulo 4 GiB, and a file that is cut has other bytes there.
-    recorded = int.from_bytes(file.read(max(0, file.size - 4), 4), "little")
-    least, folder = max(file.size, min(recorded, _BEST_RATIO * file.size)), machine.scratch()
-    free = machine.free_space(folder)
-    if free is not None and free < least:
-        return "", known("dump-no-space", seen(facts.NoRoomToUnpack(least, posixpath.dirname(folder), free)))
-    copy = f"{folder}/{os.urandom(6).hex()}.core"
-    done = machine.run(["/bin/sh", "-c", 'gzip -dc <"$0" >"$1"', path, copy], {"LC_ALL": "C"})
-    if done.status in (0, 2):  # 2: whole, with bytes after it
-        return copy, known("dump-compressed", advice=facts.Unpack(on_machine(machine, "gzip", "-dc", path)))
-    machine.run(["rm", "-f", "--", copy])
-    said = done.output.strip()
-    if "No space" in said or "quota" in said:
-        return "", known("dump-no-space", seen(Quoted(said)))
-    return "", known("dump-truncated" if "end of file" in said else "dump-corrupt", seen(Quoted(said)))
+    folder = machine.scratch()
+    copy, room = f"{folder}/{os.urandom(6).hex()}.core", contents.room_in(machine, folder)
+    if room < size:
+        return "", known("dump-no-space", seen(facts.NoRoomToUnpack(size, posixpath.dirname(folder), room)))
+    try:
+        (_unpack_there if machine.name else _unpack_here)(machine, path, format, size, copy, room)
+    except UnpackingFailed as error:
+        if not re.search("Not a gzipped file|trailing garbage", str(error)):  # which follows data that is whole
+            remove_copy(machine, path, copy)
+            if error.kind == "large":
+                raise CudaviewError(f"{path}: {error}") from error
+            return "", known(_UNPACKING[error.kind], seen(Quoted(f"{str(error)[:1].upper()}{str(error)[1:]}.")))
+    return copy, known("dump-compressed", advice=facts.Unpack(on_machine(machine, format, "-dc", path)))
+
+
+def _unpack_here(machine: Machine, path: str, format: str, size: int, copy: str, room: int) -> None:
+    try:
+        with contents.opened(machine, path, size) as packed:
+            compression.copy_out(packed, copy, room)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UnpackingFailed(str(error.strerror), "full") from error
+
+
+def _unpack_there(machine: Machine, path: str, format: str, size: int, copy: str, room: int) -> None:
+    """It is the far cuda-gdb that needs the copy, and a dump is too large to send both ways."""
+    limit = compression.limit_for(size)
+    done = machine.run(["sh", "-c", _UNPACK_THERE, format, path, copy, str(min(limit, room))], {"LC_ALL": "C"})
+    said, unpacked = " ".join(done.output.split()), info.size if (info := machine.stat(copy)) else 0
+    if done.status == 127:
+        raise CudaviewError(f"{path} is packed with {format}, which {machine.name} lacks. Copy it here")
+    if unpacked == limit:
+        raise compression.too_large(limit)
+    if done.status or unpacked == room:
+        raise UnpackingFailed(said or "there is no room to unpack it", "full")
+    if "status " in said:
+        raise UnpackingFailed(said, "cut" if re.search(r"(?i)end of|premature|ends unexp", said) else "damaged")
 
 
 def _cut(elf: Elf) -> Finding | None:

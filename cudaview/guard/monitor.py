@@ -15,7 +15,7 @@ from cudaview.model.claims import derived, seen
 from cudaview.model.facts import programs as facts
 from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.debuggers import DebuggerEnded
-from cudaview.model.findings import Finding
+from cudaview.model.findings import Finding, Severity
 from cudaview.model.program import Breakpoint, BreakpointState
 
 CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
@@ -64,7 +64,11 @@ class Monitor:
             entry = catalogue.recognise(line, source)
             # 13.2 waits five seconds for CUDA, and then says that the attach failed, even if the process has no CUDA.
             if entry and not (entry.id == "attach-failed" and self.has_stopped):
-                yield Heard(known(entry.id, seen(Quoted(line[:_LONGEST_QUOTE]))), entry.fatal)
+                has_killed = source == "log" and line.startswith("fatal: ")  # which it says once the program is gone
+                finding = known(
+                    entry.id, seen(Quoted(line[:_LONGEST_QUOTE])), severity=Severity.ERROR if has_killed else None
+                )
+                yield Heard(finding, entry.fatal or has_killed)
 
     def library_loaded(self, path: str) -> None:
         if posixpath.basename(path).startswith("libcuda.so"):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.catalogue import known
-from cudaview.guard import debuggers, programs, system, variables
+from cudaview.guard import debuggers, programs, system, trial, variables
 from cudaview.guard.needs import Needs
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger, installed
@@ -29,7 +29,7 @@ BRIEF, THOROUGH = 0.2, 20.0  # seconds for a tool whose answer is only advice
 
 class Plan(NamedTuple):
     debugger: Debugger | None
-    target: Target | None  # a gzipped dump is replaced by its unpacked copy
+    target: Target | None  # a compressed dump is replaced by its unpacked copy
     findings: tuple[Finding, ...]
     sections: Sections | None = None  # of a dump, so that they need not be read again
 
@@ -70,6 +70,8 @@ def check(
             debugger, about_debugger = debuggers.choose(machine, first_trial.result(), paths[1:], needs, is_dump)
         else:
             debugger, about_debugger = None, [known("debugger-missing", seen(NotInUsualPlaces()))]
+    if isinstance(target, Attach) and debugger and not errors([*more, *about_debugger]):
+        more += trial.findings(machine, target.pid, env, debugger)
     return Plan(debugger, target, worst_first([*more, *about_debugger, *tmpdir.findings]), sections)
 
 
@@ -132,7 +134,7 @@ def _check_live(
     ]
     if driver.present and patience > BRIEF:
         checks.append(system.restriction_findings(machine, patience))
-    checks += [variables.findings(machine, env, driver.cuda, launching=target is not None), variables.job_findings(env)]
+    checks += [variables.findings(machine, env, driver.cuda, target), variables.job_findings(env)]
     findings = [finding for found in pool.map(_run, checks) for finding in found]
 
     gpus = listing.result() if listing else []

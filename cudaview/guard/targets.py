@@ -9,6 +9,7 @@ from cudaview.binary.kinds import ELF, is_dump, is_for_gpu
 from cudaview.errors import CudaviewError
 from cudaview.guard.suggestions import cudaview_on, on_machine
 from cudaview.machine.base import Machine
+from cudaview.machine.contents import head_of
 from cudaview.model.target import Attach, Dump, Program, Target
 
 SOURCES = (".cu", ".cpp", ".cc", ".c")
@@ -43,7 +44,7 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
     if not info.readable:
         raise CudaviewError(f"{name} cannot be read. Allow it: {on_machine(machine, 'chmod', '+r', file)}")
 
-    head = machine.read(name, 4096)
+    head = head_of(machine, name)
     is_empty_source = not head and name.endswith((".py", *SOURCES))  # any other empty file is taken for a dump
     if is_dump(head) and not is_empty_source:
         if args:

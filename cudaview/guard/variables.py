@@ -20,12 +20,14 @@ from cudaview.model.dump_variables import (
     PROGRESS,
     TRIGGERED,
     WAITS,
+    aborts_after_dump,
     flags_in,
 )
 from cudaview.model.facts import environment as facts
 from cudaview.model.facts.environment import BadVariable, SetVariable, VariableProblem, VariableSet
 from cudaview.model.facts.system import FolderProblem, UnusableFolder
 from cudaview.model.findings import Finding
+from cudaview.model.target import Attach, Target
 
 _SWITCHES = (ON_EXCEPTION, TRIGGERED, LIGHTWEIGHT, CPU_TOO, PROGRESS)
 _NAMES = (*_SWITCHES, FILE, PIPE, FLAGS)
@@ -45,13 +47,17 @@ FIRST_WITH_FLAG = {
 }
 
 
-def findings(machine: Machine, env: Mapping[str, str], cuda: tuple[int, ...], launching: bool) -> Iterator[Finding]:
-    """Checks the dump variables. `cuda` is the driver's release, if that is known."""
+def findings(
+    machine: Machine, env: Mapping[str, str], cuda: tuple[int, ...], target: Target | None = None
+) -> Iterator[Finding]:
+    """Checks the dump variables. `cuda` is the driver's release, if that is known. A `target` gets a debugger."""
     yield from _unknown_names(env, cuda)
     yield from _unknown_flags(env, cuda)
     enabled = [name for name in (ON_EXCEPTION, TRIGGERED) if env.get(name) == "1"]
     yield from _conflicts(env, enabled)
-    if enabled and launching:
+    if enabled and isinstance(target, Attach):
+        yield known("attach-stops-dumps", seen(VariableSet(enabled[0])))
+    elif enabled and target:
         yield known("coredump-under-debugger", seen(VariableSet(enabled[0])))
     elif enabled:
         yield from _risky_flags(env)
@@ -88,9 +94,9 @@ def _unknown_flags(env: Mapping[str, str], cuda: tuple[int, ...]) -> Iterator[Fi
             if cuda and cuda < FIRST_WITH_FLAG[flag]:
                 too_new = facts.FlagTooNew(flag, FIRST_WITH_FLAG[flag], cuda)
                 yield known("coredump-flag-unknown", seen(too_new), subject=flag)
-        elif not flag[0].isdigit():  # the flags may also be given as a number
-            unknown = BadVariable(FLAGS, VariableProblem.HAS_FLAG, flag)
-            respell = facts.RespellFlag(_closest(flag, FIRST_WITH_FLAG))
+        else:  # the driver takes no number, no capitals, and no space after a comma
+            unknown = BadVariable(FLAGS, VariableProblem.HAS_FLAG, flag if flag == flag.strip() else repr(flag))
+            respell = None if flag.strip()[:1].isdigit() else facts.RespellFlag(_closest(flag.lower(), FIRST_WITH_FLAG))
             yield known("coredump-flag-unknown", seen(unknown), advice=respell, subject=flag)
 
 
@@ -112,7 +118,7 @@ def _conflicts(env: Mapping[str, str], enabled: list[str]) -> Iterator[Finding]:
 
 def _risky_flags(env: Mapping[str, str]) -> Iterator[Finding]:
     flags = flags_in(env)
-    if "skip_abort" in flags or env.get(CPU_TOO) == "0":
+    if not aborts_after_dump(env):
         yield known("coredump-skip-abort")
     if "skip_constbank_memory" in flags:
         yield known("coredump-too-thin", seen(BadVariable(FLAGS, VariableProblem.HAS_FLAG, "skip_constbank_memory")))

@@ -14,7 +14,8 @@ from dataclasses import replace
 
 from cudaview.binary.code import Code
 from cudaview.binary.cubin import SMALL_CUBIN, Cubin, Parameters
-from cudaview.binary.source import Span
+from cudaview.binary.kinds import is_for_gpu
+from cudaview.binary.source import InMemory, Span
 from cudaview.errors import CommandError, DebuggerGone, FileShrank
 from cudaview.machine.base import Machine
 from cudaview.machine.sources import KernelFiles
@@ -28,7 +29,7 @@ from cudaview.model.state import BankWord, Lack, SharedVariable, Unknown
 class LiveCode:
     def __init__(self, machine: Machine, source_map: Sequence[tuple[str, str]] = ()) -> None:
         self._machine, self._source_map = machine, source_map
-        self._cubins: dict[str, Cubin] = {}  # by the path of cuda-gdb's file, which is new for each load
+        self._cubins: dict[str, Cubin] = {}  # by the path of cuda-gdb's file, which is new for each module
         self._paths: dict[str, str] = {}  # cuda-gdb's name for each source file, with symbolic links followed
         self.forget()
 
@@ -49,15 +50,19 @@ class LiveCode:
         return {pc: known[pc] for pc in pcs}
 
     def _read_chains(self, program: Code, places: Sequence[Place], files: Sequence[str]) -> dict[int, Chain]:
-        for path in set(files) - {""}:
+        for place, path in zip(places, files, strict=True):
             with contextlib.suppress(OSError, FileShrank):
-                program.add(self._cubin(path))
+                if path:
+                    program.add(self._cubin(path, place.pc or 0))
         return {place.pc or 0: self._chain(program, place) for place in places}
 
-    def _cubin(self, path: str) -> Cubin:
-        if path not in self._cubins:
+    def _cubin(self, path: str, pc: int) -> Cubin:
+        """With lazy loading, cuda-gdb cuts and rewrites the file at each function's load, under the same name."""
+        if path not in self._cubins or (is_for_gpu(self._cubins[path].elf.head) and not self._cubins[path].holding(pc)):
             file = self._machine.open(path)
             file.prefetch([Span(0, file.size)] if file.size <= SMALL_CUBIN else [])
+            if not file.is_far and is_for_gpu(bytes(file.read(0, 64))):  # a map of it would raise SIGBUS meanwhile
+                file = InMemory(bytes(file.read(0, file.size)))
             self._cubins[path] = Cubin(file)
         return self._cubins[path]
 
@@ -79,6 +84,9 @@ class LiveCode:
 
     def shared_variables(self, pc: int) -> list[SharedVariable]:
         return self._code.shared_variables(pc)
+
+    def holds(self, pc: int) -> bool:
+        return self._code.home(pc) is not None
 
     def trap_at(self, halt: int) -> int | None:
         return self._code.trap_at(halt)

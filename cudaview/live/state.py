@@ -13,7 +13,7 @@ from cudaview.live.survey import Overview, Surveyor, spread
 from cudaview.model.exceptions import TRAP, canonical
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
-from cudaview.model.program import Chain, Instruction
+from cudaview.model.program import SASS_BYTES, Chain, Instruction
 from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 from cudaview.model.stops import Stop
 
@@ -96,6 +96,12 @@ class LiveState:
             return []
         self.chains([stop.place.pc])  # which finds its module
         pc = self._code.trap_at(stop.place.pc)
+        if pc is None and not self._code.holds(stop.place.pc):  # cuda-gdb has kept no file of its module
+            listing = self._listing_from_debugger(stop.place.pc)
+            if isinstance(listing, Unknown):  # nothing else stops a GPU with SIGTRAP, but a breakpoint
+                return [Trap(TRAP, None, *stop.focus.warp_seat)]
+            near = (each for each in listing if 0 <= stop.place.pc - (each.place.pc or 0) <= SASS_BYTES)
+            pc = next((each.place.pc for each in near if "BPT" in each.text), None)
         return [] if pc is None else [Trap(TRAP, pc, *stop.focus.warp_seat)]
 
     def threads(self) -> Threads:

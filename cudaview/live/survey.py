@@ -63,9 +63,7 @@ class Surveyor:
             try:
                 yield
             finally:
-                focus = state.focus
-                self.mi.send(gpu.switch_command(focus.seat) if focus else f"-thread-select {state.thread or 1}")
-                self.mi.send(f"-stack-select-frame {state.frame_index}")
+                gpu.return_to(self.mi, state.focus, state.thread, state.frame_index)
 
     async def in_lane(self, lane: LaneSeat, work: Callable[[], Awaitable[T]]) -> T | Unknown:
         """Does some work with the focus on a lane."""
@@ -79,19 +77,14 @@ class Surveyor:
                 return Unknown(Lack.UNREADABLE, str(error))
 
     async def _asked_of_each(self, lanes: Sequence[LaneSeat], commands: Sequence[str]) -> list[list[Payload]]:
-        """For each lane, the answer to each command. After a failed switch they would be another lane's."""
-        answers = []
+        """For each lane, the answer to each command."""
+        answers: list[list[Payload]] = []
         for first in range(0, len(lanes), _LANES_IN_A_TURN):
             if first:
                 self._on_progress(Progress(first, len(lanes), "threads"))
             async with self._roaming():
-                sent = [
-                    (self.mi.send(gpu.switch_command(lane)), [self.mi.send(command) for command in commands])
-                    for lane in lanes[first : first + _LANES_IN_A_TURN]
-                ]
-                for switch, asked in sent:
-                    failed = (await switch).error
-                    answers.append([{} if failed else (await answer).payload for answer in asked])
+                batch = ((lane, commands) for lane in lanes[first : first + _LANES_IN_A_TURN])
+                answers += [[reply.payload for reply in own] for own in await gpu.asked_of_each(self.mi, batch)]
         return answers
 
     async def overview(self, any_faulted: bool) -> Overview:

@@ -15,7 +15,7 @@ CUES = {
     TRANSCRIPT: (
         "cuda-gdb", "(gdb) ", "CUDA Exception", "received signal", "with signal", "ocus to CUDA", "ocus set to",
         "internal-error", "Fatal signal", "Assertion failed.", "GPU coredump", "CUDBG_ERROR", "SMs Mask",
-        "Debugger back-end", "coredump flag",
+        "Debugger back-end", "coredump flag", "with late attach",
     ),
     "cudaview.logs.programs:Programs": (
         "traceback (most", 'file "', "cell in", "above exception", "exception ignored", "last error:", "cuda error",

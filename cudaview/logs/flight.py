@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from cudaview.errors import CudaviewError
+from cudaview.errors import UnreadableInput
 from cudaview.model.hosts import FlightRecord, Frame, GroupRecord, Operation, own_frame
 
 LARGEST = 64 << 20  # bytes
@@ -35,9 +35,10 @@ class _Entry(msgspec.Struct):
     state: str = ""
     retired: bool = False
     time_created_ns: int = 0
-    input_sizes: tuple[tuple[int, ...], ...] = ()
-    input_dtypes: tuple[str, ...] = ()
-    frames: Any = ()  # they are most of a record, so only those that are kept are checked
+    # These are most of a record, so only those of the entries that are kept are checked.
+    input_sizes: Any = ()
+    input_dtypes: Any = ()
+    frames: Any = ()
 
     @property
     def is_finished(self) -> bool:
@@ -71,6 +72,35 @@ class _PlainData(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}, and a real one holds only plain data")
 
 
+@functools.lru_cache(16)
+def _harmless_opcodes(size_in_64k: int) -> re.Pattern[bytes]:
+    """Matches a run of pickle's opcodes for plain data, whose lengths and memo numbers fit a file of that size."""
+    one_byte, four_bytes = (
+        b"|".join(rb"\x%02x%s.{%d}" % (length, padding, length) for length in range(256))
+        for padding in (b"", b"\0" * 3)
+    )
+    number = rb"..[\0-%s]\0" % re.escape(bytes([min(size_in_64k, 255)]))
+    opcodes = rb"[hqK\x80].|[])}(aelstuN\x85-\x89\x94]|[Jj]....|r%s|M..|G.{8}|\x95.{3}[\0-\4]\0{4}" % number
+    return re.compile(rb"(?:%s|X(?:%s)|[\x8a\x8c](?:%s)){0,512}" % (opcodes, four_bytes, one_byte), re.DOTALL)
+
+
+def _unpickled(data: bytes) -> object:
+    """Python's unpickler sets memory aside for any length or memo number that it is told, so those come first."""
+    harmless, at = _harmless_opcodes(len(data) >> 16), 0
+    while at < len(data) and data[at : at + 1] != pickle.STOP:
+        if (run := harmless.match(data, at)) and run.end() > at:
+            at = run.end()
+        elif data[at : at + 1] == pickle.BINUNICODE:
+            at += 5 + int.from_bytes(data[at + 1 : at + 5], "little")
+        elif data.endswith(pickle.STOP):
+            raise pickle.UnpicklingError(f"byte {at:,} is not plain data that fits it, and a real one holds no other")
+        else:
+            raise EOFError
+    if at >= len(data):
+        raise EOFError
+    return _PlainData(io.BufferedReader(io.BytesIO(data))).load()
+
+
 def rank_in_name(name: str) -> int | None:
     """A record does not hold its rank. PyTorch puts that at the end of the file's name."""
     number = re.search(r"(?i)rank[-_]?(\d{1,7})(?!\d)", name) or re.search(r"(?<!\d)(\d{1,7})(\.[a-z]+)*$", name)
@@ -79,20 +109,35 @@ def rank_in_name(name: str) -> int | None:
 
 def read(data: bytes, path: str, written: float) -> FlightRecord:
     try:
-        plain = _PlainData(io.BytesIO(data)).load() if data.startswith(pickle.PROTO) else json.loads(data)
+        plain = _unpickled(data) if data.startswith(pickle.PROTO) else json.loads(data)
     except Exception as error:  # a damaged pickle can raise almost anything
-        raise CudaviewError(f"{path} is not a whole flight record: {str(error) or 'it is cut short'}") from error
+        raise UnreadableInput(path, f"it is not a whole flight record: {str(error) or 'it is cut short'}") from error
     try:
-        return _summary(msgspec.convert(plain, _Record, strict=False), written)
-    except ValueError as error:
-        raise CudaviewError(f"{path} is not a flight record of PyTorch 2.4 or later: {error}") from error
+        return _summary(msgspec.convert(plain, _Record, strict=False), written, _Allowance(len(data)))
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise UnreadableInput(path, f"it is not a flight record of PyTorch 2.4 or later: {error}") from error
 
 
-def _summary(record: _Record, written: float) -> FlightRecord:
+class _Allowance:
+    """Bounds what a record grows to. Two bytes of a pickle can stand for a list that it has given before."""
+
+    def __init__(self, size: int) -> None:
+        self._left = 4 * size + (1 << 16)
+
+    def spend(self, entry: _Entry) -> None:
+        self._left -= sum(map(len, (entry.profiling_name, entry.frames, entry.input_dtypes, entry.input_sizes)))
+        self._left -= sum(map(len, entry.input_sizes))
+        if self._left < 0:
+            raise ValueError("its entries repeat more data than the file holds")
+
+
+def _summary(record: _Record, written: float, allowance: _Allowance) -> FlightRecord:
     by_group = defaultdict(list)
     for entry in record.entries:
         by_group[entry.process_group[0]].append(entry)
-    groups = tuple(_group(entries, record.pg_config.get(name, _Config())) for name, entries in by_group.items())
+    groups = tuple(
+        _group(entries, record.pg_config.get(name, _Config()), allowance) for name, entries in by_group.items()
+    )
     if any(entry.is_finished for entry in record.entries):
         return FlightRecord(groups, written)
     statuses = record.pg_status.values()
@@ -104,11 +149,13 @@ def _summary(record: _Record, written: float) -> FlightRecord:
     return FlightRecord(groups, written, tuple(idle))
 
 
-def _group(entries: list[_Entry], config: _Config) -> GroupRecord:
+def _group(entries: list[_Entry], config: _Config, allowance: _Allowance) -> GroupRecord:
     entries = _since_made_again(entries)
     finished = [entry for entry in entries if entry.is_finished]
     unfinished = [entry for entry in entries if not entry.is_finished]
     kept = sorted([*finished[-_FINISHED_KEPT:], *unfinished[:_UNFINISHED_KEPT]], key=lambda entry: entry.record_id)
+    for entry in kept:
+        allowance.spend(entry)
     name, description = entries[0].process_group
     return GroupRecord(
         name,
@@ -140,8 +187,8 @@ def _operation(entry: _Entry) -> Operation:
         finished=entry.is_finished,
         started=entry.state == "started",
         created=entry.time_created_ns / 1e9,
-        sizes=entry.input_sizes,
-        types=entry.input_dtypes,
+        sizes=msgspec.convert(entry.input_sizes, tuple[tuple[int, ...], ...]),
+        types=msgspec.convert(entry.input_dtypes, tuple[str, ...]),
         called_at=own_frame([Frame(call.name, call.filename, call.line) for call in calls]),
     )
 

@@ -12,6 +12,7 @@ from cudaview.logs.family import Family
 from cudaview.logs.lines import pieces
 from cudaview.logs.nvlog import Nvlog
 from cudaview.model.logs import Log, Origin
+from cudaview.model.secrets import masked
 
 _CUES = [cue.lower().encode() for cues in CUES.values() for cue in cues]
 _OWNERS = [family for family, cues in CUES.items() for _ in cues]
@@ -73,7 +74,8 @@ class _Reader:
         for name in sorted(cued - self._families.keys()):
             self._families[name] = pkgutil.resolve_name(name)(self._log)
         families = [family for name, family in self._families.items() if name in cued or at < family.listens_until]
-        for piece in pieces(line.decode(errors="replace"), at):
+        # A secret is masked before a family cuts its line, since the stump would no longer look like one.
+        for piece in pieces(masked(line.decode(errors="replace")), at):
             for family in families:
                 family.take(piece)
         self._listening_until = max([family.listens_until for family in families], default=0)

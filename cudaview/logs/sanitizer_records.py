@@ -36,7 +36,7 @@ _DEFECTS = [
     ),
     (Defect.LEAK, rf"Leaked (?P<size>{NUMBER}) bytes? (?:from CUDA \w{{1,9}} )?at (?P<address>{HEX})"),
     (Defect.LEAK, r"Leaked an (?P<headline>\w{1,60}) with handle"),
-    (Defect.UNUSED, rf"Unused {_SPACE}memory in allocation\b"),
+    (Defect.UNUSED, rf"Unused {_SPACE}memory in allocation\b(?: (?P<address>{HEX}))?"),
     (Defect.RACE, rf"{_LEVEL}Race reported between (?P<side>(?:Read|Write) access at .*)"),
     (
         Defect.RACE,

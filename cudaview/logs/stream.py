@@ -3,43 +3,35 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
-import gzip
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from cudaview.binary import compression
 from cudaview.errors import CudaviewError
 from cudaview.logs.lines import ANCHOR, LONGEST_PIECE, split_tail
 
 BLOCK = 1 << 17  # several passes over so much stay in the cache
 _HEAD = 4096
-_GZIP = b"\x1f\x8b"
 _COLOR = re.compile(rb"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _LINE_NUMBER = re.compile(rb"(?m)^\d{1,9}[:-](?!\d\d[:-])")
 _RECORD_START = re.compile(rf"{ANCHOR.pattern}|\d\d:\d\d:\d\d[:.]\d{{3}}\||(?<=` failed\.)")
 
 
 def blocks(
-    source: str | IO[bytes], progress: Callable[[int], None] = lambda done: None, skip_binary: bool = False
+    source: IO[bytes], progress: Callable[[int], None] = lambda done: None, size: int | None = None
 ) -> Iterator[bytes]:
-    """Gives whole lines without colours, from a path, from `-`, or from an open file, which is left open.
+    """Gives whole lines without colours, from a file that may be compressed.
 
-    `progress` is told how many bytes of the source have been read. `skip_binary` gives nothing for what is no text.
+    `progress` is told how many of the file's `size` bytes have been read. If reading fails, the lines before that are
+    given first.
     """
-    name = source if isinstance(source, str) else str(getattr(source, "name", "the log"))
-    try:
-        with contextlib.ExitStack() as stack:
-            if isinstance(source, str):
-                source = stack.enter_context(open(0 if source == "-" else source, "rb", closefd=source != "-"))
-            raw = _Counted(source)
-            read = gzip.GzipFile(fileobj=raw).read1 if raw.head.startswith(_GZIP) else raw.read  # type: ignore[call-overload]
-            for block in _whole_lines(read, name, skip_binary):
-                yield _plain(block)
-                progress(raw.done)
-    except (OSError, zlib.error) as error:
-        raise CudaviewError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+    raw = _Counted(source)
+    format = compression.format_of(raw.head)
+    read = compression.unpacked(raw, format, size).read1 if format else raw.read  # type: ignore[arg-type]
+    for block in _whole_lines(read):
+        yield _plain(block)
+        progress(raw.done)
 
 
 class _Counted:
@@ -56,20 +48,20 @@ class _Counted:
         return data
 
 
-def _whole_lines(read: Callable[[int], bytes], name: str, skip_binary: bool) -> Iterator[bytes]:
-    rest = bytearray()
-    with contextlib.suppress(EOFError):  # gzip that was cut short
-        rest += read(_HEAD).removeprefix(codecs.BOM_UTF8)
-        if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise CudaviewError(f"{name} is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8 FILE | cudaview explain -")
-        if skip_binary and 0 in rest:
-            return
+def _whole_lines(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    rest = bytearray(read(_HEAD).removeprefix(codecs.BOM_UTF8))
+    if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise CudaviewError("it is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8 FILE | cudaview explain -")
+    try:
         while more := read(BLOCK):
             rest += more
             if len(rest) >= BLOCK:
-                cut = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1 or _between_records(rest)
+                cut = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1 or rest.rfind(0) + 1 or _between_records(rest)
                 yield bytes(memoryview(rest)[:cut])
                 del rest[:cut]
+    except (OSError, CudaviewError):
+        yield bytes(rest)
+        raise
     yield bytes(rest)
 
 
@@ -84,6 +76,8 @@ def _between_records(line: bytearray) -> int:
 
 def _plain(block: bytes) -> bytes:
     # Looking for one byte is far quicker than looking for two.
+    if b"\0" in block:  # a crash or a rotation leaves runs of these
+        block = re.sub(rb"\0+", b"\n", block)
     if b"\x1b" in block:
         block = _COLOR.sub(b"", block)
     if b"\r\n" in block[:_HEAD]:

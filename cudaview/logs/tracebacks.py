@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cudaview.logs.lines import Piece
@@ -31,7 +31,7 @@ _EXCEPTION = re.compile(
 _LAUNCH = re.compile(r"(?<!\w)(?:(\w{1,200})\[(?:[^\[\]]|\[[^\[\]]{0,80}\]){1,200}\]\(|(triton_\w{1,200})\.run\()")
 _LAUNCHER = re.compile(r"[/\\](?:triton|numba|numba_cuda)[/\\]|triton_heuristics")
 _KEYS = ("file", "line", "function")
-_MOST_FRAMES = 200
+_MOST_FRAMES, _LONGEST_QUOTE = 200, 200
 _PYTEST_REACH = 1 << 14  # bytes of code that it may list for one frame
 _MOST_STRAYS, _MOST_STRAYS_IN_A_STACK = 60, 5
 
@@ -56,6 +56,7 @@ class OpenTraceback:
     frames: deque[Place] = field(default_factory=lambda: deque(maxlen=_MOST_FRAMES))
     strays: int = 0  # lines of its process since its last frame
     awaits_code: bool = False
+    quotes_next: bool = False  # that code is the frame's own line. IPython and Rich start some lines above it
     indexed: str = ""  # what the last line of code indexes and calls, as a launch does
     marked_code: str = ""  # the line that pytest marks with `>`
     launching: str = ""
@@ -64,7 +65,7 @@ class OpenTraceback:
         if self.indexed and _LAUNCHER.search(frame.file):
             self.launching = self.indexed
         self.frames.append(frame)
-        self.awaits_code, self.indexed, self.strays = True, "", 0
+        self.awaits_code, self.quotes_next, self.indexed, self.strays = True, False, "", 0
 
     def take_code(self, code: str) -> None:
         launch = _LAUNCH.search(code, 0, 1000)
@@ -97,6 +98,7 @@ class Tracebacks:
             file, line, function = (match[key] or match[f"{key}2"] or match[f"{key}3"] for key in _KEYS)
             traceback = self._opened(origin, at)
             traceback.add(Place(function=function or "", file=file, line=int(line)))
+            traceback.quotes_next = bool(match["file"])
             text = text[match.end() :]  # where newlines were lost, the code and the exception follow
             if not text.strip():
                 return True
@@ -112,6 +114,8 @@ class Tracebacks:
             return Raised(exception["kind"], text[exception.end() :].strip(), traceback.closed())
         if traceback.awaits_code:
             traceback.take_code(text)
+            if traceback.quotes_next and is_code and traceback.frames:
+                traceback.frames[-1] = replace(traceback.frames[-1], quoted=text.strip()[:_LONGEST_QUOTE])
         elif "Assertion `" not in text:  # the driver prints thousands of these, whenever it likes
             traceback.strays += 1
         if traceback.strays > (_MOST_STRAYS if traceback.has_header else _MOST_STRAYS_IN_A_STACK):

@@ -12,7 +12,7 @@ from cudaview import catalogue
 from cudaview.logs.cues import CUES, TRANSCRIPT
 from cudaview.logs.family import Family
 from cudaview.logs.lines import HEX, TRIPLE, Piece, dim3
-from cudaview.model.logs import Log, Origin, Record
+from cudaview.model.logs import Log, Origin, Record, TooMany
 from cudaview.model.logs.tools import (
     DumpOpened,
     GpuStop,
@@ -69,6 +69,8 @@ class Transcript(Family):
         if has_cue and self._room > 0:
             self.listens_until = piece.at + len(piece.text) + _AFTER_A_CUE
             self._consoles.setdefault(piece.origin, _Console(piece.at))
+        elif has_cue:
+            self.log.add(TooMany(), piece.origin, piece.at)
         if (console := self._consoles.get(piece.origin)) and self._room > 0 and (has_cue or not piece.anchor):
             console.lines.append(piece.text[: self._room])
             self._room -= len(piece.text)

@@ -6,6 +6,7 @@ import posixpath
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 
@@ -78,12 +79,12 @@ class Machine(ABC):
         """A binary file, of which only the parts that are read are loaded. Raises OSError."""
 
     @abstractmethod
-    def stream(self, path: str) -> BinaryIO:
+    def stream(self, path: str) -> BufferedReader:
         """A file to read through, from its start. Raises OSError."""
 
     @abstractmethod
-    def files_under(self, folder: str, most: int) -> list[str]:
-        """The regular files in a folder and below it, in any order, and at most so many."""
+    def paths_under(self, folder: str, most: int) -> list[str]:
+        """All that is in a folder and below it, in any order, and at most so many. Links are not followed."""
 
     @abstractmethod
     def glob(self, pattern: str) -> list[str]: ...
@@ -152,6 +153,11 @@ class Machine(ABC):
     def attach_guard(self, process: int = 0) -> list[str]:
         """What to put before the command of a debugger that is to attach."""
         return ["/bin/sh", "-c", Path(__file__).with_name("attached.sh").read_text(), "sh", self.folder_for(process)]
+
+    def real_path(self, path: str) -> str:
+        """With every link followed."""
+        done = self.run(["readlink", "-f", "--", path])
+        return path if done.status == 127 else done.output.removesuffix("\n")
 
     def folder_for(self, process: int) -> str:
         """Where the debugger of one of a job's processes keeps its FIFOs and its id."""

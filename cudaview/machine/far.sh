@@ -88,9 +88,8 @@ ranges() {  # FILE FIRST:SIZE... The first byte of a file is 1.
     for range; do tail -c "+${range%:*}" "$file" | head -c "${range#*:}"; done 2>/dev/null
 }
 
-files_under() {  # FOLDER MOST. A name with a newline in it is left out.
-    find -H "$1" \( -type f -o -type l \) ! -path '*
-*' 2>/dev/null | head -n "$2"
+paths_under() {  # FOLDER MOST. A newline in a name becomes ^A.
+    command -v find >/dev/null && find -H "$1" -print0 2>/dev/null | tr '\n\0' '\1\n' | head -n "$(($2 + 1))"
 }
 
 limited() {  # SECONDS COMMAND...

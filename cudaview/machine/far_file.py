@@ -69,12 +69,19 @@ class FarFile:
 class FarStream(io.RawIOBase):
     """A far file that is read through, and not kept."""
 
-    def __init__(self, path: str, read: Callable[[str, int, int], bytes]) -> None:
+    def __init__(self, path: str, read: Callable[[str, int, int], bytes], size: Callable[[], int]) -> None:
         """`read` takes a path, a size and an offset."""
-        self._path, self._read, self._offset = path, read, 0
+        self._path, self._read, self._size, self._offset = path, read, size, 0
 
     def readable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._offset = offset + (self._size() if whence == io.SEEK_END else self._offset if whence else 0)
+        return self._offset
 
     def readall(self) -> bytes:
         return b"".join(iter(lambda: self.read(STREAMED), b""))

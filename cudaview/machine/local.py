@@ -11,14 +11,31 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
 from cudaview.binary.source import Mapped, Source
 from cudaview.binary.tools import bundled_tools
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
+
+_scratches: set[str] = set()
+
+
+def private(path: str, flags: int) -> int:
+    """An opener for a file that holds a program's memory, and so is for its owner only."""
+    descriptor = os.open(path, flags, 0o600)
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        with contextlib.suppress(PermissionError):  # some file systems have no modes
+            os.fchmod(descriptor, 0o600)  # it may have been there before
+    return descriptor
+
+
+def remove_scratch_folders() -> None:
+    """For a process that is about to die of a signal, and so will close nothing."""
+    for folder in list(_scratches):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class LocalMachine(Machine):
@@ -69,12 +86,12 @@ class LocalMachine(Machine):
     def open(self, path: str) -> Source:
         return Mapped(path)
 
-    def stream(self, path: str) -> BinaryIO:
+    def stream(self, path: str) -> BufferedReader:
         return open(path, "rb")
 
-    def files_under(self, folder: str, most: int) -> list[str]:
-        paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
-        return list(islice(filter(os.path.isfile, paths), most))
+    def paths_under(self, folder: str, most: int) -> list[str]:
+        paths = (os.path.join(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files)
+        return list(islice(paths, most))
 
     def glob(self, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern))
@@ -92,6 +109,9 @@ class LocalMachine(Machine):
     def signal_debugger(self, pid: int, name: str, process: int = 0) -> None:
         self.signal(pid, name)
 
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
     def absolute(self, path: str) -> str:
         return str(Path(path).absolute())
 
@@ -100,6 +120,7 @@ class LocalMachine(Machine):
             for parent in self.scratch_parents():
                 with contextlib.suppress(OSError):
                     self._scratch = self._scratch or tempfile.mkdtemp(prefix="cudaview-", dir=parent)
+                    _scratches.add(self._scratch)
                     return self._scratch
         raise CudaviewError("no temporary folder can be written. Name one: export TMPDIR=FOLDER")
 
@@ -111,3 +132,4 @@ class LocalMachine(Machine):
     def close(self) -> None:
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
+            _scratches.discard(self._scratch)

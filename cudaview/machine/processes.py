@@ -19,12 +19,24 @@ class Process(NamedTuple):
 
 
 def environment_of(machine: Machine, pid: int) -> dict[str, str]:
-    """As the process started with it. Callers take the few variables that they need, and show no others."""
-    return variables_in(machine.text(f"/proc/{pid}/environ"))
+    """Gives a process's variables. Callers take the few that they need, and show no others."""
+    return variables_in(machine, pid, machine.text(f"/proc/{pid}/environ"))
 
 
-def variables_in(environ: str) -> dict[str, str]:
-    return dict(entry.split("=", 1) for entry in environ.split("\0") if "=" in entry)
+def variables_in(machine: Machine, pid: int, environ: str) -> dict[str, str]:
+    """Reads the text of /proc/PID/environ. A process that has set its title has padded that over it."""
+    entries = environ.split("\0")
+    if environ.endswith(("\0\0", " \0", " ")) and not all("=" in entry for entry in entries[:-1] or entries):
+        from cudaview.machine.environ import in_memory
+
+        entries = in_memory(machine, pid)
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
+
+def state_of(machine: Machine, pid: int) -> str:
+    """The kernel's letter for a process, as in ps. It is empty for one that has ended."""
+    _, _, fields = machine.text(f"/proc/{pid}/stat").rpartition(") ")
+    return fields[:1].strip("ZX")
 
 
 def rank_in(env: Mapping[str, str]) -> int | None:

@@ -7,7 +7,7 @@ rank=${RANK:-${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${SLURM_PROCID:-${
 size=${WORLD_SIZE:-${OMPI_COMM_WORLD_SIZE:-${PMI_SIZE:-${SLURM_NTASKS:-0}}}}
 here=${LOCAL_WORLD_SIZE:-${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-$size}}}
 if [ "$(uname -n)" != "$host" ] || [ ! -p "$folder/news" ] || [ -e "$folder/closed" ]; then exec "$@"; fi
-echo ${$} >>"$folder/pids"
+cat /proc/${$}/stat >>"$folder/pids"
 case $chosen in
 '' | *,$rank,*) ;;
 *) echo "free $rank $size $here" >"$folder/news" && exec "$@" ;;

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import RANK_VARIABLES, rank_in, variables_in
+from cudaview.model.launchers import is_python
 from cudaview.text import ranges
 
 _PATIENCE = 3  # seconds; reading about a process waits for as long as the kernel holds its memory
@@ -21,10 +22,10 @@ _WRAPPERS = re.compile(
     r"(ba|da|z|k|c|tc)?sh|timeout|time|tee|uv|sudo|srun|slurmstepd|mpi(run|exec).*|hydra_pmi_proxy|orted|prte\w*"
     r"|(cuda-)?gdb.*"
 )
-# Data loaders and compilers inherit a rank's variables. So do `catch` and the process that watches its signals.
+# Data loaders and compilers inherit a rank's variables. So do `catch` and the processes that it keeps beside its job.
 _HELPER_NAMES = re.compile(r"pt_data_worker|torch_shm_manag\w*")
 _HELPER_COMMANDS = re.compile(
-    r"resource_tracker import|compile_worker|_signal\.sigtimedwait|cudaview (.* )?(catch|snap)\b"
+    r"resource_tracker import|compile_worker|_signal\.sigtimedwait|- copy-stderr|cudaview (.* )?(catch|snap)\b"
 )
 _JOB_VARIABLES = ("SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE")
 
@@ -51,6 +52,7 @@ class _Process(NamedTuple):
     env: Mapping[str, str]
     has_cuda: bool
     has_framework: bool
+    is_python: bool
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -66,7 +68,7 @@ class _Process(NamedTuple):
         """How much it looks like the process that does a rank's work."""
         if self.has_cuda or self.has_framework:
             return 3
-        if re.search(r"python[\d.]*t?( |$)", self.command):
+        if self.is_python or re.search(r"python[\d.]*t?( |$)", self.command):
             return 2
         return 0 if _WRAPPERS.fullmatch(self.entry.name) else 1
 
@@ -125,9 +127,13 @@ def _described(machine: Machine, entries: Sequence[_Entry]) -> list[_Process]:
         cuda = pool.submit(_matching, machine, entries, "maps", _CUDA)
         frameworks = pool.submit(_matching, machine, entries, "maps", _FRAMEWORKS)
         commands = pool.map(lambda entry: read(entry, "cmdline").replace("\0", " ").strip(), entries)
-        environments = pool.map(lambda entry: variables_in(read(entry, "environ")), entries)
+        environments = pool.map(lambda entry: variables_in(machine, entry.pid, read(entry, "environ")), entries)
+        programs = machine.links("/proc/[0-9]*/exe")  # a command line may have been written over
+        pythons = {entry.pid for entry in entries if is_python(programs.get(f"/proc/{entry.pid}/exe", ""))}
         return [
-            _Process(entry, command, env, entry.pid in cuda.result(), entry.pid in frameworks.result())
+            _Process(
+                entry, command, env, *(entry.pid in pids for pids in (cuda.result(), frameworks.result(), pythons))
+            )
             for entry, command, env in zip(entries, commands, environments, strict=True)
             if command or machine.stat(f"/proc/{entry.pid}")
         ]
@@ -169,7 +175,9 @@ def _not_inheriting(processes: Sequence[_Process], table: Mapping[int, _Entry]) 
 def _the_only_job(machine: Machine, table: Mapping[int, _Entry]) -> list[_Process]:
     entries = list(table.values())
     pids = _matching(machine, entries, "maps", _CUDA) | _matching(machine, entries, "environ", "|".join(RANK_VARIABLES))
-    candidates = _described(machine, [table[pid] for pid in sorted(pids)])
+    titled = _matching(machine, entries, "maps", r"/_?setproctitle[^/]*\.so") - pids  # its variables are elsewhere
+    described = _described(machine, [table[pid] for pid in sorted(pids | titled)])
+    candidates = [process for process in described if process.entry.pid in pids or process.identity]
     if job := machine.environ.get("SLURM_JOB_ID"):  # a node may be shared
         candidates = [process for process in candidates if process.env.get("SLURM_JOB_ID") == job]
     workers = [process for process in _workers(candidates, table) if process.promise > 1]

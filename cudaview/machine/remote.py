@@ -209,14 +209,16 @@ class RemoteMachine(Machine):
         status, packed = self._shell.ask(f"command -v gzip >/dev/null && {ranges} | gzip -1")
         return self._shell.ask(ranges)[1] if status else zlib.decompress(packed, wbits=31)
 
-    def stream(self, path: str) -> BinaryIO:
-        return io.BufferedReader(FarStream(path, self.read), STREAMED)
+    def stream(self, path: str) -> io.BufferedReader:
+        return io.BufferedReader(FarStream(path, self.read, lambda: self.open(path).size), STREAMED)
 
-    def files_under(self, folder: str, most: int) -> list[str]:
+    def paths_under(self, folder: str, most: int) -> list[str]:
         start = self.absolute(folder)
-        _, said = self._shell.ask(join(["files_under", start, str(most)]))
-        found = os.fsdecode(said).split("\n")[:-1]
-        return [posixpath.join(folder, path.removeprefix(start).lstrip("/")) for path in found]
+        status, said = self._shell.ask(join(["paths_under", start, str(most)]))
+        if status:
+            raise CudaviewError(f"{folder} cannot be listed, since {self.name} has no `find`. Name the dumps or logs")
+        found = (path.replace("\1", "\n") for path in os.fsdecode(said).split("\n")[:-1])
+        return [posixpath.join(folder, name) for path in found if (name := path.removeprefix(start).lstrip("/"))]
 
     def glob(self, pattern: str) -> list[str]:
         said = self._shell.ask(f"""for p in {_pattern(pattern)}; do [ -e "$p" ] && printf '%s\\0' "$p"; done""")[1]

@@ -6,7 +6,7 @@ import os
 import re
 
 from cudaview.machine import caches
-from cudaview.machine.base import Machine
+from cudaview.machine.base import FileInfo, Machine
 
 LARGEST_SOURCE = 16 << 20
 _KERNEL_SOURCE = re.compile(r"[^\0]*\.(cu|cuh|h|hpp|cpp|inl|py)")
@@ -16,6 +16,15 @@ _SOURCE = re.compile(r"(?i)\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|py
 def is_source(path: str) -> bool:
     """A path from a dump or a log is read only if it is named as source code is."""
     return bool(_SOURCE.search(path)) and "\0" not in path
+
+
+def source_info(machine: Machine, path: str) -> FileInfo | None:
+    """Of a source file that a dump or a log names by its whole path. A link counts if it has its target's name."""
+    info = machine.stat(path) if os.path.isabs(path) and is_source(path) else None
+    if not info or info.kind != "file":
+        return None
+    target = machine.real_path(path)
+    return info if os.path.basename(target) == os.path.basename(path) else None
 
 
 def read_lines(machine: Machine, path: str) -> tuple[str, ...]:
@@ -31,13 +40,20 @@ class KernelFiles:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._generated: dict[str, str] = {}
+        self._same: dict[tuple[str, tuple[int, int]], bool] = {}
 
     def source(self, path: str) -> str:
-        info = self._machine.stat(path) if _KERNEL_SOURCE.fullmatch(path) else None
+        info = source_info(self._machine, path) if _KERNEL_SOURCE.fullmatch(path) else None
         try:
-            return "\n".join(read_lines(self._machine, path)) if info and info.kind == "file" else ""
+            return "\n".join(read_lines(self._machine, path)) if info else ""
         except OSError:
             return ""
+
+    def whole_path(self, path: str, stamp: tuple[int, int] | None = None) -> str:
+        if stamp and (path, stamp) not in self._same:
+            info = self._machine.stat(path)
+            self._same[path, stamp] = bool(info and (int(info.modified), info.size) == stamp)
+        return self._machine.absolute(path) if not stamp or self._same[path, stamp] else ""
 
     def generated(self, path: str) -> str:
         if path not in self._generated:

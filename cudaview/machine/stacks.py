@@ -14,11 +14,13 @@ import msgspec
 from msgspec.structs import replace
 
 from cudaview.machine.base import Machine
+from cudaview.machine.processes import state_of
 from cudaview.model.hosts import Frame, HostProcess, HostThread, Unread
 from cudaview.model.launchers import is_python
 
 _PATIENCE = 10  # seconds
 _TIMED_OUT = 124
+_KNOWS_PYTHON_3_14 = (0, 4, 4)  # a release of py-spy
 _FINDING_TOOL = threading.Lock()
 _DEEPEST = 256  # frames; those of a deeper recursion are left out from the middle
 _COMPLAINTS = {
@@ -70,25 +72,20 @@ def read(machine: Machine, process: HostProcess, pausing: bool) -> HostProcess:
 
 @functools.lru_cache(4)
 def _tool(machine: Machine, scratch: str) -> str:
-    """Ours is one static program, so a far machine of the same kind that has none gets a copy in `scratch`."""
+    """Ours is one static program, so a far machine of the same kind with no recent one gets a copy in `scratch`."""
     beside_us = os.pathsep.join([sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")])
     ours = shutil.which("py-spy", path=beside_us) or shutil.which("py-spy") or ""
     if not machine.name:
         return ours
-    if theirs := machine.which("py-spy"):
-        return theirs[0]
+    theirs = next(iter(machine.which("py-spy")), "")
+    if theirs and tuple(map(int, re.findall(r"\d+", machine.run([theirs, "--version"]).output))) >= _KNOWS_PYTHON_3_14:
+        return theirs
     if not ours or machine.run(["uname", "-sm"]).output.split() != [os.uname().sysname, os.uname().machine]:
-        return ""
+        return theirs
     with contextlib.suppress(OSError), open(ours, "rb") as program:
         copy = machine.receive(program, "py-spy")
-        return "" if machine.run(["sh", "-c", 'chmod +x "$0" && "$0" --version', copy]).status else copy
-    return ""
-
-
-def state_of(machine: Machine, pid: int) -> str:
-    """The kernel's letter for a process, as in ps. It is empty for one that has ended."""
-    _, _, fields = machine.text(f"/proc/{pid}/stat").rpartition(") ")
-    return fields[:1].strip("ZX")
+        return theirs if machine.run(["sh", "-c", 'chmod +x "$0" && "$0" --version', copy]).status else copy
+    return theirs
 
 
 def _reason(machine: Machine, pid: int, status: int, said: str) -> Unread:

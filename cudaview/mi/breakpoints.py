@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from cudaview.errors import CommandError
 from cudaview.mi import log_points, replies
@@ -18,6 +19,10 @@ _WATCH_OPTIONS = {
 
 
 async def insert(mi: Controller, request: BreakpointRequest) -> Breakpoint:
+    if request.kind is BreakpointKind.LOG_POINT:
+        prints_any_value = not (await mi.send(console('printf "%V", 0'))).error
+        commands = log_points.as_commands(log_points.printf_for(request.message, prints_any_value))
+        request = replace(request, commands=commands)
     if request.kind.watches:
         added = await _insert_watchpoint(mi, request)
     elif request.kind in (BreakpointKind.CATCHPOINT, BreakpointKind.AUTOSTEP):
@@ -49,8 +54,6 @@ async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpo
     line = re.fullmatch(r"(.+):(\d+)", request.location)
     where = f"--source {quote(line[1])} --line {line[2]} --" if line else f"-- {quote(request.location)}"
     command = "-break-insert -f"
-    if request.kind is BreakpointKind.LOG_POINT:
-        command, where = "-dprintf-insert -f", f"{where} {await _printf_arguments(mi, request.message)}"
     if not request.enabled:
         command += " -d"
     if request.temporary:
@@ -60,8 +63,8 @@ async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpo
     plain, conditional = f"{command} {where}", f"{command} -c {quote(request.condition)} {where}"
     if not request.condition:
         return replies.breakpoint((await mi.call(plain))["bkpt"])
-    # At a kernel's host stub, -c creates nothing before 13, and a dprintf with it is an internal error of 13.2.
-    if request.kind is not BreakpointKind.LOG_POINT and (created := (await mi.call(conditional)).get("bkpt")):
+    # At a kernel's host stub, -c creates nothing before 13.
+    if created := (await mi.call(conditional)).get("bkpt"):
         return replies.breakpoint(created)
     created = (await mi.call(plain))["bkpt"]
     number = int(created["number"])
@@ -70,12 +73,6 @@ async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpo
         return replies.breakpoint((await mi.call(conditional))["bkpt"])
     await _set_condition(mi, number, request.condition)
     return await read(mi, number)
-
-
-async def _printf_arguments(mi: Controller, message: str) -> str:
-    prints_any_value = not (await mi.send(console('printf "%V", 0'))).error
-    printf = log_points.printf_for(message, prints_any_value)
-    return " ".join(map(quote, [printf.format, *printf.values]))
 
 
 async def _insert_watchpoint(mi: Controller, request: BreakpointRequest) -> Breakpoint:

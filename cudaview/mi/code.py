@@ -73,6 +73,12 @@ async def locate(mi: Controller, location: str) -> Place:
 async def module_file(mi: Controller, pc: int) -> str:
     """The file in which cuda-gdb keeps the relocated cubin that holds a PC. Empty if it names none."""
     said = (await mi.send(console(f"info symbol {pc:#x}"))).console
+    if in_memory := re.search(r" of <cuda-cubin:0x([0-9a-f]+):0x([0-9a-f]+)>$", said.strip()):
+        # The newest names a module so unless it is told to keep files, and writes one when it needs one itself.
+        files = f'"${{TMPDIR:-/tmp}}"/cuda-dbg/$PPID/session*/elf.{in_memory[1]}*.{in_memory[2]}.o*'
+        said = (
+            await mi.send(console(f'shell for f in {files}; do [ -f "$f" ] && echo " in section - of $f"; done; :'))
+        ).console
     found = re.search(r" in section \S+ of (/.*)$", said.strip())
     return found[1] if found else ""
 

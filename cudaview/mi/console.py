@@ -72,6 +72,10 @@ def is_quit(command: str) -> bool:
     return word == "exit" or abbreviates(word, "quit", 1)
 
 
+def assigns(expression: str) -> bool:
+    return bool(_ASSIGNS.search(_LITERALS.sub("", expression)))
+
+
 def refuse_assignment(expression: str) -> None:
-    if _ASSIGNS.search(_LITERALS.sub("", expression)):
+    if assigns(expression):
         raise CommandError(f"`{expression}` assigns, so it would change the program each time. To compare, write ==.")

@@ -103,14 +103,35 @@ async def attach(mi: Controller, pid: int, version: tuple[int, ...]) -> str:
     return ((await attached).checked().log + probe.log).strip()
 
 
+async def has_stopped(mi: Controller) -> bool:
+    """Asks, and interrupts a program that has not."""
+    if "is running" not in (await mi.send("-stack-info-depth 1")).error:
+        return True
+    await mi.send("-exec-interrupt")
+    return False
+
+
 async def detach(mi: Controller) -> bool:
-    """Also ends cuda-gdb. A program that is running is only interrupted, and then the answer is False."""
-    if "is running" in (await mi.send("-stack-info-depth 1")).error:
-        await mi.send("-exec-interrupt")
-        return False
-    await mi.send("-target-detach")
-    await mi.send("-gdb-exit")
-    return True
+    """Says whether it went well. It also tells cuda-gdb to end."""
+    detached = await mi.send("-target-detach")
+    mi.send("-gdb-exit")
+    return not detached.error
+
+
+def keep_device_stopped(mi: Controller) -> None:
+    """A detach calls into the driver. If that call resumes a GPU that has faulted, cuda-gdb kills the process."""
+    mi.send("-gdb-set cuda device_resume_on_cpu_dynamic_function_call off")
+
+
+async def read_devices_again(mi: Controller) -> None:
+    """Has cuda-gdb resume and suspend the GPUs, by a call that does nothing. The host's threads stay where they are."""
+    await mi.send(console("call (void) getpid()"))
+
+
+def keep_modules(mi: Controller, version: tuple[int, ...], on: bool) -> None:
+    """After 13.2, cuda-gdb keeps a module in a file only with this. Left on at the end, it leaves the files behind."""
+    if version > (13, 2):
+        mi.send(console(f"maint set cuda preserve_tmp_data {'on' if on else 'off'}"))
 
 
 async def save_dump(mi: Controller, path: str, with_memory: bool) -> str:

@@ -72,6 +72,7 @@ class Controller:
         self.forbidden: Collection[str] = ()  # only a command that the user typed gets past.
         self.process = 0  # the number that its program has among those of a job
         self.frame_level = 0  # the selected frame, for queries that must put it back
+        self.resumes = 0
         # The shell that reads a preamble would read on into our commands, so they wait for cuda-gdb's first prompt.
         self._held: list[bytes] | None = [] if preamble else None
         self._stdin.write(preamble)
@@ -236,7 +237,7 @@ class Controller:
         if record.text == "error":
             self._on_event(events.Refused(pending.reply.error))
         elif record.text == "running":
-            self.frame_level = 0
+            self.frame_level, self.resumes = 0, self.resumes + 1
             self._on_event(events.Running())
 
     def _fail_pending(self) -> None:

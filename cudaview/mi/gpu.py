@@ -6,12 +6,12 @@ import asyncio
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from cudaview.errors import CommandError
 from cudaview.mi import code, replies
-from cudaview.mi.controller import Controller
+from cudaview.mi.controller import Controller, Reply
 from cudaview.mi.replies import dim3
 from cudaview.mi.syntax import Payload, console
 from cudaview.model.gpu import (
@@ -72,6 +72,7 @@ async def kernels(mi: Controller) -> tuple[Kernel, ...]:
             dim3(row["gridDim"]),
             dim3(row["blockDim"]),
             row["status"],
+            grid_id=replies.number(row.get("grid")),
         )
         for row in await _rows(mi, "-cuda-info-kernels device any")
     )
@@ -90,10 +91,10 @@ def _warp(row: Payload, process: int, device: int, sm: int) -> Warp:
         int(row["warp"]),
         int(row["kernel"]),
         dim3(row["blockIdx"]),
-        int(row["active_physical_pc"], 16),
+        replies.number(row["active_physical_pc"]) or 0,  # <unavailable> if no lane is active
         int(row["active_lanes_mask"], 16),
         int(row["divergent_lanes_mask"], 16),
-        thread=dim3(row["threadIdx"]),
+        thread=dim3(row["threadIdx"]) if row["threadIdx"].startswith("(") else None,
         process=process,
     )
 
@@ -102,8 +103,9 @@ async def all_warps(mi: Controller, sms: Sequence[Sm]) -> list[Warp]:
     """Warp rows name no SM. They come in order, as many for each SM as its mask has bits."""
     rows = await _rows(mi, "-cuda-info-warps device any sm any")
     owners = [sm for sm in sms for _ in range(sm.resident.bit_count())]
-    if len(owners) != len(rows):
-        raise CommandError("cuda-gdb's tables of SMs and warps disagree.")
+    if len(owners) != len(rows):  # the newest leaves out a warp that has no kernel
+        each = await asyncio.gather(*(warps(mi, sm.device, sm.index) for sm in sms))
+        return [warp for of_sm in each for warp in of_sm]
     listed = [_warp(row, mi.process, sm.device, sm.index) for row, sm in zip(rows, owners, strict=True)]
     return await _with_addresses(mi, listed, "device any sm any")
 
@@ -135,8 +137,8 @@ async def warps_with_lanes(mi: Controller, device: int, sm: int) -> list[Warp]:
 
 async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> list[Warp]:
     """In 12.2, a warp's or a lane's PC is an offset into its function. Only the table of threads has addresses."""
-    if not listed or listed[0].pc >= _LOWEST_ADDRESS:
-        return listed
+    if not any(warp.active for warp in listed) or any(warp.pc >= _LOWEST_ADDRESS for warp in listed):
+        return list(await asyncio.gather(*(_placed(mi, warp) for warp in listed))) if _any_inactive(listed) else listed
     runs = []  # each row is a run of threads that share a PC
     for row in await _rows(mi, f"-cuda-info-threads {where}"):
         block, thread = (dim3(row.get(f"from_{name}") or row[name]) for name in ("blockIdx", "threadIdx"))
@@ -153,6 +155,16 @@ async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> lis
         return warp._replace(pc=address(warp, warp.thread), lanes=lanes)
 
     return [with_addresses(warp) for warp in listed] if runs else listed
+
+
+def _any_inactive(listed: Sequence[Warp]) -> bool:
+    return not all(warp.active for warp in listed)
+
+
+async def _placed(mi: Controller, warp: Warp) -> Warp:
+    """Gives a warp with no active lane the thread and the PC of its first one, which the table of warps lacks."""
+    rows = [] if warp.active else await _rows(mi, f"-cuda-info-lanes {_coordinates(warp.seat.lane(warp.first_lane))}")
+    return warp._replace(pc=_lane(rows[0]).pc or 0, thread=_lane(rows[0]).thread) if rows else warp
 
 
 def _lane(row: Payload) -> Lane:
@@ -211,6 +223,19 @@ def _coordinates(seat: LaneSeat) -> str:
 
 def switch_command(seat: LaneSeat) -> str:
     return f"-cuda-focus-switch {_coordinates(seat)}"
+
+
+def return_to(mi: Controller, focus: Focus | None, thread: int | None, level: int) -> None:
+    """Puts the focus and the frame back, and does not wait for that."""
+    mi.send(switch_command(focus.seat) if focus else f"-thread-select {thread or 1}")
+    mi.send(f"-stack-select-frame {level}")
+
+
+async def asked_of_each(mi: Controller, asked: Iterable[tuple[LaneSeat, Sequence[str]]]) -> list[list[Reply]]:
+    """Runs some commands in each of many lanes, in one round trip, and leaves the focus on the last."""
+    sent = [(mi.send(switch_command(lane)), [*map(mi.send, commands)]) for lane, commands in asked]
+    # After a failed switch the answers would be another lane's.
+    return [[(await switch) if (await switch).error else await reply for reply in own] for switch, own in sent]
 
 
 async def switch_to_lane(mi: Controller, seat: LaneSeat) -> Focus | None:

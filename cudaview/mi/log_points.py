@@ -1,12 +1,18 @@
-"""A log point's message, such as `i is {i}`, as the arguments of cuda-gdb's dprintf, and back."""
+"""A log point's message, such as `i is {i}`, as a printf of cuda-gdb's, and back.
+
+cuda-gdb's own dprintf speaks for one thread of all those that stand at it. So a log point is a plain breakpoint, whose
+commands hold the printf and never run it.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cudaview.errors import CommandError
 from cudaview.mi import console
+from cudaview.mi.syntax import quote
 
 _PIECE = re.compile(r"\{\{|\}\}|\{(?P<expression>[^{}]*)\}|.", re.DOTALL)
 _ANY_VALUE, _ANY_NUMBER = "%V", "%.17g"  # 12.4 has only the second
@@ -16,6 +22,16 @@ _PRINTF = re.compile(r'printf\s+(?P<arguments>"(?P<format>(?:[^"\\]|\\.)*)"\s*,?
 class Printf(NamedTuple):
     format: str
     values: list[str]
+
+
+def as_commands(printf: Printf) -> tuple[str, ...]:
+    return ("if 0", ",".join([f"printf {quote(printf.format)}".replace("\\012", "\\n"), *printf.values]), "end")
+
+
+def printf_in(commands: Sequence[str]) -> str:
+    """The printf of a log point's commands. It is empty for any other breakpoint's."""
+    is_ours = len(commands) == 3 and commands[0] == "if 0" and commands[1].startswith("printf ")
+    return commands[1] if is_ours else ""
 
 
 def printf_for(message: str, prints_any_value: bool) -> Printf:
@@ -37,7 +53,7 @@ def printf_for(message: str, prints_any_value: bool) -> Printf:
 
 
 def message_in(command: str) -> str:
-    """Gives the message that a dprintf was made from. Of any other, it gives the arguments, with their quotes."""
+    """Gives the message that a printf was made from. Of any other, it gives the arguments, with their quotes."""
     call = _PRINTF.fullmatch(command)
     if not call:
         return command

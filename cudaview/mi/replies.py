@@ -82,7 +82,7 @@ def stop(payload: Payload, process: int = 0) -> Stop:
         reason = Reason.LAUNCH
     elif reason is Reason.SIGNAL and signal in ("SIGINT", "SIGSTOP"):
         reason = Reason.INTERRUPT
-    elif signal == "0":  # the console's attach
+    elif signal in ("0", "SIGURG"):  # the console's attach; the signal by which cuda-gdb wakes itself
         reason = Reason.OTHER
     failed = None if fault else _FAILED_CALL.search(meaning)
     return Stop(
@@ -112,6 +112,8 @@ def _fault(payload: Payload, at: Focus | None, signal_meaning: str) -> Fault | N
 def breakpoint(fields: Payload) -> Breakpoint:
     kind = _BREAKPOINT_KINDS.get(fields.get("type", ""), BreakpointKind.BREAKPOINT)
     script = fields.get("script") or [""]
+    if printf := log_points.printf_in(script):
+        kind = BreakpointKind.LOG_POINT
     request = fields.get("original-location") or fields.get("what", "")
     request = re.sub(r"^-source (.+) -line (\d+)$", r"\1:\2", request)
     if kind is BreakpointKind.CATCHPOINT:
@@ -145,10 +147,11 @@ def breakpoint(fields: Payload) -> Breakpoint:
         hits=number(fields.get("times")) or 0,
         kind=kind,
         temporary=fields.get("disp") == "del",
-        message=log_points.message_in(script[0]) if kind is BreakpointKind.LOG_POINT else "",
+        message=log_points.message_in(printf or script[0]) if kind is BreakpointKind.LOG_POINT else "",
         ignore=number(fields.get("ignore")) or 0,
         commands=() if kind is BreakpointKind.LOG_POINT else tuple(fields.get("script") or ()),
         thread=number(fields.get("thread")),
+        printf=printf,
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cudaview.binary.sass import lane_mask
 from cudaview.mock import variables
 from cudaview.mock.gpu import ALL_LANES, INSTRUCTION_SIZE, MOST_BLOCKS, Grid, Recording
-from cudaview.mock.values import Pointer, Refused, evaluate, shown
+from cudaview.mock.values import Pointer, Refused, evaluate
 from cudaview.mock.variables import THREADS, Thread, Variable
 
 HOST_CODE = 0x5555_5555_5000  # each line of main is one made-up instruction from here on
@@ -34,7 +34,7 @@ class Breakpoint:
     enabled: bool = True
     hits: int = 0
     temporary: bool = False
-    printf: tuple[str, ...] = ()  # the format and the values of a dprintf
+    commands: tuple[str, ...] = ()  # kept, and never run
 
 
 class Reason(Enum):
@@ -77,7 +77,6 @@ class Program:
         self.break_on_launch = False
         self.values_printed = 0
         self.assigned: dict[tuple[int | None, str], Any] = {}  # by thread and name
-        self.logged: list[str] = []  # what dprintfs have printed since the server last looked
         self.breakpoints: dict[int, Breakpoint] = {}
         self._write, self._on_launch = write, on_launch
         self.end()
@@ -187,8 +186,10 @@ class Program:
         if self.grid and self.grid.faulted:
             self.end()
             return Stop(Reason.KILLED)
-        if self.grid and self.thread is not None and self._breakpoints_at(self.thread):
-            self.grid.issue(self.thread // 32)  # or it would stop there again
+        if self.grid:
+            pcs = {point.at.pc for point in self.breakpoints.values() if point.at and point.enabled}
+            for warp in [warp for warp in self.grid.positions if self.grid.warp_moment(warp).pc in pcs]:
+                self.grid.issue(warp)  # every warp at a breakpoint passes it, as on the mock driver
         while self.line is not None:
             statement = self.text[self.line]
             if "cudaDeviceSynchronize" in statement:
@@ -273,14 +274,7 @@ class Program:
 
     def _breakpoint_for(self, thread: int | None) -> Breakpoint | None:
         """Finds the breakpoint that stops a thread where it stands."""
-        hit = [point for point in self._breakpoints_at(thread) if self._holds(point.condition, thread)]
-        for point in hit:
-            if point.printf and (point.condition or not thread or thread % 32 == 0):  # once for a warp
-                point.hits += 1
-                text, *values = point.printf
-                results = (shown(evaluate(value, self._scope(thread, 0, value))) for value in values)
-                self.logged.append(text.replace("%V", "%s") % tuple(results))
-        return next((point for point in hit if not point.printf), None)
+        return next((point for point in self._breakpoints_at(thread) if self._holds(point.condition, thread)), None)
 
     def _holds(self, condition: str, thread: int | None) -> bool:
         if not condition:

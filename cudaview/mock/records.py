@@ -73,13 +73,13 @@ def breakpoint(program: Program, point: Breakpoint) -> Fields:
         stubs = [{"number": f"{point.number}.1", "enabled": "n", **frame(point.at._replace(pc=_HOST_STUB))}]
     return {
         "number": point.number,
-        "type": "dprintf" if point.printf else "breakpoint",
+        "type": "breakpoint",
         "disp": "del" if point.temporary else "keep",
         "enabled": "y" if point.enabled else "n",
         **place,
         "cond": point.condition or None,
         "times": point.hits,
-        "script": [",".join([f"printf {written(point.printf[0])}", *point.printf[1:]])] if point.printf else None,
+        "script": list(point.commands) or None,
         "original-location": point.request,
         "locations": stubs,
     }

@@ -124,8 +124,6 @@ class Server:
 
     def _report(self, stop: Stop | None) -> None:
         self.running = stop is None
-        while self.program.logged:
-            self.say(self.program.logged.pop(0).removesuffix("\n"))
         if stop is None:
             return
         if stop.breakpoint:
@@ -198,16 +196,17 @@ class Server:
         operands = args[args.index("--") + 1 :]
         if "--source" in args:
             operands = (f"{_option(args, '--source')}:{_option(args, '--line')}", *operands)
-        request, *printf = operands
+        (request,) = operands
         if condition := _option(args, "-c"):
             compiled(condition)  # refuses one that is not C
         number = next(self._breakpoint_numbers)
         breakpoint = Breakpoint(number, request, self.program.resolve(request), condition, enabled="-d" not in args)
-        breakpoint.temporary, breakpoint.printf = "-t" in args, tuple(printf)
+        breakpoint.temporary = "-t" in args
         self.program.breakpoints[number] = breakpoint
         return {"bkpt": records.breakpoint(self.program, breakpoint)}
 
-    mi_dprintf_insert = mi_break_insert
+    def mi_break_commands(self, number: str, *commands: str) -> None:
+        self.program.breakpoints[int(number)].commands = commands
 
     def mi_break_watch(self, *_: str) -> None:
         raise Refused("The demo follows a recorded path, so it has no watchpoints.")

@@ -60,7 +60,7 @@ def _divide(a: Any, b: Any) -> Any:
 
 Scope = Mapping[str, Any]
 Compiled = Callable[[Scope], Any]
-_TOKEN = re.compile(r"0x[0-9a-fA-F]+|\d+\.?\d*|\$?\w+|&&|\|\||[<>=!]=|<<|>>|\S")
+_TOKEN = re.compile(r"0x[0-9a-fA-F]+|\d+(?:u|\.\d*)?|\$?\w+|&&|\|\||[<>=!]=|<<|>>|\S")
 # The binary operators, from those that bind most loosely.
 _LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [
     {"||": lambda a, b: bool(a or b)},
@@ -144,7 +144,7 @@ class _Parser:
             self.expect(r"\)")
             return inner
         if token[0].isdigit():
-            return lambda scope: float(token) if "." in token else int(token, 0)
+            return lambda scope: float(token) if "." in token else int(token.rstrip("u"), 0)
         return lambda scope: scope[token]
 
 

@@ -16,4 +16,9 @@ WAITS = "CUDA_DEVICE_WAITS_ON_EXCEPTION"
 
 
 def flags_in(env: Mapping[str, str]) -> list[str]:
-    return [flag.strip() for flag in env.get(FLAGS, "").split(",") if flag.strip()]
+    """As the driver reads them: it drops one that has a space beside it."""
+    return [flag for flag in env.get(FLAGS, "").split(",") if flag]
+
+
+def aborts_after_dump(env: Mapping[str, str]) -> bool:
+    return "skip_abort" not in flags_in(env) and env.get(CPU_TOO) != "0"

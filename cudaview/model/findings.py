@@ -59,6 +59,7 @@ class Finding:
     message: str = ""  # an assert's text
     error: str = ""  # the name that CUDA or a library has for it, as in cudaErrorIllegalAddress
     surfaced_at: Place | None = None  # where the host's code noticed it, which need not be where it happened
+    halted_at: Place | None = None  # where the warp halted, if no faulting instruction was recorded
     launched_at: Place | None = None  # the host's line that launched the kernel
     ranks: tuple[int, ...] = ()  # those to look at: those that are blamed, or else those that reported it
     waiting_ranks: tuple[int, ...] = ()  # those that only waited

@@ -121,6 +121,7 @@ class Kernel:
     status: str = "Active"
     cluster: Dim3 | None = None  # its size in blocks, if it is known to have one
     host_thread: int | None = field(default=None, compare=False)  # the id of the thread that launched it
+    grid_id: int | None = field(default=None, compare=False)  # the driver's, which tells one launch from the next
 
     @property
     def launch(self) -> str:

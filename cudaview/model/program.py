@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os.path
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import overload
 
@@ -14,10 +14,12 @@ SASS_BYTES = 16  # every instruction, from Volta on
 
 
 def remapped(path: str, source_map: Sequence[tuple[str, str]]) -> str:
-    """Where --source-map says that a file is now. Empty if it does not say."""
+    """Where --source-map says that a file is now. Empty if it does not say. `.` stands for every relative path."""
     for old, new in source_map:
         if path.startswith(old.rstrip("/") + "/"):
             return os.path.join(new, path[len(old) :].lstrip("/"))
+        if old in (".", "./") and path and not os.path.isabs(path):
+            return os.path.join(new, path)
     return ""
 
 
@@ -31,6 +33,7 @@ class Place:
     line: int | None = None
     library: str = ""
     may_be_late: bool = False  # Triton 3.9 puts a load a few lines late, and this line could not be checked
+    quoted: str = field(default="", compare=False, repr=False)  # the line's text, where a traceback gives it
 
     @property
     def file_line(self) -> str:
@@ -173,6 +176,13 @@ class Breakpoint:
     ignore: int = 0
     commands: tuple[str, ...] = ()
     thread: int | None = None
+    printf: str = ""  # the command that prints a log point's message. A dprintf that was typed has none.
+
+    @property
+    def is_on(self) -> bool:
+        """Whether it stops a thread that comes to one of its locations."""
+        stops = self.kind is BreakpointKind.BREAKPOINT or bool(self.printf)
+        return stops and self.state is not BreakpointState.DISABLED
 
     @property
     def as_request(self) -> BreakpointRequest:

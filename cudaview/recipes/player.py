@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from cudaview.mi import console
 from cudaview.model.arrays import Array, Extremes, element_named
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Focus
+from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import expectations, verbs
@@ -21,14 +23,16 @@ from cudaview.report.keys import known, of_place
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
 from cudaview.report.words import summary
+from cudaview.session.hits import Hit
 from cudaview.session.session import Motion, Session
-from cudaview.text import numbered, short_name
+from cudaview.text import counted, numbered, short_name
 from cudaview.trace.follow import trace_warp
 
 if TYPE_CHECKING:
     from cudaview.session.ranks import Ranks
 
 _SHOWN_VALUES = 64
+_ALL_LANES = 0xFFFFFFFF
 
 
 def _who(focus: Focus | None) -> str:
@@ -60,10 +64,25 @@ class Player:
         if self.ranks:
             await self.ranks.compare()
 
-    def _tracepoint(self, number: int | None) -> verbs.Trace | None:
+    def _tracepoint(self, breakpoint: Breakpoint) -> verbs.Trace | None:
         """In a job, one that is set in the rank in focus is set in all."""
-        there = (at for at in self.session.latest.breakpoints if at.number == number)
-        return next((self._tracepoints.get(f"{at.request} {at.condition}") for at in there), None)
+        return self._tracepoints.get(f"{breakpoint.request} {breakpoint.condition}")
+
+    def stops(self, breakpoint: Breakpoint) -> bool:
+        """Whether it is a breakpoint proper, and not a tracepoint or a log point."""
+        return not (self._tracepoint(breakpoint) or breakpoint.printf)
+
+    def ranks_at_breakpoints(self) -> Iterator[Session]:
+        """Moves the focus to each rank that has stopped at one, from the rank that has it, and then back."""
+        ranks, first = self.ranks, self.ranks.focus if self.ranks else 0
+        for rank in sorted(ranks.sessions, key=lambda rank: rank != first) if ranks else [first]:
+            session = ranks.sessions[rank] if ranks else self.session
+            if session.latest.stop and session.latest.stop.reason is Reason.BREAKPOINT:
+                if ranks:
+                    ranks.choose(rank)
+                yield session
+        if ranks:
+            ranks.choose(first)
 
     def job(self) -> Ranks:
         if not self.ranks:
@@ -76,19 +95,61 @@ class Player:
     def onward(self) -> Motion:
         return Motion.RUN if self.session.latest.phase is Phase.IDLE else Motion.CONTINUE
 
-    async def move(self, result: Result, motion: Motion, location: str = "") -> Stop:
+    async def move(self, result: Result, motion: Motion, location: str = "", visits_all: bool = False) -> Stop:
+        """Unless the caller `visits_all` the warps at a breakpoint, the log says how many others there are."""
         await self._subject.resume(motion, location)
-        return await self._arrive(result)
+        stop = await self._arrive(result)
+        if stop.reason is Reason.BREAKPOINT and stop.focus and not visits_all:
+            standing = {hit.warp.seat for hit in await self.session.breakpoints.hits(self.stops, False) if hit.warp}
+            if others := len(standing - {stop.focus.warp_seat}):
+                result.log.append(f"{counted(others, 'more warp')} at a breakpoint. `for_each: hit` visits each.")
+        return stop
+
+    async def _trace(self, result: Result) -> bool:
+        """Logs every hit of a tracepoint, in every rank. Says whether the program has stopped only for those."""
+        stopping = []
+        for session in self.ranks_at_breakpoints():
+            stop, hits = session.latest.stop, await session.breakpoints.hits(self._tracepoint)
+            assert stop
+            await session.breakpoints.deal_with(hits)
+            session.values.will_visit([hit.warp for hit in hits if hit.warp])
+            for hit in hits:
+                await self._log_hit(result, hit, stop)
+            if hits and stop.focus:
+                await session.focus.to_listed(stop.focus)
+            is_traced = any(
+                point.number == stop.breakpoint and not self.stops(point) for point in session.latest.breakpoints
+            )
+            others = await session.breakpoints.hits(self.stops) if is_traced else []
+            if others:
+                await session.breakpoints.show(others[0])
+            if others or not is_traced:
+                stopping.append(self.ranks.focus if self.ranks else 0)
+        if self.ranks and stopping:
+            self.ranks.choose(stopping[0])
+        return not stopping
+
+    async def _log_hit(self, result: Result, hit: Hit, stop: Stop) -> None:
+        trace, focus = self._tracepoint(hit.breakpoint), hit.focus()
+        assert trace
+        if focus:
+            await self.session.focus.to_listed(focus)
+        pc = hit.warp.pc if hit.warp else stop.place.pc
+        place = next((location for location in hit.breakpoint.locations if location.pc == pc), stop.place)
+        rank, more = f"rank {self.ranks.focus}, " if self.ranks else "", len(hit.lanes) - 1
+        result.log.append(f"trace {place}, {rank}{_who(focus)}{f' and {more} more of its warp' if more > 0 else ''}")
+        await self._log_values(result, trace.print or ())
+        await self._log_lanes(result, trace.lanes or (), hit.warp.active if hit.warp else _ALL_LANES)
 
     async def _arrive(self, result: Result, interrupting: asyncio.Event | None = None) -> Stop:
         """Waits for a stop that is no tracepoint."""
-        while trace := self._tracepoint((stop := await self._subject.next_stop()).breakpoint):
-            result.log.append(f"trace {stop.place}, {_who(stop.focus)}")
-            await self._log_values(result, trace.print or ())
-            await self._log_lanes(result, trace.lanes or ())
-            if interrupting and interrupting.is_set():
+        stop = await self._subject.next_stop()
+        while self._tracepoints and stop.reason is Reason.BREAKPOINT:
+            if not await self._trace(result) or (interrupting and interrupting.is_set()):
+                stop = self.session.latest.stop or stop
                 break
             await self._subject.resume(Motion.CONTINUE)
+            stop = await self._subject.next_stop()
         is_interrupted = stop.reason is Reason.INTERRUPT and (stop.focus or self.ranks)
         if stop.fault or is_interrupted or (stop.focus and stop.signal == "SIGTRAP"):
             await self.diagnose()
@@ -209,10 +270,13 @@ class Player:
             result.log.append(f"{expression} = {values[expression]}")
         return values
 
-    async def _log_lanes(self, result: Result, expressions: tuple[str, ...]) -> dict[str, dict[int, str]]:
+    async def _log_lanes(
+        self, result: Result, expressions: tuple[str, ...], mask: int = _ALL_LANES
+    ) -> dict[str, dict[int, str]]:
         found = {}
         for expression in expressions:
-            values = await self.session.values.in_lanes(expression)
+            every = await self.session.values.in_lanes(expression)
+            values = {lane: held for lane, held in every.items() if mask >> lane & 1}
             found[expression] = {lane: f"<{held.value}>" if held.error else held.value for lane, held in values.items()}
             for value, run in groupby(found[expression].items(), lambda pair: pair[1]):
                 result.log.append(f"{numbered('lane', dict(run))}: {expression} = {value}")

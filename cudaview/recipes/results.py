@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cudaview.model.secrets import masked
 from cudaview.recipes.expectations import Check
 from cudaview.report.keys import Keys, known
 from cudaview.text import printable
@@ -99,4 +100,4 @@ def junit(name: str, file: str, results: Sequence[Result], output: Sequence[str]
 
 def _xml_text(text: str) -> str:
     """Takes out what XML cannot hold: control characters, U+FFFE and U+FFFF."""
-    return "\n".join(map(printable, text.split("\n"))).translate({0xFFFE: "?", 0xFFFF: "?"})
+    return "\n".join(map(printable, masked(text).split("\n"))).translate({0xFFFE: "?", 0xFFFF: "?"})

@@ -7,13 +7,14 @@ import contextlib
 import functools
 import itertools
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 import async_timeout
 
 from cudaview.errors import CommandError, CudaviewError
-from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected
+from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected, WarpsLeftOut
 from cudaview.model.findings import Finding, Severity, errors
 from cudaview.model.gpu import bits
 from cudaview.model.snapshot import Snapshot
@@ -37,6 +38,7 @@ _DOUBTS = (
     "child-failed",
     "child-crashed",
     "launcher-let-go",
+    "warps-left-out",
 )
 Counters = dict[str, str]
 
@@ -59,6 +61,7 @@ class Runner:
         self.findings: list[Finding] = []
         self._unexpected: list[Finding] = []  # errors that no expectation has looked at
         self._met: list[Finding] = []  # every error that a step has led to
+        self._left_out = 0  # warps that had hit a breakpoint, and were moved on before their turn
         self._handled: Stop | None = None
         self._current = Result("", "", 0)  # of the turn of a loop that is beginning
         self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
@@ -88,6 +91,8 @@ class Runner:
         missed = self.session.missed_breakpoints() if self.session.moves else None
         if missed and all(found.id != missed.id for found in self.findings):
             self.findings.append(missed)
+        if self._left_out:
+            self.findings.append(Finding("warps-left-out", Severity.WARNING, WarpsLeftOut(self._left_out)))
         advice = () if self.recipe.is_strict else (BeStrict(),)
         for found in self._met:
             if found.key not in self.player.expected and found not in self._unexpected:
@@ -166,7 +171,7 @@ class Runner:
 
     async def _loop(self, step: Step, counters: Counters, depth: int) -> None:
         keys, turns = step.keys, self._turns(step)
-        limit = keys.times if isinstance(keys, verbs.Repeat) else keys.limit
+        limit = keys.times if isinstance(keys, verbs.Repeat) else None if keys.of == "hit" else keys.limit
         own = [(time.monotonic() + step.timeout, "The loop", step.timeout)] if step.timeout else []
         self._deadlines += own
         before = self.session.latest
@@ -192,6 +197,44 @@ class Runner:
             back = Result(step.verb, "go back to the focus", step.line, depth)
             await self._attempt(back, lambda result: self._go_back(before), None, silent=True)
 
+    async def _hits(self, most_stops: int | None) -> AsyncIterator[None]:
+        """Goes from stop to stop, and at each to every warp that has hit a breakpoint, in every rank."""
+        player, stop, stops = self.player, self.session.latest.stop, 0
+        has_stopped = bool(stop and stop.reason is Reason.BREAKPOINT)
+        while stops != most_stops:
+            if not has_stopped:
+                stop = await player.move(self._current, player.onward, visits_all=True)
+            has_stopped, visited = False, False
+            if not stop or stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
+                return
+            if stop.reason is Reason.LAUNCH:
+                visited = True
+                yield
+            for session in player.ranks_at_breakpoints() if not visited else ():
+                async for _ in self._warps_that_hit(session):
+                    visited = True
+                    yield
+            stops += visited  # the warps of the last stop may only have stopped the GPU again
+
+    async def _warps_that_hit(self, session: Session) -> AsyncIterator[None]:
+        stop = session.latest.stop
+        if stop and not stop.focus:
+            yield
+            return
+        waiting, moves = deque(await session.breakpoints.hits(self.player.stops)), session.moves
+        await session.breakpoints.deal_with(waiting)
+        session.values.will_visit([hit.warp for hit in waiting if hit.warp])
+        while waiting:
+            hit = waiting.popleft()
+            focus = hit.focus()
+            assert focus and hit.warp
+            if session.moves != moves and not await session.breakpoints.still_stands(hit):  # a step has moved it
+                self._left_out += 1
+                continue
+            await session.focus.to_listed(focus)
+            self._current.log.append(f"block {focus.block} thread {focus.thread}")
+            yield
+
     async def _go_back(self, before: Snapshot) -> None:
         at = before.focus
         await (self.session.focus.to_seat(at.seat) if at else self.session.focus.to_host())
@@ -212,14 +255,13 @@ class Runner:
             ranks.choose(focus)
             return
         if subject == "hit":
-            for hit in itertools.count(1):
-                if hit > 1 or not (stop := session.latest.stop) or stop.reason is not Reason.BREAKPOINT:
-                    stop = await self.player.move(self._current, self.player.onward)
-                if stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
-                    return
-                yield {"hit": str(hit)}
+            count = itertools.count(1)
+            async for _ in self._hits(getattr(step.keys, "limit", None)):
+                yield {"hit": str(next(count))}
+            return
         warps, at_first = await session.warps(), session.latest.focus
         if subject == "warp":
+            session.values.will_visit(warps)
             seats = [warp.seat.lane(warp.first_lane) for warp in warps]
         elif at_first:
             seats = [

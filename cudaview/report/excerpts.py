@@ -1,4 +1,8 @@
-"""Source lines for a report. The path comes from a dump or a log, so only a file that is source code is read."""
+"""Source lines for a report.
+
+Reports get pasted, and a path comes from somebody else's dump or log. So a file is shown only if it is source code, and
+the input shows that it is the same one: by its whole path, its size and time, or its quoted text.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,17 @@ from functools import lru_cache
 from itertools import islice
 
 from cudaview.machine.base import Machine
-from cudaview.machine.sources import LARGEST_SOURCE, is_source, read_lines
+from cudaview.machine.sources import LARGEST_SOURCE, is_source, read_lines, source_info
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import SourceLines, SourceMissing
 from cudaview.model.facts.faults import Raised
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.program import Place, remapped
+from cudaview.model.secrets import masked
 
 _MOST_FOLDERS = 500
 _AROUND = 2  # lines on each side
+_SHORTEST_QUOTE = 8  # characters that can tell one file from another
 
 
 def shown_place(finding: Finding) -> Place:
@@ -35,11 +41,11 @@ class Excerpts:
         self._files: dict[str, tuple[Sequence[str], float]] = {}  # the lines, and when they were changed
 
     def lines(self, path: str) -> Sequence[str]:
-        """Empty if the file is missing, or is no source file."""
+        """Empty if the file is missing, is no source file, or is not named by its whole path."""
         if path not in self._files:
-            info = self._machine.stat(path) if is_source(path) else None
+            info = source_info(self._machine, path)
             found: tuple[Sequence[str], float] = ((), 0.0)
-            if info and info.kind == "file" and info.size <= LARGEST_SOURCE:
+            if info and info.size <= LARGEST_SOURCE:
                 with contextlib.suppress(OSError):
                     found = (read_lines(self._machine, path), info.modified)
             self._files[path] = found
@@ -49,6 +55,8 @@ class Excerpts:
         """`written_at` is when the dump was written, to tell whether the file has changed since."""
         lines = self.lines(place.file) if place.line else ()
         if not place.line or place.line > len(lines):
+            return None
+        if place.quoted and not _is_quoted(lines[place.line - 1], place.quoted):
             return None
         first, (_, modified) = max(1, place.line - _AROUND), self._files[place.file]
         changed = written_at is not None and modified > written_at
@@ -71,19 +79,48 @@ class Excerpts:
         return finding
 
 
-def located(place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[str]) -> Place:
-    """A log often has only a file's name. It is looked for in some folders, and taken only if just one file has it."""
+def _is_quoted(line: str, quote: str) -> bool:
+    """A log may have wrapped the line, or run it into the next."""
+    line, quote = ("".join(masked(text).split()) for text in (line, quote))
+    return bool(line) and (line in quote or quote in line)
+
+
+def located(
+    machine: Machine, place: Place, source_map: Sequence[tuple[str, str]], near: Sequence[str], said: str = ""
+) -> Place:
+    """Gives the whole path of a file that a log names, if the user has mapped it or the log quotes its line.
+
+    `said` is a message that may be the line's text, as an assert's is.
+    """
     if moved := remapped(place.file, source_map):
-        return replace(place, file=moved)
-    if not place.line or os.path.isabs(place.file) or not is_source(place.file):
-        return place
-    tail = "/" + re.sub(r"^(\.\.?/)+", "", place.file)
-    matches = {path for folder in near for path in _sources_under(os.path.abspath(folder)) if path.endswith(tail)}
-    return replace(place, file=matches.pop()) if len(matches) == 1 else place
+        return replace(place, file=machine.absolute(moved), quoted="")
+    quote = place.quoted or said
+    if len(quote) >= _SHORTEST_QUOTE and not (os.path.isabs(place.file) and machine.stat(place.file)):
+        for namesake in namesakes(place, near):
+            line = Excerpts(machine).lines(namesake.file)[(place.line or 1) - 1 : place.line]
+            if line and len(line[0].strip()) >= _SHORTEST_QUOTE and _is_quoted(line[0], quote):
+                return namesake
+    return place
+
+
+def namesakes(place: Place, near: Sequence[str]) -> list[Place]:
+    """The same line in each file under some folders whose path ends as that of a place does."""
+    if not place.line or not is_source(place.file):
+        return []
+    tail = "/" + (os.path.basename(place.file) if os.path.isabs(place.file) else re.sub(r"^(\.\.?/)+", "", place.file))
+    paths = {path for folder in near for path in _sources_under(folder) if path.endswith(tail)}
+    return [replace(place, file=path) for path in sorted(paths)]
+
+
+def _sources_under(folder: str) -> list[str]:
+    try:
+        return _listed(os.path.abspath(folder))
+    except FileNotFoundError:  # the working folder has been removed
+        return []
 
 
 @lru_cache(8)
-def _sources_under(folder: str) -> list[str]:
+def _listed(folder: str) -> list[str]:
     found = []
     for parent, folders, files in islice(os.walk(folder), _MOST_FOLDERS):
         folders[:] = [name for name in folders if not name.startswith(".")]

@@ -14,6 +14,7 @@ from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3, LaneState
 from cudaview.model.program import Place
+from cudaview.model.secrets import masked, masked_throughout
 from cudaview.model.waits import Role, WaitKind
 from cudaview.report.report import Report
 from cudaview.report.waits import wait_object
@@ -27,7 +28,9 @@ def render(report: Report, **more: object) -> str:
     findings = [of_finding(finding, report.face) for finding in report.findings]
     threads = {"groups": [*map(_of_group, report.groups)], "waits": [*map(_of_role, report.waits)]}
     for_merging = known(time=report.time or None, processes=msgspec.to_builtins(report.processes))
-    return json.dumps({"schema": SCHEMA, **more, "findings": findings, **threads, **for_merging}, indent=2)
+    unread, more = masked_throughout(msgspec.to_builtins(report.unread)), masked_throughout(more)
+    whole = {"schema": SCHEMA, **more, "findings": findings, "unread": unread, **threads, **for_merging}
+    return json.dumps(whole, indent=2)
 
 
 def known(**keys: object) -> Keys:
@@ -51,7 +54,7 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
     words = worded(finding, face)
     return known(
         id=finding.id,
-        key=finding.key,
+        key=masked(finding.key),
         severity=finding.severity.value,
         summary=words.summary,
         sure=finding.sure.value,
@@ -71,9 +74,10 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         access=known(**msgspec.structs.asdict(finding.access)) if finding.access else None,
         cause=finding.cause.value if finding.cause else None,
         index_from=known(**msgspec.structs.asdict(finding.index_from)) if finding.index_from else None,
-        message=finding.message,
+        message=masked(finding.message),
         error=finding.error,
         surfaced_at=of_place(finding.surfaced_at) if finding.surfaced_at else None,
+        halted_at=of_place(finding.halted_at) if finding.halted_at else None,
         launched_at=of_place(finding.launched_at) if finding.launched_at else None,
         ranks=finding.ranks,
         waiting_ranks=finding.waiting_ranks,
@@ -101,7 +105,7 @@ def to_finding(keys: Keys) -> Finding:
     fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
     kinds = {"access": Access, "cause": AccessCause, "index_from": IndexFrom}
     fields |= {key: msgspec.convert(keys[key], kind) for key, kind in kinds.items() if key in keys}
-    fields |= {key: to_place(dict(keys[key])) for key in ("surfaced_at", "launched_at") if key in keys}
+    fields |= {key: to_place(dict(keys[key])) for key in ("surfaced_at", "halted_at", "launched_at") if key in keys}
     exhibits = (QuotedLines(str(shown["title"]), tuple(map(str, shown["lines"]))) for shown in keys.get("exhibits", ()))
     return Finding(
         str(keys["id"]),

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from cudaview.model.findings import Severity
+from cudaview.model.secrets import masked
 from cudaview.report.report import Report
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
-from cudaview.report.words import worded
+from cudaview.report.words import unread_lines, worded
 from cudaview.text import printable
 
 _COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1"}
@@ -28,7 +29,7 @@ def write(report: Report, out: TextIO) -> None:
 
 
 def write_lines(lines: Iterable[str], out: TextIO) -> None:
-    print("\n".join(map(printable, lines)), file=out, flush=True)
+    print("\n".join(printable(masked(line)) for line in lines), file=out, flush=True)
 
 
 def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
@@ -57,3 +58,7 @@ def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
         yield from [_BLANK, ("Waits", _BOLD), *((f"  {line}", "") for line in role_lines(report.waits))]
     if report.groups:
         yield from [_BLANK, ("Threads by place", _BOLD), *((line, "") for line in group_lines(report.groups))]
+    if report.unread:
+        yield from [_BLANK] if report.findings else []
+        yield "Not read, so the report may lack something", _COLORS[Severity.WARNING]
+        yield from ((f"  {line}", "") for line in unread_lines(report.unread))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cudaview.errors import BAD_INPUT
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding, errors
+from cudaview.model.unread import UnreadInput
 from cudaview.model.waits import Role
 from cudaview.report.words import Face
 
@@ -25,10 +26,15 @@ class Report:
     waits: Sequence[Role] = ()
     processes: Sequence[HostProcess] = ()  # kept so that the reports of several nodes can be merged
     time: float = 0.0  # of what it is about, in seconds since 1970
+    unread: Sequence[UnreadInput] = ()
+
+    def with_unread(self, more: Iterable[UnreadInput]) -> Report:
+        return replace(self, unread=tuple(dict.fromkeys((*self.unread, *more))))
 
     @property
     def status(self) -> int:
-        """The exit status."""
-        if self.findings and all(finding.id == "nothing-recognised" for finding in self.findings):
-            return BAD_INPUT
-        return 1 if errors(self.findings) else 0
+        """The exit status. It is 0 only if everything was read."""
+        if errors(self.findings):
+            return 1
+        says_nothing = self.findings and all(finding.id == "nothing-recognised" for finding in self.findings)
+        return BAD_INPUT if self.unread or says_nothing else 0

@@ -4,45 +4,51 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 
 import msgspec
 
-from cudaview.errors import CudaviewError
+from cudaview.binary.kinds import REPORT_START
+from cudaview.errors import UnreadableInput
 from cudaview.model.hosts import HostProcess
+from cudaview.model.unread import UnreadInput
 from cudaview.report import keys
 from cudaview.report.report import Report
 
 LARGEST = 256 << 20  # bytes
-_SPACE = re.compile(r"\s*")
+OWN_FILE = "Give each node a file of its own, as in: srun -o snap.%n.json cudaview snap --json"
+_START = re.compile(REPORT_START.decode())
 
 
-def read(data: bytes, path: str) -> list[Report]:
-    """A file may hold several, one after another, as `cat` leaves them."""
+def read(data: bytes, path: str) -> tuple[list[Report], str]:
+    """Gives the reports in a file, and the text round them. `cat` leaves several, and a login script a banner."""
+    text, decoder = data.decode(json.detect_encoding(data), errors="replace"), json.JSONDecoder()
+    reports, rest, done, position = [], [], 0, 0
     try:
-        return [_report(document, path) for document in _documents(data.decode(json.detect_encoding(data)))]
-    except json.JSONDecodeError as error:
-        raise CudaviewError(
-            f"{path} is not a whole JSON report: {error.msg} on line {error.lineno}. "
-            "Give each node a file of its own, as in: srun -o snap.%n.json cudaview snap --json"
-        ) from error
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise CudaviewError(f"{path} is not a report of cudaview's: {error}") from error
-
-
-def _documents(text: str) -> Iterator[keys.Keys]:
-    decoder, position = json.JSONDecoder(), 0
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        document, position = decoder.raw_decode(text, space.end())
-        yield document
+        while start := _START.search(text, position):
+            try:
+                document, position = decoder.raw_decode(text, start.start())
+            except json.JSONDecodeError as error:
+                if start.start() and '"schema"' not in start[0]:  # some other program's
+                    position = start.end()
+                    continue
+                why = f"it is not a whole JSON report: {error.msg} on line {error.lineno}. {OWN_FILE}"
+                raise UnreadableInput(path, why) from error
+            if "schema" in document and "findings" in document:
+                reports.append(_report(document, path))
+                rest.append(text[done : start.start()])
+                done = position
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise UnreadableInput(path, f"it is not a report of cudaview's: {error}") from error
+    return reports, "".join([*rest, text[done:]])
 
 
 def _report(document: keys.Keys, path: str) -> Report:
     if document["schema"] > keys.SCHEMA:
-        raise CudaviewError(f"{path} is a report of version {document['schema']}. Upgrade cudaview to read it")
+        raise UnreadableInput(path, f"it is a report of version {document['schema']}. Upgrade cudaview to read it")
     return Report(
         [keys.to_finding(finding) for finding in document["findings"]],
         [keys.to_group(group) for group in document.get("groups", ())],
         processes=msgspec.convert(document.get("processes", ()), tuple[HostProcess, ...]),
         time=float(document.get("time", 0)),
+        unread=msgspec.convert(document.get("unread", ()), tuple[UnreadInput, ...]),
     )

@@ -1,18 +1,21 @@
-"""A finding or an error in words. Text, Markdown, JSON and the screen all start from here."""
+"""A finding or an error in words. Text, Markdown, JSON and the screen all start from here, so it masks secrets."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cudaview.errors import CudaviewError
 from cudaview.model.claims import Sure
 from cudaview.model.findings import Finding
+from cudaview.model.secrets import masked
+from cudaview.model.unread import UnreadInput
 from cudaview.report.wording import Block, Face, block, instruction, sentence
 from cudaview.text import numbered
 
-__all__ = ["Face", "Words", "error_text", "summary", "worded"]
+__all__ = ["Face", "Words", "error_text", "summary", "unread_lines", "worded"]
 
-_NAMED_INPUTS = 3
+_NAMED_INPUTS, _NAMED_UNREAD = 3, 20
 
 
 class Sentence(NamedTuple):
@@ -48,19 +51,25 @@ class Words(NamedTuple):
 
 
 def summary(finding: Finding) -> str:
-    return sentence(finding.what)
+    return masked(sentence(finding.what))
 
 
 def worded(finding: Finding, face: Face = Face.REPORT) -> Words:
-    claims = tuple(Sentence(sentence(claim.fact), claim.sure) for claim in finding.claims)
+    claims = tuple(Sentence(masked(sentence(claim.fact)), claim.sure) for claim in finding.claims)
     fix = " ".join(filter(None, (instruction(advice, face) for advice in finding.advice)))
-    exhibits = tuple(map(block, finding.exhibits))
-    return Words(summary(finding), finding.count, claims, _origin(finding), exhibits, fix)
+    exhibits = tuple(Block(masked(title), tuple(map(masked, lines))) for title, lines in map(block, finding.exhibits))
+    return Words(summary(finding), finding.count, claims, _origin(finding), exhibits, masked(fix))
+
+
+def unread_lines(unread: Sequence[UnreadInput]) -> list[str]:
+    """Names the first inputs that were not read. The JSON has them all."""
+    more = [f"and {len(unread) - _NAMED_UNREAD:,} more, which --json lists"] if len(unread) > _NAMED_UNREAD else []
+    return [*(masked(str(each)) for each in unread[:_NAMED_UNREAD]), *more]
 
 
 def error_text(error: CudaviewError, face: Face) -> str:
     advice = instruction(error.advice, face) if error.advice else ""
-    return f"{error} {advice}".rstrip()
+    return masked(f"{error} {advice}".rstrip())
 
 
 def _origin(finding: Finding) -> str:

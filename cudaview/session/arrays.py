@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudaview.errors import CommandError
+from cudaview.machine.local import private
 from cudaview.model.arrays import ELEMENTS, Array, Extremes
 from cudaview.session.session import Session
 
@@ -59,7 +60,7 @@ async def save(session: Session, array: Array, path: Path, progress: Callable[[i
     """As .npy, on this machine. The file appears only once it is whole."""
     partial, done = path.with_name(f"{path.name}.{os.getpid()}.part"), 0
     try:
-        with open(partial, "wb") as file:
+        with open(partial, "wb", opener=private) as file:
             async for page in pages(session, array):
                 if not done:
                     header = {"descr": page.dtype.str, "fortran_order": False, "shape": array.shape}

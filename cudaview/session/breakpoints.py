@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
 from cudaview.errors import CommandError
-from cudaview.mi import breakpoints, console
+from cudaview.mi import breakpoints, console, gpu
 from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+from cudaview.model.snapshot import Phase
+from cudaview.model.stops import Stop
+from cudaview.session.hits import Hit, Hits
 from cudaview.session.journal import Journal
+from cudaview.session.log_points import stop_at
 from cudaview.session.turns import Turns
 
 
@@ -19,7 +26,7 @@ class Breakpoints:
         return await self.insert(BreakpointRequest(location, condition=condition, enabled=enabled, temporary=temporary))
 
     async def add_log_point(self, location: str, message: str, condition: str = "") -> Breakpoint:
-        """Prints a line on the console whenever the program passes, and does not stop it.
+        """Prints a line on the console for each thread that passes, and does not stop the program.
 
         In the message, `{EXPRESSION}` stands for a value. One that starts with a quote is the arguments of a printf.
         """
@@ -43,6 +50,45 @@ class Breakpoints:
             self._tracker.set_breakpoint(added.number, added)
             self._journal.switched(self._tracker.state.breakpoints, added.number, request.enabled)
             return added
+
+    async def hits(self, wanted: Callable[[Breakpoint], object], tested: bool = True) -> list[Hit]:
+        """Gives the hits of some breakpoints at this stop, but for those that have been dealt with.
+
+        Unless they are `tested`, which is slow, all the lanes that stand there count, whatever the condition.
+        """
+        async with self._roaming() as (hits, stop):
+            chosen = [point for point in self._tracker.state.breakpoints if wanted(point)]
+            return await (hits.of(stop, chosen) if tested else hits.standing(chosen))
+
+    async def deal_with(self, dealt: Sequence[Hit]) -> None:
+        """Keeps these hits from being given again, should their warps stop the GPU without having moved."""
+        async with self._roaming() as (hits, _):
+            await hits.deal_with(dealt)
+
+    async def still_stands(self, hit: Hit) -> bool:
+        """Whether a warp that has been dealt with has stayed where it was, though the program has been resumed."""
+        if self._tracker.state.phase is not Phase.STOPPED:
+            return False
+        async with self._roaming() as (hits, _):
+            return await hits.is_unmoved(hit)
+
+    async def show(self, hit: Hit) -> Stop:
+        """Makes this stop that of another of its hits."""
+        async with self._turns.with_debugger(stopped=True) as mi:
+            assert self._tracker.state.stop
+            stop = await stop_at(mi, hit, self._tracker.state.stop)
+            self._tracker.update(stop=stop, focus=stop.focus, frame_index=0)
+            return stop
+
+    @contextlib.asynccontextmanager
+    async def _roaming(self) -> AsyncIterator[tuple[Hits, Stop]]:
+        async with self._turns.with_debugger(stopped=True, live=True) as mi:
+            state = self._tracker.state
+            assert state.stop
+            try:
+                yield self._turns.channel.hits, state.stop
+            finally:
+                gpu.return_to(mi, state.focus, state.thread, state.frame_index)
 
     async def delete(self, number: int) -> None:
         async with self._turns.with_debugger() as mi:

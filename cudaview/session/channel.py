@@ -6,10 +6,13 @@ import asyncio
 
 from cudaview.errors import CommandError
 from cudaview.mi.controller import Controller
+from cudaview.session.hits import Hits
 
 
 class Channel:
     """A dump can be looked at while its cuda-gdb is still loading, after that has crashed, or with none at all."""
+
+    hits: Hits  # of the cuda-gdb that is there
 
     def __init__(self) -> None:
         self._mi: Controller | None = None

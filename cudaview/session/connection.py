@@ -8,8 +8,6 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from async_timeout import timeout
-
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard import commands
@@ -31,16 +29,19 @@ from cudaview.model.program import Place
 from cudaview.model.snapshot import Phase
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
+from cudaview.session.attachment import Attachment
 from cudaview.session.channel import Channel
 from cudaview.session.detours import Detours, Onward
 from cudaview.session.failed_calls import FailedCalls
+from cudaview.session.hits import Hits
 from cudaview.session.launcher import Launcher
+from cudaview.session.log_points import LogPoints
 from cudaview.session.output import Output
 from cudaview.session.sources import Sources
+from cudaview.session.steps import Steps
 from cudaview.session.tracker import Tracker
 from cudaview.text import dotted
 
-_DETACH_PATIENCE = 30  # seconds
 _EXECUTED = re.compile(r"process \d+ is executing new program: (.*)")
 
 
@@ -57,6 +58,7 @@ class Setting:
     only_for_variables: bool  # a dump is read without it, so the session outlives it
     output: Output = field(default_factory=Output)
     console: Output = field(default_factory=Output)
+    debugger: Debugger | None = None  # the one that runs now
     transcript: Transcript | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     init: Sequence[Command] = ()
@@ -78,13 +80,15 @@ class Connection:
         self._build: FileInfo | None = None  # of the program, when it was loaded
         self._pids: dict[int, int] = {}  # of the live processes, by inferior
         self._has_left_its_program = False  # for a child, or by an exec, so that it would run the wrong one
+        self._attachment = Attachment(self._machine, target.pid) if isinstance(target, Attach) else None
 
     async def start(self) -> None:
         setting, machine = self._setting, self._machine
+        setting.debugger = self._debugger
         env = {**self._debugger.environment(machine), **setting.env}
         if isinstance(self._target, Dump):  # its cubins are unpacked there, and stay when cuda-gdb is killed
             env["TMPDIR"] = machine.scratch()
-        guard = machine.attach_guard(setting.process) if isinstance(self._target, Attach) else []
+        guard = machine.attach_guard(setting.process) if self._attachment else []
         argv, environ, preamble = machine.command(
             [*guard, *self._debugger.argv, *control.ARGUMENTS], env, setting.process
         )
@@ -94,22 +98,24 @@ class Connection:
         self._launcher, self._failed_calls = None, None
         if isinstance(self._target, Program) and starts_a_program(self._target.path):
             self._launcher = Launcher(self.mi, machine, self._tracker, setting.sources, self._pids)
+        self._steps, setting.channel.hits = Steps(self.mi, self._tracker), Hits(self.mi)
         if not isinstance(self._target, Dump):
-            self._failed_calls = FailedCalls(self.mi, machine, self._tracker)
-        detours = [detour for detour in (self._failed_calls, self._launcher) if detour]
+            self._failed_calls = FailedCalls(self.mi, machine, self._tracker, self._steps)
+        log_points = LogPoints(self.mi, self._tracker, setting.channel.hits, self._steps, setting.console)
+        detours = [detour for detour in (self._failed_calls, log_points, self._launcher, self._steps) if detour]
         self._detours = Detours(self.mi, self._tracker, detours, self._stopped)
         self._send(setting.init)
         if not setting.only_for_variables:
             setting.channel.settle(self.mi)
 
-    async def close(self) -> None:
+    async def close(self) -> Finding | None:
+        """Gives an error if a process that it was attached to has not survived."""
         self._closing = True
         if self._launcher:
             await asyncio.to_thread(self._launcher.end_child)
-        if isinstance(self._target, Attach):
-            with contextlib.suppress(asyncio.TimeoutError):
-                async with timeout(EXIT_GRACE if self._tracker.state.failure else _DETACH_PATIENCE):
-                    await self._detach()
+        control.keep_modules(self.mi, self.version, False)
+        if self._attachment:
+            await self._attachment.let_go(self.mi, has_failed=bool(self._tracker.state.failure))
         # A dump needs no orderly end, and cuda-gdb takes a second to free a large one.
         ended = await self.mi.hang_up(0 if isinstance(self._target, Dump) else EXIT_GRACE)
         if not ended and self._machine.name and not self._machine.lost:  # killing our end would not reach it
@@ -118,11 +124,7 @@ class Connection:
         await self.mi.close(0)
         if self.terminal:
             await self.terminal.close()
-
-    async def _detach(self) -> None:
-        """Detaching from a CUDA program that is running fails, and can kill it."""
-        while not await control.detach(self.mi):
-            await asyncio.sleep(0.05)
+        return await self._attachment.check() if self._attachment else None
 
     async def can_run_again(self) -> bool:
         """After a rebuild, cuda-gdb would run the new program with the old one's lines."""
@@ -130,10 +132,10 @@ class Connection:
         return not self._has_left_its_program and (not build or not self._build or build == self._build)
 
     async def resume(self, motion: Motion, location: str) -> None:
-        assert self._failed_calls
-        await control.resume(
-            self.mi, *await self._failed_calls.begin(Onward(motion, location), self._tracker.state.stop)
-        )
+        if motion is Motion.RUN:  # its first output can come before cuda-gdb has told of the process
+            self._setting.output.end_line()
+        self._setting.channel.hits.resuming(self._tracker.state.focus)
+        await control.resume(self.mi, *await self._steps.begin(Onward(motion, location)))
 
     async def interrupt(self) -> None:
         await self._detours.interrupt()
@@ -144,6 +146,8 @@ class Connection:
     # What cuda-gdb says
 
     def _on_event(self, event: events.Event) -> None:
+        if self._attachment:
+            self._attachment.on_event(self.mi, event)
         if self._closing:
             return
         tracker = self._tracker
@@ -192,7 +196,6 @@ class Connection:
 
     def _new_run(self) -> None:
         tracker = self._tracker
-        self._setting.output.end_line()
         self._monitor = Monitor()
         self._monitor.breakpoints_are(unhit for unhit in tracker.state.breakpoints if not unhit.hits)
         tracker.keep_findings(lambda finding: finding in tracker.initial.findings)
@@ -220,6 +223,7 @@ class Connection:
                 self._tracker.note(finding)
 
     def _stopped(self, stop: Stop) -> None:
+        self._steps.end()
         if self.terminal:
             self.terminal.drain()
         if stop.focus:  # whatever /proc said, there is a GPU
@@ -283,12 +287,14 @@ class Connection:
             stop = await self._open(target)
             if not self._setting.only_for_variables:
                 self._tracker.stopped(stop)
-        elif isinstance(target, Attach):
-            complaint = await control.attach(self.mi, target.pid, banner_version(await banner))
+        elif isinstance(target, Attach) and self._attachment:
+            control.keep_modules(self.mi, banner_version(await banner), True)
+            complaint = await self._attachment.attach(self.mi, banner_version(await banner))
             if complaint and not self._tracker.state.stop:
                 self._fail(known("attach-failed", seen(Quoted(complaint[:400]))))
-        else:
+        elif isinstance(target, Program):
             await self._prepare(target)
+            control.keep_modules(self.mi, banner_version(await banner), True)
             if self._launcher:
                 await self._launcher.start(banner_version(await banner))
         self.version = banner_version(await banner)

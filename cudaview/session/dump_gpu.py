@@ -130,6 +130,9 @@ class DumpGpu:
     async def go_to_lane(self, seat: LaneSeat) -> Focus:
         return self._dump.focus(self._dump.seats[seat.warp_seat], seat.lane)
 
+    async def go_to_listed(self, focus: Focus) -> None:
+        await self.go_to_lane(focus.seat)
+
     async def go_to_thread(self, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus:
         if found := self._dump.find(kernel, block, thread):
             return found

@@ -35,6 +35,12 @@ class Focusing:
         lane = seat.lane if isinstance(seat, LaneSeat) else None
         return await self.to_hardware(seat.device, seat.sm, seat.warp, lane)
 
+    async def to_listed(self, focus: Focus) -> None:
+        """Goes to a thread that this stop's tables have. It does not wait for cuda-gdb, which knows of it."""
+        async with self._tracker.in_turn(stopped=True):
+            await self._gpu.go_to_listed(focus)
+            self._focused(focus)
+
     async def to_thread(
         self, block: Dim3 | None = None, thread: Dim3 | None = None, kernel: int | None = None
     ) -> Focus:

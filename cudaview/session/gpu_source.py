@@ -51,6 +51,9 @@ class GpuSource(Protocol):
 
     async def go_to_lane(self, seat: LaneSeat) -> Focus | None: ...
 
+    async def go_to_listed(self, focus: Focus) -> None:
+        """Goes to a thread that is known to be there. Any failure is told by `lead_debugger`."""
+
     async def go_to_thread(self, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
         """A coordinate that is left out is chosen freely."""
 

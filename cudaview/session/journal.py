@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +82,10 @@ class Journal:
         named = {key: value for key, value in (named | machine.describe()).items() if value and value != "."}
         recipe = {"version": 1, "target": named, "steps": self.steps}
         secrets = secrets_in(named.get("args", ()), named.get("env", {}))
-        for step in self.steps:
-            secrets |= secrets_in(str(step.get("gdb", "")).split()) if isinstance(step, dict) else {}
+        for text in _texts_in([named.get("via", ""), self.steps]):
+            secrets |= secrets_in([text]) | secrets_in(text.split())
+        names = list(secrets.values())  # each needs a variable of its own
+        secrets = {secret: f"{name}{names[:at].count(name) or ''}" for at, (secret, name) in enumerate(secrets.items())}
         recipe = _with_variables(recipe, secrets)
         if secrets:
             recipe = {"version": 1, "vars": dict.fromkeys(secrets.values()), **recipe}
@@ -91,7 +94,17 @@ class Journal:
             with open(path, "x", encoding="utf-8") as file:
                 file.write(text)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # the first of its steps would pass for the whole
+                path.unlink(missing_ok=True)
             raise CommandError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(part)
 
 
 def _with_variables(value: Any, secrets: Mapping[str, str]) -> Any:
@@ -102,7 +115,7 @@ def _with_variables(value: Any, secrets: Mapping[str, str]) -> Any:
         return [_with_variables(part, secrets) for part in value]
     if not isinstance(value, str):
         return value
-    wanted = [rf"(?<![^\s=:]){re.escape(secret)}(?![^\s@])" for secret in secrets]
+    wanted = [rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])" for secret in sorted(secrets, key=len, reverse=True)]
     return re.sub(
         "|".join([*wanted, r"\$\{"]), lambda at: f"${{{secrets[at[0]]}}}" if at[0] in secrets else "$${", value
     )

@@ -11,6 +11,7 @@ from cudaview.live.code import LiveCode
 from cudaview.live.state import LiveState
 from cudaview.live.survey import OnProgress, Surveyor, Turn
 from cudaview.mi import code, gpu
+from cudaview.mi.controller import Reply
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, WarpSeat
 from cudaview.model.program import Chain, Instruction
 from cudaview.model.snapshot import Snapshot
@@ -25,6 +26,7 @@ class LiveGpu:
         self._channel, self._code = channel, program
         self._hardware: Hardware | None = None
         self._marked = False
+        self._switch: asyncio.Future[Reply] | None = None  # that nothing has waited for
 
     def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> LiveState:
         return LiveState(Surveyor(self._channel.mi, turn, on_progress), self._code, latest.stop)
@@ -81,11 +83,18 @@ class LiveGpu:
     async def go_to_lane(self, seat: LaneSeat) -> Focus | None:
         return await gpu.switch_to_lane(self._channel.mi, seat)
 
+    async def go_to_listed(self, focus: Focus) -> None:
+        mi = self._channel.mi
+        self._switch, mi.frame_level = mi.send(gpu.switch_command(focus.seat)), 0
+        mi.send("-stack-select-frame 0")
+
     async def go_to_thread(self, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
         return await gpu.switch_to_thread(self._channel.mi, kernel, block, thread)
 
     async def lead_debugger(self, now: Snapshot) -> None:
-        pass  # every move of the focus has gone through it
+        switch, self._switch = self._switch, None  # every move of the focus has gone through it
+        if switch:
+            (await switch).checked()
 
     async def follow_debugger(self, focus: Focus | None) -> Focus | None:
         return focus

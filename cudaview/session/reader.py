@@ -22,6 +22,7 @@ from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.changes import Changes
 from cudaview.session.channel import Channel
 from cudaview.session.gpu_source import GpuSource, Hardware
+from cudaview.session.itinerary import Itinerary
 from cudaview.session.python_stack import PythonStacks
 from cudaview.session.sources import Sources
 
@@ -44,13 +45,17 @@ class Reader:
         self.watches: list[str] = []
         self.opened: set[tuple[str, str]] = set()
         self.formats: dict[str, Format] = {}  # by expression
-        self.changes = Changes()
+        self.changes, self.itinerary = Changes(), Itinerary()
         self._questions: Questions | None = None  # of the latest refresh
         self._asked_on_device = False
         self._problems: dict[str, str] = {}
         self._last_sm: tuple[int, int] | None = None
         self._opcodes: dict[int, str] = {}
         self._listing: tuple[Instruction, ...] = ()
+
+    def forget_threads(self) -> None:
+        self.itinerary = Itinerary()
+        self.gpu.forget_threads()
 
     def forget_code(self) -> None:
         self._opcodes, self._listing = {}, ()

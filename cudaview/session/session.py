@@ -28,7 +28,7 @@ from cudaview.model.gpu import Warp
 from cudaview.model.hosts import HostProcess
 from cudaview.model.program import Function, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
-from cudaview.model.stops import Stop
+from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.report.words import summary
 from cudaview.session.breakpoints import Breakpoints
@@ -109,6 +109,7 @@ class Session:
         self._launchers_terminal: Terminal | None = None
         self._hears_of_loss: Callable[[], object] | None = None
         self._loading, self._resuming = True, False
+        self.harm: Finding | None = None  # once it is closed: that an attached process has not survived
 
     # Starting and ending
 
@@ -169,9 +170,7 @@ class Session:
         self._machine.on_lost = [other for other in self._machine.on_lost if other is not self._hears_of_loss]
         self._diagnoser.cancel()
         await self._tracker.cancel()
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.close()
+        await self.release_debugger()
 
     async def close(self) -> None:
         if self._following:
@@ -202,10 +201,10 @@ class Session:
         self.output, self._launchers_terminal = output, terminal
 
     async def release_debugger(self) -> None:
-        """For a rank that has ended: its launcher waits for its cuda-gdb too."""
+        """Ends cuda-gdb. The launcher of a rank that has ended waits for that too."""
         connection, self._connection = self._connection, None
         if connection:
-            await connection.close()
+            self.harm = await connection.close() or self.harm
 
     async def restart(self, debugger: Debugger | None = None) -> None:
         """Starts a new cuda-gdb. A program is loaded but not run, and its focus comes back at a stop."""
@@ -383,9 +382,14 @@ class Session:
             path = self.absolute(path)
             if await asyncio.to_thread(self._machine.stat, path):
                 raise CommandError(f"{path} exists already. Choose another name.")
-            warning = await control.save_dump(mi, path, with_memory)
-            if not await asyncio.to_thread(self._machine.stat, path):
-                raise CommandError(f"No dump was written. {warning}")
+            # It holds the program's memory, so it is private before the driver writes a byte.
+            await asyncio.to_thread(self._machine.run, ["sh", "-c", 'umask 77 && : >"$0"', path])
+            try:
+                warning = await control.save_dump(mi, path, with_memory)
+                await asyncio.to_thread(_require_whole, self._machine, path, warning)
+            except CommandError:
+                await asyncio.to_thread(self._machine.run, ["rm", "-f", "--", path])
+                raise
             self._journal.add("dump", path)
             return path
 
@@ -433,6 +437,12 @@ class Session:
         async with self._tracker.in_turn(stopped=True):
             return await self._gpu.all_warps()
 
+    async def read_gpus_again(self) -> None:
+        """For an attach whose stop lists no kernel, though one may be running."""
+        async with self._turns.with_debugger(stopped=True, live=True) as mi:
+            await control.read_devices_again(mi)
+            self._tracker.stopped(self.latest.stop or Stop(Reason.OTHER))
+
     async def python_process(self) -> HostProcess | None:
         """The stacks of a stopped program, if it is Python."""
         return await self._reader.python.process()
@@ -449,6 +459,17 @@ class Session:
         known_kernels = {function.name.partition("(")[0] for function in listed if function.is_kernel}
         on_gpu = {kernel.name for kernel in self.snapshot.kernels} - known_kernels  # such as those of Triton
         return [*(Function(name, is_kernel=True) for name in sorted(on_gpu)), *listed]
+
+
+def _require_whole(machine: Machine, path: str, warning: str) -> None:
+    """cuda-gdb reports success whatever has become of a dump."""
+    from cudaview.guard.dumps import damage_of  # NumPy is slow to import
+
+    if not ((info := machine.stat(path)) and info.size):
+        raise CommandError(f"No dump was written. {warning or 'Check the folder, and its free space.'}")
+    if damage := [flaw for flaw in damage_of(machine, path) if flaw.id != "dump-compressed"]:
+        raise CommandError(f"{summary(damage[0])}, so it was not kept. The disk may be full. {warning}".strip())
+    machine.run(["chmod", "600", "--", path])
 
 
 def _title(machine: Machine, target: Target) -> str:

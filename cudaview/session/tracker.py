@@ -78,7 +78,7 @@ class Tracker:
             self.running_time += time.monotonic() - self._moved_at
         self.moves, self._moved_at, self.conclusions = self.moves + 1, time.monotonic(), ()
         self.state = replace(self.state, groups=None, waits=None)
-        self._reader.gpu.forget_threads()
+        self._reader.forget_threads()
         self._reader.python.forget()
 
     def stopped(self, stop: Stop) -> None:
@@ -274,13 +274,23 @@ class Tracker:
                 self.state = replace(self.state, focus=focus)
 
     async def _restore_focus(self, before: Snapshot) -> bool:
-        """A new run seats its blocks elsewhere, so the thread is found by its block. A fault keeps the focus."""
+        """A new run seats its blocks elsewhere, so the thread is found by its block.
+
+        A fault keeps the focus. So does a breakpoint, unless that thread has hit it too.
+        """
         self._to_restore, now = None, self.state.focus
         if not before.focus or not now or (self.state.fault and not self.state.is_dump):
+            return False
+        stop = self.state.stop
+        hit = next((point for point in self.state.breakpoints if stop and point.number == stop.breakpoint), None)
+        if stop and stop.reason is Reason.BREAKPOINT and (not hit or hit.condition):
             return False
         kernel, level = before.focus.kernel if self.state.is_dump else now.kernel, before.frame_index
         with contextlib.suppress(CommandError):
             focus = await self._reader.gpu.go_to_thread(kernel, before.focus.block, before.focus.thread)
+            if hit and stop and (await code.frames(self._channel.mi))[0].pc != stop.place.pc:
+                await self._reader.gpu.go_to_lane(now.seat)
+                return False
             if self._channel.is_open:
                 level = await code.select_frame(self._channel.mi, level)
             self.state = replace(self.state, focus=focus, frame_index=level)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from cudaview.errors import CommandError
-from cudaview.guard import commands
+from cudaview.guard import commands, trial
+from cudaview.machine.processes import environment_of
 from cudaview.mi import breakpoints, code, console, control, gpu
 from cudaview.mi.console import Command
 from cudaview.mi.controller import Controller
@@ -15,6 +17,7 @@ from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.sessions import CommandFailed
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.snapshot import Phase
+from cudaview.report.words import worded
 from cudaview.session.connection import Setting
 from cudaview.session.journal import Journal
 from cudaview.session.reader import Reader
@@ -58,6 +61,8 @@ class Typed:
             raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
         if (line := console.shell_command(command)) is not None:
             return self._shown(await asyncio.to_thread(self._setting.machine.shell, line))
+        if attach := re.fullmatch(r"\s*at(?:t|ta|tac|tach)? +(\d+)\s*&?\s*", command):
+            await asyncio.to_thread(self._vet_attach, int(attach[1]))
         if commands.starts_a_run(command) and not self._tracker.state.is_dump:
             await self._before_run()
         async with self._turns.with_debugger() as mi:
@@ -77,6 +82,12 @@ class Typed:
                 self.is_busy = False
                 await self._catch_up(mi)
 
+    def _vet_attach(self, pid: int) -> None:
+        machine, debugger = self._setting.machine, self._setting.debugger
+        for finding in trial.findings(machine, pid, environment_of(machine, pid), debugger) if debugger else ():
+            words = worded(finding)
+            raise CommandError(" ".join([f"{words.summary}.", *words.body]))
+
     def _shown(self, printed: str) -> str:
         self._setting.console.write(printed)
         return printed
@@ -88,7 +99,7 @@ class Typed:
         focus, level, thread, on_launch = await asyncio.gather(
             gpu.current_focus(mi), code.selected_frame(mi), code.current_thread(mi), breakpoints.breaks_on_launch(mi)
         )
-        self._turns.gpu.forget_threads()
+        self._reader.forget_threads()
         self._reader.forget_code()
         self._reader.sources.forget()
         focus = await self._turns.gpu.follow_debugger(focus)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from cudaview.errors import CommandError
 from cudaview.mi import console, data, memory
 from cudaview.model import formats
 from cudaview.model.arrays import Array
-from cudaview.model.gpu import Dim3, Focus, Warp, bits
+from cudaview.model.gpu import LANES, Dim3, Focus, Warp, bits
 from cudaview.model.program import Format, Variable
+from cudaview.session.itinerary import Itinerary
 from cudaview.session.journal import Journal
 from cudaview.session.reader import Reader
 from cudaview.session.refusals import refusal
@@ -37,6 +38,8 @@ class Values:
 
     async def evaluate(self, expression: str) -> str:
         async with self._turns.with_debugger() as mi:
+            if console.assigns(expression):
+                self._reader.forget_threads()
             return await data.evaluate(mi, expression, self._is_on_device)
 
     async def watch(self, expression: str, on: bool = True) -> None:
@@ -81,7 +84,7 @@ class Values:
                 self._journal.add("gdb", f"set var {variable.expression} = {value}")
                 return held
             finally:
-                self._turns.gpu.forget_threads()
+                self._reader.forget_threads()
                 self._tracker.update()
 
     def _device_focus(self) -> Focus:
@@ -93,15 +96,35 @@ class Values:
     async def in_lanes(self, expression: str) -> dict[int, Variable]:
         """Evaluates an expression in every live lane of the warp in focus."""
         console.refuse_assignment(expression)
-        tracker = self._tracker
+        tracker, itinerary = self._tracker, self._reader.itinerary
+        if (
+            (at := tracker.state.focus)
+            and not tracker.state.frame_index
+            and (expression, at.warp_seat) in itinerary.values
+        ):
+            return itinerary.values.pop((expression, at.warp_seat))
         async with self._turns.with_debugger(stopped=True) as mi:
-            focus = self._device_focus()
-            warp = tracker.snapshot.warp if tracker.up_to_date else None
-            if not warp:
+            focus, level = self._device_focus(), tracker.state.frame_index
+            warps = [] if level else self._reader.itinerary.to_read(expression, focus.warp_seat)
+            if not warps and tracker.up_to_date and tracker.snapshot.warp:
+                warps = [tracker.snapshot.warp]
+            elif not warps:
                 resident = await self._turns.gpu.warps_on(focus.device, focus.sm, with_lanes=False)
-                warp = next(candidate for candidate in resident if candidate.slot == focus.warp)
-            seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
-            return await data.lane_values(mi, expression, focus, tracker.state.frame_index, seats)
+                warps = [warp for warp in resident if warp.slot == focus.warp]
+            seats = {
+                LANES * n + lane: warp.seat.lane(lane) for n, warp in enumerate(warps) for lane in bits(warp.valid)
+            }
+            values = await data.lane_values(mi, expression, focus, level, seats)
+            own, *ahead = (
+                {lane: values[LANES * n + lane] for lane in bits(warp.valid)} for n, warp in enumerate(warps)
+            )
+            for warp, read in zip(warps[1:], ahead, strict=True):
+                self._reader.itinerary.values[expression, warp.seat] = read
+            return own
+
+    def will_visit(self, warps: Sequence[Warp]) -> None:
+        """Lets `in_lanes` read ahead in these warps, for as long as nothing changes."""
+        self._reader.itinerary = Itinerary(warps)
 
     async def in_threads(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
         """Evaluates an expression in the block in focus, or in its kernel, warp by warp."""

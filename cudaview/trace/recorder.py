@@ -10,6 +10,7 @@ import msgspec
 
 from cudaview.binary.kinds import is_trace
 from cudaview.errors import CudaviewError
+from cudaview.machine.local import private
 from cudaview.model.facts.recording import RecordingStopped
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.snapshot import Phase, Snapshot
@@ -48,7 +49,9 @@ class Recorder:
             self.timeline.add(record)
         if self._file:
             try:
-                self._file.write(msgspec.json.encode(record) + b"\n")
+                line = memoryview(msgspec.json.encode(record) + b"\n")
+                while line:  # a disk that is filling takes only a part, and says why at the next write
+                    line = line[self._file.write(line) :]
             except (OSError, UnicodeError) as error:
                 self.close()
                 self._session.note(Finding("recording-stopped", Severity.WARNING, RecordingStopped(str(error))))
@@ -105,6 +108,6 @@ def _create(path: str) -> BinaryIO:
             head = old.read(64)
             if head and not is_trace(head):
                 raise CudaviewError(f"--record {path}: that file exists, and is not a trace. Choose another name")
-        return open(path, "wb", buffering=0)
+        return open(path, "wb", buffering=0, opener=private)
     except OSError as error:
         raise CudaviewError(f"--record {path}: {error.strerror}") from error

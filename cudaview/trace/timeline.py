@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 
 from cudaview.errors import CudaviewError
-from cudaview.machine.base import Machine
+from cudaview.machine import contents
 from cudaview.machine.local import LocalMachine
 from cudaview.model.findings import Finding
 from cudaview.report.keys import to_finding
 from cudaview.trace.records import FORMAT, VERSION, Header, Record, Source, Step, Verdicts
 
-LARGEST_TRACE = 1 << 30
+LARGEST = 1 << 30  # bytes
 
 
 class Timeline:
@@ -36,15 +36,19 @@ class Timeline:
                 self.findings[step] = [to_finding(keys) for keys in findings]
 
     @classmethod
-    def load(cls, path: str | Path, machine: Machine | None = None) -> Timeline:
+    def load(cls, path: str | Path) -> Timeline:
+        return cls.parse(contents.whole(LocalMachine(), str(path), LARGEST), path)
+
+    @classmethod
+    def parse(cls, data: bytes, path: str | Path) -> Timeline:
         """Reads a trace. A record that cannot be read is counted, and the rest are kept."""
-        first, *lines = _contents(str(path), machine or LocalMachine()).splitlines() or [b""]
+        first, *lines = data.removeprefix(codecs.BOM_UTF8).splitlines() or [b""]
         timeline = cls(_header(first, path))
         decoder = msgspec.json.Decoder(Step | Source | Verdicts)
         for line in filter(None, lines):
             try:
                 timeline.add(decoder.decode(line))
-            except (msgspec.DecodeError, ValueError, TypeError, LookupError, RecursionError):
+            except (msgspec.DecodeError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
                 timeline.skipped += 1
         return timeline
 
@@ -61,16 +65,6 @@ class Timeline:
                 found.append(index)
             was_split = is_split
         return found
-
-
-def _contents(path: str, machine: Machine) -> bytes:
-    try:
-        if (info := machine.stat(path)) and info.size > LARGEST_TRACE:
-            raise CudaviewError(f"{path} is larger than {LARGEST_TRACE >> 30} GB, which is the limit for a trace")
-        with machine.stream(path) as file:
-            return file.read().removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise CudaviewError(f"{path}: {error.strerror}") from error
 
 
 def _header(line: bytes, path: str | Path) -> Header:

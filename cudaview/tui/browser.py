@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from cudaview.model.facts.common import SourceLines
 from cudaview.model.findings import Finding
 from cudaview.model.program import Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot
-from cudaview.report.excerpts import Excerpts
+from cudaview.report.excerpts import Excerpts, namesakes
 from cudaview.text import counted
 from cudaview.tui.actions import LOG_KEYS
 from cudaview.tui.appearance import Appearance
@@ -29,14 +30,19 @@ _SIDE_BY_SIDE = 120  # columns
 
 class LogScreen(PaneScreen):
     def __init__(
-        self, appearance: Appearance, path: str, findings: Sequence[Finding], locate: Callable[[Place], Place]
+        self,
+        appearance: Appearance,
+        path: str,
+        findings: Sequence[Finding],
+        locate: Callable[[Finding], Place],
+        near: Sequence[str],
     ) -> None:
-        """`locate` finds the file that a place in the log means on this machine."""
+        """`locate` gives a finding's line on this machine. `near` are the folders in which its file may be."""
         super().__init__(appearance, header_height=1)
         self.to_debug: Finding | None = None  # set when the user leaves for a live session
         self._path, self._findings, self._locate = path, findings, locate
         self._index = 0
-        self._files: dict[str, SourceFile] = {}
+        self._near, self._excerpts = near, Excerpts(LocalMachine())
         self._headlines = HeadlinesPane(appearance, self.receive, findings)
         self._details = FindingsPane(appearance, self.receive)
         self._details.label = "Finding"
@@ -65,8 +71,11 @@ class LogScreen(PaneScreen):
     def _show_finding(self, index: int) -> None:
         self._index = index
         finding = self._findings[index]
-        place = self._locate(finding.place)
-        self._source.caption = [(place.file, "muted")] if place.file else []
+        place, doubt = self._locate(finding), ""
+        # Nothing on a screen gets pasted unseen, so here a file's name is enough, with a word of doubt.
+        if not (place.quoted or os.path.isabs(place.file)) and len(alike := namesakes(place, self._near)) == 1:
+            place, doubt = alike[0], "by its name alone: "
+        self._source.caption = [(f"{doubt}{place.file}", "muted")] if place.file else []
         self._source.empty_text = "This finding names no line."
         if place.line:
             self._source.empty_text = f"{place.file} is not here. Start in its folder, or add --source-map OLD=NEW."
@@ -75,11 +84,9 @@ class LogScreen(PaneScreen):
         self.show(Snapshot(Phase.STOPPED, findings=(shown,), error_place=place, source=self._file_with(place)))
 
     def _file_with(self, place: Place) -> SourceFile | None:
-        """A file that is too short to have the line is some other file."""
-        if place.file not in self._files:
-            self._files[place.file] = SourceFile(place.file, tuple(Excerpts(LocalMachine()).lines(place.file)))
-        file = self._files[place.file]
-        return file if place.line and place.line <= len(file.lines) else None
+        """A file that does not have the line is some other file."""
+        excerpts = self._excerpts
+        return SourceFile(place.file, tuple(excerpts.lines(place.file))) if excerpts.excerpt(place) else None
 
     # Actions
 

@@ -51,7 +51,9 @@ def _status(snapshot: Snapshot, sign: Sign) -> Row:
     if stop.reason in (Reason.EXCEPTION, Reason.SIGNAL, Reason.KILLED) or stop.exit_code or stop.child_failed:
         return [(f" {glyphs.FAULT} {stop}", "faulted")]
     if stop.reason in (Reason.BREAKPOINT, Reason.LAUNCH, Reason.WATCHPOINT):
-        return [(f" {glyphs.BREAKPOINT} {stop}", "breakpoint bold")]
+        warps = sum(sm.at_breakpoint.bit_count() for sm in snapshot.sms) if stop.reason is Reason.BREAKPOINT else 0
+        others = [(f"  one of {warps:,} warps", "muted")] if warps > 1 else []
+        return [(f" {glyphs.BREAKPOINT} {stop}", "breakpoint bold"), *others]
     return [(f" ■ {'The dump holds no exception' if snapshot.is_dump else stop}", "bold")]
 
 

@@ -74,7 +74,7 @@ def back_end(path: Path) -> None:
     path.write_bytes(gzip.decompress(real.read_bytes()) if real.exists() else nvlog(5000).encode() * 10)
     bare, ours, command = medians(
         lambda: elapsed(lambda: sum(1 for _ in RECORD.finditer(path.read_text()))),
-        lambda: elapsed(lambda: read(stream.blocks(str(path)))),
+        lambda: elapsed(lambda: read(stream.blocks(path.open("rb")))),
         lambda: seconds(*CUDAVIEW, "explain", path),
     )
     kind = "real" if real.exists() else "made-up"

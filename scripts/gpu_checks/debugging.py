@@ -174,7 +174,7 @@ async def screen(bench):
 @check(Stage.DEBUGGING)
 async def snap_by_attaching(bench):
     process = await bench.start_hanging(bench.example("spin"))
-    findings = await bench.findings("snap", "--gdb", bench.gdb, process.pid)
+    findings = await bench.findings("snap", "--attach", "--gdb", bench.gdb, process.pid)
     expect((findings[0]["id"], process.returncode), ("spin", None))
     return findings[0]["summary"]
 

@@ -13,7 +13,9 @@ from pathlib import Path
 from cudaview.binary.flow import Flow
 from cudaview.dump.layout import Kind
 from cudaview.dump.state import DumpState
+from cudaview.guard import trial
 from cudaview.guard.targets import running
+from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.model.gpu import WarpSeat
 from cudaview.model.program import SASS_BYTES
@@ -22,11 +24,12 @@ from cudaview.model.target import Program
 from cudaview.session.session import Motion
 from cudaview.text import ranges
 from scripts.gpu_checks.archive import open_dump
-from scripts.gpu_checks.bench import SETTLING, Bench, Stage, check, write_to_pipe
+from scripts.gpu_checks.bench import SETTLING, Bench, Stage, check, expect, write_to_pipe
 
 MARK = 0x5EEDC0DE  # the last argument of each kernel in probes.cu
 PIPE_PATIENCE = 5  # seconds for a dump to begin
 STEPS = 5
+MOST_STOPS = 40
 
 
 class Probed:
@@ -225,9 +228,7 @@ async def bytes_that_trigger_a_dump(bench: Bench) -> dict:
             if await _has_begun(env["CUDA_COREDUMP_FILE"]):
                 needed = size
                 break
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(process.wait(), PIPE_PATIENCE)
-        answers["with skip_abort" if flags else "by default"] = {"bytes": needed, "exit status": process.returncode}
+        answers["with skip_abort" if flags else "by default"] = {"bytes": needed, "exit status": await _ends(process)}
     return answers
 
 
@@ -272,10 +273,6 @@ async def time_to_attach(bench: Bench) -> dict:
     process = await bench.start_hanging(bench.example("spin"))
     began = time.perf_counter()
     session = await bench.open(running(LocalMachine(), process.pid))
-    if bench.rig:  # the mock driver joins cuda-gdb only once the program runs
-        await session.resume(Motion.CONTINUE)
-        await asyncio.sleep(SETTLING)
-        await session.interrupt()
     snapshot = await session.until(lambda snapshot: snapshot.complete and snapshot.kernels)
     seconds = round(time.perf_counter() - began, 2)
     await session.close()
@@ -293,3 +290,71 @@ async def time_to_step(bench: Bench) -> dict:
         if not stop.focus:
             break
     return {"seconds for each step": seconds}
+
+
+async def _ends(process: asyncio.subprocess.Process) -> int | None:
+    """Gives its exit status, or None if it lives on."""
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(process.wait(), PIPE_PATIENCE)
+    return process.returncode
+
+
+@check(Stage.HANGS)
+async def error_after_a_dump_with_skip_abort(bench: Bench) -> dict:
+    """The program's status is 1 if its synchronisation failed, and 0 if the fault was hidden from it."""
+    faults, hangs = bench.dump_settings("skip_abort"), bench.dump_settings("skip_abort")
+    faulted = await bench.start(*bench.probe("elected"), **faults)
+    await faulted.communicate()
+    hung = await bench.start_hanging(*bench.probe("barrier"), **hangs)
+    write_to_pipe(hangs["CUDA_COREDUMP_PIPE"], 1 << 16)
+    return {
+        "after a fault": {"dumped": await _has_begun(faults["CUDA_COREDUMP_FILE"]), "exit status": faulted.returncode},
+        "after a trigger": {"dumped": await _has_begun(hangs["CUDA_COREDUMP_FILE"]), "exit status": await _ends(hung)},
+    }
+
+
+@check(Stage.HANGS)
+async def dumps_after_a_detach(bench: Bench) -> dict:
+    env = bench.dump_settings()
+    process = await bench.start_hanging(*bench.probe("barrier"), **env)
+    await (await bench.open(running(LocalMachine(), process.pid))).close()
+    try:
+        write_to_pipe(env["CUDA_COREDUMP_PIPE"], 1 << 16)
+    except OSError as error:
+        return {"the pipe": error.strerror}
+    return {"a trigger gives a dump": await _has_begun(env["CUDA_COREDUMP_FILE"]), "exit status": process.returncode}
+
+
+@check(Stage.HANGS)
+async def warps_at_one_breakpoint(bench: Bench) -> dict:
+    """Each warp of the launch comes to the line once. Those that are counted at no stop have passed it unseen."""
+    session, stops = await bench.open(Program(bench.example("saxpy"))), []
+    await session.breakpoints.add("saxpy.cu:11")
+    stop = await session.move(Motion.RUN)
+    (kernel,) = (await session.settled()).kernels
+    while stop.focus and len(stops) < MOST_STOPS:
+        hits = await session.breakpoints.hits(lambda _: True)
+        await session.breakpoints.deal_with(hits)
+        stops.append(len(hits))
+        stop = await session.move(Motion.CONTINUE)
+    launched = kernel.grid.volume * -(-kernel.block.volume // 32)
+    return {"warps launched": launched, "new warps at each stop": stops, "it ran to its end": stop.ended}
+
+
+@check(Stage.HANGS)
+async def trial_before_an_attach(bench: Bench) -> dict:
+    process, machine = await bench.start_hanging(bench.example("spin")), LocalMachine()
+    began = time.perf_counter()
+    refusals = list(trial.findings(machine, process.pid, machine.environ, Debugger((bench.gdb,))))
+    expect([str(finding.claims) for finding in refusals], [])
+    return {"seconds": round(time.perf_counter() - began, 2)}
+
+
+@check(Stage.HANGS)
+async def end_of_an_attached_debugger(bench: Bench) -> dict:
+    process = await bench.start_hanging(bench.example("spin"))
+    commands = ("-ex", f"attach {process.pid}", "-ex", "shell kill -s KILL $PPID")
+    await (await bench.start(bench.gdb, "-nx", "-batch", *commands)).wait()
+    status = await _ends(process)
+    again = await bench.findings("snap", "--attach", "--gdb", bench.gdb, process.pid) if status is None else []
+    return {"the program's exit status": status, "a second attach finds": [finding["id"] for finding in again]}

@@ -59,10 +59,12 @@ def test_the_operation_its_size_and_its_line_are_told(tmp_path):
     assert "all_reduce #2 of Float[8]" in finding.evidence[0] and finding.surfaced_at.line == 40
 
 
-@pytest.mark.parametrize(("job", "planted"), [("lock_gil_2nd", [10, 15]), ("gpu_error_1st", [12, 14])])
-def test_real_records_where_a_checkout_has_them(job, planted):
-    folder = Path(os.environ.get("CUDAVIEW_TEST_RECORDS", toolchain.ROOT / "../shared/logs/flight-records")) / job
-    assert not folder.exists() or verdict(folder)[:2] == ("straggler", planted)
+RECORDS = Path(os.environ.get("CUDAVIEW_TEST_RECORDS", toolchain.ROOT / "../shared/logs/flight-records"))
+if RECORDS.exists():  # they are another project's, so without them there is no such test
+
+    @pytest.mark.parametrize(("job", "planted"), [("lock_gil_2nd", [10, 15]), ("gpu_error_1st", [12, 14])])
+    def test_the_records_of_real_gpu_jobs(job, planted):
+        assert verdict(RECORDS / job)[:2] == ("straggler", planted)
 
 
 def test_records_that_real_pytorch_wrote(tmp_path):
@@ -110,7 +112,7 @@ def test_the_records_of_two_runs_are_not_mixed(tmp_path):
     for path in flight.write(tmp_path / "old", [WAITS, DONE, WAITS]).iterdir():
         os.utime(path, (1, 1))
     flight.write(tmp_path / "new", [DONE, DONE])
-    with pytest.warns(match="old are left out"):
+    with pytest.warns(match="old: its flight records are left out"):
         assert verdict(tmp_path)[0] == "collectives-finished"
 
 

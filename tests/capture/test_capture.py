@@ -37,7 +37,7 @@ def test_a_crash_is_explained_with_its_rank(tmp_path):
     status, (finding, *_), output = cudaview(tmp_path, "catch", "sh", "-c", job)
     assert (status, finding["line"], finding["thread"], finding["ranks"]) == (128 + signal.SIGABRT, 3, [101, 0, 0], [1])
     assert "status 0" in output and "coredump: All done" in output
-    assert sorted(path.suffix for path in tmp_path.glob("cudaview-dumps/*/*")) == [".json", ".log", ".rank1"]
+    assert sorted(path.suffix for path in tmp_path.glob("cudaview-dumps/*/[!.]*")) == [".json", ".log", ".rank1"]
 
 
 def test_a_healthy_job_is_left_as_it_is(tmp_path):
@@ -95,13 +95,13 @@ def test_it_waits_for_a_worker_that_outlives_its_launcher(tmp_path):
 @pytest.mark.parametrize("memory", [False, True])
 def test_the_variables_suit_the_driver(tmp_path, cuda, memory):
     env = dump_environment({variables.LIGHTWEIGHT: "1", variables.FLAGS: "log_only"}, str(tmp_path), cuda, memory)
-    assert list(variables.findings(LocalMachine(), env, cuda, launching=False)) == []
+    assert list(variables.findings(LocalMachine(), env, cuda)) == []
     assert ("skip_global_memory" in env.get(variables.FLAGS, "") or variables.LIGHTWEIGHT in env) is not memory
 
 
 def test_under_the_sanitizer(tmp_path):
     (tool := tmp_path / "compute-sanitizer").write_text(
-        f'#!/bin/sh\ncp {toolchain.DATA}/logs/memcheck.log "$8"; exit 1\n'
+        f'#!/bin/sh\ncp {toolchain.DATA}/logs/memcheck.log "$6"; exit 1\n'
     )
     tool.chmod(0o755)
     env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from cudaview.guard import variables
-from cudaview.machine import stacks
 from cudaview.machine.local import LocalMachine
+from cudaview.machine.processes import state_of
 from tests.capture.test_capture import CUDAVIEW, cudaview
 from tests.conftest import cuda_program, dump, need
 from tests.rig import launchers, slurm, toolchain
@@ -52,9 +52,7 @@ def job(argv, lines, folder, **env):
 
 
 def all_run(process):
-    return process.poll() is None and not {stacks.state_of(LocalMachine(), pid) for pid in descendants(process.pid)} & {
-        *"tT"
-    }
+    return process.poll() is None and not {state_of(LocalMachine(), pid) for pid in descendants(process.pid)} & {*"tT"}
 
 
 def spin():
@@ -88,7 +86,7 @@ def test_a_healthy_torchrun_job_is_the_same_under_catch(tmp_path):
 @pytest.mark.parametrize("route", [[], ["--via", "env"]])
 def test_the_mpi_rank_that_skipped_a_barrier(route, newest_gdb, tmp_path):
     with job(launchers.mpiexec(3, launchers.mpi_program(toolchain.KERNELS / "ranks.c"), 2), 3, tmp_path) as process:
-        _, (first, *_), _ = cudaview(tmp_path, "snap", *route, "--gdb", newest_gdb, process.pid)
+        _, (first, *_), _ = cudaview(tmp_path, "snap", "--attach", *route, "--gdb", newest_gdb, process.pid)
         assert (first["id"], first["ranks"], first["waiting_ranks"]) == ("straggler", [2], [0, 1])
         assert "ranks.c:7, in load_data" in first["evidence"][0] and "MPI_Barrier" in first["evidence"][1]
         assert all_run(process)
@@ -96,7 +94,7 @@ def test_the_mpi_rank_that_skipped_a_barrier(route, newest_gdb, tmp_path):
 
 def test_a_gpu_is_read_and_its_job_goes_on(gdb, tmp_path):
     with job([spin()], 1, tmp_path) as process:
-        status, (first, *_), _ = cudaview(tmp_path, "snap", "--gdb", gdb, process.pid)
+        status, (first, *_), _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, process.pid)
         assert (status, first["id"], first["line"]) == (0, "spin", 7)
         assert all_run(process)
 
@@ -111,12 +109,12 @@ def test_a_far_machine_needs_no_py_spy(server, tmp_path):
 
 
 def test_a_dump_needs_consent(tmp_path):
-    no_debugger = ("--gdb", "/bin/false")
     with job([*CUDAVIEW, "catch", spin()], 1, tmp_path) as process:
-        _, findings, _ = cudaview("/", "snap", *no_debugger, process.pid, stdin=subprocess.DEVNULL)
-        assert all_run(process) and any("snap --yes" in finding.get("fix", "") for finding in findings)
-        with Terminal("snap", *no_debugger, process.pid) as terminal:
-            terminal.see("ends process").send("y\r").see("holds no exception", r"32 +waiting +spin.cu:8")
+        with Terminal("snap", "--attach", "--gdb", "/bin/false", "--force", process.pid) as terminal:
+            terminal.send("y\r").see("snap --yes").wait_for_exit()
+        assert all_run(process)
+        with Terminal("snap", "--yes", process.pid) as terminal:
+            terminal.see("holds no exception", r"32 +waiting +spin.cu:8")
         assert process.wait() == -signal.SIGABRT
 
 
@@ -140,7 +138,7 @@ def test_slow_drivers_are_all_asked_together(tmp_path):
 def test_every_rank_runs_again_after_a_kill(newest_gdb, tmp_path):
     with job([spin()], 1, tmp_path) as process:
         status = Path(f"/proc/{process.pid}/status")
-        with subprocess.Popen([*CUDAVIEW, "snap", "--gdb", newest_gdb, str(process.pid)]) as snap:
+        with subprocess.Popen([*CUDAVIEW, "snap", "--attach", "--gdb", newest_gdb, str(process.pid)]) as snap:
             while "TracerPid:\t0" in status.read_text():
                 assert snap.poll() is None
             snap.kill()

@@ -63,6 +63,13 @@ def test_a_good_set_up_gets_no_noise(tmp_path, target):
         (WORKER, {SCOPE: "1\n"}, {}, "warning ptrace-denied"),
         (WORKER, {"/proc/42/status": "Uid:\t7\t7\nTracerPid:\t0\n"}, {}, "error ptrace-denied"),
         (WORKER, {"/proc/42/status": "Uid:\t1000\nTracerPid:\t99\n"}, {}, "error ptrace-denied"),
+        (WORKER, {}, {"trial": "hung"}, "error attach-would-kill"),
+        (
+            WORKER,
+            {"/proc/42/maps": "7f00-7f01 r-xp 0 0:0 1 /usr/lib/libcuda.so.1 (deleted)\n"},
+            {},
+            "error attach-would-kill",
+        ),
         (WORKER, {"/proc/42/maps": ""}, {}, "warning attach-incomplete"),
         (WORKER, {"/proc/42/ns/mnt": "-> mnt:[1]", "/proc/self/ns/mnt": "-> mnt:[2]"}, {}, "warning attach-incomplete"),
         (TRUE, {"/tmp/nvidia-mps/control": ""}, {}, "warning mps"),

@@ -82,19 +82,21 @@ def test_an_xid_in_another_file_is_joined(explain, tmp_path):
 
 
 def test_a_folder_is_read_without_its_checkpoints_and_its_code(explain, tmp_path):
-    error = text_of("traceback").encode()
+    error, weights = text_of("traceback").encode(), bytes(range(256)) * 16
     (tmp_path / "model.pt").write_bytes(b"PK\3\4\0\0" + error)
-    (tmp_path / "data.tar.gz").write_bytes(gzip.compress(bytes(512) + error))
-    (tmp_path / "shard_0").write_bytes(b"\x80\2\0" + error)
+    (tmp_path / "data.tar.gz").write_bytes(gzip.compress(weights + error))
+    (tmp_path / "shard_0").write_bytes(b"\x80\2\0" + weights + error)
     (tmp_path / "check.cu").write_bytes(error)
     (tmp_path / "job.out").write_text(text_of("oom"))
     assert ids(explain(tmp_path)[1]) == ["out-of-memory"]
-    assert ids(explain(tmp_path / "model.pt")[1]) == ["cuda-error"]  # a file that is named is read
+    assert ids(explain(tmp_path / "shard_0")[1]) == ["cuda-error"]  # a file that is named is read
 
 
-def test_a_binary_file_is_given_up_after_its_first_page():
-    checkpoint = io.BytesIO(bytes(8 << 20))
-    assert list(stream.blocks(checkpoint, skip_binary=True)) == [] and checkpoint.tell() <= 4096
+def test_a_binary_file_is_given_up_after_its_first_page(explain, tmp_path):
+    with open(tmp_path / "shard_0", "wb") as checkpoint:
+        checkpoint.truncate(1 << 40)  # reading it would take an hour
+    (tmp_path / "job.out").write_text(text_of("oom"))
+    assert ids(explain(tmp_path)[1]) == ["out-of-memory"]
 
 
 def test_a_report_is_printed_in_an_ascii_locale():

@@ -148,7 +148,7 @@ def test_asking_for_the_last_error_is_no_new_failure():
 def test_no_record_is_lost_between_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "BLOCK", 1 << 15)
     (path := tmp_path / "log").write_text(nvlog(2000).replace("Waiting for it.", "[0]"))
-    assert worded(findings_in(stream.blocks(str(path)))[0]).evidence[0].startswith("8,001 records")
+    assert worded(findings_in(stream.blocks(path.open("rb")))[0]).evidence[0].startswith("8,001 records")
 
 
 def test_a_session_switches_that_log_on(newest_gdb, tmp_path):
@@ -188,7 +188,7 @@ def test_a_flood_is_read_in_bounded_memory(tmp_path, monkeypatch):
         records = (record.replace("(101,0,0)", f"({n % 256},0,0)") for n in range(4000))
         (path := tmp_path / "log").write_text("".join(records).replace("\n", joint))
         tracemalloc.start()
-        (finding,) = findings_in(stream.blocks(str(path)))
+        (finding,) = findings_in(stream.blocks(path.open("rb")))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert (finding.count, worded(finding).evidence[0]) == (4000, "In threads 0-255 of block 1.")

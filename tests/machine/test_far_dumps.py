@@ -10,7 +10,7 @@ import pytest
 
 import cudaview
 from cudaview.api.explaining import explain_paths
-from cudaview.api.inputs import Options
+from cudaview.api.options import Options
 from cudaview.binary.elf import Elf
 from cudaview.binary.source import Mapped, Span
 from cudaview.dump.layout import Kind

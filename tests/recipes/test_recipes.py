@@ -28,17 +28,6 @@ FIRST_VERBS = """steps:
 """
 
 
-@pytest.fixture
-def play(tmp_path, capsys):
-    def play_one(text, *options):
-        (tmp_path / "r.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        status = main(["run", str(tmp_path / "r.yaml"), "--json", *options])
-        out, error = capsys.readouterr()
-        return status, json.loads(out) if out else error
-
-    return play_one
-
-
 def values(report, verb):
     return [step.get("value") for step in report["steps"] if step["verb"] == verb]
 
@@ -126,7 +115,7 @@ def test_loops_variables_and_tracepoints(newest_gdb, play):
     assert status == 0, report
     assert report["steps"][3]["log"][:2] == ["trace gather.cu:10, block (0,0,0) thread (3,0,0)", "i = 3"]
     assert values(report, "print")[:2] == [{"i": "0", "index": "0"}, {"i": "32", "index": "224"}]
-    assert values(report, "echo") == ["1.0 ${kept}", "1.1 ${kept}", "2.0 ${kept}", "2.1 ${kept}"]
+    assert values(report, "echo") == [f"{hit}.{i} ${{kept}}" for hit in range(1, 17) for i in (0, 1)]  # 8 warps, twice
 
 
 def test_environment_folder_input_and_console_motions(newest_gdb, play, tmp_path):

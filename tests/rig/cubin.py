@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import re
 import struct
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +31,7 @@ class Instruction(NamedTuple):
 
 class Cubin:
     def __init__(self, plain: bytes, base: int = CODE_BASE) -> None:
-        self.plain = plain
+        self.plain, self._base = plain, base
         self.functions: dict[str, int] = {}
         self.variables_base = base + (1 << 23)
         self.variables: dict[int, bytes] = {}  # the contents of each section of variables, by its address
@@ -42,13 +44,31 @@ class Cubin:
     def compile(cls, source: Path, arch: str = "sm_80", flags: tuple[str, ...] = ("-G",), base: int = CODE_BASE):
         return cls(toolchain.compile_cubin(source, arch, flags).read_bytes(), base)
 
-    def _relocate(self, base: int) -> bytes:
+    def with_only(self, loaded: Collection[str]) -> Cubin:
+        """The module under lazy loading: its other functions, and all that points to them, are still at address 0."""
+        partial = copy.copy(self)
+        partial.symbols, partial.externals = {}, {}
+        partial.relocated = partial._relocate(self._base, self.functions.keys() - loaded)
+        return partial
+
+    def needed_by(self, entry: int) -> list[str]:
+        """What a lazy driver loads at a kernel's first launch: the kernel, and the functions that it may call."""
+        return [name for name, at in self.functions.items() if at == entry or not self._is_kernel(name)]
+
+    def _is_kernel(self, name: str) -> bool:
+        return f".nv.constant0.{name}" in self._sections
+
+    def section_of(self, function: str) -> int:
+        return self._elf.get_section_index(f".text.{function}")
+
+    def _relocate(self, base: int, absent: Collection[str] = ()) -> bytes:
         image, elf = bytearray(self.plain), ELFFile(io.BytesIO(self.plain))
         address, driver_base = {}, base - (1 << 20)
         for i, section in enumerate(elf.iter_sections()):
             if section.name.startswith(".text."):
-                address[i] = self.functions[section.name[6:]] = base
-                struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, base)
+                self.functions[section.name[6:]] = base
+                address[i] = 0 if section.name[6:] in absent else base
+                struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 16, address[i])
                 base += (section["sh_size"] + 0xFF) & ~0xFF
             elif section.name in VARIABLES and section["sh_size"]:
                 address[i] = self.variables_base + (VARIABLES.index(section.name) << 21)
@@ -64,7 +84,11 @@ class Cubin:
             if section["sh_type"] not in ("SHT_REL", "SHT_RELA"):
                 continue
             target = elf.get_section(section["sh_info"])
+            if target.name.removeprefix(".text.") in absent:
+                continue
             for rel in section.iter_relocations():
+                if address.get(table.get_symbol(rel["r_info_sym"])["st_shndx"]) == 0:
+                    continue  # cuda-gdb does it, once that function is loaded
                 if rel["r_info_type"] in (2, 4):  # R_CUDA_64 and R_CUDA_G64
                     at = target["sh_offset"] + rel["r_offset"]
                     addend = rel["r_addend"] if rel.is_RELA() else struct.unpack_from("<Q", image, at)[0]
@@ -74,7 +98,7 @@ class Cubin:
                         rel["r_info_type"] - 56
                     )  # of a literal's address, with -G
                     struct.pack_into("<I", image, target["sh_offset"] + rel["r_offset"] + 4, half & 0xFFFFFFFF)
-            if "debug" in target.name:
+            if "debug" in target.name and not absent:
                 struct.pack_into("<Q", image, elf["e_shoff"] + 64 * i + 32, 0)
         return bytes(image)
 

@@ -122,6 +122,18 @@ def _waits_for_nobody(stack: _Stack) -> bool:
     return stack.process.collective == "" or (has_native and not _ON_THE_GPU.search(inside))
 
 
+def waits_for_gpu(process: HostProcess) -> bool:
+    """Whether a thread of its own is in a call that waits for the GPU. The driver's threads are always in libcuda."""
+    own = (thread.frames for thread in process.threads if any(not frame.native for frame in thread.frames))
+    return any(_ON_THE_GPU.search(_innermost_outside_users_code(frames)) for frames in own)
+
+
+def may_wait_for_gpu(process: HostProcess) -> bool:
+    """Without native frames, any line may be such a call."""
+    has_native = any(frame.native for thread in process.threads for frame in thread.frames)
+    return process.unread is not Unread.GONE and (not has_native or waits_for_gpu(process))
+
+
 def has_moved(before: HostProcess, now: HostProcess) -> bool | None:
     """Whether its main thread is on another line. Inside a library, a thread that only waits moves too."""
 

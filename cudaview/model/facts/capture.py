@@ -28,9 +28,15 @@ class ProcessWroteNoDump(Fact, frozen=True):
     pid: int
 
 
+class AbortedAfterDump(Fact, frozen=True):
+    pass
+
+
 class Absence(Enum):
     CANNOT_WRITE = auto()
     WRITTEN_ELSEWHERE = auto()
+    SWITCHED_OFF = auto()
+    ATTACHED_EARLIER = auto()
     OUT_OF_GPU_MEMORY = auto()
     PEER_ACCESS = auto()
     HARDWARE_ERROR = auto()
@@ -43,6 +49,7 @@ class Absence(Enum):
     KILLED = auto()
     SIGNALLED = auto()
     NO_SIGN_OF_FAULT = auto()
+    NO_SIGN_IN_WHAT_WAS_KEPT = auto()
     NO_DRIVER = auto()
 
 
@@ -62,6 +69,8 @@ class NextTry(Enum):
     SNAP_FIRST = auto()
     KEEP_ERRORS = auto()
     DOCTOR = auto()
+    WITHOUT_TOOLS = auto()
+    UNDER_CATCH = auto()
 
 
 class CaptureAgain(Advice, frozen=True):

@@ -129,6 +129,29 @@ class Unreadable(Fact, frozen=True):
 
 class GpuUnread(Fact, frozen=True):
     who: Who
+    in_part: bool = False  # the first of two looks was taken
+
+
+class Because(Fact, frozen=True):
+    """The headline of another finding, as a reason."""
+
+    reason: Fact
+
+
+class HostWaitsForGpu(Fact, frozen=True):
+    who: Who
+
+
+class GpuWouldTell(Fact, frozen=True):
+    pass
+
+
+class CannotBeStopped(Fact, frozen=True):
+    pass
+
+
+class FirstRankLost(Fact, frozen=True):
+    pid: int
 
 
 class LaunchedAt(Fact, frozen=True):
@@ -197,5 +220,11 @@ class MakeReadable(Advice, frozen=True):
     why: Unread
 
 
+class AttachInstead(Advice, frozen=True):
+    command: str
+
+
 class DumpInstead(Advice, frozen=True):
-    pids: tuple[int, ...]
+    command: str
+    ends_the_job: bool
+    under_mps: bool

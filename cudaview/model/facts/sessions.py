@@ -62,5 +62,9 @@ class ErrorNotExpected(Fact, frozen=True):
     error: Fact
 
 
+class WarpsLeftOut(Fact, frozen=True):
+    count: int
+
+
 class BeStrict(Advice, frozen=True):
     pass

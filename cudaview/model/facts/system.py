@@ -49,6 +49,26 @@ class BackendMismatch(Fact, frozen=True):
     backend_release: str
 
 
+class TrialOutcome(Enum):
+    KILLED = auto()
+    CRASHED = auto()
+    HUNG = auto()
+    UNSTARTED = auto()
+    REPLACED = auto()  # the process's libcuda is no longer on the disk
+
+
+class TrialFailed(Fact, frozen=True):
+    """What came of attaching to a throwaway process."""
+
+    outcome: TrialOutcome
+
+
+class ProcessEnded(Fact, frozen=True):
+    """It ran before cuda-gdb attached to it."""
+
+    pid: int
+
+
 class MpsControlPipe(Fact, frozen=True):
     path: str
 

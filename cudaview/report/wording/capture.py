@@ -14,6 +14,8 @@ _ABSENCES = {
     Absence.WRITTEN_ELSEWHERE: (
         "The driver began a dump, but it is not here. The job may have been on another node or in a container."
     ),
+    Absence.SWITCHED_OFF: "The driver said that it had switched dumps off, as it does when a tool attaches.",
+    Absence.ATTACHED_EARLIER: "A debugger may have attached to it earlier, which switches dumps off.",
     Absence.OUT_OF_GPU_MEMORY: "It ran out of GPU memory, which is an error of a call and not a fault.",
     Absence.PEER_ACCESS: (
         "A bad access to another GPU's memory gives no dump. It may be the program's bug, a peer that has ended, "
@@ -32,6 +34,7 @@ _ABSENCES = {
     Absence.KILLED: "Something stopped it from outside, as the kernel does when memory runs out.",
     Absence.SIGNALLED: "Something stopped it from outside.",
     Absence.NO_SIGN_OF_FAULT: "Nothing in its standard error speaks of a GPU fault.",
+    Absence.NO_SIGN_IN_WHAT_WAS_KEPT: "Only a part of its standard error was kept. That part speaks of no GPU fault.",
     Absence.NO_DRIVER: "No NVIDIA driver is loaded on this machine.",
 }
 _NEXT_TRIES = {
@@ -44,6 +47,8 @@ _NEXT_TRIES = {
     NextTry.INSIDE_LAUNCHER: "Put `cudaview catch` inside the launcher, as in: srun cudaview catch ./app",
     NextTry.DEBUG_HOST: "Debug it: cudaview COMMAND",
     NextTry.KEEP_ERRORS: "To have it read: cudaview catch COMMAND 2>&1 | tee job.log",
+    NextTry.WITHOUT_TOOLS: "Rerun it, and attach nothing. Without --attach, `cudaview snap` leaves dumps on",
+    NextTry.UNDER_CATCH: "To be able to ask for one, start the job so: cudaview catch COMMAND",
     NextTry.DOCTOR: "To see what is needed: cudaview doctor",
     NextTry.SNAP_FIRST: "If it was hung, look at it before you end it: cudaview snap PID",
 }
@@ -69,6 +74,13 @@ says(facts.DriverDropsArguments, _drops_arguments)
 says(facts.LittleRoom, _little_room)
 says(facts.JobLeftNoDump, _left_no_dump)
 says(facts.ProcessWroteNoDump, lambda process: f"Process {process.pid} wrote no dump")
+says(
+    facts.AbortedAfterDump,
+    lambda _: (
+        "The driver aborts a process after its dump, so the process's own error handlers did not run. "
+        "CUDA_COREDUMP_GENERATION_FLAGS=skip_abort lets them, but has been reported to hide the fault."
+    ),
+)
 says(facts.NoDumpBecause, lambda reason: _ABSENCES[reason.absence])
 
 advises(facts.CaptureAgain, lambda again, face: _NEXT_TRIES[again.how])

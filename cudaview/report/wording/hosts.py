@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.hosts import Branch, Call, Lag, Who
 from cudaview.model.hosts import Frame, Operation, Unread
-from cudaview.report.wording import Block, Face, advises, always, by_face, says, shows
+from cudaview.report.wording import Block, Face, advises, always, by_face, says, sentence, shows
 from cudaview.text import counted, numbered, ranges, short_name
 
 _MOST_ROWS, _MOST_BRANCHES, _MOST_SIZES = 12, 8, 3
@@ -26,7 +26,7 @@ _REMEDIES = {
         "Run this as root, or allow it: sysctl kernel.yama.ptrace_scope=0. A container needs --cap-add SYS_PTRACE"
     ),
     Unread.IN_KERNEL: "That is usually a file system or the GPU's driver: sudo cat /proc/PID/stack",
-    Unread.NOT_PYTHON: "To see what cuda-gdb lacks: cudaview doctor PID",
+    Unread.NOT_PYTHON: "cuda-gdb can read it, and stops it for seconds: cudaview snap --attach PID",
     Unread.NO_TOOL: "Install it there: pip install py-spy",
     Unread.FAILED: "To see why: py-spy dump --pid PID",
 }
@@ -187,6 +187,15 @@ def _look_at(look: facts.LookAtStraggler, face: Face) -> str:
     return f"Look at the host of {ranks}: `cudaview snap` while it runs, or else its log"
 
 
+def _dump_instead(dump: facts.DumpInstead, face: Face) -> str:
+    cost = "ends the job" if dump.ends_the_job else "stops the job meanwhile"
+    return f"`{dump.command}` takes a dump, which {cost}{' and faults every other client of MPS' * dump.under_mps}."
+
+
+def why_unread(why: Unread) -> str:
+    return _UNREAD[why]
+
+
 says(facts.HoldsUp, _holds_up)
 says(facts.Lags, _lags)
 says(facts.WaitedBriefly, _briefly)
@@ -208,7 +217,12 @@ says(facts.StacksTaken, _taken)
 says(facts.IsAt, _is_at)
 says(facts.InCollectiveCall, _in_call)
 says(facts.Unreadable, lambda unread: f"There is no stack of {_names(unread.who)}: {_UNREAD[unread.why]}")
-says(facts.GpuUnread, lambda unread: f"The GPU of {_names(unread.who)} was not read")
+says(facts.GpuUnread, lambda gpu: f"The GPU of {_names(gpu.who)} was {'read only once' if gpu.in_part else 'not read'}")
+says(facts.Because, lambda because: f"{sentence(because.reason)}.")
+says(facts.HostWaitsForGpu, lambda host: f"{_subject(host.who, 'waits', 'wait')} for the GPU, on the host.")
+says(facts.GpuWouldTell, lambda _: "A look at it would show which kernel runs, at which line, and whether it is stuck.")
+says(facts.CannotBeStopped, lambda _: "It is stuck in the kernel, so cuda-gdb could not stop it")
+says(facts.FirstRankLost, lambda lost: f"Process {lost.pid} did not survive its attach, so the others were left alone")
 says(facts.LaunchedAt, lambda launch: f"It was launched at {_spot(launch.frame)}.")
 says(facts.HostWasAt, _host_was_at)
 says(facts.NoStackAtDump, lambda lack: f"There is no Python stack of the process: {_UNREAD[lack.why]}.")
@@ -237,7 +251,8 @@ advises(
 )
 advises(facts.MakeReadable, lambda remedy, face: _REMEDIES.get(remedy.why, ""))
 advises(
-    facts.DumpInstead,
-    lambda dump, face: f"A dump would show it, but ends the job: cudaview snap --yes {' '.join(map(str, dump.pids))}",
+    facts.AttachInstead,
+    lambda attach, face: f"`{attach.command}` stops each rank for seconds, switches its dumps off, and could kill it.",
 )
+advises(facts.DumpInstead, _dump_instead)
 advises(facts.SnapEveryNode, always("To look at a job of many nodes, run on each: cudaview snap --json"))

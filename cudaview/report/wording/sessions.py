@@ -32,5 +32,9 @@ says(facts.LineHasGone, _line_has_gone)
 says(facts.LeftDisabled, _left_disabled)
 says(facts.BreakpointRefused, lambda refused: f"cuda-gdb refused {_short(refused.location)}: {refused.reason}")
 says(facts.ErrorNotExpected, lambda passed: f"No `expect` looked at this: {sentence(passed.error)}")
+says(
+    facts.WarpsLeftOut,
+    lambda left: f"`for_each: hit` left out {counted(left.count, 'warp')}, which its own steps had moved on",
+)
 
 advises(facts.BeStrict, by_face("", "To fail in such a case, add `strict: true` to the recipe.", ""))

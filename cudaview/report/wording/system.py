@@ -66,3 +66,14 @@ advises(facts.RunCommand, lambda run, face: f"{_PURPOSES[run.purpose]}: {run.com
 advises(facts.AttachAsOwner, _attach_as_owner)
 advises(facts.CopyProgramHome, always("Copy it to ~."))
 advises(facts.JoinDebugGroup, always("sudo usermod -aG debug $USER"))
+
+_A_THROWAWAY = "a throwaway process that had the same libcuda and variables"
+_TRIALS = {
+    facts.TrialOutcome.KILLED: f"cuda-gdb killed {_A_THROWAWAY}.",
+    facts.TrialOutcome.CRASHED: f"cuda-gdb crashed while it was attached to {_A_THROWAWAY}.",
+    facts.TrialOutcome.HUNG: f"cuda-gdb never let go of {_A_THROWAWAY}.",
+    facts.TrialOutcome.UNSTARTED: "It could not be tried first: no throwaway process starts with that libcuda.",
+    facts.TrialOutcome.REPLACED: "Its libcuda has been replaced since it started, so it could not be tried first.",
+}
+says(facts.TrialFailed, lambda trial: _TRIALS[trial.outcome])
+says(facts.ProcessEnded, lambda ended: f"Process {ended.pid} ran before the attach, and is gone now.")

@@ -1,4 +1,4 @@
-"""What only a real GPU could settle about waits. The product must be right with each choice."""
+"""What a real GPU and its driver may do either way. The product must be right with each choice."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ class Habits:
     copy_time: int = 0  # the most ticks that an asynchronous copy takes
     takes_turns: bool = False  # lanes that poll let the warp's others run, even on a machine with no seed
     stale_mbarriers: bool = False  # a dump has each mbarrier's word as it was when it was initialised
+    # The rest are only the mock driver's.
+    refuses: int = 0  # the CUDBGResult with which the back end refuses to start
+    no_active_lane: bool = False  # the second warp of each block is valid, and all its lanes are divergent
+    waves: int = 1  # the warps of a grid start in so many groups, some instructions apart
+    reports_again: bool = False  # a warp stays at a breakpoint until cuda-gdb steps it, and so stops the GPU again
+    lists_kernels_late: bool = False  # an attach ends before cuda-gdb has read the warps of the modules that it got
+    dumps_after_detach: bool = False  # detaching brings back the dumps that attaching switched off
 
     def as_environment(self) -> dict[str, str]:
         """The variable that gives these habits to the mock driver."""

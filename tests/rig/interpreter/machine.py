@@ -218,7 +218,7 @@ class Machine:
         moved = False
         for warp in warps:
             if warp.ready and warp.pc != until:
-                if warp.pc in self.breakpoints and not warp.broken:
+                if warp.pc in self.breakpoints and (self.habits.reports_again or not warp.broken):
                     warp.broken = True
                 else:
                     self.step(warp)

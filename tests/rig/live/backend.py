@@ -5,13 +5,14 @@ Started by libcuda.c. MOCK_CUDA_LOG=FILE logs every request.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from struct import calcsize, pack, unpack, unpack_from
 
 from cudaview.binary.semantics.evaluation import in_every_lane
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
-from tests.rig.interpreter.capture import GPUS, barrier_scope, captured, error_pc, thread_state
+from tests.rig.interpreter.capture import GPUS, barrier_scope, error_pc, thread_state
 from tests.rig.interpreter.machine import SMS, WARPS, BadAddress
 from tests.rig.interpreter.memory import region
 from tests.rig.interpreter.state import WORD, Path, Wait, Warp, first_lane, lanes_in
@@ -69,7 +70,7 @@ class Backend(Driver):
         try:
             message = read_exactly(self.requests, unpack("<Q", read_exactly(self.requests, 8))[0] - 8)
         except EOFError:
-            sys.exit()
+            return self.lose_debugger()
         number, body = unpack_from("<I", message, 4)[0], message[8:]
         layout, handler = REQUESTS.get(number, ("", Backend.unsupported))
         fixed = "<" + layout.rstrip("*")
@@ -80,7 +81,9 @@ class Backend(Driver):
             result = error.args[0] if isinstance(error, Refused) else BAD_ACCESS
             reply = bytes(4096 + (args[-1] if layout.endswith("QI") else 0))
         print(number, handler.__name__, *(hex(a) for a in args if isinstance(a, int)), "->", result, file=self.log)
-        os.write(self.replies, pack("<QI", 12 + len(reply), result) + reply)
+        with contextlib.suppress(BrokenPipeError):  # the end of its requests follows
+            os.write(self.replies, pack("<QI", 12 + len(reply), result) + reply)
+        return None
 
     def unsupported(self):
         raise Refused(NOT_SUPPORTED)
@@ -117,6 +120,8 @@ class Backend(Driver):
 
     @request(2, "3I")
     def initialize(self, *version):
+        if self.gpu.habits.refuses:
+            raise Refused(self.gpu.habits.refuses)
         self.attached = True
         if self.attaching:
             self.replay_history(version)
@@ -147,6 +152,10 @@ class Backend(Driver):
         self.unacknowledged, self.catching_up = True, self.catching_up and len(self.events) > 1
         return self.events.popleft()
 
+    @request(53)
+    def clear_attach_state(self):
+        pass
+
     @request(55)
     def acknowledge(self):
         self.unacknowledged = False
@@ -161,7 +170,16 @@ class Backend(Driver):
 
     @request(66, "IQIQ")
     def elf_image(self, dev, number, relocated, size):
-        return self.modules[number - 1].relocated if relocated else self.modules[number - 1].plain
+        return self.image(number).relocated if relocated else self.modules[number - 1].plain
+
+    @request(97, "IQ2I")
+    def loaded_functions(self, dev, number, first, count):
+        module, names = self.modules[number - 1], self.loaded[number - 1][first : first + count]
+        return b"".join(pack("<2Q", module.section_of(name), module.functions[name]) for name in names)
+
+    @request(91, "IQI")
+    def loaded_functions_before_12_5(self, dev, number, count):
+        return self.loaded_functions(dev, number, 0, count)
 
     @request(59, "IQ")
     def grid_status(self, dev, grid):
@@ -194,7 +212,7 @@ class Backend(Driver):
                     *coordinates(w.block.index, self.gpu.grid.grid),
                     *coordinates(32 * w.position, self.gpu.grid.block),
                     w.alive,
-                    w.active,
+                    0 if self.gpu.habits.no_active_lane and w.position == 1 else w.active,
                     CLUSTER_FIELDS | (HAS_EXCEPTION if w.exception else 0) | (HAS_ERROR_PC if error_pc(w) else 0),
                 )
                 if w.exception:
@@ -367,7 +385,7 @@ class Backend(Driver):
     def generate_coredump(self, flags, size, path):
         if not self.gpu.warps:
             raise Refused(NOT_SUPPORTED)
-        captured(self.gpu, tuple(name for name, bit in FLAGS.items() if flags & bit)).write(path[: size - 1])
+        self.state(tuple(name for name, bit in FLAGS.items() if flags & bit)).write(path[: size - 1])
 
     @request(74, "QI")
     def managed_regions(self, start, count):

@@ -37,6 +37,30 @@ void mockReportRuntimeError(const char *call, int code, const char *name, const 
 
 static int backend = -1, side_door = -1;
 
+static int start_backend(void)
+{
+    int ends[2], side[2];
+    char fd[16], side_fd[16];
+    if (backend >= 0)
+        return 1;
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || socketpair(AF_UNIX, SOCK_STREAM, 0, side))
+        return 0;
+    snprintf(fd, sizeof fd, "%d", ends[1]);
+    snprintf(side_fd, sizeof side_fd, "%d", side[1]);
+    if (fork() == 0) {
+        close(side[0]);
+        close(ends[0]);
+        setsid(); /* out of reach of the terminal's Ctrl-C */
+        if (chdir(ROOT) == 0)
+            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, side_fd, MAJOR, NULL);
+        _exit(127);
+    }
+    close(ends[1]);
+    close(side[1]);
+    backend = ends[0], side_door = side[0];
+    return 1;
+}
+
 /* cuda-gdb calls these two in a thread that may be in the middle of a call, so they have a socket of their own. */
 static void knock(uint32_t debugger)
 {
@@ -45,8 +69,15 @@ static void knock(uint32_t debugger)
     recv(side_door, message, 1, 0);
 }
 
+/* The real back end starts even in a process that has not called cuInit. While the driver holds its lock it says that
+ * attaching is not possible, and cuda-gdb lets the program run and asks again: MOCK_CUDA_BUSY is how many times. */
+enum { ATTACH_NOT_POSSIBLE = 0x28 };
 void cudbgApiAttach(void)
 {
+    static int refusals;
+    cudbgReportedDriverInternalErrorCode = refusals++ < atoi(getenv("MOCK_CUDA_BUSY") ?: "0") ? ATTACH_NOT_POSSIBLE : 0;
+    if (cudbgReportedDriverInternalErrorCode || !start_backend())
+        return;
     knock(cudbgApiClientPid);
     cudbgDebuggerInitialized = cudbgResumeForAttachDetach = 1;
 }
@@ -78,25 +109,12 @@ static int call(const char *name, uint64_t a, uint64_t b, uint64_t c, const void
 
 int cuInit(unsigned flags)
 {
-    int ends[2], side[2];
-    char fd[16], side_fd[16];
-    if (backend >= 0)
+    static int is_initialised;
+    if (is_initialised)
         return 0;
-    if (flags || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || socketpair(AF_UNIX, SOCK_STREAM, 0, side))
+    if (flags || !start_backend())
         return 1;
-    snprintf(fd, sizeof fd, "%d", ends[1]);
-    snprintf(side_fd, sizeof side_fd, "%d", side[1]);
-    if (fork() == 0) {
-        close(side[0]);
-        close(ends[0]);
-        setsid(); /* out of reach of the terminal's Ctrl-C */
-        if (chdir(ROOT) == 0)
-            execl(PYTHON, PYTHON, "-B", "-m", "tests.rig.live.backend", fd, side_fd, MAJOR, NULL);
-        _exit(127);
-    }
-    close(ends[1]);
-    close(side[1]);
-    backend = ends[0], side_door = side[0];
+    is_initialised = 1;
     char pipe[512] = "";
     int status = call("init", cudbgRpcEnabled ? cudbgApiClientPid : 0, cudbgSessionId, cudbgDebuggerCapabilities, 0, 0, pipe, sizeof pipe);
     if (*pipe) /* the real driver holds its trigger open in the program itself */

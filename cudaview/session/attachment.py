@@ -1,0 +1,63 @@
+"""A session's duty to a process that it has not started: to let go of it unharmed, and to check that it lives."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from async_timeout import timeout
+
+from cudaview.catalogue import known
+from cudaview.errors import LinkLost
+from cudaview.machine import aftercare
+from cudaview.machine.base import Machine
+from cudaview.machine.processes import state_of
+from cudaview.mi import control, events
+from cudaview.mi.controller import EXIT_GRACE, Controller
+from cudaview.model.claims import seen
+from cudaview.model.facts.system import ProcessEnded
+from cudaview.model.findings import Finding
+
+_PATIENCE = 30  # seconds for a detach
+
+
+class Attachment:
+    def __init__(self, machine: Machine, pid: int) -> None:
+        self._machine, self._pid = machine, pid
+        self._state_before = ""  # empty until the attach, and for a process that the user has seen to its end
+        self._has_detached = False
+        self._mending: asyncio.Future[None] | None = None
+
+    async def attach(self, mi: Controller, version: tuple[int, ...]) -> str:
+        """Gives what cuda-gdb complained of."""
+        self._state_before = await asyncio.to_thread(state_of, self._machine, self._pid)
+        return await control.attach(mi, self._pid, version)
+
+    def on_event(self, mi: Controller, event: events.Event) -> None:
+        if isinstance(event, events.Stopped) and event.stop.fault:
+            control.keep_device_stopped(mi)
+        elif isinstance(event, events.Stopped) and event.stop.ended:
+            self._state_before = ""
+        elif isinstance(event, events.Gone) and self._state_before and not self._has_detached:
+            self._mending = asyncio.ensure_future(asyncio.to_thread(self._mend))
+
+    def _mend(self) -> None:
+        with contextlib.suppress(LinkLost, OSError):
+            aftercare.mend(self._machine, self._pid, was_stopped=self._state_before == "T")
+
+    async def let_go(self, mi: Controller, has_failed: bool) -> None:
+        """Detaching from a CUDA program that is running fails, and can kill it. So it is stopped first."""
+        with contextlib.suppress(asyncio.TimeoutError):
+            async with timeout(EXIT_GRACE if has_failed else _PATIENCE):
+                while not await control.has_stopped(mi):
+                    await asyncio.sleep(0.05)
+                self._has_detached = await control.detach(mi)
+
+    async def check(self) -> Finding | None:
+        """Gives an error if the process is gone, now that cuda-gdb has ended."""
+        if self._mending:
+            await self._mending
+        with contextlib.suppress(LinkLost):
+            if self._state_before and not await asyncio.to_thread(aftercare.lives, self._machine, self._pid):
+                return known("attach-ended-process", seen(ProcessEnded(self._pid)))
+        return None
