@@ -79,7 +79,7 @@ def _kind_by_head(head: bytes, path: str, named: bool) -> Kind:
     if _NAMED_AS_REPORT.search(name) and not head:
         raise UnreadableInput(path, "it is empty")
     if format := compression.format_of(head):
-        raise UnreadableInput(path, f"its {format} data is damaged, or was compressed twice")
+        raise UnreadableInput(path, f"its {format} data is cut short or damaged, or was compressed twice")
     if kinds.is_packed_otherwise(head):
         raise UnreadableInput(path, "it is packed with a tool other than gzip, zstd, xz, bzip2, tar or zip. Unpack it")
     if kinds.is_tar(head) or kinds.is_zip(head):

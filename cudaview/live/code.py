@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import glob
 import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -50,9 +51,10 @@ class LiveCode:
         return {pc: known[pc] for pc in pcs}
 
     def _read_chains(self, program: Code, places: Sequence[Place], files: Sequence[str]) -> dict[int, Chain]:
-        for place, path in zip(places, files, strict=True):
+        paths = {pattern: self._machine.glob(pattern) if glob.has_magic(pattern) else [pattern] for pattern in {*files}}
+        for place, pattern in zip(places, files, strict=True):
             with contextlib.suppress(OSError, FileShrank):
-                if path:
+                for path in filter(None, paths[pattern]):
                     program.add(self._cubin(path, place.pc or 0))
         return {place.pc or 0: self._chain(program, place) for place in places}
 

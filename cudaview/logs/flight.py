@@ -93,7 +93,7 @@ def _unpickled(data: bytes) -> object:
         elif data[at : at + 1] == pickle.BINUNICODE:
             at += 5 + int.from_bytes(data[at + 1 : at + 5], "little")
         elif data.endswith(pickle.STOP):
-            raise pickle.UnpicklingError(f"byte {at:,} is not plain data that fits it, and a real one holds no other")
+            raise pickle.UnpicklingError(f"a real one holds only plain data that fits in it, unlike byte {at:,}")
         else:
             raise EOFError
     if at >= len(data):

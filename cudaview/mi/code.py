@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import glob
 import re
 
 from cudaview.mi import replies
@@ -71,16 +72,14 @@ async def locate(mi: Controller, location: str) -> Place:
 
 
 async def module_file(mi: Controller, pc: int) -> str:
-    """The file in which cuda-gdb keeps the relocated cubin that holds a PC. Empty if it names none."""
-    said = (await mi.send(console(f"info symbol {pc:#x}"))).console
-    if in_memory := re.search(r" of <cuda-cubin:0x([0-9a-f]+):0x([0-9a-f]+)>$", said.strip()):
+    """Gives a glob pattern for the file in which cuda-gdb keeps the relocated cubin that holds a PC, if it has one."""
+    said = (await mi.send(console(f"info symbol {pc:#x}"))).console.strip()
+    if in_memory := re.search(r" of <cuda-cubin:0x([0-9a-f]+):0x([0-9a-f]+)>$", said):
         # The newest names a module so unless it is told to keep files, and writes one when it needs one itself.
-        files = f'"${{TMPDIR:-/tmp}}"/cuda-dbg/$PPID/session*/elf.{in_memory[1]}*.{in_memory[2]}.o*'
-        said = (
-            await mi.send(console(f'shell for f in {files}; do [ -f "$f" ] && echo " in section - of $f"; done; :'))
-        ).console
-    found = re.search(r" in section \S+ of (/.*)$", said.strip())
-    return found[1] if found else ""
+        folder = (await mi.send(console('shell echo "${TMPDIR:-/tmp}/cuda-dbg/$PPID"'))).console.strip()
+        return folder and f"{glob.escape(folder)}/session*/elf.{in_memory[1]}*.{in_memory[2]}.o*"
+    found = re.search(r" in section \S+ of (/.*)$", said)
+    return glob.escape(found[1]) if found else ""
 
 
 async def error_pc(mi: Controller) -> int | None:

@@ -73,6 +73,7 @@ class Controller:
         self.process = 0  # the number that its program has among those of a job
         self.frame_level = 0  # the selected frame, for queries that must put it back
         self.resumes = 0
+        self.on_said: Callable[[str], object] = lambda text: None  # for one who must react in the middle of a command
         # The shell that reads a preamble would read on into our commands, so they wait for cuda-gdb's first prompt.
         self._held: list[bytes] | None = [] if preamble else None
         self._stdin.write(preamble)
@@ -223,6 +224,7 @@ class Controller:
         elif oldest:
             oldest.reply.console += record.text
         quiet = bool(oldest and not oldest.aloud)
+        self.on_said(record.text)
         self._on_event(events.Said(record.text, is_log, quiet, self._in_hand))
 
     def _answer(self, record: Record) -> None:

@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(
 )
 _NEVER_CODE = re.compile(r"(?i)(secret|passw(or)?d|passphrase|(api|access|private|account|secret)[-_]?key)$")
 _MAY_HOLD_ONE = re.compile(
-    r"token|secret|pass|pwd|key|auth|credential|bearer|://|_pat|hf_|gh._|sk-|api-|pat-|xox|akia|eyj|aiza"
+    r"token|secret|pass|pwd|key|auth|credential|sig|bearer|://|_pat|hf_|gh._|sk-|api-|pat-|xox|akia|eyj|aiza"
 )
 _BY_SHAPE = {
     "password": re.compile(r"://[^/:@\s]{0,200}:([^/\s]{1,500})@"),

@@ -215,6 +215,8 @@ class Runner:
                     visited = True
                     yield
             stops += visited  # the warps of the last stop may only have stopped the GPU again
+            if (now := self.session.latest.stop) and now.ended:  # the steps of a turn have run it to its end
+                return
 
     async def _warps_that_hit(self, session: Session) -> AsyncIterator[None]:
         stop = session.latest.stop

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 
 from async_timeout import timeout
 
@@ -14,11 +15,35 @@ from cudaview.machine.base import Machine
 from cudaview.machine.processes import state_of
 from cudaview.mi import control, events
 from cudaview.mi.controller import EXIT_GRACE, Controller
+from cudaview.mi.syntax import console
 from cudaview.model.claims import seen
 from cudaview.model.facts.system import ProcessEnded
 from cudaview.model.findings import Finding
 
 _PATIENCE = 30  # seconds for a detach
+
+
+@contextlib.asynccontextmanager
+async def without_own_sigint(mi: Controller, machine: Machine, pid: int) -> AsyncIterator[None]:
+    """Keeps cuda-gdb's own SIGINT from a process that it attaches to.
+
+    While the driver is busy, cuda-gdb lets the process run, stops it by SIGINT and tries again. 12.9 and 13.2 then
+    deliver that signal. So it is dropped, and the process is stopped by one that does no harm.
+    """
+
+    def hear(text: str) -> None:
+        if "signal SIGINT" in text:
+            asyncio.get_running_loop().run_in_executor(None, machine.signal, pid, "WINCH")
+
+    mi.on_said = hear
+    mi.send(console("handle SIGINT nostop print nopass"))
+    mi.send(console("handle SIGWINCH stop"))
+    try:
+        yield
+    finally:
+        mi.on_said = lambda text: None
+        mi.send(console("handle SIGINT stop"))
+        mi.send(console("handle SIGWINCH noprint"))
 
 
 class Attachment:
@@ -31,7 +56,8 @@ class Attachment:
     async def attach(self, mi: Controller, version: tuple[int, ...]) -> str:
         """Gives what cuda-gdb complained of."""
         self._state_before = await asyncio.to_thread(state_of, self._machine, self._pid)
-        return await control.attach(mi, self._pid, version)
+        async with without_own_sigint(mi, self._machine, self._pid):
+            return await control.attach(mi, self._pid, version)
 
     def on_event(self, mi: Controller, event: events.Event) -> None:
         if isinstance(event, events.Stopped) and event.stop.fault:

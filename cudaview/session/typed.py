@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 
 from cudaview.errors import CommandError
 from cudaview.guard import commands, trial
@@ -18,6 +19,7 @@ from cudaview.model.facts.sessions import CommandFailed
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.snapshot import Phase
 from cudaview.report.words import worded
+from cudaview.session.attachment import without_own_sigint
 from cudaview.session.connection import Setting
 from cudaview.session.journal import Journal
 from cudaview.session.reader import Reader
@@ -73,7 +75,8 @@ class Typed:
             command, *body = (commands.vetted(line, state) for line in (command, *body))
             try:
                 self.is_busy = True
-                reply = await control.execute(mi, command, body)
+                async with without_own_sigint(mi, self._setting.machine, int(attach[1])) if attach else nullcontext():
+                    reply = await control.execute(mi, command, body)
                 self._journal.add("gdb", "\n".join([command, *body]))
                 if lasting := commands.lasting_part(command):
                     self._setting.typed.append(Command(lasting, tuple(body)))

@@ -10,17 +10,20 @@ from cudaview.analysis.groups import grouped
 from cudaview.model.target import Dump
 from cudaview.session.session import View
 from scripts.benches.measure import (
+    CUDAVIEW,
+    GDB,
     RUNS,
     after_key,
     bare_gdb,
     medians,
     percentile_95,
     report,
+    seconds,
     seconds_until,
     session_on,
     timed,
 )
-from tests.conftest import dump, state_of
+from tests.conftest import cuda_program, dump, state_of
 from tests.rig.toolchain import ROOT
 from tests.terminal import Terminal
 
@@ -52,6 +55,34 @@ async def beside_bare_cuda_gdb(path: str) -> list[float]:
             await session.settled()
             watches = [await both(session.values.in_lanes("index")) for _ in range(21)]
     return [*map(statistics.median, zip(*watches, strict=True)), *first, *again]
+
+
+def over_all_warps(folder: Path) -> None:
+    """A recipe's check in every warp, beyond one that only stops, against the same questions piped to cuda-gdb."""
+    program, blocks = cuda_program("many_warps"), 64
+    start = f"target: {{program: {program}, args: {blocks}}}\nsteps: [break: 'many_warps.cu:8', run"
+    (folder / "stop.yaml").write_text(f"{start}]")
+    (folder / "all.yaml").write_text(
+        f"{start}, for_each: {{of: hit, limit: 1, steps: [expect: {{all_lanes: i >= 0}}]}}]"
+    )
+    questions = [
+        command
+        for block in range(blocks)
+        for thread in range(64)
+        for command in (f"-cuda-focus-switch block {block} thread {thread}", '-data-evaluate-expression "i >= 0"')
+    ]
+
+    def bare() -> float:
+        with bare_gdb("--args", program, str(blocks)) as ask:
+            ask("-break-insert many_warps.cu:8\n-exec-run", "*stopped")
+            return sum(piped(ask, questions[first : first + 256]) for first in range(0, len(questions), 256))
+
+    def ours(name: str) -> float:
+        return seconds(*CUDAVIEW, "run", "--gdb", GDB, folder / name)
+
+    theirs, stop, whole = medians(bare, lambda: ours("stop.yaml"), lambda: ours("all.yaml"), runs=3)
+    report(f"a check in all lanes of {2 * blocks} warps: cuda-gdb's replies", theirs, "s")
+    report("that check in a recipe", (whole - stop) / theirs, "times", 3)
 
 
 def from_the_reader(path: str) -> float:
@@ -87,3 +118,4 @@ def main() -> None:
     report("grouping fault-full from the reader, nvdisasm aside", medians(lambda: from_the_reader(path))[0], "s", 0.3)
     with tempfile.TemporaryDirectory() as folder:
         replay(Path(folder, "trace"))
+        over_all_warps(Path(folder))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cudaview
 from cudaview.capture import sampling
+from cudaview.guard import trial
 from cudaview.machine import ranks
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
@@ -20,7 +21,7 @@ from cudaview.session.origins import Launched
 from cudaview.session.ranks import Ranks
 from cudaview.session.session import Motion, View
 from scripts.benches.measure import CUDAVIEW, GDB, after_key, cost, medians, peak_megabytes, report, seconds, timed
-from tests.rig import flight, launchers, toolchain
+from tests.rig import flight, kills, launchers, toolchain
 from tests.terminal import Terminal
 
 # Each notes the longest time for which it did not run.
@@ -56,6 +57,17 @@ def host_stacks() -> None:
     theirs, whole = medians(lambda: sum(seconds(py_spy, "dump", "--native", "--pid", rank.pid) for rank in job), ours)
     report("the stacks of 8 ranks, against one py-spy run for each", whole / theirs, "times", 2)
     report("the longest pause of a rank", max(float(rank.communicate()[0]) for rank in job), "s", 0.2)
+
+
+def trying(folder: Path) -> None:
+    def tried() -> float:
+        machine, began = LocalMachine(), time.perf_counter()
+        assert not list(trial.findings(machine, job.pid, machine.environ, Debugger((GDB,))))
+        return time.perf_counter() - began
+
+    with kills.answering(folder) as job:
+        bare, ours = medians(lambda: seconds(GDB, "-nx", "-batch", "-ex", f"attach {job.pid}", "-ex", "detach"), tried)
+    report("the trial before an attach, against one attach", ours / bare, "times", 1)
 
 
 def merging(folder: Path) -> None:
@@ -123,6 +135,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         catching(folder)
         host_stacks()
+        trying(Path(folder))
         merging(Path(folder))
     program = launchers.cuda_mpi_program(toolchain.KERNELS / "mpi_scatter.cu")
     asyncio.run(stepping(program))

@@ -170,8 +170,8 @@ def test_a_time_that_no_clock_has(tmp_path):
     [
         ("{} >&-", "standard output is closed"),
         ("{} >/dev/full", "No space"),
-        ("mkdir gone; cd gone; rmdir ../gone; {}", "invalid-read"),
-        ("ulimit -n 8; {}", "invalid-read|ulimit"),
+        ("mkdir gone; cd gone; rmdir ../gone; {}", "warp-illegal-address"),
+        ("ulimit -n 8; {}", "warp-illegal-address|ulimit"),
     ],
 )
 def test_a_hostile_shell_gets_no_traceback(command, said, tmp_path):

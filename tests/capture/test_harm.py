@@ -128,10 +128,12 @@ def test_a_warp_with_no_active_lane_is_read_or_reported(gdb, tmp_path):
     assert (status, findings[0]["id"]) in [(2, "gpu-not-read"), (0, "spin"), (0, "all-waiting")]
 
 
-def test_a_driver_that_is_busy_at_first_is_still_read(newest_gdb, tmp_path):
-    env = {"MOCK_CUDA_BUSY": "2", **Habits(lists_kernels_late=True).as_environment()}
+@pytest.mark.parametrize(
+    "env", [{"MOCK_CUDA_BUSY": "2"}, Habits(lists_kernels_late=True).as_environment()], ids=["busy", "late"]
+)
+def test_a_driver_that_is_not_ready_at_first_is_still_read(env, gdb, tmp_path):
     with job([spin()], 1, tmp_path, **env) as process:
-        _, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", newest_gdb, process.pid)
+        _, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, process.pid)
         assert all_run(process) and findings[0]["id"] == "spin"
 
 

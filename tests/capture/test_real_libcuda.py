@@ -55,8 +55,8 @@ def test_doctor_objects_to_just_the_flags_that_the_driver_drops(flag, real_libcu
 
 
 def test_bare_cuda_gdb_kills_what_it_attaches_to(real_libcuda, tmp_path):
-    with job(IDLE, 1, tmp_path, **real_libcuda) as process:
-        bare(release("12.9"), f"attach {process.pid}", shows="fatal: ")
+    with job(IDLE, 1, tmp_path, TMPDIR=str(tmp_path), **real_libcuda) as process:
+        bare(release("12.9"), f"attach {process.pid}", shows="fatal: ", env={"TMPDIR": str(tmp_path)})
         assert process.wait() == -9
 
 

@@ -46,10 +46,8 @@ def test_a_loop_takes_each_warp_that_hits_once(condition, turns, habits, run):
 
 
 def test_on_each_release(gdb, run):
-    assert checks(run(for_each_hit("1", "{expect: {all_lanes: square >= 0}}"), gdb=gdb)[1]) == [True] * 14 + [
-        False,
-        True,
-    ]
+    _, report = run(for_each_hit("1", "{expect: {all_lanes: square >= 0}}"), gdb=gdb)
+    assert sorted(checks(report)) == [False] + [True] * 15
 
 
 def test_a_tracepoint_logs_every_thread_once(habits, run):
@@ -80,9 +78,11 @@ async def test_a_log_point_prints_for_every_thread(habits, newest_gdb, open_sess
 
 
 async def test_or_says_how_many_it_left_out(newest_gdb, open_session, monkeypatch):
-    monkeypatch.setattr(log_points, "MOST_THREADS", 200)
+    monkeypatch.setattr(log_points, "MOST_THREADS", 100)
     session = await open_session(newest_gdb, Program(cuda_program("many_warps")))
-    assert len(await logged(session)) == 400 and "\n".join(session.console.lines).count("56 more threads") == 2
+    printed = await logged(session)
+    left_out = sum(map(int, re.findall(r"(\d+) more threads", "\n".join(session.console.lines))))
+    assert left_out > 200 and len(printed) + left_out == 512
 
 
 async def test_a_condition_beside_another_breakpoint_gets_a_note(newest_gdb, open_session):

@@ -46,7 +46,9 @@ def test_a_debugger_that_names_no_file_for_a_module(newest_gdb, play, tmp_path):
 
 def test_on_the_screen(newest_gdb):
     with Terminal("--fresh", "--gdb", newest_gdb, two_kernels()) as terminal:
-        terminal.see("ready").send("Bplant\rr").see("Breakpoint 1 at two_kernels.cu")
+        terminal.see("Not running", "lineinfo").send("Bplant\rr").see(
+            "Breakpoint 1 at two_kernels.cu:4 +one of 2 warps"
+        )
         terminal.send("c").see("Warp Illegal Address").send("e").see(r"weights\[268,435,456\]", r"rows\[41\]")
 
 
@@ -55,4 +57,4 @@ def test_a_wild_pc_is_in_no_function_that_was_never_loaded(pc):
     need("nvcc")
     whole = cubin.Cubin(toolchain.compile_cubin(toolchain.KERNELS / "live/two_kernels.cu").read_bytes())
     loaded = Cubin(InMemory(whole.with_only(["_Z5plantPi"]).relocated))
-    assert loaded.holding(pc) is None and loaded.holding(whole.functions["_Z5plantPi"] + pc)
+    assert not loaded.holding(pc) and loaded.holding(whole.functions["_Z5plantPi"] + pc)

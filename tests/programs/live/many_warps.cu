@@ -4,7 +4,7 @@
 __global__ void root(float *out, int bad)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    float square = i == bad ? -1 : i;
+    float square = i; if (i == bad) square = -1;
     out[i] = sqrtf(square);
     out[i] += 1;
 }
