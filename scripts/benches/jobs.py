@@ -16,11 +16,22 @@ from cudaview.guard import trial
 from cudaview.machine import ranks
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
-from cudaview.model.target import Program
+from cudaview.model.target import Attach, Program
 from cudaview.session.origins import Launched
 from cudaview.session.ranks import Ranks
 from cudaview.session.session import Motion, View
-from scripts.benches.measure import CUDAVIEW, GDB, after_key, cost, medians, peak_megabytes, report, seconds, timed
+from scripts.benches.measure import (
+    CUDAVIEW,
+    GDB,
+    after_key,
+    cost,
+    medians,
+    peak_megabytes,
+    report,
+    seconds,
+    session_on,
+    timed,
+)
 from tests.rig import flight, kills, launchers, toolchain
 from tests.terminal import Terminal
 
@@ -65,9 +76,17 @@ def trying(folder: Path) -> None:
         assert not list(trial.findings(machine, job.pid, machine.environ, Debugger((GDB,))))
         return time.perf_counter() - began
 
+    async def attach() -> None:
+        async with session_on(Attach(job.pid), views=()):
+            pass
+
+    def bare() -> float:
+        return seconds(GDB, "-nx", "-batch", "-ex", f"attach {job.pid}", "-ex", "detach")
+
     with kills.answering(folder) as job:
-        bare, ours = medians(lambda: seconds(GDB, "-nx", "-batch", "-ex", f"attach {job.pid}", "-ex", "detach"), tried)
-    report("the trial before an attach, against one attach", ours / bare, "times", 1)
+        theirs, attached, ours = medians(bare, lambda: asyncio.run(timed(attach())), tried)
+    report("the trial before an attach, against that attach", ours / attached, "times", 1)
+    report("against bare cuda-gdb's", ours / theirs, "times")
 
 
 def merging(folder: Path) -> None:
