@@ -162,7 +162,8 @@ class Blame:
 
         exhibits = list(finding.exhibits)
         if told and any(target.address is not None for target in targets.values()):
-            exhibits.append(facts.LaneAddresses(tuple(targets.values()), lanes, array))
+            are_latest = any(isinstance(claim.fact, facts.MayHaveFaultedSooner) for claim in claims)
+            exhibits.append(facts.LaneAddresses(tuple(targets.values()), lanes, array, are_latest))
             exhibits.sort(key=lambda exhibit: isinstance(exhibit, Arguments))
         return replace(
             finding,

@@ -182,7 +182,10 @@ class DumpState:
         rows = np.flatnonzero((banks.rows_in(grids) == kernel) & (banks["bank"] == 0))
         if not len(rows):
             return _NOT_CAPTURED
-        return self.global_memory(int(banks["address"][rows[0]]) + int(grids["parameters_at"][kernel]), size)
+        start = int(grids["parameters_at"][kernel])
+        bank = self.global_memory(int(banks["address"][rows[0]]), start + size)
+        # The driver writes zeros for what it cannot read. A bank that it has read holds at least the launch's sizes.
+        return bank[start:] if isinstance(bank, bytes) and any(bank) else _NOT_CAPTURED
 
     def windows(self, seat: WarpSeat) -> Windows:
         dump, contexts = self.dump, self._sections.table(Kind.CONTEXT)

@@ -64,6 +64,7 @@ class Setting:
     init: Sequence[Command] = ()
     typed: list[Command] = field(default_factory=list)  # the user's settings so far, for the next one
     forbidden: set[str] = field(default_factory=set)  # queries that have crashed an earlier one
+    before_attach: Callable[[], Awaitable[Finding | None]] | None = None  # it gives any reason not to
 
 
 class Connection:
@@ -288,6 +289,9 @@ class Connection:
             if not self._setting.only_for_variables:
                 self._tracker.stopped(stop)
         elif isinstance(target, Attach) and self._attachment:
+            if self._setting.before_attach and (refusal := await self._setting.before_attach()):
+                self._fail(refusal)
+                return
             control.keep_modules(self.mi, banner_version(await banner), True)
             complaint = await self._attachment.attach(self.mi, banner_version(await banner))
             if complaint and not self._tracker.state.stop:

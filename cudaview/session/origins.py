@@ -30,7 +30,9 @@ class Attached:
         self.on_change: Callable[[], None] = lambda: None
 
     async def open(self) -> None:
-        pass
+        first, *others = self.sessions.values()
+        for session in others:
+            session.attach_after(first)
 
     async def again(self) -> None:
         await asyncio.gather(*(session.restart() for session in self.sessions.values()))

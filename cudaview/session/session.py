@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.live.code import LiveCode
+from cudaview.machine import aftercare
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.sources import KernelFiles
@@ -23,6 +24,7 @@ from cudaview.mi.transcript import Transcript
 from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted, RunProgram
+from cudaview.model.facts.hosts import Because, FirstRankLost
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.gpu import Warp
 from cudaview.model.hosts import HostProcess
@@ -124,6 +126,19 @@ class Session:
             self._setting.env, path = backend_log.switch_on(self._machine)
             self._following = asyncio.create_task(backend_log.follow(self._machine, path, self._tracker))
         await self._connect()
+
+    def attach_after(self, first: Session) -> None:
+        """Has this rank left alone unless another has survived its own attach."""
+
+        async def refusal() -> Finding | None:
+            await first.loaded()
+            assert isinstance(first.target, Attach)
+            self._setting.before_attach, pid = None, first.target.pid  # a restart is the user's own choice
+            if await asyncio.to_thread(aftercare.lives, self._machine, pid):
+                return None
+            return known("attach-would-kill", seen(Because(FirstRankLost(pid))))
+
+        self._setting.before_attach = refusal
 
     async def _connect(self) -> None:
         loop = asyncio.get_running_loop()

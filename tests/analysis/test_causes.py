@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from tests.rig import scoring, zoo
 from tests.rig.interpreter.memory import FaultedLoad
-from tests.rig.zoo import Variation
+from tests.rig.zoo import Variation, sentences
 from tests.rig.zoo.planting import floats
 
 BUGS = scoring.memory_bugs()
@@ -60,3 +61,41 @@ def test_where_the_bad_turn_cannot_be_told_a_latest_one_that_goes_far_is_shown(t
     finding = scoring.explained(zoo.crash(zoo.BUGS["freed_page"], Variation(gap=0)), tmp_path).findings[0]
     assert not finding.lanes and finding.access.element is None
     assert "need not be the bad one: Every lane reads Keys[35,840,544] to" in " ".join(finding.evidence)
+
+
+@pytest.mark.parametrize("name", ["bad_index", "triton_slot_overflow", "triton_bad_page", "constant_width_overflow"])
+@pytest.mark.parametrize("gap", [7, 117])
+def test_memory_that_the_driver_could_not_read_is_not_taken_for_zeros(name, gap, tmp_path):
+    crash = zoo.crash(zoo.BUGS[name], Variation(gap=gap, kept="everything"))
+    crash.dump.memory = {at: data if isinstance(data, int) else len(data) for at, data in crash.dump.memory.items()}
+    assert not scoring.score(crash, tmp_path).false
+    assert "from memory as it is now" not in str(scoring.explained(crash, tmp_path))
+
+
+def test_nor_is_a_constant_bank(tmp_path):
+    crash = zoo.crash(zoo.BUGS["no_bound"], Variation(banked=True))
+    crash.dump.params = bytes(len(crash.dump.params))
+    assert "arguments were not captured" in str(scoring.explained(crash, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "true", "false"),
+    [
+        ("no_bound", "blockDim.x + threadIdx.x", "blockDim.x - threadIdx.x"),
+        ("no_bound", "which is 1,000", "which is 1,001"),
+        ("no_bound", "Lanes 8-31", "Lanes 7-31"),
+        ("no_bound", "x[1,023]", "x[1,024]"),
+        ("no_bound", "< n)", "< a)"),
+        ("no_bound", "of argument 2", "of argument 3"),
+        ("triton_row_overflow", "* row_stride +", "* 2 * row_stride +"),
+        ("slot_overflow", "2,917,416,", "2,917,417,"),
+        ("bad_index", "wrote indices[165]", "wrote indices[164]"),
+        ("bad_index", "and is 1,065", "and is 1,066"),
+    ],
+)
+def test_the_scorer_sees_a_wrong_formula_number_range_or_name(name, true, false, tmp_path):
+    crash = zoo.crash(zoo.BUGS[name], Variation())
+    finding = scoring.explained(crash, tmp_path).findings[0]
+    claims = [structs.replace(claim, text=claim.text.replace(true, false)) for claim in finding.claims]
+    spoilt = structs.replace(finding, claims=tuple(claims), fix=finding.fix.replace(true, false))
+    assert len(list(sentences.Reader(spoilt, crash, crash.truth.warp(finding.sm, finding.warp)).false_sentences())) >= 1

@@ -1,5 +1,6 @@
 """Looking never ends a job. This runs real cuda-gdb and py-spy, on the mock driver."""
 
+import asyncio
 import json
 import os
 import shlex
@@ -14,10 +15,12 @@ from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.processes import environment_of
 from cudaview.model.target import Attach
-from cudaview.session.session import Motion
+from cudaview.session.origins import Attached
+from cudaview.session.ranks import Ranks
+from cudaview.session.session import Motion, Session
 from tests.capture.test_capture import CUDAVIEW, cudaview
 from tests.capture.test_snap import all_run, job, spin
-from tests.conftest import need
+from tests.conftest import cuda_program, need
 from tests.rig import kills
 from tests.rig.interpreter.habits import Habits
 
@@ -82,6 +85,17 @@ def test_a_rank_that_dies_is_an_error_and_the_rest_are_left_alone(newest_gdb, an
         status, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, first.pid, second.pid)
         assert (first.process.wait(), second.runs_on()) == (-signal.SIGKILL, True)
     assert (status, findings[0]["id"], findings[0]["ranks"]) == (1, "attach-ended-process", [0])
+
+
+async def test_on_the_screen_too_the_rest_wait_for_the_first_rank(newest_gdb, answering, tmp_path):
+    with answering(**Habits(refuses=NO_DEVICE).as_environment()) as first, answering() as second:
+        debugger, running = Debugger((newest_gdb,)), enumerate((first, second))
+        ranks = Ranks(Attached({rank: Session(LocalMachine(), debugger, Attach(one.pid)) for rank, one in running}))
+        await ranks.open()
+        await asyncio.gather(*(session.start() for session in ranks.sessions.values()))
+        failure = (await ranks.sessions[1].loaded()).failure
+        await ranks.close()
+        assert (first.process.wait(), failure.id, second.runs_on()) == (-signal.SIGKILL, "attach-would-kill", True)
 
 
 async def test_a_debugger_that_dies_leaves_no_breakpoint_in_a_running_job(newest_gdb, answering, open_session):
@@ -153,3 +167,17 @@ def test_the_drivers_default_pipe_is_found_and_a_refusal_has_its_reason(tmp_path
     with job([spin()], 1, tmp_path) as process:
         status, (first, *_), _ = cudaview("/", "snap", "--yes", process.pid)
         assert (status, first["id"], all_run(process)) == (1, "no-dump", True) and "catch" in first["fix"]
+
+
+async def test_a_process_that_has_faulted_under_us_gets_its_own_error(gdb, open_session, tmp_path):
+    """Its kernel faults once its input is closed. Its own status for that is 75."""
+    program = cuda_program("two_kernels", "-O3", "-lineinfo")
+    with subprocess.Popen(
+        [program], env=os.environ | {"WAITS": "1"}, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        session = await open_session(gdb, Attach(process.pid))
+        process.stdin.close()
+        assert (await session.move(Motion.CONTINUE)).fault
+        await session.close()
+    assert process.returncode == 75

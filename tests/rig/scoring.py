@@ -16,7 +16,7 @@ import cudaview
 from cudaview.model.facts.lanes import MayHaveFaultedSooner
 from cudaview.report.wording import sentence
 from tests.rig import zoo
-from tests.rig.zoo import planting
+from tests.rig.zoo import planting, sentences
 
 
 @dataclass
@@ -87,6 +87,16 @@ def marked(finding, truth: zoo.Truth) -> Marks:
     return marks
 
 
+def _read_whole(finding, crash: zoo.Crash) -> Marks:
+    """Marks a finding's keys, and then its words."""
+    marks, warp = marked(finding, crash.truth), crash.truth.warp(finding.sm, finding.warp)
+    if warp and warp.addresses and not marks.false and "a later fault" not in marks.right:
+        reader = sentences.Reader(finding, crash, warp)
+        marks.false += [f"it says: {sentence}" for sentence in reader.false_sentences()]
+        marks.right |= {"formula"} if reader.evaluated else set()
+    return marks
+
+
 def explained(crash: zoo.Crash, folder: Path):
     """The report of a crash."""
     crash.dump.write(folder / "zoo.core")
@@ -96,7 +106,7 @@ def explained(crash: zoo.Crash, folder: Path):
 def score(crash: zoo.Crash, folder: Path) -> Marks:
     """The marks of the first finding, with the false claims of them all."""
     findings = [finding for finding in explained(crash, folder).findings if finding.severity == "error"]
-    first, *others = [marked(finding, crash.truth) for finding in findings] or [Marks()]
+    first, *others = [_read_whole(finding, crash) for finding in findings] or [Marks()]
     return Marks(first.right, [claim for marks in (first, *others) for claim in marks.false])
 
 
@@ -130,6 +140,7 @@ def main() -> int:
         "lanes",
         "all lanes",
         "cause",
+        "formula",
         "index's element",
         "a later fault",
         "false",

@@ -72,7 +72,7 @@ def test_mending_the_element_that_gave_the_index_mends_the_bug(bug):
 @every_bug
 def test_every_variation_gives_a_dump_that_agrees_with_its_truth(bug, tmp_path):
     for seed in range(4):
-        dump, truth, variation = zoo.crash(bug, Variation.drawn(seed * 100 + len(bug.name)))
+        dump, truth, variation, _ = zoo.crash(bug, Variation.drawn(seed * 100 + len(bug.name)))
         warps = [(block.sm, warp) for block in dump.blocks for warp in block.warps.values()]
         marked = [
             (sm, warp.slot)
@@ -86,7 +86,7 @@ def test_every_variation_gives_a_dump_that_agrees_with_its_truth(bug, tmp_path):
 
 def halted(name, **varied):
     """The faulted warp as its dump has it, and the truth about it."""
-    dump, truth, _ = zoo.crash(zoo.BUGS[name], Variation(**varied))
+    dump, truth, *_ = zoo.crash(zoo.BUGS[name], Variation(**varied))
     (warp,) = [warp for block in dump.blocks for warp in block.warps.values() if warp.error_pc]
     return warp, truth.warps[0], dump.cubin
 

@@ -1,6 +1,8 @@
 """A script leads to the process that uses CUDA, on real cuda-gdb with the mock driver."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -114,3 +116,19 @@ def test_an_interpreter_that_is_a_script_is_run_by_its_own(tmp_path):
 async def test_source_is_not_stale_for_being_newer_than_an_interpreter(newest_gdb, open_session):
     session = await open_session(newest_gdb, Program("/bin/bash", ["-c", "true"]))
     assert not (await session.source(str(toolchain.KERNELS / "wild.cu"))).stale
+
+
+def test_a_launcher_gets_one_sigterm_when_we_quit(newest_gdb, tmp_path):
+    """Open MPI takes a second for a second Ctrl-C, and then leaves its ranks and its shared memory behind."""
+    counts = (
+        "import os, signal, subprocess, sys\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])\n"
+        "subprocess.Popen(sys.argv[1:], env=os.environ | {'RANK': '0', 'WORLD_SIZE': '1'})\n"
+        "got = [signal.sigwaitinfo([signal.SIGTERM]), signal.sigtimedwait([signal.SIGTERM], 0.5)]\n"
+        "open('signals', 'w').write(str(sum(map(bool, got))))\n"
+    )
+    (tmp_path / "launcher.py").write_text(counts)
+    recipe = f"target: {{program: /bin/true, launch: {sys.executable} launcher.py}}\nsteps: [echo: up]"
+    (tmp_path / "r.yaml").write_text(recipe)
+    subprocess.run([sys.executable, "-m", "cudaview", "run", "--gdb", newest_gdb, "r.yaml"], cwd=tmp_path, check=True)
+    assert (tmp_path / "signals").read_text() == "1"

@@ -110,16 +110,22 @@ class Describer:
                 added += part.operands
             else:
                 added.append(part)
+        # In a loop that is unrolled or pipelined, a constant may count iterations.
+        if OfThread() in added and not any(map(_has_turns, added)):
+            added, constant = [part for part in added if not isinstance(part, Constant)], min(constant, 0)
         if OfThread() in added:
-            added = [part for part in added if not isinstance(part, OfThread | Constant)] + [OfThread()]
-            constant = min(constant, 0)
+            added = [part for part in added if part != OfThread()] + [OfThread()]
         added.sort(key=lambda part: not isinstance(part, Arithmetic))
         if constant > 0 or not added:
-            added.append(Constant(max(constant, 0)))
+            added.insert(len(added) - (OfThread() in added), Constant(max(constant, 0)))
         if constant < 0:
             subtracted.append(Constant(-constant))
         total = added[0] if len(added) == 1 else Arithmetic("+", tuple(added))
         return Arithmetic("-", (total, *subtracted)) if subtracted else total
+
+
+def _has_turns(formula: Formula) -> bool:
+    return any(map(_has_turns, formula.operands)) if isinstance(formula, Arithmetic) else formula == Turns()
 
 
 def _is_stride(factor: Formula) -> bool:

@@ -58,12 +58,23 @@ class Memory:
             spans[self._stretch(place)] = min(first, place), max(last, place)
         reads = {key: Read(self._lane, space, first, last - first + size) for key, (first, last) in spans.items()}
         self._fetch(reads.values())
+        reads = {key: read for key, read in reads.items() if not self._may_be_blanked(read)}
         words = {}
         for lane, place in places.items():
-            read = reads[self._stretch(place)]
-            if isinstance(data := self._read.get(read), bytes):
+            read = reads.get(self._stretch(place))
+            if read and isinstance(data := self._read.get(read), bytes):
                 words[lane] = int.from_bytes(data[place - read.address :][:size], "little")
         return words
+
+    def _may_be_blanked(self, read: Read) -> bool:
+        """In a dump the driver writes zeros for global memory that it cannot read, and marks nothing."""
+        data, buffer = self._read.get(read), self.holding(read.address)
+        if read.space != "global" or not buffer or not isinstance(data, bytes) or any(data):
+            return False
+        page = read.address - read.address % SMALLEST_PAGE
+        start, end = max(page, buffer.start), min(page + SMALLEST_PAGE, buffer.end)
+        self._fetch([around := Read(read.lane, "global", start, end - start)])
+        return not (isinstance(data := self._read.get(around), bytes) and any(data))
 
     def _stretch(self, place: int) -> object:
         return place // SMALLEST_PAGE, self.holding(place)

@@ -147,6 +147,7 @@ class LaneAddresses(Exhibit, frozen=True):
     targets: tuple[Target, ...]
     blamed: tuple[int, ...]
     array: Passed | None = None
+    are_latest: bool = False  # each lane's last access, which may be of a later iteration than the fault
 
 
 class FollowTheIndex(Advice, frozen=True):

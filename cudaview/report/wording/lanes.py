@@ -74,7 +74,7 @@ def _accessed(access: facts.Accessed) -> str:
     sentence = f"Lane {first.lane} {access.verb} {_where(access, first, first)}."
     if not others or not access.are_guilty:
         return sentence
-    rest = "every other lane" if access.is_every_lane else numbered("lane", [target.lane for target in others])
+    rest = "all the other lanes" if access.is_every_lane else numbered("lane", [target.lane for target in others])
     return f"{sentence} Also at fault: {rest}."
 
 
@@ -142,9 +142,10 @@ def _addresses(table: facts.LaneAddresses) -> Block:
     ]
     in_a_row = 8 if 8 * (width + 5) <= _WIDEST_ROW else 4
     rows = tuple(" ".join(cells[first : first + in_a_row]).rstrip() for first in range(0, len(cells), in_a_row))
+    when = ", the last time that it came here" if table.are_latest else ""
     if table.array and any(target.element is not None for target in table.targets):
-        return Block(f"Element of {name_of(table.array)} in each lane", rows)
-    return Block("Address of each lane", rows)
+        return Block(f"Element of {name_of(table.array)} in each lane{when}", rows)
+    return Block(f"Address of each lane{when}", rows)
 
 
 says(facts.Accessed, _accessed)

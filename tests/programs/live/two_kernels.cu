@@ -19,12 +19,16 @@ __global__ void validate(const int *rows)
     if (rows[threadIdx.x] >= 64) __trap();
 }
 
+#include <cstdio>
+#include <cstdlib>
+
 int main(int argc, char **)
 {
     int *rows;
     float *out, *weights;
     cudaMalloc(&rows, 256), cudaMalloc(&out, 256), cudaMalloc(&weights, 256);
     plant<<<1, 64>>>(rows);
+    if (getenv("WAITS")) puts("waiting"), fflush(stdout), getchar();
     if (argc > 1) validate<<<1, 64>>>(rows);
     else embed<<<1, 64>>>(out, weights, rows);
     return cudaDeviceSynchronize() == cudaSuccess ? 0 : 75;

@@ -114,7 +114,7 @@ class Driver:
 
     def replay_history(self, version: tuple[int, ...]) -> None:
         """A debugger that attaches has missed these events."""
-        self.attaching, self.catching_up, self.report_suspends = False, True, version >= (12, 9)
+        self.attaching, self.catching_up, self.report_suspends = False, True, version >= (13, 0)
         self.post(CTX_CREATE, pack("<2IQ", 0, self.tid, CONTEXT))
         for number, module in enumerate(self.modules, 1):
             self.post(LOADED, pack("<I4QI", 0, CONTEXT, number, len(module.relocated), number, 0))

@@ -26,6 +26,7 @@ class Crash(NamedTuple):
     dump: dumpfile.Dump
     truth: Truth
     variation: Variation
+    placement: Placement
 
 
 def crash(bug: Bug, variation: Variation) -> Crash:
@@ -41,7 +42,7 @@ def crash(bug: Bug, variation: Variation) -> Crash:
     dump = replace(captured(gpu, KEPT[variation.kept]), driver=variation.driver, banked=variation.banked)
     for warp in faulted:
         _record_exception(dump, warp, variation)
-    return Crash(dump, truth, variation)
+    return Crash(dump, truth, variation, placement)
 
 
 def launched(placement: Placement, variation: Variation) -> Machine:
