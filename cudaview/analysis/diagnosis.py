@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaview.analysis.census import take_census
-from cudaview.analysis.faults import examined, fault_finding, incidents
+from cudaview.analysis.faults.exceptions import examined, fault_finding, incidents
 from cudaview.analysis.groups import grouped
-from cudaview.analysis.spin import standstill
-from cudaview.analysis.verdicts import Judge
-from cudaview.analysis.waits.lines import Lines
-from cudaview.analysis.waits.survey import Survey
+from cudaview.analysis.hangs.lines import Lines
+from cudaview.analysis.hangs.spin import standstill
+from cudaview.analysis.hangs.survey import Survey
+from cudaview.analysis.hangs.verdicts import BlockVerdicts
 from cudaview.catalogue import known
 from cudaview.model.census import Census
 from cudaview.model.claims import seen
@@ -53,7 +53,7 @@ def _of_threads(state: GpuState) -> Diagnosis:
     lines, cohorts = Lines(state, census, survey.code), survey.marked()
     one_of_each = {cohort.wait: cohort for cohort in cohorts}
     wait_places = {wait: lines.innermost(cohort, wait) for wait, cohort in one_of_each.items() if wait}
-    census, judge = replace(census, cohorts=cohorts, wait_places=wait_places), Judge(survey, lines)
+    census, judge = replace(census, cohorts=cohorts, wait_places=wait_places), BlockVerdicts(survey, lines)
     verdicts = judge.at_this_moment()
     return Diagnosis(
         hangs=verdicts.findings,

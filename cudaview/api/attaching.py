@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from async_timeout import timeout
 
-from cudaview.analysis.spin import compared
+from cudaview.analysis.hangs.spin import compared
 from cudaview.capture.sampling import GAP
 from cudaview.catalogue import known
 from cudaview.errors import CudaviewError

@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.analysis import groups, job
+from msgspec import structs
+
+from cudaview.analysis import groups
 from cudaview.analysis.diagnosis import glimpse, stages
-from cudaview.analysis.ranks import Look
-from cudaview.analysis.spin import LEAST_GAP, compared
-from cudaview.analysis.waits import roles
+from cudaview.analysis.hangs import roles
+from cudaview.analysis.hangs.spin import LEAST_GAP, compared
+from cudaview.analysis.jobs import merging
+from cudaview.analysis.jobs.kernels import work_of
 from cudaview.api.inputs import Input
 from cudaview.api.options import Options
 from cudaview.catalogue import known, link_lost
@@ -29,6 +32,7 @@ from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
 from cudaview.model.facts.hangs import AllWaiting, InCollective
 from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
+from cudaview.model.hosts import HostProcess
 from cudaview.model.unread import UnreadInput
 from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
@@ -63,7 +67,7 @@ class _Reading(NamedTuple):
         if errors(self.damage):  # absent threads may only have been lost, so nothing is concluded from their absence
             hangs = ()
         elif self.is_whole and not diagnosis.faults:
-            notes.append(job.no_exception(diagnosis))
+            notes.append(merging.no_exception(diagnosis))
             if notes[-1].fact(InCollective):  # which says as much
                 hangs = tuple(finding for finding in hangs if not finding.fact(AllWaiting))
         others = (note for note in self.damage if note not in errors(self.damage))
@@ -71,7 +75,9 @@ class _Reading(NamedTuple):
         waits = diagnosis.waits if self.is_whole and not diagnosis.faults else ()
         flaws = [flaw for flaw in (*self.damage, *diagnosis.gaps, *notes) if flaw.id in _LOSE_SOMETHING]
         unread = [UnreadInput(path, summary(flaw)) for flaw in flaws[:1]]
-        return Report(worst_first(findings), diagnosis.groups or (), waits=waits or (), unread=unread)
+        processes = [HostProcess(gpu=work_of(diagnosis, path))] if self.is_whole or diagnosis.faults else []
+        threads = diagnosis.groups or ()
+        return Report(worst_first(findings), threads, waits=waits or (), processes=processes, unread=unread)
 
 
 def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
@@ -93,16 +99,16 @@ def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) ->
             # A dump's map and descriptor are held by cycles. Collecting during a reading would promote those.
             gc.collect(1)
     readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
-    reports, looks = [], []
+    reports = []
     for dump, reading in _latest_of_each_process(readings, excerpts):
         report = _of_rank(reading.report(dump.path), dump.path, options)
         reports.append(replace(report, findings=[replace(found, inputs=(dump.path,)) for found in report.findings]))
-        if reading.is_whole or reading.diagnosis.faults:
-            looks.append(Look(dump.path, _ranks(dump.path, options), reading.diagnosis))
+    processes = [process for report in reports for process in report.processes]
     return Report(
-        job.merged([report.findings for report in reports], looks),
+        merging.merged([report.findings for report in reports], processes),
         groups.merged([report.groups for report in reports]),
         waits=roles.across_ranks([report.waits for report in reports]),
+        processes=processes,
         unread=[unread for report in reports for unread in report.unread],
     )
 
@@ -111,10 +117,12 @@ def _of_rank(report: Report, path: str, options: Options) -> Report:
     ranks = _ranks(path, options)
     findings = [replace(finding, ranks=ranks) for finding in report.findings]
     if path in options.writers:
-        from cudaview.analysis.hosts.launches import with_stack
+        from cudaview.analysis.jobs.launches import with_stack
 
         findings = [with_stack(finding, options.writers[path]) for finding in findings]
-    return replace(report, findings=findings, waits=[replace(role, ranks=ranks) for role in report.waits])
+    processes = [structs.replace(process, rank=next(iter(ranks), None)) for process in report.processes]
+    waits = [replace(role, ranks=ranks) for role in report.waits]
+    return replace(report, findings=findings, waits=waits, processes=processes)
 
 
 def _latest_of_each_process(

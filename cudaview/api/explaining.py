@@ -39,7 +39,7 @@ def _of_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Rep
 
 
 def _of_a_mix(machine: Machine, inputs: Inputs, paths: Sequence[str], options: Options) -> Report:
-    from cudaview.analysis.join import joined
+    from cudaview.analysis.jobs.joining import joined
     from cudaview.analysis.logs import nothing_recognised
     from cudaview.api.texts import Texts
     from cudaview.report.report import Report
@@ -58,7 +58,7 @@ def _of_a_mix(machine: Machine, inputs: Inputs, paths: Sequence[str], options: O
         options = options._replace(writers={**job.writers([file.path for file in inputs.files]), **options.writers})
     report = _of_dumps(machine, dumps, options) if (dumps := inputs.of(Kind.DUMP)) else Report([])
     of_texts = [*texts.findings(), *(cut for cut in lost if all(cut.id != found.id for found in report.findings))]
-    saved, processes = (job.reports(), job.processes()) if job else ([], [])
+    saved, processes = (job.reports(), job.processes(report.processes)) if job else ([], [])
     is_silent = not (report.findings or of_texts or saved or processes or inputs.unread)
     silent = texts.unrecognised or (paths if is_silent else ())
     unrecognised = map(nothing_recognised, silent if options.mention_unrecognised else ())

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from msgspec import structs
-
-from cudaview.analysis.hosts import SUBJECT
+from cudaview.analysis.jobs import SUBJECT, merging
 from cudaview.api.inputs import Input, Inputs, Kind
 from cudaview.errors import UnreadableInput
 from cudaview.logs import flight
@@ -57,19 +54,10 @@ class Job:
             kept.append(replace(report, findings=findings))
         return kept
 
-    def processes(self) -> list[HostProcess]:
-        """One for each rank: its latest sample, with its latest record."""
+    def processes(self, dumped: Sequence[HostProcess]) -> list[HostProcess]:
+        """Gives all that is known of each process, from the reports, the dumps and the records."""
         in_reports = [process for report in self.reports() for process in report.processes]
-        alike = defaultdict(list)
-        for process in (*in_reports, *(process for _, process in self._recorded)):
-            if process.sampled or process.record:
-                alike[(process.host, process.pid) if process.rank is None else process.rank].append(process)
-        merged = []
-        for same in alike.values():
-            latest = next((process for process in reversed(same) if process.sampled), same[-1])
-            records = [process.record for process in reversed(same) if process.record]
-            merged.append(structs.replace(latest, record=max(records, key=lambda record: record.written, default=None)))
-        return merged
+        return merging.one_for_each_rank([*in_reports, *dumped, *(process for _, process in self._recorded)])
 
     def writers(self, dumps: Sequence[str]) -> dict[str, HostProcess]:
         return writers_of(dumps, [process for report in self._reports for process in report.processes])

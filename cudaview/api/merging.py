@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview.analysis import groups, job
-from cudaview.analysis.hosts import story
-from cudaview.analysis.join import joined
+from cudaview.analysis import groups
+from cudaview.analysis.jobs import merging, story
+from cudaview.analysis.jobs.joining import joined
 from cudaview.model.findings import Finding
 from cudaview.model.hosts import HostProcess
 from cudaview.report.report import Report
@@ -28,7 +28,9 @@ def merged(raw: Report, saved: Sequence[Report], processes: Sequence[HostProcess
     if any(news):
         # Only a GPU's findings have a device and an SM. The rest come from logs, which add to those.
         each = [raw.findings, *news]
-        of_gpus = job.merged([[found for found in some if found.sm is not None] for some in each], ())
+        of_gpus = merging.merged([[found for found in some if found.sm is not None] for some in each], ())
         findings = joined(of_gpus, [found for some in each for found in some if found.sm is None])
+    if any(process.gpu for report in saved for process in report.processes):
+        findings = merging.with_straggler_redrawn(findings, processes)
     threads = groups.merged([raw.groups, *(report.groups for report, new in zip(saved, news, strict=True) if new)])
     return replace(raw, findings=story.told(findings, processes), groups=threads if any(news) else raw.groups)

@@ -9,8 +9,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cudaview.analysis import job
-from cudaview.analysis.hosts import stacks, story
+from cudaview.analysis.jobs import merging, stacks, story
 from cudaview.api.explaining import explain_paths
 from cudaview.api.jobs import read_record
 from cudaview.api.options import Options
@@ -69,7 +68,7 @@ class Snapshot:
         self._tried |= {rank.pid for rank in wanted}
         if not (wanted := [rank for rank in wanted if not rank.in_kernel]):
             return
-        from cudaview.analysis.hosts.gpus import LiveRank, together
+        from cudaview.analysis.jobs.gpus import LiveRank, together
         from cudaview.api import attaching
 
         live = []
@@ -107,15 +106,18 @@ class Snapshot:
             self._of_gpus = explain_paths(self._machine, list(writers), self._options._replace(writers=writers))
         self._effects += [absence.no_answer(trigger.pid) for trigger in self._triggers if trigger not in files]
         self._tried |= {trigger.pid for trigger in self._triggers}
-        for process in writers.values():
+        work = {process.gpu.source: process.gpu for process in self._of_gpus.processes if process.gpu}
+        for path, process in writers.items():
             unread = None if process.unread is Unread.NOT_PYTHON else process.unread
             collective = _collective_of(process, self._of_gpus.findings)
-            self._processes[process.pid] = structs.replace(process, unread=unread, collective=collective)
+            self._processes[process.pid] = structs.replace(
+                process, unread=unread, collective=collective, gpu=work.get(path)
+            )
         return True
 
     def report(self) -> Report:
         processes = list(self._processes.values())
-        effects = job.merged([self._effects], ()) if len(errors(self._effects)) < 2 else self._effects
+        effects = merging.merged([self._effects], ()) if len(errors(self._effects)) < 2 else self._effects
         findings = story.told([*effects, *self._of_gpus.findings, *self._failed(), *self._not_tried()], processes)
         unread = [self._unread_of(pid, summary(failure)) for pid, failure in self._failures.items()]
         unread += [

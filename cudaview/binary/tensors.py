@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from cudaview.binary.operands import Descriptor, Instruction, Memory, Operand, Register, parse
+from cudaview.binary.sass.operands import Descriptor, Instruction, Memory, Operand, Register, parse
 
 Kind = Literal["tile-copy", "bulk-copy", "tensor-map", "warpgroup-product", "tensor-product", "tensor-memory", "steal"]
 Role = Literal[

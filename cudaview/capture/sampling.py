@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from cudaview.analysis.hosts.stacks import has_moved
+from cudaview.analysis.jobs.stacks import has_moved
 from cudaview.capture import records
 from cudaview.errors import CudaviewError
 from cudaview.machine import stacks

@@ -24,7 +24,7 @@ from cudaview.report.words import worded
 
 if TYPE_CHECKING:
     from cudaview.machine.ranks import Rank
-    from cudaview.session.ranks import Ranks
+    from cudaview.session.job.ranks import Ranks
     from cudaview.session.session import Session
 
 

@@ -15,7 +15,7 @@ from cudaview.machine.base import Machine
 from cudaview.mi.console import Command, commands_in
 from cudaview.model.launchers import has_no_source
 from cudaview.model.target import Dump, Program, Target
-from cudaview.session.kept_file import KeptFile
+from cudaview.session.saving.kept_file import KeptFile
 
 LARGEST_SCRIPT = 1 << 20  # bytes
 

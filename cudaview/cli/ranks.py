@@ -17,8 +17,8 @@ from cudaview.machine.base import Machine
 from cudaview.machine.ranks import Rank
 from cudaview.model.findings import errors
 from cudaview.model.target import Program, Target
-from cudaview.session.origins import Attached, Launched
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.origins import Attached, Launched
+from cudaview.session.job.ranks import Ranks
 
 MOST_RANKS = 4096  # that --ranks may name
 _CHECKED_AT_ONCE = 16

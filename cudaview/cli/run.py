@@ -32,7 +32,7 @@ from cudaview.session.session import Session, View
 from cudaview.text import counted, printable
 
 if TYPE_CHECKING:
-    from cudaview.session.ranks import Ranks
+    from cudaview.session.job.ranks import Ranks
 
 
 def main(options: Namespace) -> int:

@@ -23,8 +23,8 @@ from cudaview.report.words import worded
 from cudaview.session.session import Session, View
 
 if TYPE_CHECKING:
-    from cudaview.session.kept_file import KeptFile
-    from cudaview.session.ranks import Ranks
+    from cudaview.session.job.ranks import Ranks
+    from cudaview.session.saving.kept_file import KeptFile
     from cudaview.trace.timeline import Timeline
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)

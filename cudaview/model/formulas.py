@@ -35,7 +35,7 @@ class Loaded(Struct, frozen=True):
     variable: str = ""  # that the source gives it to
 
 
-class Turns(Struct, frozen=True):
+class Iterations(Struct, frozen=True):
     """How many times a loop has gone round."""
 
 
@@ -48,4 +48,4 @@ class Arithmetic(Struct, frozen=True):
     operands: tuple[Formula, ...]
 
 
-Formula = Passed | Constant | Builtin | OfThread | Loaded | Turns | Unclear | Arithmetic
+Formula = Passed | Constant | Builtin | OfThread | Loaded | Iterations | Unclear | Arithmetic

@@ -1,4 +1,4 @@
-"""The host's side of a job: each rank's process, its stacks, and its record of collectives.
+"""The evidence for each process of a job: its stacks, its record of collectives, and what its GPU was doing.
 
 A saved report holds these, so they are a format: add fields, with defaults, and never change one.
 """
@@ -6,6 +6,7 @@ A saved report holds these, so they are a format: add fields, with defaults, and
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 
 from msgspec import Struct
@@ -84,6 +85,25 @@ class FlightRecord(Struct, frozen=True, omit_defaults=True):
     idle_after: tuple[int, ...] = ()  # if finished operations are left out: the last number of each idle group
 
 
+class GpuWork(Struct, frozen=True, omit_defaults=True):
+    """What a process's GPU was doing, as far as that bears on the other ranks."""
+
+    source: str  # the dump, or the live process
+    has_faulted: bool = False
+    collective: str = ""  # a running kernel that has a collective's name
+    routine: str = ""  # of that
+    polls_peer: str = ""  # a kernel whose threads all wait, some for a flag that another GPU can write
+    deadlocked: tuple[str, ...] = ()  # kernels
+    kernel: str = ""  # that of its own verdict, or else the one with most threads
+    at: Frame | None = None
+    pc: int | None = None
+    verdict: str = ""  # the id of that finding
+
+    @property
+    def place(self) -> Place:
+        return replace(self.at.place if self.at else Place(), pc=self.pc)
+
+
 class HostProcess(Struct, frozen=True, omit_defaults=True):
     host: str = ""
     pid: int = 0
@@ -95,6 +115,7 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     sampled: bool = False  # it was looked at while its job ran, and not as it wrote a dump
     record: FlightRecord | None = None
     collective: str | None = None  # the one that its GPU was in; empty if in none, and None if that is not known
+    gpu: GpuWork | None = None
 
     @property
     def main_thread(self) -> HostThread | None:

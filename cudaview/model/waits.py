@@ -74,7 +74,7 @@ class MbarrierWord(NamedTuple):
         return found if 0 < found.expected <= 1 << 15 and found.pending <= 1 << 15 else None
 
 
-class Outsider(Enum):
+class ExternalReleaser(Enum):
     """What may release a wait, other than the warps of its own block."""
 
     ITSELF = "itself"  # a sleep or a copy ends with no one's help
@@ -105,7 +105,7 @@ class Role:
     first_lane: LaneSeat  # in the first block: where to go to look at it
     callers: tuple[Place, ...] = ()  # the outer frames, innermost first, with those that are inlined
     releasers: tuple[Releaser, ...] = ()
-    outsiders: tuple[Outsider, ...] = ()
+    outsiders: tuple[ExternalReleaser, ...] = ()
     stuck: bool = False  # whoever could release it is stuck too, or there is no one
     is_over: bool = False  # it has been released, and has yet to move on
     ranks: tuple[int, ...] = ()

@@ -23,13 +23,13 @@ from cudaview.report.keys import known, of_place
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
 from cudaview.report.words import summary
-from cudaview.session.hits import Hit
+from cudaview.session.debugger.hits import Hit
 from cudaview.session.session import Motion, Session
 from cudaview.text import counted, numbered, short_name
 from cudaview.trace.follow import trace_warp
 
 if TYPE_CHECKING:
-    from cudaview.session.ranks import Ranks
+    from cudaview.session.job.ranks import Ranks
 
 _SHOWN_VALUES = 64
 _ALL_LANES = 0xFFFFFFFF
@@ -302,7 +302,7 @@ class Player:
         result.value = [of_place(frame) for frame in frames]
 
     async def do_memory(self, result: Result, keys: verbs.Memory) -> None:
-        from cudaview.session import arrays  # NumPy is slow to import
+        from cudaview.session.commands import arrays  # NumPy is slow to import
 
         asked = Array(keys.expr, element_named(keys.type or ""), tuple(keys.shape or ()), keys.space or "")
         array, extremes = await self.session.values.locate_array(asked), Extremes()

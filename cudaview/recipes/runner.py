@@ -28,7 +28,7 @@ from cudaview.session.session import Session
 from cudaview.text import counted
 
 if TYPE_CHECKING:
-    from cudaview.session.ranks import Ranks
+    from cudaview.session.job.ranks import Ranks
 
 MOST_RESULTS = 100_000
 _DOUBTS = (

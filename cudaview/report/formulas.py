@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudaview.model.formulas import Arithmetic, Builtin, Constant, Formula, Loaded, OfThread, Passed, Turns
+from cudaview.model.formulas import Arithmetic, Builtin, Constant, Formula, Iterations, Loaded, OfThread, Passed
 
 _TIGHTNESS = {"*": 3, "+": 2, "-": 2}  # any other operator is put in brackets, since few remember how it binds
 _TRITON_CALLS = {"blockIdx": "tl.program_id", "gridDim": "tl.num_programs"}
@@ -37,8 +37,8 @@ def spelled(formula: Formula, in_triton: bool) -> str:
             return "tl.arange(…)" if in_triton else "f(threadIdx)"
         case Loaded(array, element, variable):
             return variable or (element_of(array, element) if array else "(a loaded value)")
-        case Turns():
-            return "turn"
+        case Iterations():
+            return "iteration"
         case Arithmetic("min" | "max", operands):
             function = f"tl.{formula.operator}imum" if in_triton else formula.operator
             return f"{function}({', '.join(spelled(operand, in_triton) for operand in operands)})"

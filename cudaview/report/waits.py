@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cudaview.model.waits import Outsider, Role, Wait, WaitKind
+from cudaview.model.waits import ExternalReleaser, Role, Wait, WaitKind
 from cudaview.report.threads import spanned
 from cudaview.text import numbered
 
@@ -22,12 +22,12 @@ _PLAIN_KINDS = {
 }
 _NOUNS = {WaitKind.MBARRIER: "mbarrier", WaitKind.POLL: "flag", WaitKind.LOCK: "lock"}
 OUTSIDERS = {
-    Outsider.ITSELF: "it ends by itself",
-    Outsider.COPY: "a copy in flight",
-    Outsider.GIVING_UP: "its own time-out",
-    Outsider.CLUSTER: "another block of the cluster",
-    Outsider.ELSEWHERE: "another block, the host or another GPU",
-    Outsider.UNREAD_CODE: "code that could not be followed",
+    ExternalReleaser.ITSELF: "it ends by itself",
+    ExternalReleaser.COPY: "a copy in flight",
+    ExternalReleaser.GIVING_UP: "its own time-out",
+    ExternalReleaser.CLUSTER: "another block of the cluster",
+    ExternalReleaser.ELSEWHERE: "another block, the host or another GPU",
+    ExternalReleaser.UNREAD_CODE: "code that could not be followed",
 }
 
 

@@ -33,28 +33,28 @@ from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.report.words import summary
-from cudaview.session.breakpoints import Breakpoints
-from cudaview.session.channel import Channel
-from cudaview.session.connection import Connection, Setting
-from cudaview.session.diagnoser import Diagnoser
-from cudaview.session.focusing import Focusing
-from cudaview.session.gpu_source import GpuSource
-from cudaview.session.journal import Journal
-from cudaview.session.kept import Kept
-from cudaview.session.live_gpu import LiveGpu
-from cudaview.session.output import Output
-from cudaview.session.python_stack import PythonStacks
-from cudaview.session.reader import Reader
-from cudaview.session.refusals import require
-from cudaview.session.sources import Sources
-from cudaview.session.tracker import Tracker
-from cudaview.session.turns import Turns
-from cudaview.session.typed import Typed
-from cudaview.session.values import Values
+from cudaview.session.commands.breakpoints import Breakpoints
+from cudaview.session.commands.focusing import Focusing
+from cudaview.session.commands.journal import Journal
+from cudaview.session.commands.lock import DebuggerLock
+from cudaview.session.commands.refusals import require
+from cudaview.session.commands.typed import Typed
+from cudaview.session.commands.values import Values
+from cudaview.session.debugger.channel import Channel
+from cudaview.session.debugger.connection import Connection, Setting
+from cudaview.session.saving.kept import Kept
+from cudaview.session.state.diagnoser import Diagnoser
+from cudaview.session.state.gpu_source import GpuSource
+from cudaview.session.state.live_gpu import LiveGpu
+from cudaview.session.state.output import Output
+from cudaview.session.state.python_stack import PythonStacks
+from cudaview.session.state.reader import Reader
+from cudaview.session.state.sources import Sources
+from cudaview.session.state.tracker import Tracker
 
 if TYPE_CHECKING:  # NumPy is slow to import
     from cudaview.dump.gpu import GpuDump
-    from cudaview.session.dump_gpu import DumpGpu
+    from cudaview.session.state.dump_gpu import DumpGpu
 
 __all__ = ["Motion", "Session", "View"]
 
@@ -88,7 +88,7 @@ class Session:
         self._channel, self._journal = Channel(), Journal(demo)
         self._dump: DumpGpu | None = None
         if dump:
-            from cudaview.session import dump_gpu
+            from cudaview.session.state import dump_gpu
 
             self._dump = dump_gpu.DumpGpu(self._channel, dump)
         self._gpu: GpuSource = self._dump or LiveGpu(self._channel, LiveCode(machine, source_map))
@@ -98,12 +98,12 @@ class Session:
         self._tracker = Tracker(self._reader, self._channel, initial)
         self._diagnoser = Diagnoser(self._tracker, self._reader, machine, target.path if initial.is_dump else "")
         self._setting = Setting(machine, source_map, self._tracker, self._channel, sources, process, bool(dump))
-        self._turns = Turns(self._tracker, self._channel, self._gpu)
-        self.breakpoints = Breakpoints(self._turns, self._journal)
-        self.values = Values(self._turns, self._reader, self._journal)
-        self.focus = Focusing(self._turns, self._diagnoser, self._journal, self._dump)
-        self.typed = Typed(self._turns, self._setting, self._reader, self._journal, self._before_run)
-        self.kept = Kept(self._turns, self._reader)
+        self._lock = DebuggerLock(self._tracker, self._channel, self._gpu)
+        self.breakpoints = Breakpoints(self._lock, self._journal)
+        self.values = Values(self._lock, self._reader, self._journal)
+        self.focus = Focusing(self._lock, self._diagnoser, self._journal, self._dump)
+        self.typed = Typed(self._lock, self._setting, self._reader, self._journal, self._before_run)
+        self.kept = Kept(self._lock, self._reader)
         self.output, self.console = self._setting.output, self._setting.console
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
@@ -121,7 +121,7 @@ class Session:
         """Returns as soon as cuda-gdb has its work. Each cuda-gdb gets the commands in `init` before its target."""
         self._setting.transcript, self._setting.init = transcript, init
         if log_backend:
-            from cudaview.session import backend_log
+            from cudaview.session.debugger import backend_log
 
             self._setting.env, path = backend_log.switch_on(self._machine)
             self._following = asyncio.create_task(backend_log.follow(self._machine, path, self._tracker))
@@ -337,7 +337,7 @@ class Session:
         """Returns once the program is on its way."""
         if motion is Motion.RUN:
             await self._before_run()
-        async with self._turns.with_debugger(stopped=motion is not Motion.RUN, live=True):
+        async with self._lock.with_debugger(stopped=motion is not Motion.RUN, live=True):
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)
             if not self._connection:
@@ -360,7 +360,7 @@ class Session:
         if not is_rank and self._connection and not await self._connection.can_run_again():
             await self.restart()
             await self.loaded()
-        async with self._turns.with_debugger(live=True) as mi:
+        async with self._lock.with_debugger(live=True) as mi:
             await self.kept.before_run(mi)
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
@@ -391,7 +391,7 @@ class Session:
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""
-        async with self._turns.with_debugger(stopped=True, live=True) as mi:
+        async with self._lock.with_debugger(stopped=True, live=True) as mi:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.absolute(path)
@@ -454,7 +454,7 @@ class Session:
 
     async def read_gpus_again(self) -> None:
         """For an attach whose stop lists no kernel, though one may be running."""
-        async with self._turns.with_debugger(stopped=True, live=True) as mi:
+        async with self._lock.with_debugger(stopped=True, live=True) as mi:
             await control.read_devices_again(mi)
             self._tracker.stopped(self.latest.stop or Stop(Reason.OTHER))
 

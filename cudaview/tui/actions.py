@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cudaview.errors import CommandError
 from cudaview.model.snapshot import Phase, Snapshot
-from cudaview.session.refusals import refusal
+from cudaview.session.commands.refusals import refusal
 
 if TYPE_CHECKING:
     from cudaview.tui.browser import LogScreen

@@ -18,7 +18,7 @@ from cudaview.model.findings import Finding, Severity, errors, worst_first
 from cudaview.model.ranks import JobNow
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Session
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import actions, requests, status
@@ -43,10 +43,10 @@ from cudaview.tui.commands.typing import Typing
 from cudaview.tui.commands.watching import Watching
 from cudaview.tui.debugger_panes import DebuggerPanes
 from cudaview.tui.kept_layout import layout_of, restore_layout
+from cudaview.tui.key_queue import Job, KeyQueue
 from cudaview.tui.prompt import Prompt, Question
 from cudaview.tui.rows import Row
 from cudaview.tui.screen import PaneScreen, key_of
-from cudaview.tui.turns import Job, Turns
 
 BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
 _PAUSE = 0.4  # seconds after a step until the threads are counted
@@ -100,7 +100,7 @@ class DebuggerScreen(PaneScreen):
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
         restore_layout(self.workspace, session.kept.layout)
         self.prompt = Prompt(session.kept, self._prompt_closed, self._list_completions)
-        self.turns = Turns(
+        self.queue = KeyQueue(
             self,
             lambda: self.session.until(lambda snapshot: True),
             ranks.mirroring if ranks else contextlib.nullcontext,
@@ -326,7 +326,7 @@ class DebuggerScreen(PaneScreen):
 
     def perform(self, action: Action[DebuggerScreen]) -> None:
         if work := action.in_turn:
-            self.turns.add(lambda: self._perform_in_turn(action, work))
+            self.queue.add(lambda: self._perform_in_turn(action, work))
         elif action.at_once:
             with self.telling_errors():
                 self._check_needs(action)
@@ -345,24 +345,24 @@ class DebuggerScreen(PaneScreen):
             raise refused
 
     def serve(self, request: requests.Request) -> None:
-        session, turns = self.session, self.turns
+        session, queue = self.session, self.queue
         match request:
             case requests.FocusGpu(device, sm, warp, lane):
-                turns.add_focus_move(lambda: session.focus.to_hardware(device, sm, warp, lane))
+                queue.add_focus_move(lambda: session.focus.to_hardware(device, sm, warp, lane))
             case requests.FocusRank(rank):
-                turns.add_focus_move(lambda: self.choosing_ranks.go_to(rank))
+                queue.add_focus_move(lambda: self.choosing_ranks.go_to(rank))
             case requests.FocusKernel(kernel):
-                turns.add_focus_move(lambda: session.focus.to_thread(kernel=kernel))
+                queue.add_focus_move(lambda: session.focus.to_thread(kernel=kernel))
             case requests.FocusHostThread(thread):
-                turns.add_focus_move(lambda: session.focus.to_host(thread))
+                queue.add_focus_move(lambda: session.focus.to_host(thread))
             case requests.FocusFrame(level):
-                turns.add_focus_move(lambda: session.focus.to_frame(level))
+                queue.add_focus_move(lambda: session.focus.to_frame(level))
             case requests.FocusNeighbourLane(forwards):
                 self.perform(actions.NEXT_LANE if forwards else actions.PREVIOUS_LANE)
             case requests.ShowPlace(place):
-                turns.add(lambda: self.reading.show_place(place))
+                queue.add(lambda: self.reading.show_place(place))
             case requests.GoToRole(role):
-                turns.add(lambda: self.surveying.go_to_role(role))
+                queue.add(lambda: self.surveying.go_to_role(role))
             case requests.ToggleBreakpoint():
                 self.perform(actions.TOGGLE_BREAKPOINT)
             case requests.ToggleBreakOnLaunch():
@@ -370,13 +370,13 @@ class DebuggerScreen(PaneScreen):
             case requests.ToggleBreakOnFailedCalls():
                 self.perform(actions.TOGGLE_BREAK_ON_FAILED_CALLS)
             case requests.DeleteBreakpoint(number):
-                turns.add(lambda: session.breakpoints.delete(number))
+                queue.add(lambda: session.breakpoints.delete(number))
             case requests.EnableBreakpoint(number, on):
-                turns.add(lambda: session.breakpoints.enable(number, on))
+                queue.add(lambda: session.breakpoints.enable(number, on))
             case requests.Expand(variable, on):
-                turns.add(lambda: session.values.expand(variable, on))
+                queue.add(lambda: session.values.expand(variable, on))
             case requests.Unwatch(expression):
-                turns.add(lambda: session.values.watch(expression, on=False))
+                queue.add(lambda: session.values.watch(expression, on=False))
             case requests.ReadMemory():
                 self.arrays.read_pages()
             case requests.TypeToProgram():

@@ -8,7 +8,7 @@ from textual.geometry import Size
 
 from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot, View
-from cudaview.session.output import Output
+from cudaview.session.state.output import Output
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.layout import Group, Part, Plan, across, down, hardware_width, is_small
 from cudaview.tui.panes.breakpoints import BreakpointsPane

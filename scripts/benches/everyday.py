@@ -8,7 +8,7 @@ from pathlib import Path
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.model.target import Program
-from cudaview.session.kept_file import KeptFile
+from cudaview.session.saving.kept_file import KeptFile
 from cudaview.session.session import Motion, Session
 from scripts.benches.measure import GDB, RUNS, bare_gdb, medians, report, session_on, timed
 from tests.conftest import host_program

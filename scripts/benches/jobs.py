@@ -17,8 +17,8 @@ from cudaview.machine import ranks
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.model.target import Attach, Program
-from cudaview.session.origins import Launched
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.origins import Launched
+from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, View
 from scripts.benches.measure import (
     CUDAVIEW,

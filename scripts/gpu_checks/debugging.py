@@ -12,8 +12,8 @@ from cudaview.model.gpu import LaneState
 from cudaview.model.stops import Reason
 from cudaview.model.target import Dump, Program
 from cudaview.model.waits import WaitKind
-from cudaview.session.origins import Launched
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.origins import Launched
+from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, Session
 from scripts.gpu_checks.bench import DEBUG, SETTLING, Bench, Stage, build, check, expect
 from tests.rig import toolchain

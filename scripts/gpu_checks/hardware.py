@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from cudaview.binary.flow import Flow
+from cudaview.binary.sass.flow import Flow
 from cudaview.dump.layout import Kind
 from cudaview.dump.state import DumpState
 from cudaview.guard import trial

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.binary import accesses
+from cudaview.binary.sass import accesses
 from cudaview.model.facts.lanes import LaneAddresses
 from cudaview.model.state import Argument, Buffer, Windows
 from cudaview.report.words import worded

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.analysis.waits.loops import Loops
-from cudaview.binary.flow import Flow
+from cudaview.analysis.hangs.loops import RetryLoops
+from cudaview.binary.sass.flow import Flow
 from cudaview.errors import CommandError
 from cudaview.model.arrays import Array, Extremes
 from cudaview.model.findings import Severity
@@ -17,7 +17,7 @@ from cudaview.model.gpu import Dim3
 from cudaview.model.target import Dump, Program
 from cudaview.report.threads import members
 from cudaview.report.words import summary
-from cudaview.session import arrays
+from cudaview.session.commands import arrays
 from cudaview.session.session import Motion
 from tests.conftest import code_of, dump, need, state_of
 from tests.rig import scenarios, toolchain
@@ -80,7 +80,7 @@ def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
     def polls(cubin, kernel, line):
         flow = Flow(code_of(cubin).listings([entry := cubin.entry(kernel)])[entry])
         loads = [pc for pc in flow.text if cubin.code[pc].line == line and flow.name(pc) in ("LD", "LDG")]
-        return any(Loops(flow).holding(pc) for pc in loads)
+        return any(RetryLoops(flow).holding(pc) for pc in loads)
 
     said = [summary(one) for one in judged(halves(broken, "reduce", 10), tmp_path)]
     if (arch, flags[0]) == ("sm_100", "-O3"):  # its barrier has a guard, so a thread that stands there need not wait

@@ -3,12 +3,12 @@
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.analysis.spin import compared
-from cudaview.analysis.waits.loops import Loops
-from cudaview.binary.flow import Flow
+from cudaview.analysis.hangs.loops import RetryLoops
+from cudaview.analysis.hangs.spin import compared
+from cudaview.binary.sass.flow import Flow
 from cudaview.model.findings import Severity
 from cudaview.model.state import Threads, Windows
-from cudaview.model.waits import MbarrierWord, Outsider, WaitKind
+from cudaview.model.waits import ExternalReleaser, MbarrierWord, WaitKind
 from tests.rig.made_state import NOT_CAPTURED, MadeState, MadeWarp, pc
 
 FLAG = 0x7F39_0000_0000
@@ -79,7 +79,7 @@ def test_threads_that_will_exit_release_a_barrier():
 )
 def test_which_loops_are_waits(body, kind):
     sass = [*body, IS_ZERO, "@P1 BRA @1", "EXIT"]
-    loop = Loops(Flow(MadeState(sass, []).listings([pc(1)])[pc(1)])).holding(pc(1))
+    loop = RetryLoops(Flow(MadeState(sass, []).listings([pc(1)])[pc(1)])).holding(pc(1))
     assert (loop and loop.kind) == kind
 
 
@@ -155,9 +155,9 @@ def at_an_mbarrier(contents, turn=0, **options):
     [
         pytest.param(word(33, 1), ["block-deadlock"], (), id="an arrival is missing"),
         pytest.param(word(33, 1, 512), ["block-deadlock"], (), id="a copy would not be enough"),
-        pytest.param(word(32, 0, 512), [], (Outsider.COPY,), id="a copy is in flight"),
+        pytest.param(word(32, 0, 512), [], (ExternalReleaser.COPY,), id="a copy is in flight"),
         pytest.param(word(32, 32, phase=1), [], (), id="its phase has just ended"),
-        pytest.param(word(32, 32), [], (Outsider.COPY,), id="it may be stale"),
+        pytest.param(word(32, 32), [], (ExternalReleaser.COPY,), id="it may be stale"),
         pytest.param(None, [], (), id="shared memory was left out"),
     ],
 )

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import cudaview
-from cudaview.analysis.hosts import story
+from cudaview.analysis.jobs import story
 from cudaview.cli.main import main
 from cudaview.model.hosts import Frame, HostProcess, HostThread
 from tests.conftest import dump

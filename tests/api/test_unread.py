@@ -20,7 +20,7 @@ import pytest
 import cudaview
 from cudaview.binary import compression
 from tests.conftest import dump, need
-from tests.rig import flight
+from tests.rig import flight, toolchain
 from tests.rig.toolchain import DATA
 
 CUDAVIEW = f"{sys.executable} -m cudaview"
@@ -147,8 +147,12 @@ def test_a_full_tmpdir_changes_no_verdict(tmp_path):
 
 
 def test_a_tools_cut_output_is_not_taken_as_whole(tmp_path):
-    status, said = shell(f"trap '' XFSZ; ulimit -f 8; {CUDAVIEW} explain {dump('hang')[0]}", tmp_path)
-    assert status == 2 and "disassembly-failed" in said
+    (cutting := tmp_path / "nvdisasm").write_text(f'#!/bin/sh\n{toolchain.tool("nvdisasm")} "$@" | head -n 20\n')
+    cutting.chmod(0o755)
+    only_that = f"from cudaview.binary import disassembly as d; d._programs = lambda: ['{cutting}']"
+    explain = f"import cudaview; r = cudaview.explain('{dump('hang')[0]}'); print(r); exit(r.status)"
+    status, said = shell(f'{sys.executable} -c "{only_that}; {explain}"', tmp_path)
+    assert status == 2 and "its output was cut short" in said
 
 
 def test_a_records_memory_is_bounded_by_its_size(tmp_path):
@@ -156,7 +160,7 @@ def test_a_records_memory_is_bounded_by_its_size(tmp_path):
     far_memo = pickle.LONG_BINPUT + (1 << 26).to_bytes(4, "little")
     (tmp_path / "trace_0").write_bytes(record[:3] + far_memo + record[5:])
     status, said = shell(f"ulimit -v 400000; {CUDAVIEW} explain trace_0", tmp_path)
-    assert status == 2 and "trace_0" in said and "ulimit" not in said
+    assert status == 2 and "trace_0" in said and "unlike byte 3" in said
 
 
 def test_a_time_that_no_clock_has(tmp_path):

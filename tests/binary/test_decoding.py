@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from cudaview.binary import sass
-from cudaview.binary.accesses import accesses
-from cudaview.binary.registers import EVERY_REGISTER
+from cudaview.binary.sass.accesses import accesses
+from cudaview.binary.sass.registers import EVERY_REGISTER
 from cudaview.binary.tensors import tensor_operation
 from tests.rig import libraries, liveness, toolchain
 

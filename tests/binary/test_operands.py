@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cudaview.binary.operands import (
+from cudaview.binary.sass.operands import (
     Barrier,
     Constant,
     Descriptor,

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 
-from cudaview.binary.operands import parse
-from cudaview.binary.semantics.effects import Access
-from cudaview.binary.semantics.evaluation import evaluate, in_every_lane
-from cudaview.binary.semantics.expressions import (
+from cudaview.binary.sass.operands import parse
+from cudaview.binary.sass.semantics.effects import Access
+from cudaview.binary.sass.semantics.evaluation import evaluate, in_every_lane
+from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
     Load,
     Number,
@@ -25,8 +25,8 @@ from cudaview.binary.semantics.expressions import (
     shift,
     signed,
 )
-from cudaview.binary.semantics.folding import join_halves, substitute
-from cudaview.binary.semantics.lifting import lift
+from cudaview.binary.sass.semantics.folding import join_halves, substitute
+from cudaview.binary.sass.semantics.lifting import lift
 from tests.binary.test_operands import damaged
 
 EDGES = [0, 1, 2, 31, 32, 33, 63, 64, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 1 << 32, 1 << 63, (1 << 64) - 1]

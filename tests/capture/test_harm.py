@@ -15,8 +15,8 @@ from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.processes import environment_of
 from cudaview.model.target import Attach
-from cudaview.session.origins import Attached
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.origins import Attached
+from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, Session
 from tests.capture.test_capture import CUDAVIEW, cudaview
 from tests.capture.test_snap import all_run, job, spin

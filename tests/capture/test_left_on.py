@@ -41,6 +41,7 @@ def test_a_crash_loop_keeps_its_newest_runs_and_all_that_is_not_its_own(tmp_path
         if number == 0:
             (runs[0] / "notes.txt").write_text("the one that matters")
     assert set(parent.iterdir()) == {parent / "20200101-000000-mine", runs[0], *runs[-2:]}
+    assert (runs[0] / "stderr.log").exists()
 
 
 def test_large_runs_go_sooner_but_never_the_newest_two_nor_part_of_a_job(tmp_path, monkeypatch):

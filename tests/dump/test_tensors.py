@@ -6,10 +6,10 @@ import struct
 import numpy as np
 import pytest
 
-from cudaview.binary.operands import parse
-from cudaview.binary.semantics.evaluation import evaluate, in_every_lane
-from cudaview.binary.semantics.expressions import Load
-from cudaview.binary.semantics.lifting import lift
+from cudaview.binary.sass.operands import parse
+from cudaview.binary.sass.semantics.evaluation import evaluate, in_every_lane
+from cudaview.binary.sass.semantics.expressions import Load
+from cudaview.binary.sass.semantics.lifting import lift
 from cudaview.binary.tensors import tensor_operation
 from cudaview.model.tensor_maps import TensorMap, tensor_map
 from tests.rig import libraries

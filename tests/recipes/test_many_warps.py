@@ -8,7 +8,7 @@ import pytest
 
 from cudaview.model.stops import Reason
 from cudaview.model.target import Program
-from cudaview.session import log_points
+from cudaview.session.debugger import log_points
 from cudaview.session.session import Motion
 from tests.conftest import cuda_program, need
 from tests.rig.interpreter.habits import Habits

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from cudaview.mi import console
-from cudaview.session.output import LONGEST_LINE, MOST_LINES, Output
+from cudaview.session.state.output import LONGEST_LINE, MOST_LINES, Output
 from cudaview.text import printable, short_name
 
 

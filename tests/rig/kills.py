@@ -85,7 +85,10 @@ def _named(name: str, root: int) -> list[int]:
 def _kill_after(seconds: float, victim: str, command: subprocess.Popen, until_it_ends: bool) -> tuple[float, bool]:
     """Counts only the time in which there is a victim. Gives that time, and whether one was killed."""
     lived, last, has_been = 0.0, time.monotonic(), False
-    while command.poll() is None and (_named("py-spy", command.pid) if has_been and not until_it_ends else True):
+    deadline = last + 5  # py-spy can come and go between two looks
+    while command.poll() is None and (
+        until_it_ends or (_named("py-spy", command.pid) if has_been else last < deadline)
+    ):
         victims = [command.pid] if victim == "cudaview" else _named(victim, command.pid)
         has_been = has_been or (not until_it_ends and bool(_named("py-spy", command.pid)))
         lived, last = lived + (time.monotonic() - last) * bool(victims), time.monotonic()

@@ -14,8 +14,8 @@ from cudaview.model.program import BreakpointKind, BreakpointRequest, Breakpoint
 from cudaview.model.stops import Reason
 from cudaview.model.target import Program
 from cudaview.report.words import worded
-from cudaview.session.anchors import anchor_at, line_of
-from cudaview.session.kept_file import Content, KeptBreakpoint, KeptFile
+from cudaview.session.saving.anchors import anchor_at, line_of
+from cudaview.session.saving.kept_file import Content, KeptBreakpoint, KeptFile
 from cudaview.session.session import Motion, Session, View
 from tests.conftest import need
 from tests.rig import toolchain

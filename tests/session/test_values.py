@@ -7,7 +7,7 @@ from cudaview.errors import CommandError
 from cudaview.mi import printed
 from cudaview.model.arrays import Array
 from cudaview.model.target import Program
-from cudaview.session import arrays
+from cudaview.session.commands import arrays
 from cudaview.session.session import Motion
 from tests.conftest import cuda_program, host_program, version_of
 from tests.session.test_everyday import named, stop_at

@@ -15,8 +15,8 @@ from cudaview.tui import theme
 from cudaview.tui.actions import DEBUGGER_KEYS, LOG_KEYS, REPLAY_KEYS
 from cudaview.tui.app import CudaviewApp
 from cudaview.tui.appearance import Appearance
+from cudaview.tui.key_queue import Job, KeyQueue
 from cudaview.tui.replay import ReplayScreen
-from cudaview.tui.turns import Job, Turns
 
 KEYMAPS = (DEBUGGER_KEYS, REPLAY_KEYS, LOG_KEYS)
 ACTIONS = {action for keymap in KEYMAPS for action in keymap.actions}
@@ -69,12 +69,12 @@ async def test_commands_keep_their_order_and_waiting_focus_moves_merge():
         return work
 
     async with CudaviewApp(screen).run_test() as pilot:
-        turns = Turns(screen, catch_up=command("caught up"), around=contextlib.nullcontext)
-        turns.add(command("refused"))
-        turns.add_focus_move(command("warp 1"))
-        turns.add_focus_move(command("warp 2"))
-        turns.add(command("step"))
-        turns.add_focus_move(command("warp 3"))
+        queue = KeyQueue(screen, catch_up=command("caught up"), around=contextlib.nullcontext)
+        queue.add(command("refused"))
+        queue.add_focus_move(command("warp 1"))
+        queue.add_focus_move(command("warp 2"))
+        queue.add(command("step"))
+        queue.add_focus_move(command("warp 3"))
         await pilot.app.workers.wait_for_complete()
         assert done == ["refused", "warp 2", "step", "warp 3"]
         assert screen.message == [("Not now.", "warning")]

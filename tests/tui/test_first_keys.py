@@ -87,7 +87,7 @@ def test_the_palette_takes_keys_and_clicks_that_come_with_it():
 BROKEN = """
 import sys
 from cudaview.cli.main import main
-from cudaview.session.reader import Reader
+from cudaview.session.state.reader import Reader
 from cudaview.tui.commands.reading import Reading
 from cudaview.tui.commands.surveying import Surveying
 from cudaview.tui.panes.stack import StackPane

@@ -5,7 +5,7 @@ import pytest
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat
 from cudaview.model.program import Place
 from cudaview.model.snapshot import Snapshot
-from cudaview.model.waits import Outsider, Releaser, Role, Wait, WaitKind
+from cudaview.model.waits import ExternalReleaser, Releaser, Role, Wait, WaitKind
 from cudaview.tui import theme
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.panes.waits import WaitsPane
@@ -28,7 +28,7 @@ ROLES = (
         releasers=(Releaser((1, 2), Place(file="pipe.cu", line=96)),),
         stuck=True,
     ),
-    role((1, 2), 94, Wait(WaitKind.POLL, 0, argument=2), outsiders=(Outsider.ELSEWHERE,)),
+    role((1, 2), 94, Wait(WaitKind.POLL, 0, argument=2), outsiders=(ExternalReleaser.ELSEWHERE,)),
     role((3,), 99, None),
 )
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from cudaview.analysis.jobs.mismatch import odd_ranks
 from cudaview.analysis.logs.events import Event, Role
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
@@ -171,9 +172,7 @@ def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bo
     if odd := [wait for wait in others if wait.sequence == usual.sequence and _differs(wait, usual)]:
         sure = Sure.SEEN if is_one_group and usual.sequence else Sure.LIKELY
         claims = [Claim(facts.OddRanks(comparable[wait], wait, usual), sure) for wait in odd[:3]]
-        if len(comparable[odd[0]]) == len(comparable[usual]):  # neither side is the odd one
-            odd.append(usual)
-        return _Verdict(claims, tuple(sorted({rank for wait in odd for rank in comparable[wait]})), is_mismatch=True)
+        return _Verdict(claims, odd_ranks(comparable[wait] for wait in (usual, *odd)), is_mismatch=True)
     out_of_step = [wait for wait in others if wait.sequence not in (0, usual.sequence) and usual.sequence]
     if not out_of_step or not is_one_group:
         return None
@@ -211,11 +210,8 @@ def _absent(group: _Waits, usual: Collective, waiting_anywhere: set[int], world:
 
 
 def _mismatch(entries: list[Entry[CollectiveMismatch]]) -> Event:
-    """Each rank names itself and the first that differs from it, so the ranks in the smallest camp are the odd ones."""
+    """Reads PyTorch's own check, in which each rank names itself and the first rank that differs from it."""
     sides = sorted({side for entry in entries for side in entry.record.sides})
-    camps = Counter(side.description for side in sides)
-    smallest = min(camps.values())
-    odd = [side for side in sides if camps[side.description] == smallest]
     shown = {side.description: side for side in reversed(sides)}
     traceback = entries[0].record.traceback
     finding = Finding(
@@ -225,6 +221,6 @@ def _mismatch(entries: list[Entry[CollectiveMismatch]]) -> Event:
         claims=(*(seen(facts.RankRuns(side)) for side in sorted(shown.values())[:4]), *where_raised(traceback, False)),
         advice=(facts.MakeCollectivesAgree(),),
         surfaced_at=users_frame(traceback.frames),
-        ranks=tuple(sorted({side.rank for side in odd})),
+        ranks=odd_ranks({side.rank for side in sides if side.description == called} for called in shown),
     )
     return Event(finding, combined(entry.trail for entry in entries), Role.ERROR, ends_process=True, is_counted=False)

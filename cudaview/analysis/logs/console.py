@@ -123,7 +123,7 @@ def _halted(stop: GpuStop, finding: Finding) -> Finding:
 
 
 def _fault(stop: GpuStop) -> Finding:
-    from cudaview.analysis.faults import fault_finding  # it brings in the reader of SASS
+    from cudaview.analysis.faults.exceptions import fault_finding  # it brings in the reader of SASS
 
     frames, at_fault = list(stop.frames), stop.error_place.pc is not None
     if at_fault:

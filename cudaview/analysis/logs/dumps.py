@@ -25,7 +25,7 @@ def events(log: Log) -> Iterator[Event]:
     progress = log.of(DumpProgress)
     whole = [entry for entry in progress if entry.record.stage is DumpStage.DONE]
     for exception in log.of(DumpException):
-        from cudaview.analysis.faults import fault_finding  # it brings in the reader of SASS
+        from cudaview.analysis.faults.exceptions import fault_finding  # it brings in the reader of SASS
 
         report = _report(exception.record)
         advice = facts.ExplainDump(whole[0].record.path if whole else "")

@@ -11,7 +11,7 @@ from cudaview.model.formulas import Formula, Loaded, Passed
 class IndexIs(Fact, frozen=True):
     index: Formula
     in_triton: bool
-    turn: int | None = None  # of the loop that it names
+    iteration: int | None = None  # of the loop that it names
 
 
 class Overflowed(Fact, frozen=True):

@@ -8,7 +8,7 @@ from cudaview.model.census import ThreadSets
 from cudaview.model.claims import Advice, Exhibit, Fact
 from cudaview.model.gpu import Dim3, Kernel
 from cudaview.model.program import Place
-from cudaview.model.waits import MbarrierWord, Outsider, Role, Wait
+from cudaview.model.waits import ExternalReleaser, MbarrierWord, Role, Wait
 
 
 class BarrierShort(Fact, frozen=True):
@@ -94,7 +94,7 @@ class OneLookAtMbarriers(Fact, frozen=True):
 
 
 class OneLookCannotTell(Fact, frozen=True):
-    outsiders: tuple[Outsider, ...]  # if there is none, a wait may have only just ended
+    outsiders: tuple[ExternalReleaser, ...]  # if there is none, a wait may have only just ended
 
 
 class NothingMoved(Fact, frozen=True):

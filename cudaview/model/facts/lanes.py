@@ -106,7 +106,7 @@ class AddressOverwritten(Fact, frozen=True):
 class WorkedOutAgain(Fact, frozen=True):
     """The address was no longer in its registers."""
 
-    turns_back: int
+    iterations_back: int
     used_memory: bool
 
 

@@ -19,8 +19,8 @@ _FLAWS = {
 
 
 def _index_is(fact: facts.IndexIs) -> str:
-    turn = "" if fact.turn is None else f", with turn = {fact.turn:,} of its loop"
-    return f"The index is {spelled(fact.index, fact.in_triton)}{turn}."
+    iteration = "" if fact.iteration is None else f", with iteration = {fact.iteration:,}"
+    return f"The index is {spelled(fact.index, fact.in_triton)}{iteration}."
 
 
 def _overflowed(fact: facts.Overflowed) -> str:

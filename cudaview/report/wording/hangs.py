@@ -7,7 +7,7 @@ import os.path
 from cudaview.model.facts import hangs as facts
 from cudaview.model.gpu import LANES, bits
 from cudaview.model.program import Place
-from cudaview.model.waits import Outsider, Role, WaitKind
+from cudaview.model.waits import ExternalReleaser, Role, WaitKind
 from cudaview.report.threads import spanned, thread_sets
 from cudaview.report.waits import OUTSIDERS, wait_object
 from cudaview.report.wording import Block, advises, always, by_face, says, shows
@@ -64,7 +64,7 @@ def _who_releases(role: Role) -> str:
     signals = [f"{_do(releaser.warps, 'signal')} at {releaser.place}" for releaser in role.releasers]
     if signals:
         return f", which {' and '.join(signals)}"
-    if Outsider.UNREAD_CODE in role.outsiders or role.wait.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.LOCK):
+    if ExternalReleaser.UNREAD_CODE in role.outsiders or role.wait.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.LOCK):
         return ""
     if role.wait.kind is WaitKind.NAMED_BARRIER:
         return ", and no other warp can still come to it"
@@ -91,7 +91,11 @@ def _mbarrier_counts(counts: facts.MbarrierCounts) -> str:
 
 
 def _one_look(look: facts.OneLookCannotTell) -> str:
-    ways = [OUTSIDERS[kind] for kind in look.outsiders if kind not in (Outsider.ITSELF, Outsider.UNREAD_CODE)]
+    ways = [
+        OUTSIDERS[kind]
+        for kind in look.outsiders
+        if kind not in (ExternalReleaser.ITSELF, ExternalReleaser.UNREAD_CODE)
+    ]
     hope = f"This may yet be ended by {', or by '.join(ways)}" if ways else "One of these waits may have just ended"
     return f"{hope}, so one snapshot cannot tell whether it is a hang."
 
@@ -225,7 +229,7 @@ advises(facts.FindTheWriter, always("Find what should write the value that the l
 advises(facts.MatchTheCount, always("Give the barrier the count of the threads that come to it, in whole warps."))
 advises(
     facts.MatchTheArrivals,
-    always("Check each mbarrier's count, its expected bytes, its parity, and that both sides make as many turns."),
+    always("Check each mbarrier's count, its expected bytes, its parity, and that both sides run as many iterations."),
 )
 advises(facts.BreakTheCycle, always("Reorder the code, so that one of these signals comes before its warp's own wait."))
 advises(

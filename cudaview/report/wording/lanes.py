@@ -117,9 +117,11 @@ def _bounds_unknown(bounds: facts.BoundsUnknown) -> str:
 
 def _worked_out_again(again: facts.WorkedOutAgain) -> str:
     sources = "what survives, and from memory as it is now" if again.used_memory else "what survives"
-    if again.turns_back:
-        turns = "once" if again.turns_back == 1 else f"{again.turns_back} times"
-        return f"The warp has gone round its loop {turns} since the fault. The address is worked back from {sources}."
+    if again.iterations_back:
+        iterations = "once" if again.iterations_back == 1 else f"{again.iterations_back} times"
+        return (
+            f"The warp has gone round its loop {iterations} since the fault. The address is worked back from {sources}."
+        )
     return f"The address has been overwritten. It is worked out again from {sources}."
 
 
@@ -175,7 +177,10 @@ says(
     facts.ElementSizeTaken,
     lambda taken: f"An element is taken to be {taken.size} bytes, the step of the index.",
 )
-says(facts.LatestAccess, lambda latest: f"Its latest turn, which need not be the bad one: {_accessed(latest.access)}")
+says(
+    facts.LatestAccess,
+    lambda latest: f"Its latest iteration, which need not be the bad one: {_accessed(latest.access)}",
+)
 says(facts.MayHaveFaultedSooner, lambda _: "The warp may have run this instruction before, and faulted then too.")
 says(
     facts.RegistersDisagree,

@@ -24,7 +24,7 @@ class Arrays(CommandGroup):
         self._pane = screen.panes.memory
 
     def ask_array(self) -> None:
-        self._screen.ask(Question("memory> ", self._screen.turns.answering(self._open), EXAMPLE))
+        self._screen.ask(Question("memory> ", self._screen.queue.answering(self._open), EXAMPLE))
 
     async def _open(self, text: str) -> None:
         self._pane.open(await self._session.values.locate_array(Array.parse(text)))
@@ -38,7 +38,7 @@ class Arrays(CommandGroup):
         import numpy as np  # it is slow to import
 
         from cudaview.analysis.array_outliers import outliers
-        from cudaview.session import arrays
+        from cudaview.session.commands import arrays
 
         pane = self._pane
         array, pages = pane.array, pane.pages
@@ -74,7 +74,7 @@ class Arrays(CommandGroup):
         self._screen.job.start(lambda: self._save(array, path))
 
     async def _save(self, array: Array, path: Path) -> None:
-        from cudaview.session import arrays
+        from cudaview.session.commands import arrays
 
         def progress(done: int) -> None:
             self._screen.tell(f"Saving: {done / array.count:.0%}. Esc stops.")

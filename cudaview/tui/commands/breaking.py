@@ -13,7 +13,7 @@ from cudaview.tui.prompt import Question
 class Breaking(CommandGroup):
     def toggle(self) -> None:
         location = self._screen.panes.source.location()  # now, since the cursor may move before its turn comes
-        self._screen.turns.add(lambda: self._toggle_at(location))
+        self._screen.queue.add(lambda: self._toggle_at(location))
 
     async def _toggle_at(self, location: str) -> None:
         there = self._breakpoints_at(location)
@@ -33,7 +33,7 @@ class Breaking(CommandGroup):
 
     def ask(self) -> None:
         example = "kernel, file.cu:12, or `if threadIdx.x == 5` for this line"
-        answer = self._screen.turns.answering(self._add)
+        answer = self._screen.queue.answering(self._add)
         self._screen.ask(Question("break> ", answer, example, complete=argument_of("break", self._session)))
 
     async def _add(self, text: str) -> None:
@@ -52,7 +52,7 @@ class Breaking(CommandGroup):
 
     def add_for_thread(self) -> None:
         location = self._screen.panes.source.location()
-        self._screen.turns.add(lambda: self._add_for_thread(location))
+        self._screen.queue.add(lambda: self._add_for_thread(location))
 
     async def _add_for_thread(self, location: str) -> None:
         latest = self._session.latest
@@ -78,11 +78,11 @@ class Breaking(CommandGroup):
             self._screen.tell(f"Log point {added.number} prints to Console.")
 
         example = "a message, with values in braces: i is {i}"
-        self._screen.ask(Question("log> ", self._screen.turns.answering(add), example))
+        self._screen.ask(Question("log> ", self._screen.queue.answering(add), example))
 
     def ask_watchpoint(self) -> None:
         variable = self._screen.changing.variable_under_cursor()
-        answer, complete = self._screen.turns.answering(self._add_watchpoint), argument_of("print", self._session)
+        answer, complete = self._screen.queue.answering(self._add_watchpoint), argument_of("print", self._session)
         example = "an expression, such as total, or total if total > 9"
         self._screen.ask(
             Question("stop at a change of> ", answer, example, variable.expression if variable else "", complete)

@@ -38,7 +38,7 @@ class Changing(CommandGroup):
             held = await self._session.values.assign(variable, text.strip())
             self._screen.tell(f"{variable.name} is now {held}, in this thread. It was {variable.value}.")
 
-        answer, complete = self._screen.turns.answering(assign), argument_of("print", self._session)
+        answer, complete = self._screen.queue.answering(assign), argument_of("print", self._session)
         example = f"a new value or an expression; it is {variable.value}"
         self._screen.ask(Question("set to> ", answer, example, complete=complete, subject=variable.name))
 

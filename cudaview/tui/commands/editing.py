@@ -25,7 +25,7 @@ class Editing(CommandGroup):
         place = Place(file=self._session.absolute(at.file), line=at.line)
         status = self._run(self._command(place))
         self._session.forget_sources()
-        self._screen.turns.add(lambda: self._show_again(place, status))
+        self._screen.queue.add(lambda: self._show_again(place, status))
 
     def _command(self, place: Place) -> list[str]:
         editor = _users_editor()

@@ -58,7 +58,7 @@ class Ending(CommandGroup):
         dump = {"d": "save a dump, and stay here"} if stop and (stop.fault or stop.focus) and self.has_crashed else {}
         chosen = await self._screen.choose(title, text, dump | {"y": answer})
         if chosen != "y":
-            self._screen.turns.forget_typed_ahead()
+            self._screen.queue.forget_typed_ahead()
         if chosen == "d":
             await self._screen.saving.save_dump("")
         return chosen == "y"

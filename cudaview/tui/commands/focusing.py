@@ -20,7 +20,7 @@ class Focusing(CommandGroup):
         self._screen.panes.source.follow_again()
 
     def ask_thread(self) -> None:
-        self._screen.ask(Question("go to> ", self._screen.turns.answering(self._go_to), _EXAMPLE))
+        self._screen.ask(Question("go to> ", self._screen.queue.answering(self._go_to), _EXAMPLE))
 
     async def _go_to(self, text: str) -> None:
         asked = _coordinates(text)

@@ -22,7 +22,7 @@ _NVCCS_OWN = re.compile(r"/tmpxft_[^/]*$|\.cudafe1\.|<built-in>|<artificial>")  
 class Opening(CommandGroup):
     def pick(self) -> None:
         def chosen(place: Place | None, text: str) -> None:
-            self._screen.turns.add(lambda: self._open(place, text.strip()))
+            self._screen.queue.add(lambda: self._open(place, text.strip()))
 
         async def fill() -> None:
             picker.offer(await self._items())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudaview.errors import CommandError
-from cudaview.session.ranks import Ranks
+from cudaview.session.job.ranks import Ranks
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
@@ -24,7 +24,7 @@ class ChoosingRanks(CommandGroup):
 
     def ask(self) -> None:
         example = f"a number, such as {max(self._ranks.sessions)}"
-        self._screen.ask(Question("rank> ", self._screen.turns.answering(self._go_to_typed), example))
+        self._screen.ask(Question("rank> ", self._screen.queue.answering(self._go_to_typed), example))
 
     async def _go_to_typed(self, text: str) -> None:
         if not text.strip().isdecimal():

@@ -18,7 +18,7 @@ class Restarting(CommandGroup):
         self._under_way = False
 
     def restart(self) -> None:
-        self._screen.turns.forget_typed_ahead()
+        self._screen.queue.forget_typed_ahead()
         self._screen.start_beside(self._restart)
 
     async def _restart(self) -> None:

@@ -47,7 +47,7 @@ class Running(CommandGroup):
 
     def until_cursor(self) -> None:
         location = self._screen.panes.source.location()  # now, since the cursor may move before its turn comes
-        self._screen.turns.add(lambda: self._move(Motion.UNTIL, location))
+        self._screen.queue.add(lambda: self._move(Motion.UNTIL, location))
 
     async def _move(self, motion: Motion, location: str = "") -> None:
         if not await self._screen.ending.may_resume():
@@ -62,7 +62,7 @@ class Running(CommandGroup):
         """Stops whatever is going on: a job, the program, a command of cuda-gdb's, or else a prompt."""
         screen, session = self._screen, self._session
         is_running = screen.ranks.any_runs if screen.ranks else session.latest.phase is Phase.RUNNING
-        screen.turns.forget_typed_ahead()
+        screen.queue.forget_typed_ahead()
         if screen.job.is_running:
             screen.job.cancel()
             if not is_running:

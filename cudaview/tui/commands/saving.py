@@ -12,7 +12,7 @@ from cudaview.tui.prompt import Question
 
 class Saving(CommandGroup):
     def ask_dump(self) -> None:
-        self._screen.ask(Question("save a dump as> ", self._screen.turns.answering(self.save_dump), text=_dump_name()))
+        self._screen.ask(Question("save a dump as> ", self._screen.queue.answering(self.save_dump), text=_dump_name()))
 
     async def save_dump(self, name: str) -> None:
         self._screen.tell("Saving a dump…")
@@ -20,7 +20,7 @@ class Saving(CommandGroup):
         self._screen.tell(f"Saved {path}, without global memory.")
 
     def ask_recipe(self) -> None:
-        answer = self._screen.turns.answering(self._save_recipe)
+        answer = self._screen.queue.answering(self._save_recipe)
         self._screen.ask(Question("save a recipe as> ", answer, text="session.yaml"))
 
     async def _save_recipe(self, path: str) -> None:

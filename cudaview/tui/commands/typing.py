@@ -27,7 +27,7 @@ class Typing(CommandGroup):
     def ask_command(self) -> None:
         screen = self._screen
         screen.workspace.choose(screen.panes.console)
-        answer, example = screen.turns.answering(self._execute), "Tab completes, Up recalls, Esc leaves"
+        answer, example = screen.queue.answering(self._execute), "Tab completes, Up recalls, Esc leaves"
         screen.ask(Question(PROMPT, answer, example, complete=self._session.typed.complete, repeats=True))
 
     def drop_open_block(self) -> None:
@@ -68,7 +68,7 @@ class Typing(CommandGroup):
     def ask_input(self) -> None:
         screen = self._screen
         screen.workspace.choose(screen.panes.output)
-        answer = screen.turns.answering(self._send_input)
+        answer = screen.queue.answering(self._send_input)
         example = "Enter sends a line, ^D alone ends the input, Esc leaves"
         screen.ask(Question("input> ", answer, example, repeats=True, remembered=False))
 

@@ -15,7 +15,7 @@ MOST_THREADS = 10_000
 
 class Watching(CommandGroup):
     def ask_watch(self) -> None:
-        answer, example = self._screen.turns.answering(self._watch), "an expression, such as index or a[i]"
+        answer, example = self._screen.queue.answering(self._watch), "an expression, such as index or a[i]"
         self._screen.ask(Question("watch> ", answer, example, complete=argument_of("print", self._session)))
 
     async def _watch(self, expression: str) -> None:
@@ -26,14 +26,14 @@ class Watching(CommandGroup):
                 self._screen.workspace.offer(self._screen.panes.lanes)
 
     def ask_block_watch(self) -> None:
-        watches, answer = self._session.values.watches, self._screen.turns.answering(self._watch_block)
+        watches, answer = self._session.values.watches, self._screen.queue.answering(self._watch_block)
         self._screen.ask(Question("in the whole block> ", answer, "an expression", watches[-1] if watches else ""))
 
     async def _watch_block(self, expression: str) -> None:
         self._screen.job.start(lambda: self._collect(expression.strip(), is_search=False))
 
     def ask_condition(self) -> None:
-        answer = self._screen.turns.answering(self._find_threads)
+        answer = self._screen.queue.answering(self._find_threads)
         self._screen.ask(Question("threads where> ", answer, "a condition, such as index >= 1024"))
 
     async def _find_threads(self, condition: str) -> None:

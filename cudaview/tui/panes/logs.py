@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudaview.session.output import Output
+from cudaview.session.state.output import Output
 from cudaview.text import counted, printable
 from cudaview.tui.ansi import Colours, without_colours
 from cudaview.tui.appearance import Appearance

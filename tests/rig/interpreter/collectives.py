@@ -7,10 +7,10 @@ from functools import reduce
 
 import numpy as np
 
-from cudaview.binary.operands import Instruction, Predicate
-from cudaview.binary.semantics.effects import double_word, names, truth, word
-from cudaview.binary.semantics.evaluation import as_floats, in_every_lane
-from cudaview.binary.semantics.expressions import signed
+from cudaview.binary.sass.operands import Instruction, Predicate
+from cudaview.binary.sass.semantics.effects import double_word, names, truth, word
+from cudaview.binary.sass.semantics.evaluation import as_floats, in_every_lane
+from cudaview.binary.sass.semantics.expressions import signed
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from cudaview.binary.operands import Instruction, Label, Predicate, Register
-from cudaview.binary.semantics.effects import double_word, truth, word
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.operands import Instruction, Label, Predicate, Register
+from cudaview.binary.sass.semantics.effects import double_word, truth, word
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter import synchronisation
 from tests.rig.interpreter.readers import reader

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
-from cudaview.binary.operands import Constant, Float, Instruction, Operand, Predicate, Register
-from cudaview.binary.semantics.effects import double_word, names, truth, word
-from cudaview.binary.semantics.evaluation import Lanes, as_floats, in_every_lane
+from cudaview.binary.sass.operands import Constant, Float, Instruction, Operand, Predicate, Register
+from cudaview.binary.sass.semantics.effects import double_word, names, truth, word
+from cudaview.binary.sass.semantics.evaluation import Lanes, as_floats, in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import WORD, Step, Unsupported, Warp

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.dumpfile import LOCAL_WINDOW, SHARED_WINDOW, Dim, coordinates, extent
 from tests.rig.interpreter.state import LANE_NUMBERS, LOCAL_END, LOCAL_SIZE, WORD, Block, Path, Values, Warp

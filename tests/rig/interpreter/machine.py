@@ -17,7 +17,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from cudaview.binary.semantics.evaluation import Lanes, in_every_lane
+from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.dumpfile import Dim
 from tests.rig.interpreter.habits import Habits

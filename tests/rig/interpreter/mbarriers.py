@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cudaview.binary.operands import Instruction, Memory, Register
-from cudaview.binary.semantics.effects import Access, double_word, names, word
-from cudaview.binary.semantics.evaluation import in_every_lane
-from cudaview.binary.semantics.memory import address
+from cudaview.binary.sass.operands import Instruction, Memory, Register
+from cudaview.binary.sass.semantics.effects import Access, double_word, names, word
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.semantics.memory import address
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter import memory, synchronisation
 from tests.rig.interpreter.readers import reader

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudaview.binary.operands import Instruction, Memory, Predicate
-from cudaview.binary.semantics.effects import Access, Effects, names, variable
-from cudaview.binary.semantics.evaluation import Lanes, in_every_lane
-from cudaview.binary.semantics.expressions import TRUE
-from cudaview.binary.semantics.lifting import lift
-from cudaview.binary.semantics.memory import address
+from cudaview.binary.sass.operands import Instruction, Memory, Predicate
+from cudaview.binary.sass.semantics.effects import Access, Effects, names, variable
+from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
+from cudaview.binary.sass.semantics.expressions import TRUE
+from cudaview.binary.sass.semantics.lifting import lift
+from cudaview.binary.sass.semantics.memory import address
 from tests.rig.cubin import Cubin
 from tests.rig.dumpfile import LOCAL_WINDOW, SHARED_WINDOW
 from tests.rig.interpreter.readers import loaded_word, reader

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from cudaview.binary.operands import Instruction, parse
-from cudaview.binary.semantics.effects import Effects, NotUnderstood, truth
-from cudaview.binary.semantics.lifting import lift
+from cudaview.binary.sass.operands import Instruction, parse
+from cudaview.binary.sass.semantics.effects import Effects, NotUnderstood, truth
+from cudaview.binary.sass.semantics.lifting import lift
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter import collectives, control, floats, mbarriers, memory, synchronisation
 from tests.rig.interpreter.readers import reader

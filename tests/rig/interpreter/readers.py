@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cudaview.binary.semantics.evaluation import function_of, in_every_lane
-from cudaview.binary.semantics.expressions import (
+from cudaview.binary.sass.semantics.evaluation import function_of, in_every_lane
+from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
     Expression,
     Load,

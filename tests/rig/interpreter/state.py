@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cudaview.binary.semantics.effects import Access
-from cudaview.binary.semantics.evaluation import Lanes, in_every_lane
+from cudaview.binary.sass.semantics.effects import Access
+from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 
 if TYPE_CHECKING:
     from tests.rig.interpreter.launch import Launch

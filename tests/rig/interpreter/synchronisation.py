@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cudaview.binary.operands import Instruction, Predicate, Register
-from cudaview.binary.semantics.effects import names, truth, word
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.operands import Instruction, Predicate, Register
+from cudaview.binary.sass.semantics.effects import names, truth, word
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import (

@@ -10,7 +10,7 @@ import os
 import sys
 from struct import calcsize, pack, unpack, unpack_from
 
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
 from tests.rig.interpreter.capture import GPUS, barrier_scope, error_pc, thread_state
 from tests.rig.interpreter.machine import SMS, WARPS, BadAddress

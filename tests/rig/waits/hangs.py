@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cudaview.model.waits import Outsider, WaitKind
+from cudaview.model.waits import ExternalReleaser, WaitKind
 from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.machine import Machine
 from tests.rig.waits.programs import DEBUG, CutlassGemm, Program
@@ -30,7 +30,9 @@ class Hang:
     program: Program
     verdict: str | None  # the id of the finding. None: something outside the block could end the wait.
     roles: tuple[Role, ...]
-    doubt: Outsider | None = None  # what one snapshot cannot rule out. With a verdict, it may be withheld for this.
+    doubt: ExternalReleaser | None = (
+        None  # what one snapshot cannot rule out. With a verdict, it may be withheld for this.
+    )
 
     @property
     def name(self) -> str:
@@ -62,7 +64,7 @@ def _progress(gpu: Machine) -> object:
 
 
 def _hangs(
-    program: Program, builds: str, verdict: str | None, *roles: Role, doubt: Outsider | None = None
+    program: Program, builds: str, verdict: str | None, *roles: Role, doubt: ExternalReleaser | None = None
 ) -> Iterable[Hang]:
     """`builds` has a word such as 90 or 80-G for each."""
     for build in builds.split():
@@ -81,7 +83,7 @@ def _hopper(kernel: str, **launch: int) -> Program:
 
 ALL_FOUR = (0, 1, 2, 3)
 PRODUCER, CONSUMERS = Role("producer", (0,), MBARRIER), Role("consumers", (1, 2, 3), MBARRIER)
-ELSEWHERE, COPY = Outsider.ELSEWHERE, Outsider.COPY
+ELSEWHERE, COPY = ExternalReleaser.ELSEWHERE, ExternalReleaser.COPY
 
 # fmt: off
 _HANGS = [
@@ -117,7 +119,7 @@ _HANGS = [
     *_hangs(_hopper("syncthreads_in_consumers"), "90 100", DEADLOCK, PRODUCER, Role("consumers", (1, 2, 3), BARRIER)),
     *_hangs(_hopper("cluster_sync_in_one_block", block=64, grid=2, cluster=2), "90 100", None,
             Role("cluster", (0, 1), WaitKind.CLUSTER_BARRIER, block=0), Role("signal", (0, 1), MBARRIER, block=1),
-            doubt=Outsider.CLUSTER),
+            doubt=ExternalReleaser.CLUSTER),
     *_hangs(Program("kernels.py", "triton_lock_kept", grid=2), "80 90", None,
             Role("lock", ALL_FOUR, LOCK), doubt=ELSEWHERE),
     *_hangs(Program("kernels.py", "triton_signal_never_sent"), "90", None,

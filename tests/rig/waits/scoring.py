@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.analysis.spin import compared
+from cudaview.analysis.hangs.spin import compared
 from cudaview.model.findings import Diagnosis, Severity
 from cudaview.model.waits import WaitKind
 from tests.rig.waits import HANGS, HEALTHY, Habits, Hang, Program, snapshots, state_of

@@ -69,10 +69,10 @@ class Scope:
         constants = [abs(value) for value in self._bug.constants.values() if isinstance(value, int) and value] or [1]
 
         def term(match: re.Match[str]) -> str:
-            if match["range"] or (match["name"] == "turn" and iteration is None):
+            if match["range"] or (match["name"] == "iteration" and iteration is None):
                 is_last = match["range"] and sum(key.startswith("r") for key in free) == ranges - 1
                 count = min(math.prod(constants), 1 << 14) if is_last else max(constants)
-                key = f"r{len(free)}" if match["range"] else "turn"
+                key = f"r{len(free)}" if match["range"] else "iteration"
                 size = count if match["range"] else MOST_ITERATIONS
                 free.setdefault(key, np.arange(size).reshape(-1, *[1] * len(free)))
                 return key
@@ -84,7 +84,7 @@ class Scope:
                 return f"np.{match['extreme']}imum("
             if element := re.fullmatch(ELEMENT, match[0]):
                 return f"({self.loaded(*element.groups())})"
-            return f"({iteration if match['name'] == 'turn' else self._value(match['name'])})"
+            return f"({iteration if match['name'] == 'iteration' else self._value(match['name'])})"
 
         if re.search(r"(?<!arange\()…|a loaded value|f\(threadIdx\)", formula):
             raise Opaque

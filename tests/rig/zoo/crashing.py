@@ -6,8 +6,8 @@ import random
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.binary.operands import parse
-from cudaview.binary.semantics.evaluation import in_every_lane
+from cudaview.binary.sass.operands import parse
+from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from tests.rig import dumpfile
 from tests.rig.interpreter.capture import captured, error_pc
 from tests.rig.interpreter.machine import Machine

@@ -24,7 +24,7 @@ POINTER = r"(?:the pointer at byte (?P<byte>\d+) of )?[Aa]rgument (?P<position>\
 # Their figures are of the dump's writer, or of a moment that the planting does not record.
 NOT_JUDGED = re.compile(
     r"Device 0 |The warp ran on and halted at |The warp has gone round its loop |No lane is blamed: U?R\d+ may "
-    r"|Usual causes: |Less sure of lanes? |Its latest turn, "
+    r"|Usual causes: |Less sure of lanes? |Its latest iteration, "
 )
 _RULES: list[tuple[re.Pattern[str], Callable[..., bool]]] = []
 
@@ -64,7 +64,7 @@ class Reader:
             self.scope.variables[variable] = None
             with contextlib.suppress(Opaque, LookupError):
                 self.scope.variables[variable] = self.scope.loaded(array, element)
-        self.iteration = next(map(number, re.findall(rf"with turn = ({N})", said)), None)
+        self.iteration = next(map(number, re.findall(rf"with iteration = ({N})", said)), None)
 
     def false_sentences(self) -> Iterator[str]:
         for sentence in filter(None, [*self.sentences, self.finding.fix]):
@@ -270,7 +270,7 @@ def _names_the_pointer(reader, **pointer):
 # The index
 
 
-@rule(rf"The index is (?P<formula>(?:(?!, worked).)*?)(?:, with turn = {N} of its loop)?\.")
+@rule(rf"The index is (?P<formula>(?:(?!, worked).)*?)(?:, with iteration = {N})?\.")
 def _index(reader, formula):
     if not reader.finding.lanes and reader.lane not in reader.warp.elements:
         raise Opaque

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudaview.binary.semantics.expressions import signed
+from cudaview.binary.sass.semantics.expressions import signed
 from tests.rig.dumpfile import coordinates
 from tests.rig.interpreter import state
 from tests.rig.zoo import planting

@@ -1,0 +1,1 @@
+"""From an exception to its line, lanes, address, cause and fix."""

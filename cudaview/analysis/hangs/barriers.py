@@ -1,0 +1,168 @@
+"""Whether a thread that stands at a barrier still waits there.
+
+A barrier that has just opened looks like one that never will. So it is taken to hold only if the driver says so, or
+if some thread that it needs cannot have come to it yet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from cudaview.analysis.hangs.block import Block, Member, WaitState
+from cudaview.analysis.hangs.code import Code, Function
+from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, PcPosition, WaitSite, barrier_operands
+from cudaview.binary import sass
+from cudaview.model.gpu import LANES, Kernel
+from cudaview.model.program import SASS_BYTES
+from cudaview.model.waits import Wait, WaitKind
+
+Registers = Mapping[str, int]
+
+
+def _skipping_branch(function: Function, site: WaitSite, pc: int) -> int | None:
+    """The one branch that leads round a barrier to the instructions just after it."""
+    between = range(site.pc + SASS_BYTES, pc + SASS_BYTES, SASS_BYTES)
+    branches = [branch for target in between for branch in function.flow.jumps_to.get(target, ())]
+    return branches[0] if len(branches) == 1 and branches[0] < site.pc else None
+
+
+def registers_needed(function: Function, site: WaitSite, pc: int) -> set[str]:
+    branch = _skipping_branch(function, site, pc)
+    return {name for at in (site.pc, branch) if at for name in sass.read(function.flow.text[at])}
+
+
+def _as_they_were(function: Function, earlier: int, pc: int, registers: Registers) -> Registers:
+    """The registers that no instruction has changed between an earlier one and a PC."""
+    texts = (function.flow.text[at] for at in range(earlier, pc, SASS_BYTES))
+    changed = {name for text in texts for name in sass.written(text)}
+    return {name: value for name, value in registers.items() if name not in changed}
+
+
+def _guard_held(text: str, registers: Registers) -> bool | None:
+    guard = sass.decoded(text).guard
+    if not guard:
+        return True
+    value = registers.get(guard.removeprefix("!"))
+    return None if value is None else bool(value) != guard.startswith("!")
+
+
+def has_arrived(function: Function, site: WaitSite, pc: int, registers: Registers) -> bool | None:
+    """Whether a thread takes part in the barrier at which it stands, and has not been led round it. None if unsure."""
+    flow = function.flow
+    takes_part = _guard_held(flow.text[site.pc], _as_they_were(function, site.pc, pc, registers))
+    if site.position is not PcPosition.PAST or takes_part is False or function.dominates(site.pc, pc):
+        return takes_part
+    branch = _skipping_branch(function, site, pc)
+    if branch is None or not sass.decoded(flow.text[branch]).guard or len(flow.after_if_taken(branch)) > 1:
+        return None
+    was_taken = _guard_held(flow.text[branch], _as_they_were(function, branch, pc, registers))
+    return None if was_taken is None else not was_taken and takes_part
+
+
+def barrier_wait(function: Function, site: WaitSite, pc: int, registers: Registers) -> Wait:
+    """With the id and the count, which are numbers or lie in registers."""
+    operands = barrier_operands(function.flow.text[site.pc])
+    known = _as_they_were(function, min(site.pc, pc), max(site.pc, pc), registers)
+    values = [int(name, 16) if name.startswith("0x") else {"RZ": 0, **known}.get(name) for name in operands]
+    if site.kind is WaitKind.CLUSTER_BARRIER:
+        return Wait(site.kind, site.pc)
+    if site.kind is WaitKind.BARRIER:
+        return Wait(site.kind, site.pc, barrier=None if values[0] is None else values[0] & 0xF)
+    barrier, count = [*values, None, None][:2]
+    if count and operands[0] == operands[1]:  # one register holds both
+        count >>= 16
+    if not count and operands[:1] == operands[1:2]:
+        barrier = None
+    return Wait(site.kind, site.pc, barrier=None if barrier is None else barrier & 0xF, threads=count or None)
+
+
+class Barriers:
+    """Judges the barriers of one block."""
+
+    def __init__(self, code: Code, block: Block) -> None:
+        self._code, self._block = code, block
+
+    def hold(self, member: Member, wait: Wait) -> WaitState:
+        """Of a cohort that has arrived, by the code alone."""
+        if wait.kind is WaitKind.NAMED_BARRIER:
+            return self._of_named(member, wait)
+        if wait.kind is WaitKind.CLUSTER_BARRIER:
+            return WaitState.DOUBTFUL  # only the whole kernel can tell
+        absent = self.absent(member, wait)
+        if not absent or any(self._is_beyond(other, member, wait) for other in absent):
+            return WaitState.OVER
+        is_coming = member.site and member.site.pc == wait.pc and member.site.position is PcPosition.BEFORE
+        if is_coming or not all(self._may_have_arrived(other, member, wait) for other in absent):
+            return WaitState.HOLDS
+        return WaitState.DOUBTFUL
+
+    def absent(self, member: Member, wait: Wait) -> list[Member]:
+        """The cohorts that are not at the same barrier. Those that have exited count as arrived."""
+        return [other for other in self._block.members if other is not member and not _meets(other, member, wait)]
+
+    def _is_beyond(self, other: Member, member: Member, wait: Wait) -> bool:
+        """Whether a thread has been through this barrier, which is run only once, so that it has opened."""
+        if other.cohort.returns != () or member.cohort.returns != ():
+            return False
+        function = self._code.function(member.cohort.pc)
+        is_in_a_loop = function.leads(frozenset({wait.pc + SASS_BYTES}), wait.pc)
+        is_guarded = sass.decoded(function.flow.text[wait.pc]).guard
+        return not is_in_a_loop and not is_guarded and function.dominates(wait.pc, other.cohort.pc)
+
+    def _may_have_arrived(self, other: Member, member: Member, wait: Wait) -> bool:
+        """Whether a thread can have come from this barrier, or from one in another branch that pairs with it."""
+        fork = self._code.fork(member.cohort, wait.pc, other.cohort)
+        if not fork:
+            return True
+        function = fork.function
+        partners = function.releases.barriers(wait.barrier) | function.releases.matching("CALL")
+        if wait.kind is WaitKind.BARRIER:  # one that every thread must pass first paired with itself
+            partners = frozenset(pc for pc in partners if not function.dominates(pc, fork.ours))
+        return function.leads(partners, fork.theirs)
+
+    def _of_named(self, member: Member, wait: Wait) -> WaitState:
+        """It counts whole warps. One that only arrives, or that has exited, may have been counted already."""
+        if wait.threads is None or wait.barrier is None:
+            return WaitState.DOUBTFUL
+        members, absent = self._block.members, self.absent(member, wait)
+        counted = {other.warp for other in members if other not in absent}
+        if LANES * len(counted) >= wait.threads:
+            is_split = any(other.warp == member.warp for other in absent)
+            return WaitState.DOUBTFUL if is_split else WaitState.OVER
+        counted |= {other.warp for other in absent if self._may_have_arrived(other, member, wait)}
+        exited = sorted(set(range(self._block.warp_count)) - {other.warp for other in members})
+        while LANES * len(counted) < wait.threads <= LANES * (len(counted) + len(exited)):
+            warp = exited.pop()
+            if self._can_run_barrier(warp, member, wait):
+                counted.add(warp)
+        return WaitState.HOLDS if LANES * len(counted) < wait.threads else WaitState.DOUBTFUL
+
+    def _can_run_barrier(self, warp: int, member: Member, wait: Wait) -> bool:
+        """Whether the branches on the thread's index let a warp come to a barrier with this id."""
+        if member.cohort.returns != ():
+            return True
+        function = self._code.function(member.cohort.pc)
+        reachable = _reachable_by(function, self._block.kernel, warp)
+        wanted = function.releases.barriers(wait.barrier) | function.releases.matching("CALL")
+        return reachable is None or not reachable.isdisjoint(wanted)
+
+
+def _meets(other: Member, member: Member, wait: Wait) -> bool:
+    if not other.site or not other.wait or other.kind not in BLOCK_BARRIERS:
+        return False
+    stances = {found.site.position for found in (other, member) if found.site}
+    if other.warp == member.warp and stances == {PcPosition.BEFORE} and other.wait.pc != wait.pc:
+        return False  # the lanes of a warp must meet at the very same WARPSYNC
+    return None in (other.wait.barrier, wait.barrier) or other.wait.barrier == wait.barrier
+
+
+def _reachable_by(function: Function, kernel: Kernel, warp: int) -> frozenset[int] | None:
+    # Imported here, since most dumps never need the meaning of an instruction.
+    import numpy as np
+
+    from cudaview.analysis.hangs.values import Values
+
+    last = kernel.block.volume - 1
+    threads = [kernel.block.coordinate(min(LANES * warp + lane, last)) for lane in range(LANES)]
+    axes = zip("XYZ", zip(*threads, strict=True), strict=True)
+    return Values(function.flow, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}).reachable()

@@ -1,0 +1,161 @@
+"""Learns what each cohort of one block waits on, and whether that wait still holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cudaview.analysis.hangs import barriers
+from cudaview.analysis.hangs.block import Block, Member, WaitState
+from cudaview.analysis.hangs.code import Code
+from cudaview.analysis.hangs.sites import PcPosition, WaitSite, barrier_kind
+from cudaview.binary import sass
+from cudaview.model.census import Cohort
+from cudaview.model.gpu import LANES, Kernel
+from cudaview.model.state import GpuState, Unknown
+from cudaview.model.waits import ExternalReleaser, Wait, WaitKind
+
+_END_BY_THEMSELVES = (WaitKind.SLEEP, WaitKind.ASYNC_COPY, WaitKind.TENSOR_CORE)
+
+
+def examined(state: GpuState, code: Code, kernel: Kernel, cohorts: Sequence[Cohort]) -> Block:
+    slots = sorted({cohort.seat.warp for cohort in cohorts})
+    members = [
+        Member(cohort, slots.index(cohort.seat.warp) if cohort.base is None else cohort.base // LANES)
+        for cohort in cohorts
+    ]
+    block = Block(kernel, sorted(members, key=lambda member: member.warp), [cohorts[0].block])
+    _Examination(state, code, block).run()
+    return block
+
+
+class _Examination:
+    def __init__(self, state: GpuState, code: Code, block: Block) -> None:
+        self._state, self._code, self._block = state, code, block
+        self._barriers = barriers.Barriers(code, block)
+        self._registers = self._read_registers()
+
+    def _read_registers(self) -> dict[Member, barriers.Registers]:
+        """Those that barriers and collectives name. Most name none."""
+        needs = {}
+        for member in self._block.members:
+            pc = member.cohort.pc
+            function, sites = self._code.function(pc), filter(None, self._code.candidates(pc))
+            names = {name for site in sites if not site.loop for name in barriers.registers_needed(function, site, pc)}
+            if names:
+                needs[member] = names
+        lanes = [member.cohort.first_lane for member in needs]
+        values = self._state.registers(lanes, set().union(*needs.values())) if needs else {}
+        return {member: values.get(member.cohort.first_lane, {}) for member in self._block.members}
+
+    def run(self) -> None:
+        members = self._block.members
+        for member in members:
+            here, behind = self._code.candidates(member.cohort.pc)
+            self._place(member, here or behind)
+        for member in members:
+            self._prefer_barrier_behind(member)
+        self._judge_barriers([member for member in members if self._is_at_barrier(member)])
+        if retrying := {member: member.site.loop for member in members if member.site and member.site.loop}:
+            from cudaview.analysis.hangs.retries import Retries  # most dumps never need an instruction's meaning
+
+            Retries(self._state, self._code, self._block).judge(retrying)
+        for member in members:
+            if member.kind is WaitKind.WARP_COLLECTIVE:
+                self._judge_collective(member)
+            elif member.kind is WaitKind.EARLIER_KERNEL:
+                member.hold, member.outsiders = WaitState.DOUBTFUL, {ExternalReleaser.ELSEWHERE}
+            elif member.kind in _END_BY_THEMSELVES:
+                member.outsiders.add(ExternalReleaser.ITSELF)
+        for member in members:
+            if member.kind is WaitKind.RECONVERGENCE:
+                self._judge_reconvergence(member)
+            elif member.site and member.site.position is PcPosition.PAST and member.hold is WaitState.OVER:
+                member.set_to_work()
+
+    def _is_at_barrier(self, member: Member) -> bool:
+        site = member.site
+        return bool(site and barrier_kind(self._code.function(member.cohort.pc).flow.text[site.pc]))
+
+    def _has_arrived(self, member: Member, site: WaitSite) -> bool | None:
+        pc = member.cohort.pc
+        return barriers.has_arrived(self._code.function(pc), site, pc, self._registers[member])
+
+    def _barrier_wait(self, member: Member, site: WaitSite) -> Wait:
+        pc = member.cohort.pc
+        return barriers.barrier_wait(self._code.function(pc), site, pc, self._registers[member])
+
+    def _place(self, member: Member, site: WaitSite | None) -> None:
+        if not site or (site.position is PcPosition.PAST and self._has_arrived(member, site) is False):
+            return
+        member.site = site
+        member.wait = self._barrier_wait(member, site) if self._is_at_barrier(member) else Wait(site.kind, site.pc)
+
+    def _prefer_barrier_behind(self, member: Member) -> None:
+        """A PC on one wait can be just past a barrier too. If that barrier has not opened, the thread is there."""
+        here, behind = self._code.candidates(member.cohort.pc)
+        if not here or not behind:
+            return
+        has_arrived = self._has_arrived(member, behind)
+        hold = self._barriers.hold(member, self._barrier_wait(member, behind))
+        if here.position is PcPosition.BEFORE and not self._block.warp_of(member):  # a WARPSYNC holds no whole warp
+            is_behind = has_arrived is not False and hold is not WaitState.OVER
+        elif has_arrived:
+            is_behind = hold is WaitState.HOLDS or (bool(here.loop) and self._is_blocked(member))
+        else:
+            is_behind = False
+        if is_behind:
+            self._place(member, behind)
+
+    def _is_blocked(self, member: Member) -> bool:
+        return self._state.blocked([member.cohort.first_lane]) == [True]
+
+    def _judge_barriers(self, members: Sequence[Member]) -> None:
+        for member in members:
+            assert member.site and member.wait
+            arrived = self._has_arrived(member, member.site)
+            member.hold = self._barriers.hold(member, member.wait)
+            if not arrived and member.hold is WaitState.HOLDS:
+                member.hold = WaitState.DOUBTFUL
+            if member.kind is WaitKind.BARRIER:
+                member.needs = self._barriers.absent(member, member.wait)
+            elif member.kind is WaitKind.CLUSTER_BARRIER:
+                member.outsiders.add(ExternalReleaser.CLUSTER)
+        self._ask_driver([member for member in members if member.hold is WaitState.DOUBTFUL])
+
+    def _ask_driver(self, doubtful: Sequence[Member]) -> None:
+        answers = self._state.blocked([member.cohort.first_lane for member in doubtful]) if doubtful else ()
+        for member, is_blocked in zip(doubtful, answers, strict=True):
+            if not isinstance(is_blocked, Unknown):
+                member.hold = WaitState.HOLDS if is_blocked else WaitState.OVER
+
+    def _judge_collective(self, member: Member) -> None:
+        """Lanes that have exited are not waited for, and lanes may meet at two different collectives."""
+        assert member.wait
+        cohort = member.cohort
+        operand = sass.lane_mask(self._code.function(cohort.pc).flow.text[cohort.pc])
+        mask = self._registers[member].get(operand) if isinstance(operand, str) else operand
+        member.wait = member.wait._replace(mask=mask)
+        others = [other for other in self._block.warp_of(member) if other.kind is not WaitKind.WARP_COLLECTIVE]
+        member.needs = [other for other in others if mask is None or other.cohort.mask & mask]
+        if member.needs:
+            is_sure = mask is not None and not all(self._has_passed(other, member) for other in member.needs)
+            member.hold = WaitState.HOLDS if is_sure else WaitState.DOUBTFUL
+
+    def _has_passed(self, other: Member, member: Member) -> bool:
+        fork = self._code.fork(member.cohort, member.cohort.pc, other.cohort)
+        return not fork or fork.function.dominates(fork.ours, fork.theirs)
+
+    def _judge_reconvergence(self, member: Member) -> None:
+        """It counts as a wait only while the other lanes wait too. A GPU lets it go on if those yield."""
+        here = frozenset({member.cohort.pc})
+        others = [other for other in self._block.warp_of(member) if other.cohort.pc != member.cohort.pc]
+        coming = [other for other in others if self._code.may_reach(other.cohort, lambda function: here)]
+        member.needs = [other for other in coming if other.hold is not WaitState.OVER and other.kind is not member.kind]
+        if not member.needs:
+            member.set_to_work()
+        else:
+            member.hold = WaitState.HOLDS if any(map(self._never_yields, member.needs)) else WaitState.DOUBTFUL
+
+    def _never_yields(self, member: Member) -> bool:
+        flow, loop = self._code.function(member.cohort.pc).flow, member.site and member.site.loop
+        return bool(loop and (loop.kind is WaitKind.MBARRIER or all(flow.name(pc) != "YIELD" for pc in loop.body)))

@@ -1,0 +1,110 @@
+"""What two looks at one process show together: two interrupts, or two dumps."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from cudaview.analysis.groups import own_place, thread_sets
+from cudaview.analysis.hangs.block import Member
+from cudaview.analysis.hangs.survey import Survey
+from cudaview.analysis.hangs.verdicts import BlockVerdicts
+from cudaview.binary import sass
+from cudaview.model.census import Census, Cohort, threads_in
+from cudaview.model.claims import Sure, derived, likely, seen
+from cudaview.model.facts import hangs as facts
+from cudaview.model.findings import Diagnosis, Finding, Severity, Standstill, worst_first
+from cudaview.model.state import GpuState
+from cudaview.model.waits import WaitKind
+
+LEAST_GAP = 0.2  # seconds of running, below which a second look shows nothing
+_RESULT = re.compile(r"^(?:@\S+ )?\S+ (U?R\d+)\b")
+_MOST_WITNESSES = 3  # threads whose registers are compared
+
+
+def standstill(state: GpuState, survey: Survey, judge: BlockVerdicts) -> Standstill | None:
+    """None unless every thread of the GPU waits."""
+    if not survey.is_whole or not survey.shapes or not all(map(survey.is_idle, survey.kernels)):
+        return None
+    members = [member for block in survey.blocks for member in block.members]
+    objects = frozenset((member.cohort.block, member.warp, member.wait) for member in members)
+    witnesses = list({member.wait and member.wait.pc: member for member in reversed(members)}.values())
+    progress = tuple(_progress(state, survey, member) for member in witnesses[-_MOST_WITNESSES:])
+    launches = {number: kernel.grid_id for number, kernel in state.kernels().items()}  # a number is one look's own
+    verdicts = judge.if_nothing_moves()
+    return Standstill((launches, survey.states, objects, progress), verdicts.findings, verdicts.roles)
+
+
+def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
+    """Gives a thread's registers outside its retry loop, which tell one iteration of a pipeline from the next."""
+    flow, lane = survey.code.function(member.cohort.pc).flow, member.cohort.first_lane
+    loop = member.site.loop.body if member.site and member.site.loop else ()
+    counting = survey.code.function(member.cohort.pc).releases.matching(r"U?V?IADD|IMAD\.(IADD|MOV)|U?MOV|U?SEL")
+    # Each has one result, and decoding thousands of them in full would be slow.
+    names = {first[1] for pc in counting if (first := _RESULT.search(flow.text[pc]))}
+    names -= {name for pc in loop for name in sass.written(flow.text[pc])}
+    return frozenset(state.registers([lane], names).get(lane, {}).items()) if names else None
+
+
+def compared(before: Diagnosis, now: Diagnosis, seconds: float) -> Diagnosis:
+    """The later diagnosis, with what the earlier one adds to it."""
+    if seconds < LEAST_GAP or not before.census or not now.census:
+        return now
+    if not (before.standstill and now.standstill and before.standstill.state == now.standstill.state):
+        moved = _moved(before.census, now.census, seconds)
+        told = (_claiming(finding, moved) if finding.fact(facts.AllWaiting) else finding for finding in now.hangs)
+        return replace(now, hangs=tuple(told), moved=moved)
+    unmoved = facts.NothingMoved(seconds)
+    stuck = [_claiming(finding, unmoved) for finding in now.standstill.findings]
+    hangs = worst_first([*stuck, *_spins(now.census, seconds)])
+    return replace(now, hangs=hangs or now.hangs, waits=now.standstill.roles)
+
+
+def _claiming(finding: Finding, fact: facts.Moved | facts.NothingMoved) -> Finding:
+    return replace(finding, claims=(seen(fact), *finding.claims))
+
+
+def _moved(before: Census, now: Census, seconds: float) -> facts.Moved:
+    def blocks(census: Census) -> dict[Hashable, set[Hashable]]:
+        found: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
+        for cohort in census.cohorts:
+            kernel = census.kernels.get(cohort.kernel)
+            found[(kernel and kernel.grid_id) or cohort.kernel, cohort.block].add(
+                (cohort.base, cohort.wait or cohort.pc)
+            )
+        return found
+
+    earlier, later = blocks(before), blocks(now)
+    changed = sum(1 for block, places in earlier.items() if later.get(block, places) != places)
+    return facts.Moved(seconds, len(earlier), len(earlier.keys() - later.keys()), changed)
+
+
+def _spins(census: Census, seconds: float) -> list[Finding]:
+    """The polls of flags and locks in which threads have stayed."""
+    polling = defaultdict(list)
+    for cohort in census.cohorts:
+        if cohort.wait and cohort.wait.kind in (WaitKind.POLL, WaitKind.LOCK):
+            polling[cohort.kernel, cohort.wait].append(cohort)
+    return [_spin(census, cohorts, seconds) for cohorts in polling.values()]
+
+
+def _spin(census: Census, cohorts: Sequence[Cohort], seconds: float) -> Finding:
+    kernel, place = census.kernels.get(cohorts[0].kernel), own_place(census, cohorts[0])
+    return Finding(
+        "spin",
+        Severity.WARNING,
+        facts.Spinning(place, threads_in(cohorts)),
+        claims=(
+            seen(facts.InLoopTwice(seconds, thread_sets(cohorts, kernel))),
+            derived(facts.LoopOnlyPolls()),
+            likely(facts.OnlyOthersCanEndIt()),
+        ),
+        advice=(facts.FindTheWriter(),),
+        sure=Sure.DERIVED,
+        kernel=kernel.name if kernel else "",
+        place=place,
+        process=cohorts[0].seat.process,
+        block=cohorts[0].block,
+    )

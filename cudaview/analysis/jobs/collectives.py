@@ -1,0 +1,229 @@
+"""Follows who waits for whom in a job's flight records. A rank is blamed only if it waits for nobody."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudaview.analysis.jobs import SUBJECT
+from cudaview.analysis.jobs.mismatch import odd_ranks
+from cudaview.analysis.jobs.process_groups import ProcessGroup, needs_all, process_groups, signature
+from cudaview.model.claims import Claim, Sure, derived, likely, seen
+from cudaview.model.facts import hosts as facts
+from cudaview.model.facts.hosts import Call, Lag, Lags, Who
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.hosts import FlightRecord, Operation
+
+_BRIEF = 5.0  # seconds, for which the ranks of a healthy job may wait, and by which their records may differ
+_MOST_CLAIMS = 6
+
+
+class _Wait(NamedTuple):
+    group: ProcessGroup
+    operation: Operation
+
+    @property
+    def call(self) -> Call:
+        return self.group.call(self.operation)
+
+
+class _Job:
+    def __init__(self, records: Mapping[int, FlightRecord]) -> None:
+        self.records, self.groups = records, process_groups(records)
+        self.oldest_wait: dict[int, _Wait] = {}  # by rank
+        for group in self.groups:
+            for rank in group.of_rank:
+                for operation in group.unfinished(rank)[:1]:
+                    if rank not in self.oldest_wait or operation.order < self.oldest_wait[rank].operation.order:
+                        self.oldest_wait[rank] = _Wait(group, operation)
+
+    def waiting_but(self, blamed: Iterable[int]) -> tuple[int, ...]:
+        return tuple(sorted(self.oldest_wait.keys() - set(blamed)))
+
+    def table(self) -> facts.RanksWait:
+        alike = defaultdict(list)
+        for rank, wait in sorted(self.oldest_wait.items()):
+            alike[wait.group, wait.operation.name, wait.operation.number].append(rank)
+        rows = [(tuple(ranks), self.oldest_wait[ranks[0]].call) for ranks in alike.values()]
+        return facts.RanksWait(tuple(sorted(rows, key=lambda row: row[1].operation.created)))
+
+    def unrecorded(self) -> tuple[int, ...]:
+        """The ranks without a record, of the groups in which some rank waits."""
+        groups = {wait.group for wait in self.oldest_wait.values()}
+        return tuple(sorted({rank for group in groups for rank in group.members} - self.records.keys()))
+
+    def longest_wait(self) -> float | None:
+        """By the time that the records were written. None if their times cannot tell."""
+        waits = self.oldest_wait.items()
+        if any(wait.operation.finished or not wait.operation.created for _, wait in waits):  # it has timed out
+            return None
+        longest = max(self.records[rank].written - wait.operation.created for rank, wait in waits)
+        return longest if longest >= 0 else None
+
+
+def diagnose(records: Mapping[int, FlightRecord]) -> Finding:
+    """Says who holds a job up, from the flight record of each rank."""
+    job = _Job(records)
+    if mismatch := _mismatch(job):
+        return mismatch
+    if not job.oldest_wait:
+        return Finding("collectives-finished", Severity.NOTE, facts.NothingUnfinished(len(records)), subject=SUBJECT)
+    finding = replace(_straggler(job) or _nobody_to_blame(job), exhibits=(job.table(),), subject=SUBJECT)
+    waited = job.longest_wait()
+    if waited is not None and waited < _BRIEF:
+        claims = (*finding.claims, seen(facts.WaitedBriefly(waited)))
+        return replace(finding, severity=Severity.WARNING, sure=Sure.LIKELY, claims=claims)
+    return finding
+
+
+def _mismatch(job: _Job) -> Finding | None:
+    """Finds the earliest collective that two ranks called differently."""
+    differing = []
+    for group in job.groups:
+        for of_rank in group.by_number():
+            ways: defaultdict[Hashable, list[int]] = defaultdict(list)
+            for rank, operation in of_rank.items():
+                ways[signature(operation)].append(rank)
+            if len(ways) > 1:
+                sides = [facts.RanksCalled(tuple(ranks), of_rank[ranks[0]]) for ranks in ways.values()]
+                differing.append((group, sorted(sides, key=lambda side: len(side.ranks))))
+                break
+    if not differing:
+        return None
+    group, sides = min(differing, key=lambda found: max(side.operation.created for side in found[1]))
+    *fewer, most = sides
+    blamed = odd_ranks((side.ranks for side in sides), len(group.members))
+    called_at = sides[0].operation.called_at
+    return Finding(
+        "collective-mismatch",
+        Severity.ERROR,
+        facts.CallsDiffer(group.call(most.operation)),
+        claims=tuple(map(seen, [*fewer[:_MOST_CLAIMS], most])),
+        advice=(facts.CallTheSame(),),
+        subject=SUBJECT,
+        surfaced_at=called_at.place if called_at else None,
+        ranks=blamed,
+        waiting_ranks=job.waiting_but(blamed),
+    )
+
+
+def _straggler(job: _Job) -> Finding | None:
+    lags = [lag for group in job.groups for lag in _lags_in(group, job)]
+    lags.sort(key=lambda lag: (not lag.call.operation.number, lag.call.operation.created))
+    first_lags: list[Lags] = []
+    blamed: set[int] = set()
+    for lag in lags:
+        if new := set(lag.ranks) - blamed:
+            first_lags.append(Lags(tuple(sorted(new)), lag.lag, lag.call, lag.peers))
+            blamed |= new
+    waiting = job.waiting_but(blamed)
+    if not (blamed and waiting):
+        return None
+    claims: list[Claim] = [seen(lag) for lag in first_lags[:_MOST_CLAIMS]]
+    older = [rank for lag in first_lags for rank in lag.ranks if _is_older(job.records[rank], lag.call.operation)]
+    if older:
+        claims.append(likely(facts.RecordIsOlder(tuple(older))))
+    if unrecorded := job.unrecorded():
+        claims.append(derived(facts.NoRecordOf(unrecorded)))
+    on_host = all(lag.lag is Lag.NOT_JOINED for lag in first_lags)
+    ranks, called_at = tuple(sorted(blamed)), first_lags[0].call.operation.called_at
+    return Finding(
+        "straggler",
+        Severity.ERROR,
+        facts.HoldsUp(Who(ranks), len(waiting)),
+        claims=tuple(claims),
+        advice=(facts.LookAtStraggler(ranks, on_gpu=not on_host),),
+        sure=Sure.DERIVED if on_host and not older else Sure.LIKELY,
+        surfaced_at=called_at.place if called_at else None,
+        ranks=ranks,
+        waiting_ranks=waiting,
+    )
+
+
+def _is_older(record: FlightRecord, operation: Operation) -> bool:
+    return 0 < record.written < operation.created - _BRIEF
+
+
+def _lags_in(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
+    waits = {rank: group.unfinished(rank) for rank in group.of_rank}
+    yield from _not_joined(group, job, waits)
+    yield from _not_finished(group, waits)
+    yield from _not_started(group, job)
+    for rank, operations in waits.items():
+        for operation in operations:
+            peer = group.peer(operation)
+            if peer is not None and peer in job.records and peer not in job.oldest_wait:
+                yield Lags((peer,), Lag.NOT_JOINED, group.call(operation), (rank,))
+
+
+def _not_joined(group: ProcessGroup, job: _Job, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
+    waiters: defaultdict[int, dict[int, Operation]] = defaultdict(dict)  # by number, and then by rank
+    for rank, operations in waits.items():
+        for operation in operations:
+            waiters[operation.number][rank] = operation
+    idle = [rank for rank in group.recorded if rank not in job.oldest_wait]
+    for number in sorted(waiters.keys() - {0}):
+        idle = [rank for rank in idle if not group.may_have_finished(rank, number)]
+        absent = [rank for rank in idle if group.issued(rank) < number]
+        idle = [rank for rank in idle if group.issued(rank) >= number]
+        if absent:
+            operation = next(iter(waiters[number].values()))
+            yield Lags(tuple(absent), Lag.NOT_JOINED, group.call(operation), tuple(waiters[number]))
+
+
+def _not_finished(group: ProcessGroup, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
+    """What a peer has finished lacks nobody, so a rank that is still in it has a fault of its own."""
+    furthest = max(group.of_rank, key=group.finished_up_to)
+    finished = group.finished_up_to(furthest)
+    behind: defaultdict[int, dict[int, Operation]] = defaultdict(dict)
+    for rank, operations in waits.items():
+        left = (operation for operation in operations if 0 < operation.number <= finished and needs_all(operation))
+        if operation := next(left, None):
+            behind[operation.number][rank] = operation
+    for of_rank in behind.values():
+        yield Lags(tuple(of_rank), Lag.NOT_FINISHED, group.call(next(iter(of_rank.values()))), (furthest,))
+
+
+def _not_started(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
+    """With timing on, a rank whose GPU has not reached its oldest collective is busy with a kernel of its own."""
+    for of_rank in group.by_number():
+        started = [rank for rank, operation in of_rank.items() if operation.started and not operation.finished]
+        oldest = [rank for rank, operation in of_rank.items() if job.oldest_wait.get(rank) == (group, operation)]
+        late = sorted({*oldest} - {*started})
+        if started and late:
+            yield Lags(tuple(late), Lag.NOT_STARTED, group.call(of_rank[started[0]]), tuple(started))
+
+
+def _nobody_to_blame(job: _Job) -> Finding:
+    waiting = job.waiting_but(())
+    if unrecorded := job.unrecorded():
+        claims = (derived(facts.NoRecordOf(unrecorded)),)
+        what = facts.WaitsLeadNowhere(len(waiting))
+        return Finding("no-record", Severity.WARNING, what, claims, (facts.AddRecords(),), waiting_ranks=waiting)
+    whole = [wait for wait in job.oldest_wait.values() if 0 < wait.operation.number <= wait.group.least_issued]
+    elsewhere = _waiting_elsewhere(job)
+    if elsewhere and not whole:
+        return Finding(
+            "collective-mismatch",
+            Severity.ERROR,
+            facts.WaitForEachOther(elsewhere),
+            advice=(facts.CallTheSame(),),
+            sure=Sure.LIKELY,
+            ranks=elsewhere,
+            waiting_ranks=job.waiting_but(elsewhere),
+        )
+    earliest = min(whole or job.oldest_wait.values(), key=lambda wait: wait.operation.created)
+    stalled = facts.Unfinished(earliest.call, all_joined=bool(whole))
+    advice = (facts.LookAtNetwork(),)
+    return Finding("collective-stalled", Severity.ERROR, stalled, advice=advice, waiting_ranks=waiting)
+
+
+def _waiting_elsewhere(job: _Job) -> tuple[int, ...]:
+    """The ranks that have not joined a collective in which another waits, since they wait in something else."""
+    latest: defaultdict[ProcessGroup, int] = defaultdict(int)
+    for wait in job.oldest_wait.values():
+        latest[wait.group] = max(latest[wait.group], wait.operation.number)
+    absent = {rank for group, number in latest.items() for rank in group.members if group.issued(rank) < number}
+    return tuple(sorted(absent & job.oldest_wait.keys()))

@@ -1,0 +1,210 @@
+"""Shows equal stacks once, and finds a rank that is elsewhere while the others wait in a collective."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cudaview.analysis.jobs import SUBJECT
+from cudaview.model.claims import Fact, Sure, likely, seen
+from cudaview.model.facts import hosts as facts
+from cudaview.model.facts.hangs import MayOnlyBeSlow
+from cudaview.model.facts.hosts import Branch, Who
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.frames import is_library
+from cudaview.model.hosts import Frame, HostProcess, HostThread, Unread, own_frame
+from cudaview.model.program import Place
+
+_TORCH_COLLECTIVES = "torch/distributed/distributed_c10d.py"
+_MPI_WAIT = re.compile(r"P?MPI_(All\w+|Barrier|Bcast|Reduce\w*|Gatherv?|Scatterv?|Recv|S?[Ss]end\w*|Wait\w*|Finalize)")
+# A rank that is in one of these may be waiting for another, through its GPU or the network.
+_ON_THE_GPU = re.compile(r"(?i)synchroni[sz]e|libcuda|_local_scalar_dense")
+_ON_A_PEER = re.compile(r"(?i)nccl|gloo|c10d|libmpi|distributed/|autograd")
+_MOST_CLAIMS = 3
+
+
+class _Stack(NamedTuple):
+    process: HostProcess
+    frames: tuple[Frame, ...]  # of its main thread, the innermost first
+
+
+def who(processes: Iterable[HostProcess]) -> Who:
+    ranks, pids = set(), set()
+    for process in processes:
+        if process.rank is None:
+            pids.add(process.pid)
+        else:
+            ranks.add(process.rank)
+    return Who(tuple(sorted(ranks)), tuple(sorted(pids)))
+
+
+def _stacks(processes: Iterable[HostProcess]) -> list[_Stack]:
+    threads = ((process, process.main_thread) for process in processes)
+    return [_Stack(process, thread.frames) for process, thread in threads if thread and thread.frames]
+
+
+def _who(stacks: Iterable[_Stack]) -> Who:
+    return who(stack.process for stack in stacks)
+
+
+def overview(processes: Sequence[HostProcess]) -> Finding | None:
+    stacks = _stacks(processes)
+    if not stacks:
+        return None
+    paths = [_Stack(stack.process, _path(stack.frames)) for stack in stacks]
+    taken = facts.StacksTaken(len(stacks), len({path.frames for path in paths}))
+    return Finding("host-stacks", Severity.NOTE, taken, exhibits=(facts.StackTree(_branches(paths)),), subject=SUBJECT)
+
+
+def _path(frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    """From the outermost frame inwards. Under Python, only the native frames below the last Python frame tell much."""
+    named = [frame for frame in frames if not frame.function.startswith("0x")]
+    # MPI polls, so below its entry point equal ranks differ from one moment to the next.
+    calls = [level for level, frame in enumerate(named) if _MPI_WAIT.fullmatch(frame.function)]
+    named = named[calls[-1] :] if calls else named
+    innermost_python = next((level for level, frame in enumerate(named) if not frame.native), len(named))
+    return tuple(reversed([frame for level, frame in enumerate(named) if level < innermost_python or not frame.native]))
+
+
+def _branches(paths: Sequence[_Stack]) -> tuple[Branch, ...]:
+    """The fewest ranks come first, since they are the odd ones."""
+    by_first = defaultdict(list)
+    for path in paths:
+        by_first[path.frames[:1]].append(path)
+    branches = []
+    for same in sorted(by_first.values(), key=len):
+        shared = 0
+        for level in zip(*(path.frames for path in same), strict=False):
+            if level.count(level[0]) < len(level):
+                break
+            shared += 1
+        rest = [_Stack(path.process, path.frames[shared:]) for path in same]
+        if any(path.frames for path in rest):
+            branches.append(Branch(_who(same), same[0].frames[:shared], _branches(rest)))
+        else:
+            moving = _who(path for path in same if path.process.moved)
+            branches.append(Branch(_who(same), same[0].frames, moving=moving))
+    return tuple(branches)
+
+
+def places(processes: Iterable[HostProcess]) -> list[facts.IsAt]:
+    """Where some processes are, with those at one line together."""
+    alike = defaultdict(list)
+    for stack in _stacks(processes):
+        path = _path(stack.frames) or stack.frames
+        own = _own(stack.frames) or path[-1]
+        alike[own, None if own == path[-1] else path[-1], stack.process.moved].append(stack)
+    return [facts.IsAt(_who(stacks), *place) for place, stacks in alike.items()][:_MOST_CLAIMS]
+
+
+def _collective_call(frames: Sequence[Frame]) -> str:
+    for frame in reversed(frames):
+        if frame.file.endswith(_TORCH_COLLECTIVES) or _MPI_WAIT.fullmatch(frame.function):
+            return frame.function.replace("PMPI_", "MPI_")
+    return ""
+
+
+def _innermost_outside_users_code(frames: Sequence[Frame]) -> str:
+    outside = [frame for frame in _path(frames) if frame.native or "-packages/" in frame.file]
+    return " ".join(f"{frame.function} {frame.file}" for frame in outside[-12:])
+
+
+def _waits_for_nobody(stack: _Stack) -> bool:
+    """Without native frames, or a look at its GPU, any line may be waiting for a collective on the GPU."""
+    inside = _innermost_outside_users_code(stack.frames)
+    if _collective_call(stack.frames) or stack.process.collective or _ON_A_PEER.search(inside):
+        return False
+    has_native = any(frame.native for frame in stack.frames)
+    return stack.process.collective == "" or (has_native and not _ON_THE_GPU.search(inside))
+
+
+def waits_for_gpu(process: HostProcess) -> bool:
+    """Whether a thread of its own is in a call that waits for the GPU. The driver's threads are always in libcuda."""
+    own = (thread.frames for thread in process.threads if any(not frame.native for frame in thread.frames))
+    return any(_ON_THE_GPU.search(_innermost_outside_users_code(frames)) for frames in own)
+
+
+def may_wait_for_gpu(process: HostProcess) -> bool:
+    """Without native frames, any line may be such a call."""
+    has_native = any(frame.native for thread in process.threads for frame in thread.frames)
+    return process.unread is not Unread.GONE and (not has_native or waits_for_gpu(process))
+
+
+def has_moved(before: HostProcess, now: HostProcess) -> bool | None:
+    """Whether its main thread is on another line. Inside a library, a thread that only waits moves too."""
+
+    def position(process: HostProcess) -> list[object]:
+        frames = process.main_thread.frames if process.main_thread else ()
+        lines = [frame for frame in frames if not frame.native] or [*filter(_is_users, _path(frames))]
+        return [*lines, _collective_call(frames)] if frames else []
+
+    return position(before) != position(now) if position(before) and position(now) else None
+
+
+def _is_users(frame: Frame) -> bool:
+    return bool(frame.line) and not is_library(frame.file)
+
+
+def with_native(process: HostProcess, samples: Sequence[Sequence[Place]]) -> HostProcess:
+    """Gives a process that has no stack yet its main thread's, as cuda-gdb saw that at one stop or two."""
+    if process.threads or not samples:
+        return process
+
+    def at(places: Sequence[Place]) -> HostProcess:
+        frames = (Frame(at.function or f"{at.pc or 0:#x}", at.file or at.library, at.line or 0, True) for at in places)
+        return replace(process, threads=(HostThread(process.pid, tuple(frames)),), unread=None)
+
+    moved = has_moved(at(samples[0]), at(samples[-1])) if len(samples) > 1 else None
+    return replace(at(samples[-1]), moved=moved)
+
+
+def straggler(processes: Sequence[HostProcess]) -> Finding | None:
+    """Stacks do not say who is in which group, so this is only ever likely."""
+    ranked = [process for process in processes if process.rank is not None]
+    stacks = _stacks(ranked)
+    on_host = [stack for stack in stacks if _collective_call(stack.frames) and not stack.process.moved]
+    on_gpu = [process for process in ranked if process.collective and not process.moved]
+    elsewhere = [stack.process for stack in stacks if _waits_for_nobody(stack)]
+    elsewhere += [process for process in ranked if not (process.threads or process.unread) and process.collective == ""]
+    waiting = who([*(stack.process for stack in on_host), *on_gpu]).ranks
+    if not (waiting and elsewhere):
+        return None
+    calls, kernels = defaultdict(list), defaultdict(list)
+    for stack in on_host:
+        calls[_collective_call(stack.frames), _own(stack.frames)].append(stack)
+    for process in on_gpu:
+        kernels[process.collective or ""].append(process)
+    told: list[Fact] = [facts.InCollectiveCall(_who(same), *call) for call, same in calls.items()]
+    told += [facts.GpuInCollective(who(same), kernel) for kernel, same in kernels.items()]
+    claims = [seen(fact) for fact in told[:_MOST_CLAIMS]]
+    is_stuck = any(process.moved is False for process in elsewhere)
+    return Finding(
+        "straggler",
+        Severity.ERROR if is_stuck else Severity.WARNING,
+        facts.HoldsUp(who(elsewhere), len(waiting)),
+        claims=tuple(claims if is_stuck else [*claims, likely(MayOnlyBeSlow())]),
+        sure=Sure.LIKELY,
+        subject=SUBJECT,
+        ranks=who(elsewhere).ranks,
+        waiting_ranks=waiting,
+    )
+
+
+def _own(frames: Sequence[Frame]) -> Frame | None:
+    return own_frame(frames) or next(filter(_is_users, reversed(_path(frames))), None)
+
+
+def unread(processes: Iterable[HostProcess]) -> Iterator[Finding]:
+    by_reason: defaultdict[Unread, list[HostProcess]] = defaultdict(list)
+    for process in processes:
+        if process.unread:
+            by_reason[process.unread].append(process)
+    for why, same in by_reason.items():
+        what, advice = facts.Unreadable(who(same), why), (facts.MakeReadable(why),)
+        yield Finding(
+            f"rank-{why.value}", Severity.WARNING, what, advice=advice, subject=SUBJECT, ranks=who(same).ranks
+        )

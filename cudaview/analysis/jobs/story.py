@@ -1,0 +1,79 @@
+"""One story from all that is known of a job: the first cause, and then those that wait for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudaview.analysis.jobs import collectives, stacks
+from cudaview.model.claims import Sure, likely, seen
+from cudaview.model.facts import hosts as facts
+from cudaview.model.facts.logs import Followed, Rule
+from cudaview.model.findings import Finding, Severity, errors, worst_first
+from cudaview.model.hosts import HostProcess
+
+_BLAMING = ("straggler", "collective-mismatch")
+_WAITS = ("collective-timeout", "waiting-in-collective")
+_SYMPTOMS = ("collective-timeout", "collective-mismatch")  # as a log has them, which knows less than the records
+
+
+def told(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> tuple[Finding, ...]:
+    """Adds what the processes' stacks and records say to the findings of dumps, logs and GPUs."""
+    sampled = [process for process in processes if process.sampled]
+    verdict = _verdict(processes, sampled)
+    rest = [*stacks.unread(sampled), *filter(None, [stacks.overview(sampled)])]
+    if not verdict or (verdict.severity is Severity.NOTE and findings):
+        return worst_first([*_cause_first(findings), *rest])
+    if verdict.id not in _BLAMING:
+        return worst_first([*_cause_first(findings), verdict, *rest])
+    blamed = set(verdict.ranks)
+    places = stacks.places(process for process in sampled if process.rank in blamed)
+    if places:
+        advice = tuple(advice for advice in verdict.advice if not _says_to_take_stacks(advice))
+        verdict = replace(verdict, claims=(*map(seen, places), *verdict.claims), advice=advice)
+    return worst_first([*_around(verdict, findings), *rest])
+
+
+def _cause_first(findings: Sequence[Finding]) -> list[Finding]:
+    """A time-out is only a symptom, if another rank has failed for a reason of its own."""
+    waits = [finding for finding in findings if finding.id in _WAITS]
+    cause = next((finding for finding in errors(findings) if finding.ranks and finding.id not in _WAITS), None)
+    if not (cause and waits):
+        return list(findings)
+    waiting = {rank for finding in waits for rank in (*finding.ranks, *finding.waiting_ranks)} - set(cause.ranks)
+    others = [finding for finding in findings if finding is not cause and finding.id not in _WAITS]
+    return [replace(cause, waiting_ranks=tuple(sorted({*waiting, *cause.waiting_ranks}))), *others, *waits]
+
+
+def _says_to_take_stacks(advice: object) -> bool:
+    return isinstance(advice, facts.LookAtStraggler) and not advice.on_gpu
+
+
+def _verdict(processes: Sequence[HostProcess], sampled: Sequence[HostProcess]) -> Finding | None:
+    records = {process.rank: process.record for process in processes if process.record and process.rank is not None}
+    of_records = collectives.diagnose(records) if records else None
+    if of_records and of_records.id in (*_BLAMING, "collective-stalled"):
+        return of_records
+    return stacks.straggler(sampled) or of_records
+
+
+def _around(verdict: Finding, findings: Sequence[Finding]) -> list[Finding]:
+    """A failure on a blamed rank is why it holds the others up, and time-outs only follow."""
+    causes, others = [], []
+    for finding in findings:
+        if finding.id == verdict.id == "straggler" and finding.ranks == verdict.ranks:  # the GPUs alone say so too
+            severity = min(finding.severity, verdict.severity, key=lambda severity: severity.rank)
+            claims = tuple(dict.fromkeys((*verdict.claims, *finding.claims)))
+            verdict = replace(verdict, severity=severity, claims=claims, kernel=finding.kernel, place=finding.place)
+        elif finding.id == "straggler" and finding.sure is Sure.LIKELY and verdict.id == finding.id:
+            continue  # they cannot see that a rank with an idle GPU waits on the host
+        elif finding.id in _SYMPTOMS and verdict.severity is Severity.ERROR:
+            rule = Rule.SAME_EVENT if finding.id == verdict.id else Rule.PEER_FAILED
+            verdict = replace(verdict, claims=(*verdict.claims, likely(Followed(finding.what, rule, finding.count))))
+        elif finding.severity is Severity.ERROR and set(finding.ranks) & set(verdict.ranks):
+            waiting = tuple(sorted({*verdict.waiting_ranks} - {*finding.ranks}))
+            causes.append(replace(finding, waiting_ranks=waiting))
+        else:
+            others.append(finding)
+    of_waiting = [finding for finding in others if finding.ranks and {*finding.ranks} <= {*verdict.waiting_ranks}]
+    return [*causes, *(finding for finding in others if finding not in of_waiting), verdict, *of_waiting]

@@ -1,0 +1,47 @@
+"""The way to the cuda-gdb that answers a session's questions now. A restart puts another at its end."""
+
+from __future__ import annotations
+
+import asyncio
+
+from cudaview.errors import CommandError
+from cudaview.mi.controller import Controller
+from cudaview.session.debugger.hits import Hits
+
+
+class Channel:
+    """A dump can be looked at while its cuda-gdb is still loading, after that has crashed, or with none at all."""
+
+    hits: Hits  # of the cuda-gdb that is there
+
+    def __init__(self) -> None:
+        self._mi: Controller | None = None
+        self._settled = asyncio.Event()
+
+    @property
+    def is_open(self) -> bool:
+        return self._mi is not None
+
+    @property
+    def is_coming(self) -> bool:
+        return not self._settled.is_set()
+
+    @property
+    def mi(self) -> Controller:
+        if not self._mi:
+            raise CommandError("That needs cuda-gdb. Findings says why there is none.")
+        return self._mi
+
+    def expect(self) -> None:
+        self._mi = None
+        self._settled.clear()
+
+    def settle(self, mi: Controller | None) -> None:
+        """With None, no cuda-gdb will come."""
+        self._mi = mi
+        self._settled.set()
+
+    async def opened(self) -> Controller:
+        """Waits for a cuda-gdb that is still loading."""
+        await self._settled.wait()
+        return self.mi

@@ -1,0 +1,1 @@
+"""Several ranks under one control."""

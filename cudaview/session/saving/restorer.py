@@ -1,0 +1,147 @@
+"""Sets the user's breakpoints again: in a new cuda-gdb, and on the lines to which an edit has moved them."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from msgspec import structs
+
+from cudaview.errors import CommandError, DebuggerGone
+from cudaview.mi import breakpoints
+from cudaview.mi.controller import Controller
+from cudaview.model.claims import Fact, seen
+from cudaview.model.facts import sessions as facts
+from cudaview.model.findings import Finding, Severity
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+from cudaview.session.saving.anchors import anchor_at, line_of
+from cudaview.session.saving.kept_file import Anchor, KeptBreakpoint
+from cudaview.session.state.sources import Sources
+from cudaview.session.state.tracker import Tracker
+
+_FILE_LINE = re.compile(r"(?P<file>.+):(?P<line>\d+)(?P<rest> for .*)?")
+_MOVED, _NOT_RESTORED = "breakpoints-moved", "breakpoints-not-restored"
+_MOST_CLAIMS = 20
+
+
+class Restorer:
+    def __init__(self, tracker: Tracker, sources: Sources) -> None:
+        self._tracker, self._sources = tracker, sources
+        self.waiting: list[KeptBreakpoint] = []  # those that this cuda-gdb does not have yet
+        self._anchors: dict[int, Anchor | None] = {}  # by number
+        self._scopes: dict[int, str] = {}
+        self._news: dict[str, list[Fact]] = {_MOVED: [], _NOT_RESTORED: []}
+
+    def all(self) -> list[KeptBreakpoint]:
+        return [*map(self._kept, self._tracker.state.breakpoints), *self.waiting]
+
+    def _kept(self, breakpoint: Breakpoint) -> KeptBreakpoint:
+        number = breakpoint.number
+        return KeptBreakpoint(breakpoint.as_request, self._anchors.get(number), self._scopes.get(number, ""))
+
+    def take_over(self) -> None:
+        """Comes before a restart."""
+        self.waiting, self._anchors, self._scopes = self.all(), {}, {}
+
+    @property
+    def has_new(self) -> bool:
+        return any(breakpoint.number not in self._anchors for breakpoint in self._tracker.state.breakpoints)
+
+    async def anchor_new(self, with_lines: bool) -> None:
+        """Notes where each new breakpoint is, in the source as the user sees it."""
+        new = [breakpoint for breakpoint in self._tracker.state.breakpoints if breakpoint.number not in self._anchors]
+        self._anchors |= dict.fromkeys((breakpoint.number for breakpoint in new), None)
+        for breakpoint in new:
+            asked, frame = _FILE_LINE.fullmatch(breakpoint.request), self._tracker.snapshot.frame
+            if breakpoint.kind.watches and frame:
+                self._scopes[breakpoint.number] = frame.function
+            elif asked and with_lines:
+                in_full = (at.file for at in breakpoint.locations if replace(at, file=asked["file"]).is_in(at.file))
+                source = await self._sources.get(next(in_full, asked["file"]))
+                self._anchors[breakpoint.number] = anchor_at(source.path, source.lines, int(asked["line"]))
+
+    async def restore(self, mi: Controller) -> None:
+        """An init file may have set some of them already."""
+        there = {_identity(breakpoint.as_request) for breakpoint in self._tracker.state.breakpoints}
+        self.waiting = [kept for kept in self.waiting if _identity(kept.request) not in there]
+        self.waiting = [await self._followed(kept) for kept in self.waiting]
+        in_code = [kept for kept in self.waiting if kept.request.kind is BreakpointKind.BREAKPOINT]
+        await asyncio.gather(*(self._insert(mi, kept) for kept in in_code))
+        for kept in list(self.waiting):
+            await self._insert(mi, kept)
+        self._tell()
+
+    async def follow_edits(self, mi: Controller) -> None:
+        """Comes before a run, since the program may have been rebuilt."""
+        for breakpoint in self._tracker.state.breakpoints:
+            kept = self._kept(breakpoint)
+            followed = await self._followed(kept)
+            self._anchors[breakpoint.number] = followed.anchor
+            if followed.request != kept.request:
+                self.waiting.append(followed)
+                await breakpoints.delete(mi, breakpoint.number)
+                self._tracker.set_breakpoint(breakpoint.number, None)
+                await self._insert(mi, followed)
+        self._tell()
+
+    def due_in(self, function: str) -> list[KeptBreakpoint]:
+        """A watchpoint on a local variable can be set only in its function."""
+        return [kept for kept in self.waiting if kept.scope == function and kept.request.kind.watches]
+
+    async def set_watchpoints(self, mi: Controller, due: Iterable[KeptBreakpoint]) -> None:
+        for kept in due:
+            if kept in self.waiting:
+                await self._insert(mi, kept, may_wait=False)
+        self._tell()
+
+    async def _followed(self, kept: KeptBreakpoint) -> KeptBreakpoint:
+        """Until it is rebuilt, the program still has the old lines."""
+        asked = _FILE_LINE.fullmatch(kept.request.location)
+        source = await self._sources.get(kept.anchor.path) if kept.anchor else None
+        if not (asked and kept.anchor and source and source.lines) or source.stale:
+            return kept
+        was = int(asked["line"])
+        now = line_of(kept.anchor, source.lines, was)
+        if now is None:
+            self._news[_NOT_RESTORED].append(facts.LineHasGone(kept.request.location))
+        elif now != was:
+            self._news[_MOVED].append(facts.BreakpointMoved(kept.request.location, now))
+        location = f"{asked['file']}:{now or was}{asked['rest'] or ''}"
+        anchor = anchor_at(source.path, source.lines, now or was)
+        return structs.replace(kept, request=replace(kept.request, location=location), anchor=anchor)
+
+    async def _insert(self, mi: Controller, kept: KeptBreakpoint, may_wait: bool = True) -> None:
+        request = kept.request
+        if request.enabled and (request.location.startswith("*") or request.thread):
+            self._news[_NOT_RESTORED].append(facts.LeftDisabled(request.location, request.thread))
+        if request.location.startswith("*") or request.thread:
+            request = replace(request, enabled=False, thread=None)
+        try:
+            added = await breakpoints.insert(mi, request)
+        except DebuggerGone:
+            raise
+        except CommandError as error:
+            if may_wait and request.kind.watches and kept.scope:
+                return
+            self._news[_NOT_RESTORED].append(facts.BreakpointRefused(request.location, str(error)))
+        else:
+            self._scopes[added.number] = kept.scope
+            if kept.anchor:
+                self._anchors[added.number] = kept.anchor
+            self._tracker.set_breakpoint(added.number, added)
+        self.waiting.remove(kept)
+
+    def _tell(self) -> None:
+        for id, told in self._news.items():
+            if told:
+                what = facts.BreakpointsMoved(len(told)) if id == _MOVED else facts.BreakpointsNotRestored(len(told))
+                severity = Severity.NOTE if id == _MOVED else Severity.WARNING
+                self._tracker.keep_findings(lambda finding: finding.id != id)  # noqa: B023 - it is called at once
+                self._tracker.note(Finding(id, severity, what, tuple(map(seen, told[:_MOST_CLAIMS]))), for_good=True)
+                told.clear()
+
+
+def _identity(request: BreakpointRequest) -> tuple[object, ...]:
+    return request.location, request.kind, request.condition, request.message

@@ -1,0 +1,1 @@
+"""What a session knows at each stop, and where it reads that from."""
