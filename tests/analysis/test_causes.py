@@ -8,6 +8,7 @@ from msgspec import structs
 from tests.rig import scoring, zoo
 from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Variation, sentences
+from tests.rig.zoo.generating import generated
 from tests.rig.zoo.planting import floats
 
 BUGS = scoring.memory_bugs()
@@ -99,3 +100,9 @@ def test_the_scorer_sees_a_wrong_formula_number_range_or_name(name, true, false,
     claims = [structs.replace(claim, text=claim.text.replace(true, false)) for claim in finding.claims]
     spoilt = structs.replace(finding, claims=tuple(claims), fix=finding.fix.replace(true, false))
     assert len(list(sentences.Reader(spoilt, crash, crash.truth.warp(finding.sm, finding.warp)).false_sentences())) >= 1
+
+
+@pytest.mark.parametrize(("seed", "in_triton"), [(1, False), (2, False), (4, True)])
+def test_a_generated_kernel(seed, in_triton, tmp_path):
+    marks = scoring.score(zoo.crash(generated(seed, in_triton), Variation()), tmp_path)
+    assert not marks.false and marks.right >= {"line", "argument"}

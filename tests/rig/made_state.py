@@ -40,7 +40,7 @@ class MadeWarp:
 
 @dataclass
 class MadeState:
-    """One block of one kernel, whose code is `sass`. In that, `@7` as an operand is the address of line 7."""
+    """One kernel, whose code is `sass`. In that, `@7` as an operand is the address of line 7."""
 
     sass: list[str] | Unknown
     made_warps: list[MadeWarp]
@@ -50,6 +50,7 @@ class MadeState:
     contents: dict[int, bytes] = field(default_factory=dict)  # memory, by address
     lost_traps: list[Trap] = field(default_factory=list)  # of warps that have exited
     process: int = 0
+    blocks: int = 1  # among which the warps are shared out
 
     def __post_init__(self):
         self._listing = self.sass
@@ -58,6 +59,14 @@ class MadeState:
             texts = ([hex(pc(int(w[1:]))) if w[:1] == "@" and w[1:].isdigit() else w for w in line] for line in words)
             self._listing = tuple(Instruction(Place(pc(n)), " ".join(text)) for n, text in enumerate(texts, 1))
 
+    @property
+    def _per_block(self):
+        return len(self.made_warps) // self.blocks
+
+    def _place(self, slot):
+        """A warp's block, and its first thread."""
+        return Dim3(slot // self._per_block), slot % self._per_block * LANES
+
     def _seat(self, slot):
         return WarpSeat(self.process, 0, 0, slot)
 
@@ -65,7 +74,7 @@ class MadeState:
         return [Device(0, "Made up", "sm_90", 1, 64)]
 
     def kernels(self):
-        return {0: Kernel(0, 0, "kernel", Dim3(1, 1, 1), Dim3(LANES * len(self.made_warps), 1, 1))}
+        return {0: Kernel(0, 0, "kernel", Dim3(self.blocks, 1, 1), Dim3(LANES * self._per_block, 1, 1))}
 
     def traps(self):
         return [
@@ -79,9 +88,10 @@ class MadeState:
         for lane, line in made.lines.items():
             running = LaneState.ACTIVE if made.active >> lane & 1 else LaneState.DIVERGENT
             state = LaneState.FAULTED if made.exception else running
-            lanes[lane] = Lane(state, Dim3(LANES * slot + lane), pc(line), made.exception)
+            lanes[lane] = Lane(state, Dim3(self._place(slot)[1] + lane), pc(line), made.exception)
         first, divergent = lanes[lowest_bit(made.active)], sum(1 << lane for lane in made.lines) & ~made.active
-        return Warp(0, 0, slot, 0, Dim3(0), first.pc, made.active, divergent, tuple(lanes), first.thread, self.process)
+        block, _ = self._place(slot)
+        return Warp(0, 0, slot, 0, block, first.pc, made.active, divergent, tuple(lanes), first.thread, self.process)
 
     def warps(self, seats):
         return [self._warp(seat.warp) for seat in seats]
@@ -98,7 +108,7 @@ class MadeState:
                 if lane.pc:
                     masks[lane.state, lane.pc] |= 1 << number
             for (state, at), mask in masks.items():
-                cohorts.append(Cohort(self._seat(slot), 0, Dim3(0), LANES * slot, mask, state, at, self._returns(slot)))
+                cohorts.append(Cohort(self._seat(slot), 0, *self._place(slot), mask, state, at, self._returns(slot)))
         return Threads(cohorts)
 
     def returns(self, lanes):
