@@ -6,8 +6,8 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
+from cudaview.api.options import machine_for
 from cudaview.cli.debug import debug
-from cudaview.cli.opening import machine_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.suggestions import cudaview_on
 from cudaview.guard.targets import running
@@ -18,7 +18,7 @@ from cudaview.text import printable
 
 
 def main(options: Namespace) -> int:
-    with closing(machine_for(options)) as machine:
+    with closing(machine_for(options.ssh, options.via)) as machine:
         targets = [running(machine, pid) for pid in options.pids or [_ask_for_pid(machine)]]
         found = ranks.find(machine, [target.pid for target in targets])
         is_job = len(found) > 1 and (len(targets) > 1 or targets[0].pid not in [process.pid for process in found])

@@ -11,8 +11,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from cudaview.api.inputs import Kind, kind_of
+from cudaview.api.opening import ChecksFailed, SessionOptions, open_target
+from cudaview.api.options import machine_for
 from cudaview.cli import output
-from cudaview.cli.opening import ChecksFailed, machine_for, session_for
+from cudaview.cli.arguments import debugger_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import SOURCES, identify
 from cudaview.machine.base import Machine
@@ -24,13 +26,11 @@ from cudaview.report.words import worded
 
 if TYPE_CHECKING:
     from cudaview.machine.ranks import Rank
-    from cudaview.session.job.ranks import Ranks
-    from cudaview.session.session import Session
 
 
 def main(options: Namespace) -> int:
     def launch(command: list[str], breakpoint: tuple[str, str] | None = None, *cores: str) -> int:
-        with closing(machine_for(options)) as machine:
+        with closing(machine_for(options.ssh, options.via)) as machine:
             return debug(machine, identify(machine, command[0], command[1:], *cores), options, (), breakpoint)
 
     is_here = not (options.ssh or options.via)
@@ -70,7 +70,8 @@ def debug(
 
     target, script = habits.with_surroundings(machine, target, options), habits.startup_commands(options)
     try:
-        subject = _subject(machine, target, options, found)
+        how = SessionOptions(debugger_for(options), options.source_map, options.force, options.launch, options.ranks)
+        subject = open_target(machine, target, how, found)
     except ChecksFailed as failed:
         if (first := errors(failed.findings)[0]).id == "debugger-missing":
             raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
@@ -89,15 +90,3 @@ def debug(
         habits.init_commands(machine, options), script, breakpoint, lambda: habits.kept_file(machine, target, options)
     )
     return screen.run(subject, options, guidance, opening)
-
-
-def _subject(machine: Machine, target: Target, options: Namespace, found: Sequence[Rank]) -> Session | Ranks:
-    if not (found or options.launch):
-        if options.ranks:
-            raise CudaviewError("--ranks chooses among the ranks of --launch, or of a job that is attached to")
-        return session_for(machine, target, options)
-    from cudaview.cli import ranks
-
-    if found:
-        return ranks.attached(machine, found, options)
-    return ranks.launched(machine, options.launch, options.ranks, target, options)

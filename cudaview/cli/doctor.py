@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 from contextlib import closing
 
+from cudaview.api.options import machine_for
 from cudaview.cli import output
 from cudaview.cli.arguments import debugger_for
-from cudaview.cli.opening import machine_for
 from cudaview.guard import preflight
 from cudaview.guard.targets import identify, running
 from cudaview.model.target import Target
@@ -15,7 +15,7 @@ from cudaview.report.report import Report
 
 
 def main(options: Namespace) -> int:
-    with closing(machine_for(options)) as machine:
+    with closing(machine_for(options.ssh, options.via)) as machine:
         target: Target | None = None
         if options.target.isdecimal() and not machine.stat(options.target):
             target = running(machine, int(options.target))

@@ -13,9 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudaview.api.opening import ChecksFailed, SessionOptions, open_target
+from cudaview.api.options import machine_for
 from cudaview.cli import screen, terminal
+from cudaview.cli.arguments import debugger_for
 from cudaview.cli.demo import demo_session
-from cudaview.cli.opening import ChecksFailed, machine_for, session_for
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import identify, running
 from cudaview.machine.base import Machine
@@ -46,7 +48,7 @@ def main(options: Namespace) -> int:
         print(f"{printable(options.recipe)} is valid.")
         return 0
     options.ssh, options.via = options.ssh or recipe.target.ssh or "", options.via or recipe.target.via or ""
-    with closing(machine_for(options)) as machine:
+    with closing(machine_for(options.ssh, options.via)) as machine:
         try:
             session = _session(machine, recipe, options)
         except ChecksFailed as failed:
@@ -79,8 +81,9 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | 
     options.source_map += [(old, machine.absolute(located(new))) for old, new in (target.source_map or {}).items()]
     if target.demo:
         return demo_session(machine, target.demo, target.args or ())
+    how = SessionOptions(debugger_for(options), options.source_map, options.force)
     if target.attach is not None:
-        return session_for(machine, running(machine, target.attach), options)
+        return open_target(machine, running(machine, target.attach), how)
     if target.core:
         found = identify(machine, located(target.core), (), located(target.host_core), located(target.program))
     else:
@@ -97,11 +100,9 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | 
             raise CudaviewError(f"{recipe.path}: stdin {stdin} does not exist")
         found = replace(found, env=target.env or {}, cwd=cwd, stdin=stdin)
     if target.launch:
-        from cudaview.cli import ranks
-
-        launcher = f"{shlex.quote(located('.'))}/{target.launch}" if target.launch.startswith("./") else target.launch
-        return ranks.launched(machine, launcher, ",".join(target.ranks or ()), found, options)
-    return session_for(machine, found, options)
+        folder = f"{shlex.quote(located('.'))}/" if target.launch.startswith("./") else ""
+        how = how._replace(launcher=folder + target.launch, ranks=",".join(target.ranks or ()))
+    return open_target(machine, found, how)
 
 
 async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) -> int:

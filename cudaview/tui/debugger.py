@@ -6,7 +6,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from textual import events
@@ -14,7 +14,7 @@ from textual.app import ComposeResult
 from textual.timer import Timer
 
 from cudaview.errors import CudaviewError
-from cudaview.model.findings import Finding, Severity, errors, worst_first
+from cudaview.model.findings import Severity, errors, worst_first
 from cudaview.model.ranks import JobNow
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason
@@ -42,6 +42,7 @@ from cudaview.tui.commands.tracing import Tracing
 from cudaview.tui.commands.typing import Typing
 from cudaview.tui.commands.watching import Watching
 from cudaview.tui.debugger_panes import DebuggerPanes
+from cudaview.tui.front_pane import FrontPane
 from cudaview.tui.kept_layout import layout_of, restore_layout
 from cudaview.tui.key_queue import Job, KeyQueue
 from cudaview.tui.prompt import Prompt, Question
@@ -53,23 +54,6 @@ _PAUSE = 0.4  # seconds after a step until the threads are counted
 _TICK = 1 / 15  # seconds between looks at the program's output
 _GATHERING = 0.01  # seconds
 _MOST_COMPLETIONS = 40
-_TO_BE_SEEN = (
-    "kernels-in-child-process",
-    "cuda-call-failed",
-    "child-failed",
-    "child-crashed",
-    "no-child-used-cuda",
-    "launcher-let-go",
-    "straggler",
-    "ranks-elsewhere",
-    "breakpoints-not-restored",
-    "command-failed",
-)
-
-
-def _must_be_seen(findings: Iterable[Finding]) -> bool:
-    """A user who misses one of these warnings draws a wrong conclusion from the run."""
-    return any(finding.id in _TO_BE_SEEN for finding in findings)
 
 
 def _with_job(snapshot: Snapshot, job: JobNow) -> Snapshot:
@@ -99,6 +83,7 @@ class DebuggerScreen(PaneScreen):
         self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, bool(ranks))
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
         restore_layout(self.workspace, session.kept.layout)
+        self._front = FrontPane(self.workspace, self.panes)
         self.prompt = Prompt(session.kept, self._prompt_closed, self._list_completions)
         self.queue = KeyQueue(
             self,
@@ -208,31 +193,10 @@ class DebuggerScreen(PaneScreen):
         self.panes.fit_to(snapshot)
         before = self.workspace.snapshot
         super().show(snapshot)
-        self._offer_new_findings(before, snapshot)
+        self._front.after_snapshot(before, snapshot, is_typing=bool(self.prompt.question))
         if snapshot.complete and snapshot.sms and self._counted_at != self.session.moves:
             self._counted_at = self.session.moves
             self.run_worker(self._count_threads(snapshot), group="census", exclusive=True)
-
-    def _offer_new_findings(self, before: Snapshot, snapshot: Snapshot) -> None:
-        known = {finding.id for finding in before.findings}
-        new = [finding for finding in snapshot.findings if finding.id not in known]
-        if not new:
-            return
-        # What the user has asked to see of this stop stays, but the console and the output give way to an error.
-        is_idle = self.workspace.active in (self.panes.console, self.panes.output) and not self.prompt.question
-        if snapshot.phase is Phase.FAILED or (errors(new) and is_idle):
-            self._show_findings_now()
-        elif snapshot.stop and snapshot.stop.exit_code and not errors(snapshot.findings) and not _must_be_seen(new):
-            self.panes.findings.unseen = True  # the program's own last words say why it failed
-            self.workspace.offer(self.panes.output)
-            self.workspace.redraw()
-        else:  # an error can come before there is a layout, and so before there is room for it
-            self.workspace.offer(self.panes.findings, urgent=bool(errors(snapshot.findings)) or _must_be_seen(new))
-            self.workspace.redraw()
-
-    def _show_findings_now(self) -> None:
-        self.workspace.offer(self.panes.findings, insist=True)
-        self.workspace.redraw()
 
     async def _count_threads(self, snapshot: Snapshot) -> None:
         await self.wait_for_refresh()  # counting would hold up the first picture of this stop
@@ -252,7 +216,8 @@ class DebuggerScreen(PaneScreen):
                     self.report_bug(bug)
             if self._activity.note(self._work_under_way()):
                 self.show_bars()
-            self._poll()
+            self.surveying.show_progress()
+            self._front.after_output(self.session.latest)
 
     def _work_under_way(self) -> str:
         session = self.session
@@ -263,18 +228,6 @@ class DebuggerScreen(PaneScreen):
         if self._is_diagnosing:
             return "counting threads"
         return "working" if session.busy or self.job.is_running else ""
-
-    def _poll(self) -> None:
-        latest = self.session.latest
-        has_news = self.panes.findings.display and _must_be_seen(latest.findings)
-        self.surveying.show_progress()
-        output, console = self.panes.output, self.panes.console
-        if output.poll() and not output.display:
-            if latest.phase not in (Phase.STOPPED, Phase.FAILED) and not has_news:
-                self.workspace.offer(output)
-            self.workspace.redraw()
-        if console.poll():
-            console.unseen = False  # it speaks at every stop, which needs no mark
 
     def header_rows(self, width: int) -> list[Row]:
         return status.header_rows(self.workspace.snapshot, self.appearance, self._activity.sign, width)
@@ -415,7 +368,7 @@ class DebuggerScreen(PaneScreen):
         self.workspace.give_focus()
         self.show_hint()
         if self.panes.findings.unseen and errors(self.session.conclusions):
-            self._show_findings_now()
+            self._front.show_findings()
 
     def _list_completions(self, matches: list[str]) -> None:
         if len(matches) < 2:

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from cudaview.mi import console
+from cudaview.model.frames import is_library
 from cudaview.session.state.output import LONGEST_LINE, MOST_LINES, Output
 from cudaview.text import printable, short_name
 
@@ -56,3 +57,16 @@ def test_output_is_bounded():
 )
 def test_blocks(lines, complete):
     assert console.is_complete(lines) is complete
+
+
+@pytest.mark.parametrize(
+    ("path", "is_cpythons"),
+    [
+        ("./Modules/posixmodule.c", True),
+        ("Include/internal/pycore_call.h", True),
+        ("Modules/solver.c", False),
+        ("Include/mesh.h", False),
+    ],
+)
+def test_a_users_folder_may_have_the_name_of_one_of_cpythons(path, is_cpythons):
+    assert is_library(path) is is_cpythons

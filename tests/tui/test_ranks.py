@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from cudaview.api.opening import ranks_in
 from cudaview.cli.main import main
-from cudaview.cli.ranks import ranks_in
 from cudaview.errors import CudaviewError
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.stacks import state_of

@@ -1,5 +1,6 @@
 """The settings file."""
 
+import re
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from cudaview.errors import CudaviewError
 from cudaview.tui.own_keys import own_keys
 from tests.conftest import host_program
 from tests.rig import toolchain
+from tests.rig.toolchain import ROOT
 from tests.terminal import Terminal
 
 VERSION_1 = toolchain.DATA / "version-1/settings.yaml"
@@ -81,3 +83,8 @@ def test_a_mistake_is_named_with_its_line(own_file, text, message):
 def test_an_empty_file_changes_nothing(own_file):
     own_file.write_text("# nothing yet\n")
     assert (settings.load().theme, own_keys(settings.load())) == ("", {})
+
+
+def test_no_pane_or_message_spells_out_a_key_that_can_be_rebound():
+    spelt = re.compile(r"""["'][^"'\n]*\b[Pp]ress [^{\s][ ,.]""")
+    assert [path.name for path in (ROOT / "cudaview/tui").rglob("*.py") if spelt.search(path.read_text())] == []

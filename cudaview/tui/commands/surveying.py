@@ -13,8 +13,6 @@ from cudaview.tui.prompt import Question
 if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
-_STOPPED = "Counting was stopped. Press v to count the threads."
-
 
 class Surveying(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
@@ -42,7 +40,7 @@ class Surveying(CommandGroup):
         if counting:
             progress = f"Counting the threads: {counting.done:,} of {counting.total:,} {counting.unit}. Esc stops."
         is_stopped = self._stopped_at == self._session.moves and self._session.snapshot.groups is None
-        reason = progress or (_STOPPED if is_stopped else None)
+        reason = progress or (self._stopped if is_stopped else None)
         if (progress, reason) == (self.progress, panes.waits.empty_text):
             return
         self.progress = progress
@@ -51,11 +49,15 @@ class Surveying(CommandGroup):
             pane.refresh()
         self._screen.show_hint()
 
+    @property
+    def _stopped(self) -> str:
+        return f"Counting was stopped. Press {self._screen.appearance.key('verdict')} to count the threads."
+
     def stop_counting(self) -> None:
         self._session.stop_counting()
         self._stopped_at = self._session.moves
         self._screen.job.cancel()
-        self._screen.tell(_STOPPED)
+        self._screen.tell(self._stopped)
 
     # Verdicts and waits
 

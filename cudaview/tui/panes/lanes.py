@@ -79,7 +79,8 @@ class LanesPane(Pane):
         return [(f"warp {warp.slot}, block {warp.block}", "muted")] if warp else []
 
     def hint(self) -> Row:
-        return [("Press w to show an expression in every lane.", "muted")]
+        return [(f"Press {self.appearance.key('watch')} to show an expression in every lane.", "muted")]
 
     def why_empty(self) -> str:
-        return "The focus is on the host. Press h, or choose a warp." if self.snapshot.warps else self.why_no_gpu()
+        on_host = f"The focus is on the host. Press {self.appearance.key('toggle-host')}, or choose a warp."
+        return on_host if self.snapshot.warps else self.why_no_gpu()

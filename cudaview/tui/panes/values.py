@@ -89,4 +89,5 @@ class ValuesPane(Pane):
     def why_empty(self) -> str:
         if self._expression:
             return "No thread so far." if self.progress else "It holds in no thread that has a value for it."
-        return "Press W for an expression in the whole block, or = to find the threads where a condition holds."
+        block, find = map(self.appearance.key, ("watch-block", "find-threads"))
+        return f"Press {block} for an expression in the whole block, or {find} to find where a condition holds."
