@@ -30,7 +30,7 @@ from cudaview.report.excerpts import Excerpts
 from cudaview.session.session import Session
 
 PATIENCE = 120  # seconds for one look
-_AT_ONCE, _AT_ONCE_FAR = 16, 4  # an ssh connection has room for ten sessions
+_AT_ONCE, _AT_ONCE_REMOTE = 16, 4  # an ssh connection has room for ten sessions
 
 
 class Visit:
@@ -107,7 +107,7 @@ def look_at(
 ) -> list[Visit]:
     """One rank with CUDA is taken before the rest, and if it does not survive they are left alone."""
     visits = [Visit(machine, rank, number, source_map) for number, rank in enumerate(ranks)]
-    at_once = _AT_ONCE_FAR if machine.name else _AT_ONCE
+    at_once = _AT_ONCE_REMOTE if machine.name else _AT_ONCE
     with ThreadPoolExecutor(at_once) as pool:
         list(pool.map(lambda visit: visit.check(debugger), visits))
 

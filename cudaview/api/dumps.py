@@ -1,4 +1,4 @@
-"""Reports on dumps, here or far away."""
+"""Reports on dumps, local or remote."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
 from cudaview.report.words import summary
 
-_MOST_AT_ONCE = 8  # far dumps, whose round trips overlap
+_MOST_AT_ONCE = 8  # remote dumps, whose round trips overlap
 _AT_ONCE_HERE = 2  # more would only wait for Python's lock
 _SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _LOSE_SOMETHING = (
@@ -200,7 +200,7 @@ def _use_the_wait(state: DumpState) -> None:
 
 
 def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:
-    """The finding for a far file that could not be read to the end."""
+    """The finding for a remote file that could not be read to the end."""
     if isinstance(error, LinkLost):
         finding = link_lost(str(error))
     else:

@@ -1,4 +1,4 @@
-"""Finds the files that a user has named, here or far away, and tells their kinds by what they hold.
+"""Finds the files that a user has named, local or remote, and tells their kinds by what they hold.
 
 Whatever could be evidence and is passed over is named in `Inputs.unread`.
 """
@@ -26,7 +26,7 @@ from cudaview.text import size_in_words
 MOST_FILES = 20_000
 LARGEST_UNNAMED_ARCHIVE = 1 << 30  # bytes. In a folder, a larger one is more often a data set.
 STANDARD_INPUT = "-"
-_AT_ONCE = 32  # far files that are looked at in one round trip
+_AT_ONCE = 32  # remote files that are looked at in one round trip
 
 # In a folder these are no inputs. Code and documents quote errors that have not happened.
 _CODE = r"cuh?|[ch]|cc|[ch]pp|[ch]xx|inl|py[cix]?|rs|jl|go|sh|cmake|ptx|md|rst|ipynb|ya?ml|patch|diff"
@@ -191,7 +191,10 @@ class Inputs:
             return [file for file in found if file]
 
     def _why_not_listed(self, path: str, info: FileInfo, top: str) -> str:
-        """Empty for a folder that is empty, and for a link to one that is read anyway."""
+        """Says why no file was found in a folder.
+
+        Empty for a folder that is empty, and for a link to one that is read anyway.
+        """
         if not (info.readable and info.executable):
             return "it is a folder that this user cannot read"
         if path == top or not (targets := self._machine.links(glob.escape(self._machine.absolute(path)))):

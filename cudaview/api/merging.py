@@ -15,7 +15,10 @@ from cudaview.report.report import Report
 
 
 def merged(raw: Report, saved: Sequence[Report], processes: Sequence[HostProcess]) -> Report:
-    """`saved` has the earliest first. What one of them says of files that are here too is taken from the files."""
+    """Merges saved reports into that of the other inputs.
+
+    `saved` has the earliest first. What one of them says of files that are here too is taken from the files.
+    """
     of_raw: defaultdict[str, set[int]] = defaultdict(set)
     for finding in raw.findings:
         of_raw[finding.key].update(finding.ranks)

@@ -1,4 +1,4 @@
-"""Reads logs, traces and saved reports, here or far away."""
+"""Reads logs, traces and saved reports, local or remote."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Texts:
             else:
                 source = stack.enter_context(file.machine.stream(file.stored))
             yield from stream.blocks(source, progress, file.size)
-            if done < size and file.machine.name:  # the far side's `tail` hides its errors
+            if done < size and file.machine.name:  # the remote side's `tail` hides its errors
                 raise UnreadableInput(file.path, f"only {done:,} of its {size:,} bytes could be read")
 
     def _around_reports(self, file: Input, blocks: Iterable[bytes]) -> Iterator[bytes]:

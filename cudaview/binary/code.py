@@ -37,7 +37,7 @@ class Home(NamedTuple):
 def disassemble(cubin: Cubin, functions: Collection[Function]) -> dict[Function, disassembly.Answer]:
     """Starts on some functions that fill their sections, and on the rest of their module if that costs nothing."""
     wanted = sorted(functions)
-    if not cubin.elf.source.is_far and cubin.code_size <= _LITTLE_CODE:
+    if not cubin.elf.source.is_remote and cubin.code_size <= _LITTLE_CODE:
         wanted += cubin.functions
     answers = disassembly.DISASSEMBLER.start(cubin.architecture, [cubin.code(function) for function in wanted])
     return dict(zip(wanted, answers, strict=True))

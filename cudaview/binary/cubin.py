@@ -151,7 +151,7 @@ class Cubin:
 
     def prefetch(self, functions: Iterable[Function]) -> None:
         """Fetches at once all that a diagnosis reads of these."""
-        if self.elf.source.is_far:
+        if self.elf.source.is_remote:
             sections = [self.elf.named(".debug_line"), self.elf.named(".debug_str")]
             for function in functions:
                 sections += [function.section, self.elf.named(f".nv.info.{function.name}")]

@@ -39,5 +39,5 @@ def _laid_out(cubin: Cubin, kernel: Function, size: int) -> list[SharedVariable]
 
 
 def _short(symbol: bytes) -> str:
-    """`full`, for the mangled form of `pipeline(int*)::full`."""
+    """Gives a variable's own name: `full`, for the mangled form of `pipeline(int*)::full`."""
     return demangled(symbol.decode(errors="replace")).rpartition("::")[2]

@@ -15,17 +15,17 @@ class Span(NamedTuple):
 
 class Source(Protocol):
     size: int
-    is_far: bool  # then each read that was not prefetched costs a round trip
+    is_remote: bool  # then each read that was not prefetched costs a round trip
 
     def read(self, offset: int, size: int) -> bytes | memoryview:
         """As many of these bytes as there are."""
 
     def prefetch(self, spans: Iterable[Span]) -> None:
-        """Says what is about to be read, so that a far file can fetch it all at once."""
+        """Says what is about to be read, so that a remote file can fetch it all at once."""
 
 
 class InMemory:
-    is_far = False
+    is_remote = False
 
     def __init__(self, data: bytes | mmap.mmap) -> None:
         self._data, self.size = memoryview(data), len(data)
@@ -58,7 +58,7 @@ class Part:
     """A file inside another, such as a cubin in a dump."""
 
     def __init__(self, whole: Source, span: Span) -> None:
-        self._whole, self._start, self.is_far = whole, span.offset, whole.is_far
+        self._whole, self._start, self.is_remote = whole, span.offset, whole.is_remote
         self.size = max(0, min(span.size, whole.size - span.offset))
 
     def in_whole(self, span: Span) -> Span:

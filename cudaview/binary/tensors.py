@@ -69,7 +69,10 @@ class _Refused(Exception):
 
 @lru_cache(1 << 12)
 def tensor_operation(text: str) -> TensorOperation | None:
-    """None for any other instruction, and for a form that is not wholly understood, such as im2col."""
+    """Decodes a TMA copy or a tensor-core instruction.
+
+    None for any other instruction, and for a form that is not wholly understood, such as im2col.
+    """
     instruction = parse(text)
     try:
         return _operation(instruction) if instruction else None

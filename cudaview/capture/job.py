@@ -67,8 +67,9 @@ def hold_closed_streams() -> None:
 
 
 def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None) -> Ended:
-    """With `quiet_stdout`, the job's output goes to our standard error.
+    """Runs a job to its end.
 
+    With `quiet_stdout`, the job's output goes to our standard error.
     Signals are still blocked when it returns, so that none costs the job its status.
     """
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals.ALL)

@@ -84,7 +84,7 @@ def known(
 
 
 def link_lost(why: str) -> Finding:
-    """`why` is in the words of ssh, or of the command that leads to the other machine."""
+    """Reports a lost link. `why` is in the words of ssh, or of the command that leads to the other machine."""
     return known("link-lost", seen(Quoted(why)))
 
 

@@ -62,7 +62,7 @@ def _add_session_options(parser: _Parser) -> None:
     add("--break-on-failed-calls", action="store_true", help="stop at every CUDA call that fails")
     add("--launch", metavar="LAUNCHER", default="", help="debug the ranks that this starts, as in 'mpirun -n 4'")
     add("--ranks", metavar="LIST", default="", help="only these, as in 0,3; the others run untouched")
-    add("--fresh", action="store_true", help="use no init file and no kept session")
+    add("--fresh", action="store_true", help="use no init file and no saved session")
 
 
 def _parser(usage: str, description: str, has_screen: bool = True) -> _Parser:
@@ -211,7 +211,10 @@ def debugger_for(options: argparse.Namespace) -> str:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """`command` names the module that carries it out. A program named like a subcommand is given as ./NAME."""
+    """Reads the command line.
+
+    `command` names the module that carries it out. A program named like a subcommand is given as ./NAME.
+    """
     parser = _parser(_USAGE, "A terminal front end for cuda-gdb that shows the whole GPU.")
     _add_session_options(parser)
     parser.add_argument("-p", "--pid", type=int, metavar="PID", help="attach to a running process")

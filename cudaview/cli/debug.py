@@ -65,7 +65,7 @@ def debug(
     found: Sequence[Rank] = (),
     breakpoint: tuple[str, str] | None = None,
 ) -> int:
-    """`found` are the ranks to attach to, if the target is a job."""
+    """Opens the screen on a target. `found` are the ranks to attach to, if the target is a job."""
     from cudaview.cli import habits
 
     target, script = habits.with_surroundings(machine, target, options), habits.startup_commands(options)
@@ -87,6 +87,6 @@ def debug(
         location, _ = breakpoint
         guidance = f"A breakpoint is set at {location}, for the thread in the log. Press r to run."
     opening = screen.Opening(
-        habits.init_commands(machine, options), script, breakpoint, lambda: habits.kept_file(machine, target, options)
+        habits.init_commands(machine, options), script, breakpoint, lambda: habits.saved_file(machine, target, options)
     )
     return screen.run(subject, options, guidance, opening)

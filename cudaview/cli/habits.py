@@ -15,7 +15,7 @@ from cudaview.machine.base import Machine
 from cudaview.mi.console import Command, commands_in
 from cudaview.model.launchers import has_no_source
 from cudaview.model.target import Dump, Program, Target
-from cudaview.session.saving.kept_file import KeptFile
+from cudaview.session.saving.saved_file import SavedFile
 
 LARGEST_SCRIPT = 1 << 20  # bytes
 
@@ -36,7 +36,10 @@ def with_surroundings(machine: Machine, target: Target, options: Namespace) -> T
 
 
 def _our_input(machine: Machine) -> str:
-    """With `cudaview ./app < FILE`, the input is the program's, and the screen reads the terminal itself."""
+    """Takes over redirected input for the program.
+
+    With `cudaview ./app < FILE`, the input is the program's, and the screen reads the terminal itself.
+    """
     if os.isatty(0) or not sys.stdout.isatty():
         return ""
     try:
@@ -90,14 +93,14 @@ def _script(path: Path) -> str:
     return data.decode(errors="replace")
 
 
-def kept_file(machine: Machine, target: Target, options: Namespace) -> KeptFile | None:
+def saved_file(machine: Machine, target: Target, options: Namespace) -> SavedFile | None:
     """Every dump of a machine shares one. Each script of an interpreter has its own."""
     if options.fresh or not target.path:
         return None
     route = [*machine.describe().values()] or [os.uname().nodename]
     if isinstance(target, Dump):
-        return KeptFile([*route, "dumps"])
+        return SavedFile([*route, "dumps"])
     words = target.args if isinstance(target, Program) and has_no_source(target.path) else ()
     scripts = [machine.absolute(word) for word in words if not word.startswith("-")]
     own = [script for script in scripts if script.endswith((".py", ".sh"))][:1] or scripts[:1]
-    return KeptFile([*route, target.path, *own])
+    return SavedFile([*route, target.path, *own])

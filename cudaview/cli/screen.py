@@ -24,7 +24,7 @@ from cudaview.session.session import Session, View
 
 if TYPE_CHECKING:
     from cudaview.session.job.ranks import Ranks
-    from cudaview.session.saving.kept_file import KeptFile
+    from cudaview.session.saving.saved_file import SavedFile
     from cudaview.trace.timeline import Timeline
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -36,7 +36,7 @@ class Opening(NamedTuple):
     init: Sequence[Command] = ()
     script: Sequence[Command] = ()
     breakpoint: tuple[str, str] | None = None  # its place and its condition
-    kept_file: Callable[[], KeptFile | None] | None = None  # None for a recipe or a demo
+    saved_file: Callable[[], SavedFile | None] | None = None  # None for a recipe or a demo
 
 
 def in_focus(subject: Session | Ranks) -> Session:
@@ -65,8 +65,8 @@ async def started(
                 timeline = stack.enter_context(contextlib.closing(recorder)).timeline
             sessions = sessions_of(subject)
             for session in sessions:
-                if opening.kept_file:
-                    session.kept.use(opening.kept_file())
+                if opening.saved_file:
+                    session.saved.use(opening.saved_file())
                 if isinstance(session.target, Program):
                     remember(session.target.args, session.target.env)
                 log = stack.enter_context(contextlib.closing(MiLog(_secrets_of(session.target))))

@@ -110,14 +110,14 @@ class Sections:
 
     def _fetch_tables(self) -> None:
         """Every diagnosis reads them all, with their strings and the kernels' arguments."""
-        if self.elf.source.is_far:
+        if self.elf.source.is_remote:
             tables = [self.readable(kind, self.of(kind)) for kind in LAYOUTS]
             others = np.append(self.of(Kind.PARAMETERS), self.of(STRINGS)[self.of(STRINGS) == self._strings])
             self.prefetch(np.concatenate([*tables, others[self.sizes[others] <= _MOST_STRINGS]]))
 
     def prefetch(self, indices: Sequence[int] | Numbers) -> None:
-        """Fetches many small sections of a far dump, in few ranges."""
-        if not (self.elf.source.is_far and len(indices)):
+        """Fetches many small sections of a remote dump, in few ranges."""
+        if not (self.elf.source.is_remote and len(indices)):
             return
         wanted = np.asarray(indices, np.int64)
         headers = np.sort(self.headers[wanted[self.are_whole(wanted) & (self.sizes[wanted] > 0)]], order="offset")

@@ -44,7 +44,7 @@ def images(machine: Machine, path: str) -> list[Image]:
 
 def _fatbin(machine: Machine, path: str) -> bytes:
     program = Elf(machine.open(path))
-    most = _LOOKED_AT // 8 if program.source.is_far else _LOOKED_AT
+    most = _LOOKED_AT // 8 if program.source.is_remote else _LOOKED_AT
     return bytes(program.data(program.named(".nv_fatbin"), most=most))
 
 

@@ -111,7 +111,7 @@ def _no_such_file(machine: Machine, name: str) -> CudaviewError:
 
 
 def _for_commands(machine: Machine, name: str) -> str:
-    """Spells a far machine's path in full, since no shell expands a ~ that is quoted."""
+    """Spells a remote machine's path in full, since no shell expands a ~ that is quoted."""
     return machine.absolute(name) if machine.name else name
 
 

@@ -63,7 +63,7 @@ class LiveCode:
         if path not in self._cubins or (is_for_gpu(self._cubins[path].elf.head) and not self._cubins[path].holding(pc)):
             file = self._machine.open(path)
             file.prefetch([Span(0, file.size)] if file.size <= SMALL_CUBIN else [])
-            if not file.is_far and is_for_gpu(bytes(file.read(0, 64))):  # a map of it would raise SIGBUS meanwhile
+            if not file.is_remote and is_for_gpu(bytes(file.read(0, 64))):  # a map of it would raise SIGBUS meanwhile
                 file = InMemory(bytes(file.read(0, file.size)))
             self._cubins[path] = Cubin(file)
         return self._cubins[path]

@@ -1,4 +1,4 @@
-"""Reads a file here or far away as what it holds, whether it is compressed or not."""
+"""Reads a file local or remote as what it holds, whether it is compressed or not."""
 
 from __future__ import annotations
 

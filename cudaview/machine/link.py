@@ -1,6 +1,6 @@
 """The way to a shell on another machine: the system's ssh, a prefix such as `docker exec -i NAME`, or both.
 
-The only far command is `sh`, and all else goes to its input. So no login shell or prefix can take a name for code.
+The only remote command is `sh`, and all else goes to its input. So no login shell or prefix can take a name for code.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _SHARING = ("ControlMaster=no", "BatchMode=yes")
 
 
 class Link:
-    """Makes the commands that start a far shell. Its callers run them."""
+    """Makes the commands that start a remote shell. Its callers run them."""
 
     def __init__(self, host: str = "", via: str = "") -> None:
         if host and not _HOST.fullmatch(host):
@@ -61,11 +61,11 @@ class Link:
         return self._ssh(["-T"], _SHARING, [*self.via, "sh"]) if self.host else [*self.via, "sh"]
 
     def on_a_terminal(self, script: str) -> list[str]:
-        """Gives the command that runs a far script on a terminal from ssh."""
+        """Gives the command that runs a remote script on a terminal from ssh."""
         return self._ssh(["-tt", "-e", "none"], (*_SHARING, "LogLevel=QUIET"), ["sh", script])
 
     def with_users_terminal(self, argv: list[str]) -> list[str]:
-        """Gives the command that runs a far program on the terminal where the user sits."""
+        """Gives the command that runs a remote program on the terminal where the user sits."""
         if self.via:
             raise CommandError(f"`{self._via_program}` gives no terminal, so the file cannot be edited from here.")
         return self._ssh(["-t"], (*_SHARING, "LogLevel=QUIET"), argv)

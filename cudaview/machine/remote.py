@@ -21,12 +21,12 @@ from typing import BinaryIO, Literal
 from cudaview.binary.source import Span
 from cudaview.errors import CudaviewError, LinkLost
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
-from cudaview.machine.far_file import STREAMED, FarFile, FarStream
 from cudaview.machine.link import Link
+from cudaview.machine.remote_file import STREAMED, RemoteFile, RemoteStream
 from cudaview.machine.shell import Shell
 
-# In seconds: between heartbeats, until we give up on the far side, and until it gives up on us.
-BEAT, NEAR_PATIENCE, FAR_PATIENCE = 1.0, 8, 30
+# In seconds: between heartbeats, until we give up on the remote side, and until it gives up on us.
+BEAT, NEAR_PATIENCE, REMOTE_PATIENCE = 1.0, 8, 30
 # In bytes: what comes with the opening of a file, and the least that is compressed.
 _HEAD, _WORTH_PACKING = 4096, 1 << 16
 _READY = "cudaview-is-ready"
@@ -57,7 +57,7 @@ class RemoteMachine(Machine):
         self._keeper.start()
 
     def _settle_in(self, shell: Shell) -> None:
-        functions = Path(__file__).with_name("far.sh").read_text()
+        functions = Path(__file__).with_name("remote.sh").read_text()
         shell.send(":")  # takes whatever a login script prints
         if self.link.via:
             self._refuse_several_shells(shell)
@@ -67,7 +67,7 @@ class RemoteMachine(Machine):
         old = f"end_all {quote(self._scratch)}; " if self._scratch else ""  # may still hold an attached process
         parents = join(self.scratch_parents())
         make = f'for p in {parents}; do d=$(mktemp -d "$p/cudaview-XXXXXX" 2>/dev/null) && break; done'
-        made = shell.send(f'{old}{make} && printf %s {quote(functions)} >"$d/far.sh" && printf %s "$d"')
+        made = shell.send(f'{old}{make} && printf %s {quote(functions)} >"$d/remote.sh" && printf %s "$d"')
         ask_login = """limited 10 "${SHELL:-sh}" -lc 'echo; env | grep ^PATH='"""
         _, said = shell.ask(f"command -v cuda-gdb >/dev/null || {ask_login}")
         status, scratch = made.result()
@@ -86,20 +86,20 @@ class RemoteMachine(Machine):
             raise CudaviewError(f"{self.name} starts more than one shell. For srun, add: -N1 -n1")
 
     def call(self, function: str, *args: str) -> bytes:
-        """The input that makes a new shell run a function of far.sh."""
-        return os.fsencode(f'd={quote(self._scratch)}; . "$d/far.sh"; {join([function, *args])}\n')
+        """The input that makes a new shell run a function of remote.sh."""
+        return os.fsencode(f'd={quote(self._scratch)}; . "$d/remote.sh"; {join([function, *args])}\n')
 
     def _keep_alive(self, closed: threading.Event) -> None:
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
         keeper = subprocess.Popen(self.link.shell(), 0, stdin=pipe, stdout=pipe, stderr=nowhere, start_new_session=True)
         assert keeper.stdin and keeper.stdout
         with contextlib.suppress(OSError):
-            keeper.stdin.write(self.call("keeper", str(FAR_PATIENCE)))
+            keeper.stdin.write(self.call("keeper", str(REMOTE_PATIENCE)))
             silent, started = 0, False  # counted in beats, since this process may itself be held up
             while not closed.wait(BEAT):
                 if select.select([keeper.stdout], [], [], 0)[0]:
                     if not keeper.stdout.read(1 << 16):
-                        self._lose("The far side has closed it.", closed)
+                        self._lose("The remote side has closed it.", closed)
                     silent, started = 0, True
                 elif started and not self.link.watches_itself and (silent := silent + 1) * BEAT > NEAR_PATIENCE:
                     self._lose(f"Nothing has come back for {NEAR_PATIENCE} seconds.", closed)
@@ -148,9 +148,9 @@ class RemoteMachine(Machine):
         self._shell.ask(f'kill -s {quote(name)} "$(cat {quote(self.folder_for(process))}/debugger)"')
 
     async def open_terminal(self, on_output: Callable[[bytes], None]) -> Terminal:
-        from cudaview.machine.far_terminal import FarTerminal  # asyncio is slow to import
+        from cudaview.machine.remote_terminal import RemoteTerminal  # asyncio is slow to import
 
-        return await FarTerminal.open(self, on_output)
+        return await RemoteTerminal.open(self, on_output)
 
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
         status, said = self._shell.ask(join([*(("limited", str(timeout)) if timeout else ()), *_with(env, argv)]))
@@ -193,13 +193,13 @@ class RemoteMachine(Machine):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
         return data
 
-    def open(self, path: str) -> FarFile:
+    def open(self, path: str) -> RemoteFile:
         file = self.absolute(path)
         status, said = self._shell.ask(f"{join(['measure', file])} && head -c {_HEAD} {quote(file)}")
         if status:
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
         size, _, head = said.partition(b"\n")
-        return FarFile(file, int(size), head[: int(size)], self._fetch)
+        return RemoteFile(file, int(size), head[: int(size)], self._fetch)
 
     def _fetch(self, path: str, spans: Sequence[Span]) -> bytes:
         ranges = join(["ranges", path, *(f"{span.offset + 1}:{span.size}" for span in spans)])
@@ -210,7 +210,7 @@ class RemoteMachine(Machine):
         return self._shell.ask(ranges)[1] if status else zlib.decompress(packed, wbits=31)
 
     def stream(self, path: str) -> io.BufferedReader:
-        return io.BufferedReader(FarStream(path, self.read, lambda: self.open(path).size), STREAMED)
+        return io.BufferedReader(RemoteStream(path, self.read, lambda: self.open(path).size), STREAMED)
 
     def paths_under(self, folder: str, most: int) -> list[str]:
         start = self.absolute(folder)
@@ -236,7 +236,7 @@ class RemoteMachine(Machine):
         return posixpath.join(self._home, re.sub(r"^(\./)+", "", self._expand_tilde(path)))
 
     def _expand_tilde(self, path: str) -> str:
-        """Does what a far shell would do with `~` and `~/`. It never gets to, since every path reaches it quoted."""
+        """Does what a remote shell would do with `~` and `~/`. It never gets to, since every path reaches it quoted."""
         if path != "~" and not path.startswith("~/"):
             return path
         home = self.environ.get("HOME") or self._home

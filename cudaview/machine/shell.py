@@ -1,4 +1,4 @@
-"""One far shell that answers requests in order. Any thread may ask, so several questions share a round trip."""
+"""One remote shell that answers requests in order. Any thread may ask, so several questions share a round trip."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ def read(machine: Machine, process: HostProcess, pausing: bool) -> HostProcess:
 
 @functools.lru_cache(4)
 def _tool(machine: Machine, scratch: str) -> str:
-    """Ours is one static program, so a far machine of the same kind with no recent one gets a copy in `scratch`."""
+    """Ours is one static program, so a remote machine of the same kind with no recent one gets a copy in `scratch`."""
     beside_us = os.pathsep.join([sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")])
     ours = shutil.which("py-spy", path=beside_us) or shutil.which("py-spy") or ""
     if not machine.name:

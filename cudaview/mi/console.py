@@ -37,7 +37,10 @@ def _opens_block(line: str) -> bool:
 
 
 def is_complete(lines: list[str]) -> bool:
-    """False while a block such as `commands` lacks its `end`. cuda-gdb would take our next commands as its body."""
+    """Says whether some lines are whole commands.
+
+    False while a block such as `commands` lacks its `end`. cuda-gdb would take our next commands as its body.
+    """
     if split(lines[0])[0].startswith(("py", "gu")):  # their bodies have an `if` of their own
         return not _opens_block(lines[0]) or lines[-1].strip() == "end"
     return sum(_opens_block(line) - (line.strip() == "end") for line in lines) <= 0

@@ -59,7 +59,10 @@ async def load_program(mi: Controller, path: str) -> None:
 async def prepare_launch(
     mi: Controller, program: Program, env: Mapping[str, str | None], terminal: str, redirection: str
 ) -> None:
-    """`env` has the program's own variables too, and None unsets one. `redirection` is in the shell's words."""
+    """Tells cuda-gdb how to start the program.
+
+    `env` has the program's own variables too, and None unsets one. `redirection` is in the shell's words.
+    """
     commands = [f"set args {shlex.join(program.args)}"]
     if program.held:  # once one rank has ended, Open MPI sends this to the rest
         commands.append("handle SIGCONT nostop noprint pass")

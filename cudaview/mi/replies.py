@@ -39,7 +39,7 @@ _CAUGHT = re.compile(r"(?:un)?load of library(?: matching (.*))?")
 
 
 def number(text: str | None) -> int | None:
-    """None for the words that cuda-gdb puts in place of a number: invalid, <PENDING>, <unavailable>."""
+    """Reads a number. None for the words that cuda-gdb puts in place of a number: invalid, <PENDING>, <unavailable>."""
     match = re.match(r"0x[0-9a-f]+|\d+", text or "")
     return int(match[0], 16 if "x" in match[0] else 10) if match else None
 

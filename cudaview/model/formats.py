@@ -60,7 +60,10 @@ def _rewritten(variable: Variable, wanted: Format) -> str:
 
 
 def _written(number: str, element: str, wanted: Format, is_wide: bool) -> str:
-    """`is_wide` is for pointers and the host's registers. Those of a GPU have 32 bits, and names in capitals."""
+    """Writes one number in a format.
+
+    `is_wide` is for pointers and the host's registers. Those of a GPU have 32 bits, and names in capitals.
+    """
     if element in _FLOAT_CODES:
         raw = struct.pack(_FLOAT_CODES[element], float(number))
         value, width = int.from_bytes(raw, "little"), 8 * len(raw)

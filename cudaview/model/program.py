@@ -49,7 +49,7 @@ class Place:
         return f" {'at' if self.file_line else 'in'} {self}" if str(self) else ""
 
     def is_in(self, path: str) -> bool:
-        """`file` may be only the tail of a path, as users type it."""
+        """Says whether this place is in a file. `file` may be only the tail of a path, as users type it."""
         return bool(self.file) and (path == self.file or path.endswith("/" + self.file.removeprefix("./")))
 
 

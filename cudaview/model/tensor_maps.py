@@ -35,7 +35,7 @@ class TensorMap(NamedTuple):
 
 
 def tensor_map(data: bytes) -> TensorMap | None:
-    """None if the bytes cannot be a tensor map."""
+    """Decodes a tensor map. None if the bytes cannot be a tensor map."""
     address, flags, *low_strides, high_strides = struct.unpack_from("<QI4II", data)
     rank = (flags >> 4 & 7) + 1
     if rank > _MOST_DIMENSIONS or not any(data):

@@ -67,7 +67,7 @@ class MbarrierWord(NamedTuple):
 
     @classmethod
     def decoded(cls, data: bytes) -> MbarrierWord | None:
-        """None if these bytes cannot be an mbarrier."""
+        """Decodes an mbarrier's word. None if these bytes cannot be an mbarrier."""
         word, field = int.from_bytes(data, "little"), (1 << 20) - 1
         signed_bytes = (word >> 21 & field) - (word >> 21 & field + 1)  # which sign means due is not known
         found = cls(-(word >> 1) & field, -(word >> 43) & field, abs(signed_bytes), word >> 63)

@@ -41,7 +41,10 @@ class Excerpts:
         self._files: dict[str, tuple[Sequence[str], float]] = {}  # the lines, and when they were changed
 
     def lines(self, path: str) -> Sequence[str]:
-        """Empty if the file is missing, is no source file, or is not named by its whole path."""
+        """Gives a source file's lines.
+
+        Empty if the file is missing, is no source file, or is not named by its whole path.
+        """
         if path not in self._files:
             info = source_info(self._machine, path)
             found: tuple[Sequence[str], float] = ((), 0.0)
@@ -52,7 +55,10 @@ class Excerpts:
         return self._files[path][0]
 
     def excerpt(self, place: Place, written_at: float | None = None) -> SourceLines | None:
-        """`written_at` is when the dump was written, to tell whether the file has changed since."""
+        """Gives the lines round a place.
+
+        `written_at` is when the dump was written, to tell whether the file has changed since.
+        """
         lines = self.lines(place.file) if place.line else ()
         if not place.line or place.line > len(lines):
             return None

@@ -42,7 +42,7 @@ from cudaview.session.commands.typed import Typed
 from cudaview.session.commands.values import Values
 from cudaview.session.debugger.channel import Channel
 from cudaview.session.debugger.connection import Connection, Setting
-from cudaview.session.saving.kept import Kept
+from cudaview.session.saving.saved import Saved
 from cudaview.session.state.diagnoser import Diagnoser
 from cudaview.session.state.gpu_source import GpuSource
 from cudaview.session.state.live_gpu import LiveGpu
@@ -65,7 +65,7 @@ _FIRST_TO_SAVE_DUMPS = (12, 7)
 class Session:
     """A GPU's state, and perhaps a debugger.
 
-    `breakpoints`, `focus`, `values`, `typed` and `kept` have the commands for those jobs.
+    `breakpoints`, `focus`, `values`, `typed` and `saved` have the commands for those jobs.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -103,7 +103,7 @@ class Session:
         self.values = Values(self._lock, self._reader, self._journal)
         self.focus = Focusing(self._lock, self._diagnoser, self._journal, self._dump)
         self.typed = Typed(self._lock, self._setting, self._reader, self._journal, self._before_run)
-        self.kept = Kept(self._lock, self._reader)
+        self.saved = Saved(self._lock, self._reader)
         self.output, self.console = self._setting.output, self._setting.console
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
@@ -158,7 +158,7 @@ class Session:
         # cuda-gdb is the slowest part, so it gets its work before anything else runs.
         shown = asyncio.ensure_future(self._show_dump())
         if self._connection:
-            await self._connection.load(self.kept.restore)
+            await self._connection.load(self.saved.restore)
         await shown
         if self._dump:
             with contextlib.suppress(CommandError):  # the link is lost, which is reported as such
@@ -190,7 +190,7 @@ class Session:
     async def close(self) -> None:
         if self._following:
             self._following.cancel()
-        await self.kept.catch_up()
+        await self.saved.catch_up()
         self._gpu.close()
         await self.disconnect()
 
@@ -228,7 +228,7 @@ class Session:
         before = self._unrestored or replace(self.latest, focus=stopped.focus, frame_index=stopped.frame_index)
         self._unrestored = before
         await self.disconnect()
-        self.kept.take_over()
+        self.saved.take_over()
         self._tracker.reset(before)
         try:
             await self._connect()
@@ -361,7 +361,7 @@ class Session:
             await self.restart()
             await self.loaded()
         async with self._lock.with_debugger(live=True) as mi:
-            await self.kept.before_run(mi)
+            await self.saved.before_run(mi)
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
         """Resumes the program, and waits for its next stop."""

@@ -43,10 +43,10 @@ from cudaview.tui.commands.typing import Typing
 from cudaview.tui.commands.watching import Watching
 from cudaview.tui.debugger_panes import DebuggerPanes
 from cudaview.tui.front_pane import FrontPane
-from cudaview.tui.kept_layout import layout_of, restore_layout
 from cudaview.tui.key_queue import Job, KeyQueue
 from cudaview.tui.prompt import Prompt, Question
 from cudaview.tui.rows import Row
+from cudaview.tui.saved_layout import layout_of, restore_layout
 from cudaview.tui.screen import PaneScreen, key_of
 
 BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
@@ -79,12 +79,12 @@ class DebuggerScreen(PaneScreen):
         """`guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes."""
         super().__init__(appearance, header_height=2)
         self._shown, self.ranks, self._guidance = session, ranks, guidance
-        self._kept = session.kept
+        self._saved = session.saved
         self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, bool(ranks))
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
-        restore_layout(self.workspace, session.kept.layout)
+        restore_layout(self.workspace, session.saved.layout)
         self._front = FrontPane(self.workspace, self.panes)
-        self.prompt = Prompt(session.kept, self._prompt_closed, self._list_completions)
+        self.prompt = Prompt(session.saved, self._prompt_closed, self._list_completions)
         self.queue = KeyQueue(
             self,
             lambda: self.session.until(lambda snapshot: True),
@@ -338,7 +338,7 @@ class DebuggerScreen(PaneScreen):
                 self.perform(actions.TYPE_TO_CONSOLE)
             case requests.UpdateViews():
                 self.update_views()
-                self._kept.keep_layout(layout_of(self.workspace))
+                self._saved.keep_layout(layout_of(self.workspace))
             case requests.ShowPane() | requests.UpdateHint() | requests.ReportBug() | requests.ShowFinding():
                 pass  # every screen serves the first three, and no pane here sends the last
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.model.target import Program
-from cudaview.session.saving.kept_file import KeptFile
+from cudaview.session.saving.saved_file import SavedFile
 from cudaview.session.session import Motion, Session
 from scripts.benches.measure import GDB, RUNS, bare_gdb, medians, report, session_on, timed
 from tests.conftest import host_program
@@ -37,7 +37,7 @@ async def opening_a_vector(length: int) -> float:
 
 async def start(program: Path, name: str, lines=()) -> float:
     session, began = Session(LocalMachine(), Debugger((GDB,)), Program(str(program))), time.perf_counter()
-    session.kept.use(KeptFile([name]))
+    session.saved.use(SavedFile([name]))
     await session.start()
     await session.loaded()
     elapsed = time.perf_counter() - began

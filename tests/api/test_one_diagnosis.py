@@ -1,4 +1,4 @@
-"""One moment gets one diagnosis: as a dump here or far away, in a recipe, from Python, through cuda-gdb, and live."""
+"""One moment gets one diagnosis: as a dump local or remote, in a recipe, from Python, through cuda-gdb, and live."""
 
 import json
 import os

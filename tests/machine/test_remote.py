@@ -167,9 +167,9 @@ def test_the_screen_with_one_login_and_a_link_that_is_cut(server, tmp_path):
 
 
 async def test_a_link_that_falls_silent_lets_an_attached_program_go(newest_gdb, open_session, tmp_path, monkeypatch):
-    for name, value in (("BEAT", 0.1), ("NEAR_PATIENCE", 2), ("FAR_PATIENCE", 3)):
+    for name, value in (("BEAT", 0.1), ("NEAR_PATIENCE", 2), ("REMOTE_PATIENCE", 3)):
         monkeypatch.setattr(remote, name, value)
-    # Like a network, and unlike a pipe, it does not tell the far side that our end has gone.
+    # Like a network, and unlike a pipe, it does not tell the remote side that our end has gone.
     via = shlex.join(["setsid", "-fw", sys.executable, relay.__file__, "0", str(freeze := tmp_path / "freeze")])
     with started(host_program("talker.c"), "wait") as process:
         machine = RemoteMachine(Link(via=via))

@@ -145,13 +145,13 @@ async def test_containers_that_are_not_constructed_do_no_harm(gdb, open_session)
 
 async def test_a_long_vector_costs_no_more_than_a_short_one(newest_gdb, open_session):
     commands = []
-    for length in ("300", "10000000"):
+    for length in ("00000300", "10000000"):  # as long, so that the stack and what is left on it are the same
         counter = Counter()
         session = await among_containers(open_session, newest_gdb, length, transcript=counter)
         many = await opened(session, "many")
         assert (many.omitted, many.children[255].value) == (int(length) - 256, "7")
         commands.append(counter.commands)
-    assert commands[1] == pytest.approx(commands[0], rel=0.05)  # the other locals lie elsewhere in each run
+    assert commands[1] == commands[0]
 
 
 async def test_references_and_small_floats_on_the_gpu(gdb, open_session):

@@ -28,7 +28,7 @@ _ALLOCATION_ALIGNMENT = 256
 
 @dataclass(frozen=True)
 class BadLanes:
-    """`lanes` is empty unless the evidence picks some out."""
+    """The lanes whose addresses are bad, and why. `lanes` is empty unless the evidence picks some out."""
 
     claims: tuple[Claim, ...] = ()
     lanes: tuple[int, ...] = ()
@@ -62,7 +62,7 @@ class AddressCheck:
     limits: tuple[int, ...] = ()  # where the array would end, if an integer argument were its length
 
     def __call__(self, reading: Reading, has_faulted: bool) -> BadLanes:
-        """With `has_faulted`, some lane of this reading is known to be bad."""
+        """Picks out the bad lanes. With `has_faulted`, some lane of this reading is known to be bad."""
         if not reading.addresses:
             return _nobody(Obstacle.NO_LANE_RAN, clears_all=True)
         sure = {lane: address for lane, address in reading.addresses.items() if lane not in reading.doubtful}

@@ -31,7 +31,10 @@ class AllocationEnd(NamedTuple):
 
 
 def allocation_end(state: GpuState, site: AccessSite, launch: Launch, pointer: int) -> AllocationEnd | None:
-    """None unless the address follows from ids and arguments alone, and another warp tells something."""
+    """Finds between which addresses an argument's memory ends.
+
+    None unless the address follows from ids and arguments alone, and another warp tells something.
+    """
     if site.headers or site.cfg.entered or site.ssa.loads.keys() & set(site.sources):
         return None
     faults = {trap.seat: trap.pc for trap in state.traps()}

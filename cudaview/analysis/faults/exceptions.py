@@ -223,7 +223,7 @@ def _has_bad_address(trap: Trap) -> bool:
 
 
 def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None, flow: Flow) -> Blame | None:
-    """None if there is no address to follow."""
+    """Adds the guilty lanes and the cause to a finding. None if there is no address to follow."""
     kind = kind_named(trap.exception)
     if not kind or not kernel or not _has_bad_address(trap):
         return None

@@ -124,7 +124,10 @@ class Code:
         return bool(ahead.found) or not ahead.is_whole
 
     def fork(self, ours: Cohort, our_pc: int, theirs: Cohort) -> Fork | None:
-        """`our_pc` stands in for our own PC. None if that cannot be told, since some callers were not read."""
+        """Finds where the call stacks of two cohorts part.
+
+        `our_pc` stands in for our own PC. None if that cannot be told, since some callers were not read.
+        """
         if ours.returns is None or theirs.returns is None:
             return None
         for our_return, their_return in zip(_outermost_first(ours), _outermost_first(theirs), strict=False):

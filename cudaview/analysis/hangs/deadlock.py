@@ -12,7 +12,10 @@ from cudaview.model.waits import WaitKind
 
 
 def stuck_in(code: Code, block: Block, holds: Callable[[Member], bool]) -> list[Member]:
-    """`holds` says whether to take a wait as one that only the block's own threads can end."""
+    """Finds the cohorts of a block whose waits can never end.
+
+    `holds` says whether to take a wait as one that only the block's own threads can end.
+    """
     stuck = [member for member in block.members if member.wait and holds(member)]
     while True:
         free = [member for member in block.members if member not in stuck]
@@ -39,5 +42,8 @@ def _can_be_released(code: Code, block: Block, member: Member, free: Collection[
 
 
 def can_arrive_or_exit(code: Code, member: Member) -> bool:
-    """False only for a cohort in a loop that has no way out."""
+    """Says whether a cohort can still come to a barrier or end.
+
+    False only for a cohort in a loop that has no way out.
+    """
     return code.may_reach(member.cohort, lambda function: function.releases.matching(r"BAR\b|WARPSYNC|EXIT|BPT"))

@@ -126,7 +126,7 @@ def _at_role(finding: Finding, role: Role) -> Finding:
 def deadlock(
     block: Block, roles: Sequence[Role], stuck: Collection[Member], bystanders: Sequence[Role], is_settled: bool
 ) -> Case:
-    """`bystanders` are the roles of other blocks, which wait at the cluster's barrier."""
+    """Describes a block's deadlock. `bystanders` are the roles of other blocks, which wait at the cluster's barrier."""
     told = _told([role for role in roles if role.stuck])
     kinds = {member.kind for member in stuck}
     claims = [derived(facts.RoleWaits(role)) if role.is_exact else likely(facts.RoleWaits(role)) for role in told]

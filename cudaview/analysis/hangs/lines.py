@@ -80,7 +80,7 @@ def _without_helpers(frames: Sequence[Place]) -> tuple[Place, ...]:
 
 
 def _base_name(function: str) -> str:
-    """`wait`, for `void cutlass::Pipeline<4>::wait(int)`."""
+    """Strips a function's name: `wait`, for `void cutlass::Pipeline<4>::wait(int)`."""
     bare, count = function, 1
     while count:
         bare, count = re.subn(r"<[^<>]*>|\([^()]*\)", "", bare)

@@ -25,7 +25,7 @@ _MOST_WITNESSES = 3  # threads whose registers are compared
 
 
 def standstill(state: GpuState, survey: Survey, judge: BlockVerdicts) -> Standstill | None:
-    """None unless every thread of the GPU waits."""
+    """Records the state that a second look is compared with. None unless every thread of the GPU waits."""
     if not survey.is_whole or not survey.shapes or not all(map(survey.is_idle, survey.kernels)):
         return None
     members = [member for block in survey.blocks for member in block.members]

@@ -19,11 +19,11 @@ class CommandFailed(Fact, frozen=True):
     command: str
 
 
-class NotKept(Fact, frozen=True):
+class NotSaved(Fact, frozen=True):
     pass
 
 
-class KeptFileDamaged(Fact, frozen=True):
+class SavedFileDamaged(Fact, frozen=True):
     moved_to: str
 
 

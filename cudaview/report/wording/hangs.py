@@ -37,7 +37,7 @@ def _collective_short(short: facts.CollectiveShort) -> str:
 
 
 def _do(warps: tuple[int, ...], verb: str) -> str:
-    """`warp 0 waits`, or `warps 1-3 wait`."""
+    """Makes a verb agree with its warps: `warp 0 waits`, or `warps 1-3 wait`."""
     return f"{numbered('warp', warps)} {verb}{'s' if len(warps) == 1 else ''}"
 
 

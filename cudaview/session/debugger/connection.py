@@ -178,7 +178,7 @@ class Connection:
                 self._monitor.library_loaded(path)
                 self._setting.sources.library_loaded(path)
             case events.Gone() if self._machine.name:
-                tracker.spawn(self._gone_far_away(event))
+                tracker.spawn(self._gone_remotely(event))
             case events.Gone():
                 self._gone(event)
         tracker.on_event(event)
@@ -235,7 +235,7 @@ class Connection:
             stop = replace(stop, child_failed=True)
         self._tracker.stopped(stop)
 
-    async def _gone_far_away(self, gone: events.Gone) -> None:
+    async def _gone_remotely(self, gone: events.Gone) -> None:
         """From here, the end of cuda-gdb and the end of the link look alike."""
         with contextlib.suppress(CommandError):
             await asyncio.to_thread(self._machine.stat, "/")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cudaview.session.saving.kept_file import Anchor
+from cudaview.session.saving.saved_file import Anchor
 
 _AROUND = 3  # lines on each side, not counting blank ones
 

@@ -17,7 +17,7 @@ from cudaview.model.facts import sessions as facts
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
 from cudaview.session.saving.anchors import anchor_at, line_of
-from cudaview.session.saving.kept_file import Anchor, KeptBreakpoint
+from cudaview.session.saving.saved_file import Anchor, SavedBreakpoint
 from cudaview.session.state.sources import Sources
 from cudaview.session.state.tracker import Tracker
 
@@ -29,17 +29,17 @@ _MOST_CLAIMS = 20
 class Restorer:
     def __init__(self, tracker: Tracker, sources: Sources) -> None:
         self._tracker, self._sources = tracker, sources
-        self.waiting: list[KeptBreakpoint] = []  # those that this cuda-gdb does not have yet
+        self.waiting: list[SavedBreakpoint] = []  # those that this cuda-gdb does not have yet
         self._anchors: dict[int, Anchor | None] = {}  # by number
         self._scopes: dict[int, str] = {}
         self._news: dict[str, list[Fact]] = {_MOVED: [], _NOT_RESTORED: []}
 
-    def all(self) -> list[KeptBreakpoint]:
-        return [*map(self._kept, self._tracker.state.breakpoints), *self.waiting]
+    def all(self) -> list[SavedBreakpoint]:
+        return [*map(self._saved, self._tracker.state.breakpoints), *self.waiting]
 
-    def _kept(self, breakpoint: Breakpoint) -> KeptBreakpoint:
+    def _saved(self, breakpoint: Breakpoint) -> SavedBreakpoint:
         number = breakpoint.number
-        return KeptBreakpoint(breakpoint.as_request, self._anchors.get(number), self._scopes.get(number, ""))
+        return SavedBreakpoint(breakpoint.as_request, self._anchors.get(number), self._scopes.get(number, ""))
 
     def take_over(self) -> None:
         """Comes before a restart."""
@@ -65,55 +65,55 @@ class Restorer:
     async def restore(self, mi: Controller) -> None:
         """An init file may have set some of them already."""
         there = {_identity(breakpoint.as_request) for breakpoint in self._tracker.state.breakpoints}
-        self.waiting = [kept for kept in self.waiting if _identity(kept.request) not in there]
-        self.waiting = [await self._followed(kept) for kept in self.waiting]
-        in_code = [kept for kept in self.waiting if kept.request.kind is BreakpointKind.BREAKPOINT]
-        await asyncio.gather(*(self._insert(mi, kept) for kept in in_code))
-        for kept in list(self.waiting):
-            await self._insert(mi, kept)
+        self.waiting = [saved for saved in self.waiting if _identity(saved.request) not in there]
+        self.waiting = [await self._followed(saved) for saved in self.waiting]
+        in_code = [saved for saved in self.waiting if saved.request.kind is BreakpointKind.BREAKPOINT]
+        await asyncio.gather(*(self._insert(mi, saved) for saved in in_code))
+        for saved in list(self.waiting):
+            await self._insert(mi, saved)
         self._tell()
 
     async def follow_edits(self, mi: Controller) -> None:
         """Comes before a run, since the program may have been rebuilt."""
         for breakpoint in self._tracker.state.breakpoints:
-            kept = self._kept(breakpoint)
-            followed = await self._followed(kept)
+            saved = self._saved(breakpoint)
+            followed = await self._followed(saved)
             self._anchors[breakpoint.number] = followed.anchor
-            if followed.request != kept.request:
+            if followed.request != saved.request:
                 self.waiting.append(followed)
                 await breakpoints.delete(mi, breakpoint.number)
                 self._tracker.set_breakpoint(breakpoint.number, None)
                 await self._insert(mi, followed)
         self._tell()
 
-    def due_in(self, function: str) -> list[KeptBreakpoint]:
+    def due_in(self, function: str) -> list[SavedBreakpoint]:
         """A watchpoint on a local variable can be set only in its function."""
-        return [kept for kept in self.waiting if kept.scope == function and kept.request.kind.watches]
+        return [saved for saved in self.waiting if saved.scope == function and saved.request.kind.watches]
 
-    async def set_watchpoints(self, mi: Controller, due: Iterable[KeptBreakpoint]) -> None:
-        for kept in due:
-            if kept in self.waiting:
-                await self._insert(mi, kept, may_wait=False)
+    async def set_watchpoints(self, mi: Controller, due: Iterable[SavedBreakpoint]) -> None:
+        for saved in due:
+            if saved in self.waiting:
+                await self._insert(mi, saved, may_wait=False)
         self._tell()
 
-    async def _followed(self, kept: KeptBreakpoint) -> KeptBreakpoint:
+    async def _followed(self, saved: SavedBreakpoint) -> SavedBreakpoint:
         """Until it is rebuilt, the program still has the old lines."""
-        asked = _FILE_LINE.fullmatch(kept.request.location)
-        source = await self._sources.get(kept.anchor.path) if kept.anchor else None
-        if not (asked and kept.anchor and source and source.lines) or source.stale:
-            return kept
+        asked = _FILE_LINE.fullmatch(saved.request.location)
+        source = await self._sources.get(saved.anchor.path) if saved.anchor else None
+        if not (asked and saved.anchor and source and source.lines) or source.stale:
+            return saved
         was = int(asked["line"])
-        now = line_of(kept.anchor, source.lines, was)
+        now = line_of(saved.anchor, source.lines, was)
         if now is None:
-            self._news[_NOT_RESTORED].append(facts.LineHasGone(kept.request.location))
+            self._news[_NOT_RESTORED].append(facts.LineHasGone(saved.request.location))
         elif now != was:
-            self._news[_MOVED].append(facts.BreakpointMoved(kept.request.location, now))
+            self._news[_MOVED].append(facts.BreakpointMoved(saved.request.location, now))
         location = f"{asked['file']}:{now or was}{asked['rest'] or ''}"
         anchor = anchor_at(source.path, source.lines, now or was)
-        return structs.replace(kept, request=replace(kept.request, location=location), anchor=anchor)
+        return structs.replace(saved, request=replace(saved.request, location=location), anchor=anchor)
 
-    async def _insert(self, mi: Controller, kept: KeptBreakpoint, may_wait: bool = True) -> None:
-        request = kept.request
+    async def _insert(self, mi: Controller, saved: SavedBreakpoint, may_wait: bool = True) -> None:
+        request = saved.request
         if request.enabled and (request.location.startswith("*") or request.thread):
             self._news[_NOT_RESTORED].append(facts.LeftDisabled(request.location, request.thread))
         if request.location.startswith("*") or request.thread:
@@ -123,15 +123,15 @@ class Restorer:
         except DebuggerGone:
             raise
         except CommandError as error:
-            if may_wait and request.kind.watches and kept.scope:
+            if may_wait and request.kind.watches and saved.scope:
                 return
             self._news[_NOT_RESTORED].append(facts.BreakpointRefused(request.location, str(error)))
         else:
-            self._scopes[added.number] = kept.scope
-            if kept.anchor:
-                self._anchors[added.number] = kept.anchor
+            self._scopes[added.number] = saved.scope
+            if saved.anchor:
+                self._anchors[added.number] = saved.anchor
             self._tracker.set_breakpoint(added.number, added)
-        self.waiting.remove(kept)
+        self.waiting.remove(saved)
 
     def _tell(self) -> None:
         for id, told in self._news.items():

@@ -50,8 +50,8 @@ class DumpGpu:
         return self._state.dump
 
     async def _read(self, work: Callable[[], T]) -> T:
-        """Reading a far dump can wait for the link, which must not hold up the screen."""
-        return await asyncio.to_thread(work) if self._dump.sections.elf.source.is_far else work()
+        """Reading a remote dump can wait for the link, which must not hold up the screen."""
+        return await asyncio.to_thread(work) if self._dump.sections.elf.source.is_remote else work()
 
     def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> DumpState:
         return self._state

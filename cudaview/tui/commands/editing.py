@@ -15,8 +15,8 @@ from cudaview.tui.commands.group import CommandGroup
 
 _TAKE_GOTO = ("code", "code-insiders", "codium", "cursor")
 _TAKE_A_COLON = ("hx", "helix", "subl", "zed")
-# The far machine's own choice of editor comes first, then the one of this machine's name, and then vi.
-_FAR_EDITOR = 'exec ${VISUAL:-${EDITOR:-$(command -v "$0" || echo vi)}} "$1" "$2"'
+# The remote machine's own choice of editor comes first, then the one of this machine's name, and then vi.
+_REMOTE_EDITOR = 'exec ${VISUAL:-${EDITOR:-$(command -v "$0" || echo vi)}} "$1" "$2"'
 
 
 class Editing(CommandGroup):
@@ -36,7 +36,7 @@ class Editing(CommandGroup):
         name = PurePosixPath(editor[0]).name
         if name in (*_TAKE_GOTO, *_TAKE_A_COLON):
             name = "vi"
-        return self._session.with_users_terminal(["sh", "-c", _FAR_EDITOR, name, f"+{place.line}", place.file])
+        return self._session.with_users_terminal(["sh", "-c", _REMOTE_EDITOR, name, f"+{place.line}", place.file])
 
     def _run(self, argv: list[str]) -> int:
         """It blocks, so that nothing is drawn over the editor. A Ctrl-C meant for that must not end the session."""

@@ -156,7 +156,10 @@ class Recovery:
         return Reading(addresses, frozenset(doubtful), solver)
 
     def _checked(self, solver: Solver, used_memory: bool = False) -> Reading | None:
-        """None if the registers of a lane that ran the instruction cannot be as the code would have left them."""
+        """Gives each lane's address, checked against the code.
+
+        None if the registers of a lane that ran the instruction cannot be as the code would have left them.
+        """
         site, there = self.site, self.live.surely_there()
         first = self.reading(solver, self.candidates, solver[site.reached], there)
         contradicted = {lane for lane in first.addresses if solver.contradicted[lane]}

@@ -99,7 +99,10 @@ def cfgs_to(state: GpuState, fault: int, stack: Sequence[int]) -> Iterator[Cfg]:
 
 
 def _chains_of_calls(program: Program, frames: list[int], stack: Sequence[int]) -> Iterator[list[int]]:
-    """`frames` has the fault, and the calls that are known so far."""
+    """Gives each chain of calls that can lead to a fault.
+
+    `frames` has the fault, and the calls that are known so far.
+    """
     routine, routines = program.routine(frames[-1]), [program.routine(pc) for pc in stack]
     callers = program.calls_to(routine)
     if routine in routines[:-1]:  # the lane is still in this function, or is in it again

@@ -111,7 +111,7 @@ class Ssa:
         return frozenset(slot for text in stores for slot in stack_slots(text) or ())
 
     def registers_met(self) -> set[str]:
-        """Those that the instructions looked at so far write, leaving out any that may write them all."""
+        """Those that the instructions looked at so remote write, leaving out any that may write them all."""
         some = (names for names in self._written.values() if len(names) < len(registers.EVERY_REGISTER))
         return set(registers.EVERY_REGISTER & set().union(*some))
 

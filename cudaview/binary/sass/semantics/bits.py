@@ -60,7 +60,10 @@ def move(instruction: Instruction) -> list[Assignment]:
 
 
 def move_halves(instruction: Instruction) -> list[Assignment]:
-    """`HFMA2.MMA R0, -RZ, RZ, a, b` moves a constant, which it spells as two half-precision numbers."""
+    """Lifts a move of two halves.
+
+    `HFMA2.MMA R0, -RZ, RZ, a, b` moves a constant, which it spells as two half-precision numbers.
+    """
     result, left, right, upper, lower = _operands(instruction, 5, "MMA")
     require(left == Register("RZ", negated=True) and right == Register("RZ"))
     return assign(result, Number(float_bits(upper, "e") << 16 | float_bits(lower, "e")))

@@ -38,7 +38,7 @@ class Anchor(Struct, frozen=True):
     after: tuple[str, ...]
 
 
-class KeptBreakpoint(Struct, frozen=True, omit_defaults=True):
+class SavedBreakpoint(Struct, frozen=True, omit_defaults=True):
     request: BreakpointRequest
     anchor: Anchor | None = None
     scope: str = ""  # the function in which a watchpoint was set
@@ -47,7 +47,7 @@ class KeptBreakpoint(Struct, frozen=True, omit_defaults=True):
 class Content(Struct, frozen=True):
     version: int = VERSION
     program: tuple[str, ...] = ()  # only for a person who looks at the file
-    breakpoints: tuple[KeptBreakpoint, ...] = ()
+    breakpoints: tuple[SavedBreakpoint, ...] = ()
     break_on_launch: bool = False
     break_on_failed_calls: bool = False
     watches: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class _Versioned(Struct):
     version: int
 
 
-class KeptFile:
+class SavedFile:
     def __init__(self, program: Sequence[str]) -> None:
         """`program` tells it from all others: its machine, its path, and any script."""
         import platformdirs  # recipes do not wait for it
@@ -142,8 +142,8 @@ def _merged(before: T, ours: T, theirs: T) -> Any:
         }
         return Content(**fields)
     if isinstance(before, tuple) and isinstance(ours, tuple) and isinstance(theirs, tuple):
-        kept = [item for item in theirs if item in ours or item not in before]
-        return (*kept, *(item for item in ours if item not in before and item not in kept))
+        saved = [item for item in theirs if item in ours or item not in before]
+        return (*saved, *(item for item in ours if item not in before and item not in saved))
     if isinstance(before, dict) and isinstance(ours, dict) and isinstance(theirs, dict):
         shared = {key: _merged(before.get(key, ()), ours[key], theirs[key]) for key in ours.keys() & theirs.keys()}
         return theirs | ours | shared

@@ -15,7 +15,7 @@ from cudaview.model.stops import Reason
 from cudaview.model.target import Program
 from cudaview.report.words import worded
 from cudaview.session.saving.anchors import anchor_at, line_of
-from cudaview.session.saving.kept_file import Content, KeptBreakpoint, KeptFile
+from cudaview.session.saving.saved_file import Content, SavedBreakpoint, SavedFile
 from cudaview.session.session import Motion, Session, View
 from tests.conftest import need
 from tests.rig import toolchain
@@ -52,7 +52,7 @@ async def day(tmp_path):
         if sessions:
             await sessions[-1].close()
         sessions.append(session := Session(LocalMachine(), Debugger((gdb,)), Program(str(tmp_path / "app"))))
-        session.kept.use(KeptFile(["app"]))
+        session.saved.use(SavedFile(["app"]))
         await session.show({View.SOURCE, View.VARIABLES})
         await session.start()
         await session.loaded()
@@ -88,16 +88,16 @@ async def set_one_of_each(session):
 async def test_every_kind_of_breakpoint_is_there_the_next_day(gdb, day):
     session = await day(gdb)
     await set_one_of_each(session)
-    session.kept.remember("console", "info frame")
-    session.kept.remember("console", "set args --token=abcdef")
-    session.kept.keep_layout({"tabs": ["Stack"]})
+    session.saved.remember("console", "info frame")
+    session.saved.remember("console", "set args --token=abcdef")
+    session.saved.keep_layout({"tabs": ["Stack"]})
     before = requests(session)
 
     session = await day(gdb)
     assert requests(session) == before and not session.snapshot.findings
     assert session.latest.break_on_launch and session.latest.break_on_failed_calls
-    assert (session.values.watches, session.kept.layout) == (["total"], {"tabs": ["Stack"]})
-    assert session.kept.history("console") == ["info frame"]
+    assert (session.values.watches, session.saved.layout) == (["total"], {"tabs": ["Stack"]})
+    assert session.saved.history("console") == ["info frame"]
 
 
 async def test_a_restart_keeps_settings_arguments_and_breakpoints(gdb, day):
@@ -160,7 +160,7 @@ async def test_an_address_comes_back_disabled(newest_gdb, day):
 
 @pytest.mark.parametrize("damage", [b"", b'{"version": 1, "watches": 3}', b"\xff\x00", b"[" * 100_000], ids=len)
 async def test_a_damaged_file_is_set_aside_and_named(damage, newest_gdb, day):
-    path = KeptFile(["app"]).path
+    path = SavedFile(["app"]).path
     path.parent.mkdir(parents=True)
     path.write_bytes(damage)
     session = await day(newest_gdb)
@@ -169,7 +169,7 @@ async def test_a_damaged_file_is_set_aside_and_named(damage, newest_gdb, day):
 
 
 async def test_a_later_version_is_left_alone(newest_gdb, day):
-    path = KeptFile(["app"]).path
+    path = SavedFile(["app"]).path
     path.parent.mkdir(parents=True)
     path.write_text('{"version": 2}')
     session = await day(newest_gdb)
@@ -179,7 +179,7 @@ async def test_a_later_version_is_left_alone(newest_gdb, day):
 
 
 async def test_a_file_of_version_1(newest_gdb, day):
-    path = KeptFile(["app"]).path
+    path = SavedFile(["app"]).path
     path.parent.mkdir(parents=True)
     shutil.copy(toolchain.DATA / "version-1/kept-session.json", path)
     session = await day(newest_gdb)
@@ -193,15 +193,15 @@ async def test_a_file_of_version_1(newest_gdb, day):
 
 def test_two_sessions_keep_each_others_changes():
     def with_breakpoints(*places, **more):
-        return Content(breakpoints=tuple(KeptBreakpoint(BreakpointRequest(place)) for place in places), **more)
+        return Content(breakpoints=tuple(SavedBreakpoint(BreakpointRequest(place)) for place in places), **more)
 
-    KeptFile(["app"]).save(with_breakpoints("a", "b"))
-    first, second = KeptFile(["app"]), KeptFile(["app"])
+    SavedFile(["app"]).save(with_breakpoints("a", "b"))
+    first, second = SavedFile(["app"]), SavedFile(["app"])
     first.load(), second.load()
     first.save(with_breakpoints("a", "b", "c", history={"console": ("x",)}))
     second.save(with_breakpoints("b", "d", history={"console": ("y",)}, layout={"tabs": ["Stack"]}))
     first.save(with_breakpoints("a", "b", "c", "e", history={"console": ("x",)}))
-    whole = KeptFile(["app"]).load()
+    whole = SavedFile(["app"]).load()
     assert [kept.request.location for kept in whole.breakpoints] == ["b", "c", "d", "e"]
     assert (whole.history, whole.layout) == ({"console": ("x", "y")}, {"tabs": ["Stack"]})
 

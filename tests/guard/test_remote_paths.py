@@ -34,7 +34,7 @@ def suggestion(capsys, *argv):
 
 
 def typed(command):
-    """Runs a command as the user would, in a shell whose HOME is not the far machine's."""
+    """Runs a command as the user would, in a shell whose HOME is not the remote machine's."""
     return subprocess.run(["sh", "-c", command], capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from cudaview.tui.workspace import Workspace
 
 
-class _Kept(msgspec.Struct):
+class _Saved(msgspec.Struct):
     dividers: dict[str, int] = {}
     tabs: list[str] = []  # the one that was chosen last comes last
 
@@ -23,7 +23,7 @@ def layout_of(workspace: Workspace) -> dict[str, Any]:
 def restore_layout(workspace: Workspace, layout: Mapping[str, Any]) -> None:
     """One that is damaged is only a preference, so the usual layout serves."""
     with contextlib.suppress(msgspec.ValidationError):
-        kept = msgspec.convert(layout, _Kept)
-        workspace.moved.update(kept.dividers)
-        in_front = [pane for label in kept.tabs for pane in workspace.panes if pane.label == label and pane.is_kept]
+        saved = msgspec.convert(layout, _Saved)
+        workspace.moved.update(saved.dividers)
+        in_front = [pane for label in saved.tabs for pane in workspace.panes if pane.label == label and pane.is_kept]
         workspace.chosen = [*in_front, *workspace.chosen]

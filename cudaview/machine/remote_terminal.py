@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HARMLESS = b'&"warning: GDB: Failed to set controlling terminal: Operation not permitted\\n"\r\n'
 
 
-class FarTerminal:
+class RemoteTerminal:
     def __init__(
         self,
         machine: RemoteMachine,
@@ -36,7 +36,7 @@ class FarTerminal:
         self._reader = asyncio.create_task(self._read(on_output))
 
     @classmethod
-    async def open(cls, machine: RemoteMachine, on_output: Callable[[bytes], None]) -> FarTerminal:
+    async def open(cls, machine: RemoteMachine, on_output: Callable[[bytes], None]) -> RemoteTerminal:
         mark, link, script = os.urandom(8).hex(), machine.link, f"{machine.scratch()}/terminal.sh"
         holder = os.fsdecode(machine.call("hold_terminal", mark))
         await asyncio.to_thread(machine.write, script, holder)
@@ -104,6 +104,6 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     process.stdin.close()
     with contextlib.suppress(ProcessLookupError):
         process.terminate()
-    # A shared ssh connection holds these pipes until the far end closes, so the process alone is not waited for.
+    # A shared ssh connection holds these pipes until the remote end closes, so the process alone is not waited for.
     process._transport.close()  # type: ignore[attr-defined]  # noqa: SLF001
     await asyncio.sleep(0)  # in which they close

@@ -15,10 +15,10 @@ STREAMED = 4 << 20  # bytes in one read of a stream
 _MOST_SPANS = 2000  # in one request
 
 
-class FarFile:
+class RemoteFile:
     """It keeps all that it has fetched, so it is for the tables of a file and not for reading one through."""
 
-    is_far = True
+    is_remote = True
 
     def __init__(self, path: str, size: int, head: bytes, fetch: Callable[[str, Sequence[Span]], bytes]) -> None:
         """`fetch` gives the bytes of some spans of a file, end to end, in one round trip."""
@@ -66,8 +66,8 @@ class FarFile:
         self._starts[first:last], self._pieces[first:last] = [span.offset], [data]
 
 
-class FarStream(io.RawIOBase):
-    """A far file that is read through, and not kept."""
+class RemoteStream(io.RawIOBase):
+    """A remote file that is read through, and not kept."""
 
     def __init__(self, path: str, read: Callable[[str, int, int], bytes], size: Callable[[], int]) -> None:
         """`read` takes a path, a size and an offset."""

@@ -1,4 +1,4 @@
-"""The commands of `session.kept`: all that comes back the next time that this program is debugged."""
+"""The commands of `session.saved`: all that comes back the next time that this program is debugged."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ from cudaview.model.findings import Finding, Severity
 from cudaview.model.secrets import secrets_in
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.commands.lock import DebuggerLock
-from cudaview.session.saving.kept_file import Content, KeptFile
 from cudaview.session.saving.restorer import Restorer
+from cudaview.session.saving.saved_file import Content, SavedFile
 from cudaview.session.state.reader import Reader
 
 MOST_HISTORY = 500  # lines for each prompt
 
 
-class Kept:
+class Saved:
     """Until it is given a file, it only carries things over a restart of cuda-gdb."""
 
     def __init__(self, lock: DebuggerLock, reader: Reader) -> None:
         self._lock, self._tracker, self._reader = lock, lock.tracker, reader
         self._restorer = Restorer(lock.tracker, reader.sources)
-        self._file: KeptFile | None = None
+        self._file: SavedFile | None = None
         self._layout: dict[str, Any] = {}
         self._history: dict[str, tuple[str, ...]] = {}
         self._stops_at_launches = self._stops_at_failed_calls = self._is_restored = False
@@ -38,7 +38,7 @@ class Kept:
         self._follows_edits = False
         self._anchoring: asyncio.Task[None] | None = None
 
-    def use(self, file: KeptFile | None) -> None:
+    def use(self, file: SavedFile | None) -> None:
         """Comes before the session starts. From then on breakpoints follow their lines, with a file or without."""
         self._file, self._follows_edits = file, True
         if not file:
@@ -159,12 +159,12 @@ class Kept:
     def _give_up(self, error: CudaviewError) -> None:
         self._file = None
         claims = (seen(Quoted(str(error))),)
-        self._tracker.note(Finding("session-not-kept", Severity.WARNING, facts.NotKept(), claims), for_good=True)
+        self._tracker.note(Finding("session-not-kept", Severity.WARNING, facts.NotSaved(), claims), for_good=True)
 
-    def _tell_of_damage(self, file: KeptFile) -> None:
+    def _tell_of_damage(self, file: SavedFile) -> None:
         aside, file.set_aside = file.set_aside, None
         if aside:
-            damaged = facts.KeptFileDamaged(str(aside))
+            damaged = facts.SavedFileDamaged(str(aside))
             self._tracker.note(Finding("kept-session-damaged", Severity.WARNING, damaged), for_good=True)
 
 

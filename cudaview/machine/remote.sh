@@ -1,4 +1,4 @@
-# Runs on the far machine, in any POSIX shell. $d is the session's private folder.
+# Runs on the remote machine, in any POSIX shell. $d is the session's private folder.
 # Each process leaves its id in $d, so that it can be ended even when the link is gone.
 
 end_step() {  # FOLDER FILE SIGNAL

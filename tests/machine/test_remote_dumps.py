@@ -14,9 +14,9 @@ from cudaview.api.options import Options
 from cudaview.binary.elf import Elf
 from cudaview.binary.source import Mapped, Span
 from cudaview.dump.layout import Kind
-from cudaview.machine.far_file import FarFile
 from cudaview.machine.link import Link
 from cudaview.machine.remote import RemoteMachine
+from cudaview.machine.remote_file import RemoteFile
 from tests.conftest import dump, need
 from tests.rig import scenarios
 from tests.rig.cubin import Cubin
@@ -52,7 +52,7 @@ def test_any_reads_of_a_far_file_give_its_bytes_and_none_is_fetched_twice():
         return b"".join(data[offset : offset + size] for offset, size in spans)
 
     for _ in range(30):
-        file = FarFile("far", len(data), data[:64], fetch)
+        file = RemoteFile("far", len(data), data[:64], fetch)
         for _ in range(30):
             spans = [Span(rng.randrange(3100), rng.randrange(300)) for _ in range(rng.randrange(1, 5))]
             file.prefetch(spans)
