@@ -72,7 +72,7 @@ def place(frame: Payload) -> Place:
 def stop(payload: Payload, process: int = 0) -> Stop:
     """From a `*stopped` record, or from the reply to opening a dump."""
     reason = _REASONS.get(last(payload.get("reason", "")), Reason.OTHER)
-    signal, meaning = payload.get("signal-name", ""), payload.get("signal-meaning", "")
+    signal, meaning = (last(payload.get(name, "")) for name in ("signal-name", "signal-meaning"))
     hit = number(last(payload.get("bkptno")))
     at = focus(payload, process)
     fault = _fault(payload, at, meaning if signal.startswith("CUDA_EXCEPTION") else "")

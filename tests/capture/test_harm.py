@@ -20,7 +20,7 @@ from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, Session
 from tests.capture.test_capture import CUDAVIEW, cudaview
 from tests.capture.test_snap import all_run, job, spin
-from tests.conftest import cuda_program, need
+from tests.conftest import cuda_program, need, release
 from tests.rig import kills
 from tests.rig.interpreter.habits import Habits
 
@@ -143,9 +143,15 @@ def test_a_warp_with_no_active_lane_is_read_or_reported(gdb, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "env", [{"MOCK_CUDA_BUSY": "2"}, Habits(lists_kernels_late=True).as_environment()], ids=["busy", "late"]
+    ("version", "env"),
+    [
+        *((version, {"MOCK_CUDA_BUSY": "2"}) for version in ("13.2", "12.9")),  # 12.4 never ends such an attach
+        *((version, Habits(lists_kernels_late=True).as_environment()) for version in ("13.2", "12.9", "12.4")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "busy" if "MOCK_CUDA_BUSY" in value else "late",
 )
-def test_a_driver_that_is_not_ready_at_first_is_still_read(env, gdb, tmp_path):
+def test_a_driver_that_is_not_ready_at_first_is_still_read(version, env, tmp_path):
+    gdb = release(version)
     with job([spin()], 1, tmp_path, **env) as process:
         _, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, process.pid)
         assert all_run(process) and findings[0]["id"] == "spin"

@@ -40,7 +40,9 @@ def test_the_picker_finds_files_functions_and_kernels(gdb):
 
 def test_a_breakpoint_for_the_thread_in_focus_and_a_log_point(newest_gdb):
     with Terminal("--gdb", newest_gdb, cuda_program("gather"), "2") as terminal:
-        terminal.see("int main").send("/32\rln is {n}\r").see("◆ +32").send("B9\rr").see("Breakpoint 2 at")
+        terminal.see("int main").send("/32\rln is {n}\r").see("◆ +32").send("B9\rr").see(
+            "Breakpoint 2 at", "of 16 warps"
+        )
         terminal.click("Console").see("n is 512").send("5").send("@i\r").see("The GPU has no watchpoints")
         terminal.send("bgblock 1 thread 7\r").see(r"thread \(7,0,0\) SM").send(f"{DOWN * 2}.")
         terminal.see(r"stops only thread \(7,0,0\) of block \(1,0,0\)").send("c")
