@@ -80,7 +80,7 @@ class Texts:
         """Takes out the JSON reports that follow a banner, or that a job has printed into its log."""
         blocks = iter(blocks)
         for block in blocks:
-            if b'"schema"' in block and _SIGN_OF_A_REPORT.search(block):
+            if b"{" in block and b'"schema"' in block and _SIGN_OF_A_REPORT.search(block):
                 whole = bytearray(block)
                 while len(whole) < saved.LARGEST and (more := next(blocks, None)) is not None:
                     whole += more

@@ -40,9 +40,15 @@ class KernelFiles:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._generated: dict[str, str] = {}
+        self._sources: dict[str, str] = {}
         self._same: dict[tuple[str, tuple[int, int]], bool] = {}
 
     def source(self, path: str) -> str:
+        if path not in self._sources:  # on a remote machine, each reading takes three round trips
+            self._sources[path] = self._read_source(path)
+        return self._sources[path]
+
+    def _read_source(self, path: str) -> str:
         info = source_info(self._machine, path) if _KERNEL_SOURCE.fullmatch(path) else None
         try:
             return "\n".join(read_lines(self._machine, path)) if info else ""

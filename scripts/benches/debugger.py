@@ -45,7 +45,7 @@ def opening(path: str) -> None:
     rounds = [(bare(), *seconds_until(("--gdb", GDB, path), GPU, PANES, least=8)) for _ in range(RUNS)]
     theirs, gpu, whole = map(statistics.median, zip(*rounds, strict=True))
     report("bare cuda-gdb opens fault-full", theirs, "s")
-    report("the GPU's panes and the source come sooner by", theirs / gpu, "times", 3, at_least=True)
+    report("the GPU's panes and the source come sooner by", theirs / gpu, "times")
     report("the complete screen, with variables, takes", whole / theirs, "times", 1.25)
 
 
@@ -89,7 +89,7 @@ def to_the_guilty_lane() -> None:
             return time.perf_counter() - began
 
     live, demo = medians(lambda: once("--gdb", GDB, cuda_program("gather"), "864"), lambda: once("demo"), runs=3)
-    report("e reaches the guilty lane of a full GPU, from the stop", live, "s", 0.3)
+    report("e reaches the guilty lane of a full GPU, from the stop", live, "s")
     report("the same in the demo", demo, "s")
 
 

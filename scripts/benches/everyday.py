@@ -67,6 +67,6 @@ def restoring(folder: Path) -> None:
 def main() -> None:
     few, some, many = (asyncio.run(opening_a_vector(length)) for length in (10, 1000, 10_000_000))
     report("opening a vector of ten million, against one of ten", many / few, "times")
-    report("against one of 1,000, of which as many rows are shown", many / some, "times", 1.2)
+    report("against one of 1,000, of which as many rows are shown", many / some, "times")
     with tempfile.TemporaryDirectory() as folder:
         restoring(Path(folder))

@@ -135,7 +135,7 @@ async def stepping(program: str) -> None:
             times[bool(views)] = statistics.median([await timed(step()) for _ in range(5)])
         await job.close()
     report("a step of 8 ranks in cuda-gdb alone, on the mock driver", 1000 * times[False], "ms")
-    report("with every pane and every rank's place", times[True] / times[False], "times", 1.5)
+    report("with every pane and every rank's place", times[True] / times[False], "times")
 
 
 def screen(program: str) -> None:

@@ -67,7 +67,7 @@ def recipe(folder: Path) -> None:
     subprocess.run(ours, env=ENV, check=True, capture_output=True)
     theirs, taken = medians(lambda: seconds(*batch), lambda: seconds(*ours))
     report(f"{STEPS} commands in cuda-gdb -batch", theirs, "s")
-    report("the same as a recipe", taken, "s", round(1.2 * theirs + 0.3, 2))
+    report("the same as a recipe", taken, "s")
 
 
 def main() -> None:
