@@ -138,7 +138,8 @@ async def warps_with_lanes(mi: Controller, device: int, sm: int) -> list[Warp]:
 async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> list[Warp]:
     """In 12.2, a warp's or a lane's PC is an offset into its function. Only the table of threads has addresses."""
     if not any(warp.active for warp in listed) or any(warp.pc >= _LOWEST_ADDRESS for warp in listed):
-        return list(await asyncio.gather(*(_placed(mi, warp) for warp in listed))) if _any_inactive(listed) else listed
+        are_placed = all(warp.active for warp in listed)
+        return listed if are_placed else list(await asyncio.gather(*(_placed(mi, warp) for warp in listed)))
     runs = []  # each row is a run of threads that share a PC
     for row in await _rows(mi, f"-cuda-info-threads {where}"):
         block, thread = (dim3(row.get(f"from_{name}") or row[name]) for name in ("blockIdx", "threadIdx"))
@@ -155,10 +156,6 @@ async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> lis
         return warp._replace(pc=address(warp, warp.thread), lanes=lanes)
 
     return [with_addresses(warp) for warp in listed] if runs else listed
-
-
-def _any_inactive(listed: Sequence[Warp]) -> bool:
-    return not all(warp.active for warp in listed)
 
 
 async def _placed(mi: Controller, warp: Warp) -> Warp:

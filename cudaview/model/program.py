@@ -178,6 +178,9 @@ class Breakpoint:
     thread: int | None = None
     printf: str = ""  # the command that prints a log point's message. A dprintf that was typed has none.
 
+    def is_at(self, pc: int | None) -> bool:
+        return any(location.pc == pc for location in self.locations)
+
     @property
     def is_on(self) -> bool:
         """Whether it stops a thread that comes to one of its locations."""

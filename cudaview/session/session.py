@@ -33,6 +33,7 @@ from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
 from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.report.words import summary
+from cudaview.session.commands import dumping
 from cudaview.session.commands.breakpoints import Breakpoints
 from cudaview.session.commands.focusing import Focusing
 from cudaview.session.commands.journal import Journal
@@ -395,16 +396,7 @@ class Session:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.absolute(path)
-            if await asyncio.to_thread(self._machine.stat, path):
-                raise CommandError(f"{path} exists already. Choose another name.")
-            # It holds the program's memory, so it is private before the driver writes a byte.
-            await asyncio.to_thread(self._machine.run, ["sh", "-c", 'umask 77 && : >"$0"', path])
-            try:
-                warning = await control.save_dump(mi, path, with_memory)
-                await asyncio.to_thread(_require_whole, self._machine, path, warning)
-            except CommandError:
-                await asyncio.to_thread(self._machine.run, ["rm", "-f", "--", path])
-                raise
+            await dumping.save(mi, self._machine, path, with_memory)
             self._journal.add("dump", path)
             return path
 
@@ -474,17 +466,6 @@ class Session:
         known_kernels = {function.name.partition("(")[0] for function in listed if function.is_kernel}
         on_gpu = {kernel.name for kernel in self.snapshot.kernels} - known_kernels  # such as those of Triton
         return [*(Function(name, is_kernel=True) for name in sorted(on_gpu)), *listed]
-
-
-def _require_whole(machine: Machine, path: str, warning: str) -> None:
-    """cuda-gdb reports success whatever has become of a dump."""
-    from cudaview.guard.dumps import damage_of  # NumPy is slow to import
-
-    if not ((info := machine.stat(path)) and info.size):
-        raise CommandError(f"No dump was written. {warning or 'Check the folder, and its free space.'}")
-    if damage := [flaw for flaw in damage_of(machine, path) if flaw.id != "dump-compressed"]:
-        raise CommandError(f"{summary(damage[0])}, so it was not kept. The disk may be full. {warning}".strip())
-    machine.run(["chmod", "600", "--", path])
 
 
 def _title(machine: Machine, target: Target) -> str:

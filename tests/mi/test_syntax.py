@@ -4,7 +4,7 @@ import random
 import pytest
 from pygdbmi.gdbmiparser import parse_response
 
-from cudaview.mi import replies
+from cudaview.mi import gpu, replies
 from cudaview.mi.syntax import Malformed, Record, last, parse, quote
 
 ROW = 'InfoCudaSmsRow={{current=" ",sm="{0}",active_warps_mask="0x00ff"}}'
@@ -91,3 +91,10 @@ def test_stops():
     assert replies.stop(parse('*stopped,reason="exited",exit-code="011"').payload).exit_code == 9
     assert replies.focus({"CudaFocus": {"device": "0", "sm": "invalid"}}, process=0) is None
     assert last(["a", "b"]) == "b"
+
+
+def test_the_newest_cuda_gdbs_row_for_a_warp_with_no_active_lane():
+    row = {"warp": "1", "kernel": "0", "blockIdx": "(0,0,0)", "active_physical_pc": "<unavailable>"}
+    row |= {"active_lanes_mask": "0x00000000", "divergent_lanes_mask": "0xffffffff", "threadIdx": "<inactive>"}
+    warp = gpu._warp(row, 0, 0, 0)
+    assert (warp.pc, warp.thread, warp.active, warp.valid) == (0, None, 0, 0xFFFFFFFF)

@@ -89,7 +89,7 @@ class Hits:
             return [hit for hit in await self._tested(standing) if hit.lanes]
         hits = []
         for breakpoint in breakpoints:
-            is_here = breakpoint.is_on and any(location.pc == stop.place.pc for location in breakpoint.locations)
+            is_here = breakpoint.is_on and breakpoint.is_at(stop.place.pc)
             may_stop = is_here and not breakpoint.ignore and breakpoint.thread in (None, stop.thread)
             if breakpoint.number == stop.breakpoint or (may_stop and await self._holds_on_host(breakpoint.condition)):
                 hits.append(Hit(breakpoint))

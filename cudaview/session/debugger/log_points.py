@@ -35,9 +35,9 @@ class LogPoints:
         own = self._numbered(stop.breakpoint)
         if stop.focus and own and _may_hide(own, self._breakpoints):
             self._tracker.note(known("condition-hides-breakpoint"))
-        logs = [point for point in self._breakpoints if point.printf and (stop.focus or _is_at(point, stop))]
+        logs = [point for point in self._breakpoints if point.printf and (stop.focus or point.is_at(stop.place.pc))]
         # cuda-gdb tries a condition on the threads at every breakpoint, and shows the first that meets it.
-        return bool(logs or (stop.focus and own and own.condition and not _is_at(own, stop)))
+        return bool(logs or (stop.focus and own and own.condition and not own.is_at(stop.place.pc)))
 
     def _numbered(self, number: int | None) -> Breakpoint | None:
         return next((point for point in self._breakpoints if point.number == number), None)
@@ -45,7 +45,7 @@ class LogPoints:
     async def take(self, stop: Stop) -> Stop | Onward:
         await self._log(await self._hits.of(stop, [point for point in self._breakpoints if point.printf]))
         own = self._numbered(stop.breakpoint)
-        if own and (own.printf or not _is_at(own, stop)):
+        if own and (own.printf or not own.is_at(stop.place.pc)):
             others = await self._hits.of(stop, [point for point in self._breakpoints if not point.printf])
             if not others:
                 await self._back_to(stop)
@@ -80,10 +80,6 @@ async def stop_at(mi: Controller, hit: Hit, stop: Stop) -> Stop:
     if focus := hit.focus():
         await gpu.switch_to_lane(mi, focus.seat)
     return replace(stop, breakpoint=hit.breakpoint.number, focus=focus, place=(await code.frames(mi))[0])
-
-
-def _is_at(breakpoint: Breakpoint, stop: Stop) -> bool:
-    return any(location.pc == stop.place.pc for location in breakpoint.locations)
 
 
 def _may_hide(own: Breakpoint, breakpoints: Sequence[Breakpoint]) -> bool:
