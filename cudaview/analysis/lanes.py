@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from cudaview.binary import sass
+from cudaview.binary.sass.barriers import blocks
+from cudaview.binary.sass.operands import parse
 from cudaview.model.census import Group
 from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
 
@@ -12,7 +13,7 @@ from cudaview.model.gpu import Kernel, Lane, LaneState, Warp
 def refined(warp: Warp, kernel: Kernel | None, opcodes: Mapping[int, str]) -> Warp:
     """Tells the lanes that stand on a barrier from the rest, and exited lanes from those that never held a thread."""
     base = warp.base(kernel)
-    barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and sass.blocks(opcodes.get(pc, ""))}
+    barriers = {pc for pc in {lane.pc for lane in warp.lanes} if pc and blocks(parse(opcodes.get(pc, "")))}
 
     def refine(index: int, lane: Lane) -> Lane:
         if lane.state is LaneState.EXITED and kernel and base is not None:

@@ -9,7 +9,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cudaview.binary.sass import lane_mask
+from cudaview.binary.sass.barriers import lane_mask
+from cudaview.binary.sass.operands import parse
 from cudaview.mock import variables
 from cudaview.mock.gpu import ALL_LANES, INSTRUCTION_SIZE, MOST_BLOCKS, Grid, Recording
 from cudaview.mock.values import Pointer, Refused, evaluate
@@ -151,7 +152,7 @@ class Program:
             "gridDim": {"x": self.blocks, "y": 1, "z": 1},
             "$errorpc": "<unavailable>",
         }
-        mask = lane_mask(self.recording.code[pc].text)
+        mask = lane_mask(parse(self.recording.code[pc].text))
         if isinstance(mask, str):  # it is in a register
             names[f"${mask}"] = ALL_LANES  # as in ballot.cu
         if grid.is_in_loop(thread // 32):

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from cudaview.binary.sass.flow import Flow
+from cudaview.binary.sass.cfg import Cfg
 from cudaview.dump.layout import Kind
 from cudaview.dump.state import DumpState
 from cudaview.guard import trial
@@ -53,15 +53,15 @@ class Probed:
         rows = self.dump.lanes_of(self.dump.seats[self.warp()])
         return {lane: int(self.dump.lanes[field][row]) for lane, row in rows.items()}
 
-    def flow(self) -> Flow:
+    def cfg(self) -> Cfg:
         listing = self.state.listings([self.entry])[self.entry]
         if isinstance(listing, Unknown):
             raise AssertionError(f"the kernel's code is not known: {listing}")
-        return Flow(listing)
+        return Cfg(listing)
 
     def pc_of(self, opcode: str) -> int:
-        flow = self.flow()
-        return next(pc for pc in flow.text if flow.name(pc) == opcode)
+        cfg = self.cfg()
+        return next(pc for pc in cfg.text if cfg[pc].opcode == opcode)
 
     def distances(self, opcode: str) -> dict[str, str]:
         """The lanes of the first warp, by how many instructions they are past the first with some opcode."""
@@ -121,7 +121,7 @@ async def arguments_without_global_memory(bench: Bench) -> dict:
 @check(Stage.PROBES)
 async def result_of_a_faulted_load(bench: Bench) -> dict:
     probed = Probed(await bench.crash(bench.probe("load")))
-    result = re.search(r"R\d+", probed.flow().text[probed.pc_of("LDG")])[0]
+    result = re.search(r"R\d+", probed.cfg().text[probed.pc_of("LDG")])[0]
     lanes = [probed.warp().lane(lane) for lane in probed.of_lanes("pc")]
     values = {seat.lane: hex(held[result]) for seat, held in probed.state.registers(lanes, [result]).items()}
     return {

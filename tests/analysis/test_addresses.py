@@ -5,7 +5,8 @@ import re
 import pytest
 
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.binary.sass import accesses
+from cudaview.binary.sass.accesses import access_of
+from cudaview.binary.sass.operands import parse
 from cudaview.model.facts.lanes import LaneAddresses
 from cudaview.model.state import Argument, Buffer, Windows
 from cudaview.report.words import worded
@@ -46,7 +47,7 @@ def test_every_form_that_nvcc_emits(arch, flags):
     for at in Cubin.compile(KERNELS / "accesses.cu", arch, flags).code.values():
         if not re.match(r"(@\S+ +)?(LD|ST|ATOM|RED)(?!C|GDEPBAR)", at.text) or "[RZ]" in at.text:
             continue
-        sizes.setdefault(at.function, set()).add(accesses.access(at.text).size)
+        sizes.setdefault(at.function, set()).add(access_of(parse(at.text)).size)
         form = re.sub(r"R\d+", "R", at.text)
         if form in tried:
             continue

@@ -9,7 +9,7 @@ import pytest
 
 from cudaview.analysis.diagnosis import diagnose
 from cudaview.analysis.hangs.loops import RetryLoops
-from cudaview.binary.sass.flow import Flow
+from cudaview.binary.sass.cfg import Cfg
 from cudaview.errors import CommandError
 from cudaview.model.arrays import Array, Extremes
 from cudaview.model.findings import Severity
@@ -78,9 +78,9 @@ def test_barriers_and_loops_on_each_architecture(tmp_path, arch, flags):
         return scenarios.standing(cubin, kernel, {0: lanes, 1: lanes})
 
     def polls(cubin, kernel, line):
-        flow = Flow(code_of(cubin).listings([entry := cubin.entry(kernel)])[entry])
-        loads = [pc for pc in flow.text if cubin.code[pc].line == line and flow.name(pc) in ("LD", "LDG")]
-        return any(RetryLoops(flow).holding(pc) for pc in loads)
+        cfg = Cfg(code_of(cubin).listings([entry := cubin.entry(kernel)])[entry])
+        loads = [pc for pc in cfg.text if cubin.code[pc].line == line and cfg[pc].opcode in ("LD", "LDG")]
+        return any(RetryLoops(cfg).holding(pc) for pc in loads)
 
     said = [summary(one) for one in judged(halves(broken, "reduce", 10), tmp_path)]
     if (arch, flags[0]) == ("sm_100", "-O3"):  # its barrier has a guard, so a thread that stands there need not wait

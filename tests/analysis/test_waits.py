@@ -5,7 +5,7 @@ import pytest
 from cudaview.analysis.diagnosis import diagnose
 from cudaview.analysis.hangs.loops import RetryLoops
 from cudaview.analysis.hangs.spin import compared
-from cudaview.binary.sass.flow import Flow
+from cudaview.binary.sass.cfg import Cfg
 from cudaview.model.findings import Severity
 from cudaview.model.state import Threads, Windows
 from cudaview.model.waits import ExternalReleaser, MbarrierWord, WaitKind
@@ -79,7 +79,7 @@ def test_threads_that_will_exit_release_a_barrier():
 )
 def test_which_loops_are_waits(body, kind):
     sass = [*body, IS_ZERO, "@P1 BRA @1", "EXIT"]
-    loop = RetryLoops(Flow(MadeState(sass, []).listings([pc(1)])[pc(1)])).holding(pc(1))
+    loop = RetryLoops(Cfg(MadeState(sass, []).listings([pc(1)])[pc(1)])).holding(pc(1))
     assert (loop and loop.kind) == kind
 
 

@@ -7,10 +7,11 @@ from functools import partial
 
 import pytest
 
-from cudaview.binary import sass
-from cudaview.binary.sass.accesses import accesses
+from cudaview.binary.sass import registers as sass_registers
+from cudaview.binary.sass.accesses import access_of, accesses
+from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.registers import EVERY_REGISTER
-from cudaview.binary.tensors import tensor_operation
+from cudaview.binary.sass.tensors import tensor_operation
 from tests.rig import libraries, liveness, toolchain
 
 ARCHES = ("sm_80", "sm_90a", "sm_100a")
@@ -58,16 +59,16 @@ def test_every_instruction_is_decoded_as_nvdisasm_reads_it(name):
         opcode = re.match(r"\w+", unguarded(text))[0]
         if TOUCHES_MEMORY.match(unguarded(text)):
             memory += 1
-            assert accesses(text) or tensor_operation(text), text
+            assert accesses(parse(text)) or tensor_operation(parse(text)), text
         if opcode == "CALL":  # nvdisasm counts all that the callee may do
             continue
         if opcode == "LDGSTS":  # nvdisasm marks the mask as assigned, yet ptxas goes on using its value
             written = frozenset()
         if opcode in ("P2R", "UP2UR"):  # nvdisasm leaves out the predicates that these copy
-            read |= {name for name in sass.read(text) if "P" in name}
+            read |= {name for name in sass_registers.read(parse(text)) if "P" in name}
         if name.endswith("sm_80") and ".E" in text:  # the listing does not show the descriptor of a cache policy
             read = {register for register in read if not register.startswith("UR") or register in text}
-        assert (sass.written(text), sass.read(text)) == (written, read), text
+        assert (sass_registers.written(parse(text)), sass_registers.read(parse(text))) == (written, read), text
     assert memory
 
 
@@ -79,7 +80,7 @@ def test_sizes_and_spaces_are_those_of_the_ptx(arch):
         size = int(found[1]) if (found := re.search(r"_(\d+)$", kernel)) else 0
         if not size or kernel.startswith(("tensor_load", "tensor_store")):
             continue
-        ends = [end for text in texts if not text.startswith("@!PT") for end in accesses(text)]
+        ends = [end for text in texts if not text.startswith("@!PT") for end in accesses(parse(text))]
         setup = {("reads", "global", 4), ("reads", "global", 8), ("writes", "global", 4)}
         own = [end for end in ends if (end.verb, end.space, end.size) not in setup] or ends
         assert size in {end.size for end in own}, kernel
@@ -95,8 +96,10 @@ def test_sizes_and_spaces_are_those_of_the_ptx(arch):
 def test_a_copy_reads_only_where_its_mask_says(kernel, arch):
     """The source copies if n is positive, and one comparison of n with zero sets the mask."""
     texts = by_kernel(forms(arch))[kernel]
-    source, target = next(accesses(text) for text in texts if "LDGSTS" in text)
-    test = next(text for text in texts if text.startswith("ISETP") and source.mask.name in sass.written(text))
+    source, target = next(accesses(parse(text)) for text in texts if "LDGSTS" in text)
+    test = next(
+        text for text in texts if text.startswith("ISETP") and source.mask.name in sass_registers.written(parse(text))
+    )
     relation, left = re.match(r"ISETP\.(GT|LT)\.AND \w+, PT, (\S+),", test).groups()
     holds_if_positive = (relation == "LT") == (left == "RZ")
     assert source.happens({source.mask.name: holds_if_positive})
@@ -115,7 +118,7 @@ def test_triton_moves_what_its_ptx_says(kernel, arch):
         wanted.add(({"ld": "reads", "st": "writes"}.get(verb, "atomically updates"), size, False))
     for size, mask in re.findall(r"cp\.async\.c[ag]\.shared\.global .*\], (0x\w+)(, %r)?", ptx):
         wanted.add(("reads", int(size, 16), bool(mask)))
-    ends = [end for use in liveness.uses(cubin) for end in accesses(use.text) if end.space == "global"]
+    ends = [end for use in liveness.uses(cubin) for end in accesses(parse(use.text)) if end.space == "global"]
     assert {(end.verb, end.size, bool(end.mask)) for end in ends} == wanted
 
 
@@ -147,7 +150,7 @@ def test_tensor_operands_are_where_ptxas_puts_the_literals(arch):
             if text.startswith(("UMOV", "UIADD3")):  # none of these carries
                 target, *sources = re.findall(r"UR\w+|0x\w+", text)
                 registers[target] = sum(registers[word] if "R" in word else int(word, 16) for word in sources)
-            elif operation := tensor_operation(text):
+            elif operation := tensor_operation(parse(text)):
                 break
         assert [(field.role, field.value(registers)) for field in operation.fields] == wanted, name
 
@@ -164,17 +167,17 @@ def test_tensor_operands_are_where_ptxas_puts_the_literals(arch):
     ],
 )
 def test_every_word_of_a_result_is_written(text, registers):
-    assert sass.written(text) == set(registers.split())
+    assert sass_registers.written(parse(text)) == set(registers.split())
 
 
 def test_both_spellings_of_a_copy_agree():
-    newer = accesses("LDGSTS.E.BYPASS.128 [R5], desc[UR26][R6.64], !P6")
-    assert newer == accesses("LDGSTS.E.BYPASS.128 desc[UR26][R6.64],!P6[R5]")
+    newer = accesses(parse("LDGSTS.E.BYPASS.128 [R5], desc[UR26][R6.64], !P6"))
+    assert newer == accesses(parse("LDGSTS.E.BYPASS.128 desc[UR26][R6.64],!P6[R5]"))
     assert [end.registers for end in newer] == [{"R6", "R7"}, {"R5"}]
 
 
 def test_a_partial_copy_keeps_its_count_in_the_address():
-    copy = sass.access("LDGSTS.E.BYPASS.128.ZFILL [R5], desc[UR4][R8.64], P0")
+    copy = access_of(parse("LDGSTS.E.BYPASS.128.ZFILL [R5], desc[UR4][R8.64], P0"))
     assert copy.address({"R8": 0x100C, "R9": 1}) == 0x1_0000_1000
 
 
@@ -193,8 +196,8 @@ def test_a_partial_copy_keeps_its_count_in_the_address():
     ],
 )
 def test_what_is_not_understood_is_refused(text):
-    assert not accesses(text) and not tensor_operation(text)
-    assert sass.written(text) == EVERY_REGISTER
+    assert not accesses(parse(text)) and not tensor_operation(parse(text))
+    assert sass_registers.written(parse(text)) == EVERY_REGISTER
 
 
 def test_mangled_instructions_never_raise():
@@ -206,6 +209,8 @@ def test_mangled_instructions_never_raise():
         at = chance.randrange(len(parts))
         parts[at : at + chance.randrange(6)] = chance.sample(words, chance.randrange(2))
         text = "".join(parts)
-        assert sass.written(text) <= EVERY_REGISTER and sass.read(text) <= EVERY_REGISTER
-        assert all(end.size > 0 for end in accesses(text))
-        tensor_operation(text)
+        assert (
+            sass_registers.written(parse(text)) <= EVERY_REGISTER and sass_registers.read(parse(text)) <= EVERY_REGISTER
+        )
+        assert all(end.size > 0 for end in accesses(parse(text)))
+        tensor_operation(parse(text))

@@ -62,7 +62,7 @@ def test_an_instruction_has_a_guard_an_opcode_modifiers_and_operands():
     operands = (Register("R4"), Register("R2"), Immediate(16), Constant(0, 0x160))
     guard = Predicate("P1", negated=True)
     parsed = parse("  @!P1  IMAD.WIDE.U32 R4, R2.reuse, 0x10, c[0x0][0x160] ;")
-    assert parsed == Instruction("IMAD", ("WIDE", "U32"), operands, guard)
+    assert parsed == Instruction("IMAD", ("WIDE", "U32"), operands, guard, is_understood=True)
 
 
 @pytest.mark.parametrize("text", LAST_OPERANDS)
@@ -72,7 +72,7 @@ def test_each_kind_of_operand(text):
 
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_both_spellings_give_one_instruction(text):
-    assert parse(text) is not None
+    assert parse(text).is_understood
     assert parse(SPELLINGS[text]) == parse(text)
 
 
@@ -100,7 +100,7 @@ def test_an_indirect_branch_keeps_its_targets():
     ids=lambda text: text[:40],
 )
 def test_a_form_that_is_not_wholly_understood_is_refused(text):
-    assert parse(text) is None
+    assert not parse(text).is_understood and not parse(text).operands
 
 
 def damaged(text, chance):
@@ -117,7 +117,7 @@ def test_damaged_text_is_parsed_or_refused_and_no_register_is_lost():
     for _ in range(10_000):
         text = damaged(chance.choice(samples), chance)
         instruction = parse(text)
-        if instruction is None:
+        if not instruction.is_understood:
             continue
         parsed += 1
         for name in re.findall(r"(?<![\w.$])U?R\d+\b", text):

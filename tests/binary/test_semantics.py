@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from cudaview.binary.sass.operands import parse
-from cudaview.binary.sass.semantics.effects import Access
+from cudaview.binary.sass.accesses import accesses
+from cudaview.binary.sass.operands import Predicate, parse
 from cudaview.binary.sass.semantics.evaluation import evaluate, in_every_lane
 from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
@@ -17,7 +17,6 @@ from cudaview.binary.sass.semantics.expressions import (
     Variable,
     add,
     extend,
-    invert,
     multiply,
     negate,
     number,
@@ -27,6 +26,7 @@ from cudaview.binary.sass.semantics.expressions import (
 )
 from cudaview.binary.sass.semantics.folding import join_halves, substitute
 from cudaview.binary.sass.semantics.lifting import lift
+from cudaview.binary.sass.semantics.memory import address
 from tests.binary.test_operands import damaged
 
 EDGES = [0, 1, 2, 31, 32, 33, 63, 64, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 1 << 32, 1 << 63, (1 << 64) - 1]
@@ -107,7 +107,7 @@ def test_joining_keeps_the_value_of_idioms_that_are_slightly_wrong():
         code = "; ".join(chance.choices(list(IDIOMS), k=2)).replace("R0", chance.choice(["R0", "R4"]))
         for _ in range(chance.randint(0, 2)):
             code = code.replace(chance.choice(swaps), chance.choice(swaps), chance.randint(1, 2))
-        lines = [line for line in code.split(";") if parse(line) and lift(parse(line))]
+        lines = [line for line in code.split(";") if lift(parse(line))]
         halves = after(lines, pair(Variable("R4"), Variable("R5")))
         whole = join_halves(halves)
         joined += whole != halves
@@ -116,17 +116,16 @@ def test_joining_keeps_the_value_of_idioms_that_are_slightly_wrong():
 
 
 def test_an_asynchronous_copy_has_two_ends_and_a_mask():
-    effects = lift(parse("@!P1 LDGSTS.E.BYPASS.128 [R1+0x800], desc[UR26][R10.64+-0x800], P3"))
-    source = add(pair(Variable("R10"), Variable("R11")), number(-0x800, 64))
-    assert effects.guard == invert(Variable("P1", 1))
-    assert effects.accesses == (
-        Access("global", source, 16, reads=True, writes=False, mask=Variable("P3", 1)),
-        Access("shared", add(R1, Number(0x800)), 16, reads=False, writes=True),
-    )
+    ends = accesses(parse("@!P1 LDGSTS.E.BYPASS.128 [R1+0x800], desc[UR26][R10.64+-0x800], P3"))
+    source, guard = add(pair(Variable("R10"), Variable("R11")), number(-0x800, 64)), Predicate("P1", negated=True)
+    assert [(end.verb, end.space, address(end), end.size, end.conditions) for end in ends] == [
+        ("reads", "global", source, 16, (guard, Predicate("P3"))),
+        ("writes", "shared", add(R1, Number(0x800)), 16, (guard,)),
+    ]
 
 
 def test_an_atomic_has_a_size_and_clobbers_its_result():
-    assert lift(parse("REDG.E.ADD.F16x8.RN.STRONG.GPU desc[UR4][R2.64], R4")).accesses[0].size == 16
+    assert accesses(parse("REDG.E.ADD.F16x8.RN.STRONG.GPU desc[UR4][R2.64], R4"))[0].size == 16
     assert lift(parse("ATOMG.E.ADD.64.STRONG.GPU PT, R4, desc[UR4][R2.64], R6")).clobbered == ("R4", "R5")
 
 
@@ -149,7 +148,7 @@ def test_an_atomic_has_a_size_and_clobbers_its_result():
     ],
 )
 def test_what_is_not_wholly_understood_is_not_lifted(text):
-    assert parse(text) is not None
+    assert parse(text).is_understood
     assert lift(parse(text)) is None
 
 
@@ -160,7 +159,7 @@ def test_damaged_instructions_are_refused_or_give_values_of_their_width():
         operands = [chance.choice([operand, chance.choice(chance.choice(lines).split()[1:])]) for operand in operands]
         text = f"{mnemonic} {', '.join(operand.rstrip(',') for operand in operands)}"
         instruction = parse(damaged(text, chance) if chance.random() < 0.3 else text)
-        effects = instruction and lift(instruction)
+        effects = lift(instruction)
         for assignment in effects.assignments if effects else ():
             lifted += 1
             assert assignment.value.bits == (1 if "P" in assignment.name else 32), text

@@ -6,11 +6,13 @@ import struct
 import numpy as np
 import pytest
 
+from cudaview.binary.sass.accesses import accesses
 from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.semantics.evaluation import evaluate, in_every_lane
 from cudaview.binary.sass.semantics.expressions import Load
 from cudaview.binary.sass.semantics.lifting import lift
-from cudaview.binary.tensors import tensor_operation
+from cudaview.binary.sass.semantics.memory import address
+from cudaview.binary.sass.tensors import tensor_operation
 from cudaview.model.tensor_maps import TensorMap, tensor_map
 from tests.rig import libraries
 from tests.rig.cubin import Cubin
@@ -45,10 +47,11 @@ def replaced(code, kernel, data):
 
     for at in code.code.values():
         instruction = parse(at.text)
-        if at.function == kernel and (effects := lift(instruction)):
-            registers |= {step.name: evaluate(step.value, read) for step in effects.assignments}
-            for store in (access for access in effects.accesses if access.writes):
-                start, words = int(evaluate(store.address, read)[0]), instruction.operands[1].span(store.size // 4)
+        if at.function == kernel:
+            effects = lift(instruction)
+            registers |= {step.name: evaluate(step.value, read) for step in (effects.assignments if effects else ())}
+            for store in accesses(instruction) if instruction.opcode == "STS" else ():
+                start, words = int(evaluate(address(store), read)[0]), instruction.operands[1].span(store.size // 4)
                 shared[start : start + store.size] = np.array([registers[name][0] for name in words], "<u4").tobytes()
     return bytes(shared[0x480:])
 
@@ -68,7 +71,7 @@ def faulted(code, pc, exception=ILLEGAL_INSTRUCTION, gap=0, coordinates=(), **va
     """A warp whose uniform registers give the instruction at `pc` these operands, and sound ones for the rest."""
     values, uniform = SOUND | {role.replace("_", "-"): value for role, value in values.items()}, {}
     coordinates = iter(coordinates)
-    for field in tensor_operation(code.code[pc].text).fields:
+    for field in tensor_operation(parse(code.code[pc].text)).fields:
         value = next(coordinates, 0) if field.role == "coordinate" else values.get(field.role, 0)
         whole = (value - field.offset) // field.scale << field.shift
         for n, name in enumerate(field.registers):
@@ -133,7 +136,7 @@ def test_tensor_memory(address, verdict, tmp_path):
 def test_an_operand_that_may_have_been_overwritten_breaks_no_rule(tmp_path):
     code = libraries.cutlass_gemm()
     copy = code.pc("device_kernel", "UTMALDG")
-    target = tensor_operation(code.code[copy].text).fields[0].registers[0]
+    target = tensor_operation(parse(code.code[copy].text)).fields[0].registers[0]
     gap = next(n for n in range(1, 400) if re.match(rf"(@\S+ +)?\S+ {target},", code.code[copy + n * NEXT].text)) + 1
     warp = faulted(code, copy, MISALIGNED, gap, shared_target=0x460, tensor_map=A)
     text = explained(one_block(code, "device_kernel", warp, registers=168), tmp_path)[0]["text"]

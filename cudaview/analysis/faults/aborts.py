@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis.faults.timeouts import time_out
-from cudaview.binary import sass
+from cudaview.binary.sass.cfg import Cfg, text_at
 from cudaview.binary.sass.constants import fixed_value
-from cudaview.binary.sass.flow import Flow, text_at
 from cudaview.binary.sass.operands import parse
+from cudaview.binary.sass.ssa import Routines
 from cudaview.model.claims import Advice, Claim, derived, likely, seen
 from cudaview.model.exceptions import ASSERT, TRAP
 from cudaview.model.facts import aborts as facts
@@ -76,43 +76,43 @@ def _call_among(state: GpuState, stack: Sequence[int]) -> int | None:
         if isinstance(listing, Unknown):
             if pc != halt and chains[pc][0].line:  # with no SASS, a lane is taken to be just past its call
                 on_a_line.append(pc)
-        elif sass.decoded(text_at(listing, pc)).name == "CALL":
-            if _line_passed(Flow(listing), pc):
+        elif parse(text_at(listing, pc)).opcode == "CALL":
+            if _line_passed(Routines(Cfg(listing)), pc):
                 return pc
             if chains[pc][0].line:
                 on_a_line.append(pc)
     return next(iter(on_a_line), None)
 
 
-def _line_passed(flow: Flow, call: int) -> int | None:
-    message, file, line = (fixed_value(flow, call, register) for register in (_MESSAGE, _FILE, _LINE))
+def _line_passed(code: Routines, call: int) -> int | None:
+    message, file, line = (fixed_value(code, call, register) for register in (_MESSAGE, _FILE, _LINE))
     return line.addend if message and file and line and not line.word and 0 < line.addend < 1 << 24 else None
 
 
-def _text_passed(state: GpuState, flow: Flow, call: int, register: str) -> str:
+def _text_passed(state: GpuState, code: Routines, call: int, register: str) -> str:
     """The string literal that a pair of registers points to at a call."""
-    low, high = (fixed_value(flow, call, name) for name in (register, f"R{int(register.removeprefix('R')) + 1}"))
+    low, high = (fixed_value(code, call, name) for name in (register, f"R{int(register.removeprefix('R')) + 1}"))
     if not (low and high) or (low.word and low.addend) or bool(low.word) != bool(high.word):
         return ""
     return state.literal(call, low.word or high.addend << 32 | low.addend).strip()
 
 
-def _assertion(state: GpuState, flow: Flow, call: int) -> _Assertion:
-    line = _line_passed(flow, call)
+def _assertion(state: GpuState, code: Routines, call: int) -> _Assertion:
+    line = _line_passed(code, call)
     if not line:
         return _Assertion("", Place())
-    message, file = (_text_passed(state, flow, call, register) for register in (_MESSAGE, _FILE))
+    message, file = (_text_passed(state, code, call, register) for register in (_MESSAGE, _FILE))
     return _Assertion(message, Place(file=file, line=line) if file else Place())
 
 
-def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: Flow) -> Finding:
+def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, code: Routines) -> Finding:
     """The finding of an assert or a trap, with its lanes and its words."""
-    lanes = _lanes(state, trap, warp, flow)
+    lanes = _lanes(state, trap, warp, code)
     thread = warp.lanes[lanes[0]].thread if lanes else None
     advice: list[Advice] = [facts.CheckTheCondition()]
     claims: list[Claim] = []
     if trap.pc is not None and trap.exception == ASSERT:
-        assertion = _assertion(state, flow, trap.pc)
+        assertion = _assertion(state, code, trap.pc)
         if assertion.message:
             claims.append(seen(facts.Asserted(assertion.message)))
             finding = replace(finding, message=assertion.message)
@@ -120,7 +120,7 @@ def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: F
             place = replace(finding.place, file=assertion.place.file, line=assertion.place.line)
             finding = replace(finding, what=Raised(ASSERT, place), place=place)
     elif trap.pc is not None:
-        claims += _about_the_trap(state, flow, warp, trap.pc)
+        claims += _about_the_trap(state, code, warp, trap.pc)
     if lanes:
         who = facts.WhoAborted(trap.exception == ASSERT, lanes, thread)
         claims.insert(1, derived(who) if who.is_assert else likely(who))  # only the active mask tells of a trap
@@ -135,41 +135,39 @@ def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: F
     return replace(finding, claims=(*claims, *kept), advice=tuple(advice), lanes=lanes, thread=thread)
 
 
-def _lanes(state: GpuState, trap: Trap, warp: Warp, flow: Flow) -> tuple[int, ...]:
+def _lanes(state: GpuState, trap: Trap, warp: Warp, code: Routines) -> tuple[int, ...]:
     """Of the lanes that stand at a guarded trap, only those whose guard holds have run it."""
     lanes = tuple(lane for lane in bits(trap.lanes or warp.active) if warp.lanes[lane].pc is not None)
     lanes = tuple(lane for lane in lanes if warp.lanes[lane].exception) or lanes
-    instruction = parse(flow.text.get(trap.pc or 0, "")) if trap.exception == TRAP else None
-    guard = instruction and instruction.guard
+    guard = code.cfg[trap.pc or 0].guard if trap.exception == TRAP else None
     if not guard or guard.is_constant:
         return lanes
     registers = state.registers([warp.seat.lane(lane) for lane in lanes], [guard.name])
-    values = {seat.lane: held.get(guard.name) for seat, held in registers.items()}
-    return tuple(lane for lane in lanes if values.get(lane) is not None and bool(values[lane]) != guard.negated)
+    return tuple(lane for lane in lanes if guard.holds(registers.get(warp.seat.lane(lane), {})))
 
 
-def _about_the_trap(state: GpuState, flow: Flow, warp: Warp, pc: int) -> list[Claim]:
+def _about_the_trap(state: GpuState, code: Routines, warp: Warp, pc: int) -> list[Claim]:
     claims = []
-    if found := time_out(flow, pc):
+    if found := time_out(code, pc):
         poll = own_line(state.chains([found.poll])[found.poll])
         fact = facts.TimedOut(poll, found.by_clock, found.on_mbarrier)
         claims.append(derived(fact) if found.by_clock else likely(fact))
-    call = _call_before(flow, pc)
-    if call and (text := _text_passed(state, flow, call, _MESSAGE)):
+    call = _call_before(code, pc)
+    if call and (text := _text_passed(state, code, call, _MESSAGE)):
         claims.append(likely(facts.Printed(text)))
     following = pc + SASS_BYTES
-    if warp.pc == following and flow.name(following) == "BPT":
+    if warp.pc == following and code.cfg[following].opcode == "BPT":
         claims.append(derived(facts.TrapsInARow(own_line(state.chains([following])[following]))))
     return claims
 
 
-def _call_before(flow: Flow, pc: int) -> int | None:
+def _call_before(code: Routines, pc: int) -> int | None:
     """The last call to the driver on the only way to an instruction."""
     for _ in range(_LONGEST_GOODBYE):
-        earlier = flow.before(pc)
+        earlier = code.cfg.before(pc)
         if len(earlier) != 1:
             return None
         pc = earlier[0]
-        if flow.name(pc) == "CALL":
-            return pc if flow.text[pc].startswith("CALL.ABS") else None
+        if code.cfg[pc].opcode == "CALL":
+            return pc if code.cfg.text[pc].startswith("CALL.ABS") else None
     return None

@@ -10,13 +10,14 @@ from cudaview.analysis.faults.bounds import AllocationEnd, allocation_end
 from cudaview.analysis.faults.causes import Explainer, Explanation
 from cudaview.analysis.faults.counts import counts
 from cudaview.analysis.faults.iterations import FaultingIteration, faulting_iteration
-from cudaview.analysis.faults.provenance import ssa
+from cudaview.analysis.faults.provenance import definitions
 from cudaview.analysis.faults.provenance.index import Index
 from cudaview.analysis.faults.provenance.launch import Ids, Launch
 from cudaview.analysis.faults.provenance.memory import PAGE, Memory
 from cudaview.analysis.faults.provenance.origin import Origins, Pointer
+from cudaview.analysis.faults.provenance.paths import paths_to
 from cudaview.analysis.faults.provenance.recovery import Reading, Recovery, Trust
-from cudaview.analysis.faults.provenance.site import AccessSite, cfgs_to
+from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.binary.sass import accesses
 from cudaview.binary.sass.semantics.expressions import signed
@@ -57,8 +58,8 @@ class Blame:
         self._in_triton = is_triton(finding.kernel, finding.place.file)
 
     def _sites(self, stack: list[int]) -> Iterator[AccessSite]:
-        for cfg in cfgs_to(self._state, self._finding.place.pc or 0, stack):
-            yield AccessSite(cfg, self._access, self._in_triton)
+        for paths in paths_to(self._state, self._finding.place.pc or 0, stack):
+            yield AccessSite(paths, self._access, self._in_triton)
 
     def without_a_warp(self) -> Finding:
         """The warp has exited, so there are only the code and the arguments to go by."""
@@ -237,7 +238,7 @@ def _doubts(case: _Case) -> Iterator[Claim]:
     if recovery.trust is not Trust.EVERYTHING:
         yield derived(facts.RegistersDisagree())
     if recovery.site.ssa.met_bound:
-        yield seen(facts.SearchStopped(ssa.MOST_INSTRUCTIONS, ssa.MOST_VALUES))
+        yield seen(facts.SearchStopped(definitions.MOST_INSTRUCTIONS, definitions.MOST_VALUES))
 
 
 def _obstacle(case: _Case) -> NoLaneBlamed | facts.AddressOverwritten:

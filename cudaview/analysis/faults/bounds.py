@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cudaview.analysis.faults.provenance.bits import ONE, known
+from cudaview.analysis.faults.provenance.definitions import HAS_EXITED
 from cudaview.analysis.faults.provenance.launch import Ids, Launch
 from cudaview.analysis.faults.provenance.memory import PAGE
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
-from cudaview.analysis.faults.provenance.ssa import HAS_EXITED
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import LANES, WarpSeat
 from cudaview.model.state import GpuState
@@ -35,7 +35,7 @@ def allocation_end(state: GpuState, site: AccessSite, launch: Launch, pointer: i
 
     None unless the address follows from ids and arguments alone, and another warp tells something.
     """
-    if site.headers or site.cfg.entered or site.ssa.loads.keys() & set(site.sources):
+    if site.headers or site.paths.entered or site.ssa.loads.keys() & set(site.sources):
         return None
     faults = {trap.seat: trap.pc for trap in state.traps()}
     at_pc: defaultdict[int, list[Cohort]] = defaultdict(list)
@@ -45,9 +45,9 @@ def allocation_end(state: GpuState, site: AccessSite, launch: Launch, pointer: i
             continue
         if cohort.seat not in faults:
             at_pc[cohort.pc].append(cohort)
-        elif faults[cohort.seat] == site.cfg.fault.pc:
+        elif faults[cohort.seat] == site.paths.fault.pc:
             faulted[cohort.seat] = cohort._replace(mask=(1 << LANES) - 1)
-    passed = [pc for pc in at_pc if pc != site.cfg.fault.pc and site.cfg.is_past_fault(pc)]
+    passed = [pc for pc in at_pc if pc != site.paths.fault.pc and site.paths.is_past_fault(pc)]
     healthy = _in_order([cohort for pc in passed for cohort in at_pc[pc]])[-MOST_WARPS:]
     bad = _in_order(list(faulted.values()))[:MOST_WARPS]
     if not bad or len(healthy) + len(bad) < 2:

@@ -167,7 +167,7 @@ class Explainer:
                 and self._origins.is_of_this_iteration(word, self._site.address)
             ):
                 element = signed((address + load.offset - pointer) % (1 << 64), 64) // (source.element_size or size)
-            line = self._state.source_line(ssa.made_at[word].pc) if array and array.name else ""
+            line = self._state.source_line(ssa.defined[word].point.pc) if array and array.name else ""
             self._sources[word] = Loaded(array, element, loaded_into(line, array.name) if array else "")
         return self._sources[word]
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from cudaview.analysis.census import call_chains
 from cudaview.analysis.faults import aborts, tensors
 from cudaview.binary.sass import accesses
-from cudaview.binary.sass.flow import Flow
+from cudaview.binary.sass.cfg import Cfg
+from cudaview.binary.sass.ssa import Routines
 from cudaview.model.claims import Advice, Claim, Exhibit, derived, likely, seen
 from cudaview.model.exceptions import ASSERT, TRAP, Cause, canonical, kind_named, slug
 from cudaview.model.facts import faults as facts
@@ -185,13 +186,13 @@ def examined(state: GpuState, incident: Incident) -> Finding:
         if listing.lack is Lack.SEVERAL_FUNCTIONS:
             finding = replace(finding, claims=(seen(facts.SeveralFunctions(listing.detail)), *finding.claims))
         listing = ()
-    flow = Flow(listing)
-    finding = tensors.with_cluster_facts(state, _with_doubt_of_line(finding, flow), trap, flow)
+    code = Routines(Cfg(listing))
+    finding = tensors.with_cluster_facts(state, _with_doubt_of_line(finding, code), trap, code)
     exhibits = [*finding.exhibits, *_instructions(listing, pc, warp, incident.report)]
     finding = replace(finding, exhibits=tuple(exhibits))
     kernel = incident.report.launch
     if not warp:
-        blame = _blame(state, finding, trap, kernel, flow)
+        blame = _blame(state, finding, trap, kernel, code)
         return blame.without_a_warp() if blame else finding
 
     arguments = state.arguments(warp.kernel)
@@ -200,18 +201,18 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     elif arguments:
         finding = replace(finding, exhibits=(*finding.exhibits, _arguments(arguments, state.allocations())))
     if trap.exception in (ASSERT, TRAP):
-        return aborts.explained(state, finding, trap, warp, flow)
-    if of_a_tile := tensors.explained(state, finding, trap, warp, flow):
+        return aborts.explained(state, finding, trap, warp, code)
+    if of_a_tile := tensors.explained(state, finding, trap, warp, code):
         return of_a_tile
-    if blame := _blame(state, finding, trap, kernel, flow):
+    if blame := _blame(state, finding, trap, kernel, code):
         return blame.of(warp)
     claims = (seen(NoLaneBlamed(Obstacle.NO_ACCESS)), *finding.claims)
     return replace(finding, claims=claims, advice=finding.advice or (facts.CompareLanes(),))
 
 
-def _with_doubt_of_line(finding: Finding, flow: Flow) -> Finding:
+def _with_doubt_of_line(finding: Finding, code: Routines) -> Finding:
     """Only a load or an atomic can be put late, so the doubt stays only while the instruction may be one."""
-    if not finding.place.may_be_late or flow.name(finding.place.pc or 0) not in ("", "LDG", "ATOMG"):
+    if not finding.place.may_be_late or code.cfg[finding.place.pc or 0].opcode not in ("", "LDG", "ATOMG"):
         return finding
     return replace(finding, claims=(likely(facts.LineMayBeLate()), *finding.claims))
 
@@ -222,12 +223,12 @@ def _has_bad_address(trap: Trap) -> bool:
     return trap.pc is not None and kind is not None and kind.exact and kind.cause in _OF_ADDRESSES
 
 
-def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None, flow: Flow) -> Blame | None:
+def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None, code: Routines) -> Blame | None:
     """Adds the guilty lanes and the cause to a finding. None if there is no address to follow."""
     kind = kind_named(trap.exception)
     if not kind or not kernel or not _has_bad_address(trap):
         return None
-    access = accesses.access(flow.text.get(trap.pc or 0, ""), prefer_shared=kind.cause is Cause.SHARED_INDEX)
+    access = accesses.access_of(code.cfg[trap.pc or 0], prefer_shared=kind.cause is Cause.SHARED_INDEX)
     if not access:
         return None
     from cudaview.analysis.faults.blame import Blame

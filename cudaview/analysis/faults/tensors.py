@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.binary import sass
+from cudaview.binary.sass.accesses import access_of
 from cudaview.binary.sass.constants import fixed_value, possible_values
-from cudaview.binary.sass.flow import Flow
-from cudaview.binary.sass.registers import EVERY_REGISTER
-from cudaview.binary.tensors import TensorOperation, tensor_operation
+from cudaview.binary.sass.registers import EVERY_REGISTER, written
+from cudaview.binary.sass.ssa import Routines
+from cudaview.binary.sass.tensors import TensorOperation, tensor_operation
 from cudaview.model.claims import Claim, Exhibit, derived, likely, seen
 from cudaview.model.facts import tensors as facts
 from cudaview.model.facts.faults import UsualCauses
@@ -45,12 +45,12 @@ class _FoundMap(NamedTuple):
     name: str = ""
 
 
-def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: Flow) -> Finding | None:
+def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, code: Routines) -> Finding | None:
     """The finding with the operands and the rules that they break. None if the instruction is of another kind."""
-    operation = tensor_operation(flow.text.get(trap.pc or 0, ""))
+    operation = tensor_operation(code.cfg[trap.pc or 0])
     if trap.pc is None or not operation:
         return None
-    operands = _operands(state, operation, warp, flow, trap.pc)
+    operands = _operands(state, operation, warp, code, trap.pc)
     sound = [operand for operand in operands if operand.value is not None and not operand.is_stale]
     limits = _limits(state, warp)
     broken = [rule for operand in sound for rule in _broken_by(operand, operation, limits)]
@@ -58,7 +58,7 @@ def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: F
     claims: list[Claim] = [derived(rule) for rule in broken]
     exhibits: list[Exhibit] = [facts.Operands(tuple(operands))]
 
-    if found := _find_map(state, warp, flow, trap.pc, operands):
+    if found := _find_map(state, warp, code, trap.pc, operands):
         tensor = tensor_map(found.data)
         if tensor:
             exhibits.append(facts.MapShown(tensor, found.argument, found.name))
@@ -76,9 +76,9 @@ def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, flow: F
     )
 
 
-def with_cluster_facts(state: GpuState, finding: Finding, trap: Trap, flow: Flow) -> Finding:
+def with_cluster_facts(state: GpuState, finding: Finding, trap: Trap, code: Routines) -> Finding:
     """Fits the usual causes to an mbarrier or a cluster, and names the block that the GPU says was meant."""
-    access = sass.access(flow.text.get(trap.pc or 0, ""))
+    access = access_of(code.cfg[trap.pc or 0])
     if access and (access.is_mbarrier or access.space == "cluster"):
         finding = _with_causes(finding, "mbarrier" if access.is_mbarrier else "cluster")
     if not trap.target_block:
@@ -99,13 +99,13 @@ def _with_causes(finding: Finding, kind: str) -> Finding:
     return replace(finding, claims=(*others, derived(facts.OperationCauses(kind))))
 
 
-def _operands(state: GpuState, operation: TensorOperation, warp: Warp, flow: Flow, pc: int) -> list[Operand]:
+def _operands(state: GpuState, operation: TensorOperation, warp: Warp, code: Routines, pc: int) -> list[Operand]:
     lane, arguments = warp.seat.lane(warp.first_lane), state.arguments(warp.kernel)
     passed = () if isinstance(arguments, Unknown) else arguments
-    certain = {name: _from_the_code(flow, pc, name, passed) for name in operation.registers}
+    certain = {name: _from_the_code(code, pc, name, passed) for name in operation.registers}
     registers = dict(state.registers([lane], operation.registers).get(lane, {}))
     registers |= {name: value for name, value in certain.items() if value is not None}
-    stale = {name for name in _overwritten(warp, flow, pc) & operation.registers if certain[name] is None}
+    stale = {name for name in _overwritten(warp, code, pc) & operation.registers if certain[name] is None}
     operands = []
     for field in operation.fields:
         names = operation.registers.intersection(field.registers)
@@ -114,9 +114,9 @@ def _operands(state: GpuState, operation: TensorOperation, warp: Warp, flow: Flo
     return operands
 
 
-def _from_the_code(flow: Flow, pc: int, register: str, arguments: Sequence[Argument]) -> int | None:
+def _from_the_code(code: Routines, pc: int, register: str, arguments: Sequence[Argument]) -> int | None:
     """A literal or an argument, which is known even if the warp has overwritten its register."""
-    value = fixed_value(flow, pc, register)
+    value = fixed_value(code, pc, register)
     if not value or not value.word:
         return value.addend if value else None
     for argument in arguments:
@@ -126,13 +126,13 @@ def _from_the_code(flow: Flow, pc: int, register: str, arguments: Sequence[Argum
     return None
 
 
-def _overwritten(warp: Warp, flow: Flow, pc: int) -> frozenset[str]:
+def _overwritten(warp: Warp, code: Routines, pc: int) -> frozenset[str]:
     """Uniform registers belong to the warp, so any lane that has come from `pc` may have written one."""
-    ways = [flow.between(pc, halt) for halt in {lane.pc for lane in warp.lanes if lane.pc} | {warp.pc}]
+    ways = [code.cfg.between(pc, halt) for halt in {lane.pc for lane in warp.lanes if lane.pc} | {warp.pc}]
     since = {at for way in ways if way is not None for at in way}
-    if flow.between(pc, warp.pc) is None or any(flow.name(at) == "CALL" for at in since):
+    if code.cfg.between(pc, warp.pc) is None or any(code.cfg[at].opcode == "CALL" for at in since):
         return EVERY_REGISTER
-    return frozenset(name for at in since for name in sass.written(flow.text[at]))
+    return frozenset(name for at in since for name in written(code.cfg[at]))
 
 
 def _limits(state: GpuState, warp: Warp) -> _Limits:
@@ -220,14 +220,14 @@ def _broken_by_map(tensor: TensorMap, operands: Sequence[Operand], limits: _Limi
     yield from _too_long_for_shared(sound, tensor.box_bytes, limits)
 
 
-def _find_map(state: GpuState, warp: Warp, flow: Flow, pc: int, operands: Sequence[Operand]) -> _FoundMap | None:
+def _find_map(state: GpuState, warp: Warp, code: Routines, pc: int, operands: Sequence[Operand]) -> _FoundMap | None:
     """Most kernels take their maps as arguments, which a dump keeps even without global memory."""
     pointer = next((operand for operand in operands if operand.role == "tensor-map"), None)
     if not pointer:
         return None
     address = None if pointer.is_stale else pointer.value
     arguments = state.arguments(warp.kernel)
-    if not isinstance(arguments, Unknown) and arguments and (found := _among(arguments, flow, pc, pointer, address)):
+    if not isinstance(arguments, Unknown) and arguments and (found := _among(arguments, code, pc, pointer, address)):
         return found
     if address is None:
         return None
@@ -236,12 +236,12 @@ def _find_map(state: GpuState, warp: Warp, flow: Flow, pc: int, operands: Sequen
 
 
 def _among(
-    arguments: Sequence[Argument], flow: Flow, pc: int, pointer: Operand, address: int | None
+    arguments: Sequence[Argument], code: Routines, pc: int, pointer: Operand, address: int | None
 ) -> _FoundMap | None:
     """Where the code could point to several maps, the low bits of the address may tell which it took."""
     first = arguments[0].offset
     start = max((start for start in _ARGUMENTS_POINTER if start <= first), default=0)
-    values = possible_values(flow, pc, pointer.registers[0])
+    values = possible_values(code, pc, pointer.registers[0])
     offsets = {start + value.addend for value in values if value and start and value.word == _ARGUMENTS_POINTER[start]}
     if address is not None:
         offsets = {offset for offset in offsets if (offset - address) % _BANK_ALIGNMENT == 0}

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
-from collections import deque
 from typing import NamedTuple
 
-from cudaview.binary import sass
-from cudaview.binary.sass.flow import Flow
+from cudaview.analysis.hangs.loops import Dependences, RetryLoops, is_clock, is_ordinary_load, probe_kind
+from cudaview.binary.sass.cfg import Cfg
+from cudaview.binary.sass.graph import postorder
+from cudaview.binary.sass.ssa import Routines
+from cudaview.model.waits import WaitKind
 
 _LONGEST_LOOP, _LONGEST_WAY = 400, 400  # instructions: round the loop, and from its test to the trap
-_CLOCK = re.compile(r"SR_(CLOCK|GLOBALTIMER)")
-_SEES_OTHERS = re.compile(r"\.(STRONG|MMIO)\b|\b(LDS|ATOM[GS]?|SYNCS)\b")  # a volatile load from shared has no mark
 
 
 class TimeOut(NamedTuple):
@@ -20,96 +19,38 @@ class TimeOut(NamedTuple):
     on_mbarrier: bool
 
 
-class _Sources(NamedTuple):
-    """What some values are worked out from, within one loop."""
-
-    loads: frozenset[int]
-    has_clock: bool
-    has_counter: bool
-
-
-def time_out(flow: Flow, trap: int) -> TimeOut | None:
-    """The time-out that ends in the trap at a PC. Every way to the trap must be one."""
-    found = [_time_out_at(flow, test, trap) for test in _tests_before(flow, trap)]
+def time_out(code: Routines, trap: int) -> TimeOut | None:
+    """Finds the time-out that ends in the trap at a PC. Every path to the trap must be one."""
+    found = [_time_out_at(code, test) for test in _tests_before(code.cfg, trap)]
     return found[0] if found and all(found) else None
 
 
-def _is_test(flow: Flow, pc: int) -> bool:
-    """Whether threads can go two paths from an instruction."""
-    return flow.name(pc) in ("BRA", "EXIT", "RET", "BPT") and bool(_conditions(flow, pc))
+def _tests_before(cfg: Cfg, trap: int) -> list[int]:
+    """Gives the last conditional branch on each path to the trap. There are none if some path has none."""
+    tests = {pc for pc, control in cfg.control.items() if control.conditions and pc not in cfg.callees}
+    passed = postorder([trap], lambda pc: () if pc in tests else cfg.before(pc))
+    return [] if cfg.entry in set(passed) - tests or len(passed) > _LONGEST_WAY else sorted(tests.intersection(passed))
 
 
-def _conditions(flow: Flow, pc: int) -> set[str]:
-    return {name for name in sass.read(flow.text[pc]) if "P" in name}
+def _loop_around(code: Routines, test: int) -> frozenset[int]:
+    """Gives a retry loop if it can, since that may share its header with the loop round it."""
+    if retry := RetryLoops(code.cfg).holding(test):
+        return retry.body
+    blocks = code.at(test).blocks
+    return frozenset(pc for head in blocks.loops_around(test)[:1] for at in blocks.loop(head) for pc in blocks.pcs(at))
 
 
-def _tests_before(flow: Flow, trap: int) -> list[int]:
-    """The last test on each way to the trap. There are none if some way has no test."""
-    tests, passed, waiting = [], {trap}, [trap]
-    while waiting:
-        pc = waiting.pop()
-        if _is_test(flow, pc):
-            tests.append(pc)
-            continue
-        if pc == flow.entry or len(passed) > _LONGEST_WAY:
-            return []
-        earlier = {at for at in flow.before(pc) if at not in passed and (_is_test(flow, at) or flow.name(at) != "BPT")}
-        passed |= earlier
-        waiting += earlier
-    return sorted(tests)
-
-
-def _time_out_at(flow: Flow, test: int, trap: int) -> TimeOut | None:
-    loop = _shortest_loop(flow, test, trap)
-    if not loop:
+def _time_out_at(code: Routines, test: int) -> TimeOut | None:
+    cfg, body = code.cfg, _loop_around(code, test)
+    if not 0 < len(body) <= _LONGEST_LOOP:
         return None
-    limit = _sources(flow, loop, 0, _conditions(flow, test))
-    if not limit.has_clock and (limit.loads or not limit.has_counter):
+    loop = Dependences(cfg, body, through_branches=False)
+    limit = [cfg[pc] for pc in loop.sources([test])]
+    by_clock = any(map(is_clock, limit))
+    if not by_clock and (any(map(probe_kind, limit)) or not loop.varies([test])):
         return None
-    for position, pc in enumerate(loop):
-        if not _is_test(flow, pc):
-            continue
-        for load in sorted(_sources(flow, loop, position, _conditions(flow, pc)).loads):
-            access = sass.access(flow.text[load])
-            if not access or not _SEES_OTHERS.search(flow.text[load]):
-                continue
-            address = _sources(flow, loop, loop.index(load), access.registers)
-            if not (address.loads or address.has_counter):  # it looks at the same place each time
-                return TimeOut(load, limit.has_clock, access.is_mbarrier)
+    for pc in sorted(loop.sources(body & cfg.control.keys())):
+        sees_others = cfg[pc].opcode == "LDS" or not is_ordinary_load(cfg[pc])
+        if (kind := probe_kind(cfg[pc])) and sees_others and not loop.varies([pc]):
+            return TimeOut(pc, by_clock, kind is WaitKind.MBARRIER)
     return None
-
-
-def _shortest_loop(flow: Flow, start: int, trap: int) -> list[int]:
-    """The instructions on the shortest way from `start` back to itself, in the order in which they run."""
-    onward: dict[int, int] = {}
-    waiting = deque([(start, 0)])
-    while waiting and start not in onward:
-        pc, distance = waiting.popleft()
-        for earlier in flow.before(pc):
-            if earlier not in onward and (earlier != trap or trap == start) and distance < _LONGEST_LOOP:
-                onward[earlier] = pc
-                waiting.append((earlier, distance + 1))
-    loop = [start] if start in onward else []
-    while loop and onward[loop[-1]] != start:
-        loop.append(onward[loop[-1]])
-    return loop
-
-
-def _sources(flow: Flow, loop: list[int], position: int, registers: set[str]) -> _Sources:
-    """Goes backwards round the loop. A value that is still being followed on the third lap feeds on itself."""
-    wanted, loads, has_clock, has_counter = set(registers), set(), False, False
-    for step in range(1, 3 * len(loop) + 1):
-        pc = loop[(position - step) % len(loop)]
-        text = flow.text[pc]
-        if not sass.written(text) & wanted:
-            continue
-        if not sass.decoded(text).guard:
-            wanted -= sass.written(text)
-        if _CLOCK.search(text):
-            has_clock = True
-        elif (access := sass.access(text)) and access.space != "constant":
-            loads.add(pc)
-        else:
-            wanted |= sass.read(text)
-            has_counter |= step > 2 * len(loop) and "ADD" in text
-    return _Sources(frozenset(loads), has_clock, has_counter)

@@ -10,8 +10,9 @@ from collections.abc import Mapping
 
 from cudaview.analysis.hangs.block import Block, Member, WaitState
 from cudaview.analysis.hangs.code import Code, Function
-from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, PcPosition, WaitSite, barrier_operands
-from cudaview.binary import sass
+from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, PcPosition, WaitSite
+from cudaview.binary.sass.barriers import named_values
+from cudaview.binary.sass.registers import read, written
 from cudaview.model.gpu import LANES, Kernel
 from cudaview.model.program import SASS_BYTES
 from cudaview.model.waits import Wait, WaitKind
@@ -22,57 +23,46 @@ Registers = Mapping[str, int]
 def _skipping_branch(function: Function, site: WaitSite, pc: int) -> int | None:
     """The one branch that leads round a barrier to the instructions just after it."""
     between = range(site.pc + SASS_BYTES, pc + SASS_BYTES, SASS_BYTES)
-    branches = [branch for target in between for branch in function.flow.jumps_to.get(target, ())]
+    branches = [branch for target in between for branch in function.cfg.jumps_to.get(target, ())]
     return branches[0] if len(branches) == 1 and branches[0] < site.pc else None
 
 
 def registers_needed(function: Function, site: WaitSite, pc: int) -> set[str]:
     branch = _skipping_branch(function, site, pc)
-    return {name for at in (site.pc, branch) if at for name in sass.read(function.flow.text[at])}
+    return {name for at in (site.pc, branch) if at for name in read(function.cfg[at])}
 
 
 def _as_they_were(function: Function, earlier: int, pc: int, registers: Registers) -> Registers:
     """The registers that no instruction has changed between an earlier one and a PC."""
-    texts = (function.flow.text[at] for at in range(earlier, pc, SASS_BYTES))
-    changed = {name for text in texts for name in sass.written(text)}
+    changed = {name for at in range(earlier, pc, SASS_BYTES) for name in written(function.cfg[at])}
     return {name: value for name, value in registers.items() if name not in changed}
 
 
-def _guard_held(text: str, registers: Registers) -> bool | None:
-    guard = sass.decoded(text).guard
-    if not guard:
-        return True
-    value = registers.get(guard.removeprefix("!"))
-    return None if value is None else bool(value) != guard.startswith("!")
+def _guard_held(function: Function, earlier: int, pc: int, registers: Registers) -> bool | None:
+    guard = function.cfg[earlier].guard
+    return guard.holds(_as_they_were(function, earlier, pc, registers)) if guard else True
 
 
 def has_arrived(function: Function, site: WaitSite, pc: int, registers: Registers) -> bool | None:
     """Whether a thread takes part in the barrier at which it stands, and has not been led round it. None if unsure."""
-    flow = function.flow
-    takes_part = _guard_held(flow.text[site.pc], _as_they_were(function, site.pc, pc, registers))
+    cfg, takes_part = function.cfg, _guard_held(function, site.pc, pc, registers)
     if site.position is not PcPosition.PAST or takes_part is False or function.dominates(site.pc, pc):
         return takes_part
     branch = _skipping_branch(function, site, pc)
-    if branch is None or not sass.decoded(flow.text[branch]).guard or len(flow.after_if_taken(branch)) > 1:
+    if branch is None or not cfg[branch].guard or len(cfg.after_if_taken(branch)) > 1:
         return None
-    was_taken = _guard_held(flow.text[branch], _as_they_were(function, branch, pc, registers))
+    was_taken = _guard_held(function, branch, pc, registers)
     return None if was_taken is None else not was_taken and takes_part
 
 
 def barrier_wait(function: Function, site: WaitSite, pc: int, registers: Registers) -> Wait:
-    """With the id and the count, which are numbers or lie in registers."""
-    operands = barrier_operands(function.flow.text[site.pc])
-    known = _as_they_were(function, min(site.pc, pc), max(site.pc, pc), registers)
-    values = [int(name, 16) if name.startswith("0x") else {"RZ": 0, **known}.get(name) for name in operands]
-    if site.kind is WaitKind.CLUSTER_BARRIER:
-        return Wait(site.kind, site.pc)
-    if site.kind is WaitKind.BARRIER:
-        return Wait(site.kind, site.pc, barrier=None if values[0] is None else values[0] & 0xF)
-    barrier, count = [*values, None, None][:2]
-    if count and operands[0] == operands[1]:  # one register holds both
-        count >>= 16
-    if not count and operands[:1] == operands[1:2]:
-        barrier = None
+    """Reads a barrier's id and count, which are numbers or lie in registers."""
+    operands = named_values(function.cfg[site.pc])
+    known = {"RZ": 0, **_as_they_were(function, min(site.pc, pc), max(site.pc, pc), registers)}
+    barrier, count, *_ = *(known.get(name) if isinstance(name, str) else name for name in operands), None, None
+    if operands[:1] == operands[1:2] and isinstance(next(iter(operands), 0), str):  # one register holds both
+        count = count and count >> 16
+        barrier = barrier if count else None
     return Wait(site.kind, site.pc, barrier=None if barrier is None else barrier & 0xF, threads=count or None)
 
 
@@ -106,7 +96,7 @@ class Barriers:
             return False
         function = self._code.function(member.cohort.pc)
         is_in_a_loop = function.leads(frozenset({wait.pc + SASS_BYTES}), wait.pc)
-        is_guarded = sass.decoded(function.flow.text[wait.pc]).guard
+        is_guarded = function.cfg[wait.pc].guard
         return not is_in_a_loop and not is_guarded and function.dominates(wait.pc, other.cohort.pc)
 
     def _may_have_arrived(self, other: Member, member: Member, wait: Wait) -> bool:
@@ -115,7 +105,7 @@ class Barriers:
         if not fork:
             return True
         function = fork.function
-        partners = function.releases.barriers(wait.barrier) | function.releases.matching("CALL")
+        partners = function.releases.barriers(wait.barrier) | function.cfg.named("CALL")
         if wait.kind is WaitKind.BARRIER:  # one that every thread must pass first paired with itself
             partners = frozenset(pc for pc in partners if not function.dominates(pc, fork.ours))
         return function.leads(partners, fork.theirs)
@@ -143,15 +133,15 @@ class Barriers:
             return True
         function = self._code.function(member.cohort.pc)
         reachable = _reachable_by(function, self._block.kernel, warp)
-        wanted = function.releases.barriers(wait.barrier) | function.releases.matching("CALL")
+        wanted = function.releases.barriers(wait.barrier) | function.cfg.named("CALL")
         return reachable is None or not reachable.isdisjoint(wanted)
 
 
 def _meets(other: Member, member: Member, wait: Wait) -> bool:
     if not other.site or not other.wait or other.kind not in BLOCK_BARRIERS:
         return False
-    stances = {found.site.position for found in (other, member) if found.site}
-    if other.warp == member.warp and stances == {PcPosition.BEFORE} and other.wait.pc != wait.pc:
+    positions = {found.site.position for found in (other, member) if found.site}
+    if other.warp == member.warp and positions == {PcPosition.BEFORE} and other.wait.pc != wait.pc:
         return False  # the lanes of a warp must meet at the very same WARPSYNC
     return None in (other.wait.barrier, wait.barrier) or other.wait.barrier == wait.barrier
 
@@ -165,4 +155,4 @@ def _reachable_by(function: Function, kernel: Kernel, warp: int) -> frozenset[in
     last = kernel.block.volume - 1
     threads = [kernel.block.coordinate(min(LANES * warp + lane, last)) for lane in range(LANES)]
     axes = zip("XYZ", zip(*threads, strict=True), strict=True)
-    return Values(function.flow, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}).reachable()
+    return Values(function.routines, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}).reachable()

@@ -8,31 +8,26 @@ from typing import NamedTuple
 
 from cudaview.analysis.hangs.releases import Releases
 from cudaview.analysis.hangs.sites import Sites, WaitSite
-from cudaview.binary import sass
-from cudaview.binary.sass.flow import Flow
+from cudaview.binary.sass.barriers import barrier_kind
+from cudaview.binary.sass.cfg import Cfg
+from cudaview.binary.sass.registers import written
+from cudaview.binary.sass.ssa import Routines
 from cudaview.model.census import Cohort
 from cudaview.model.program import SASS_BYTES, Instruction
+from cudaview.model.waits import WaitKind
 
 
 class Function:
     """One function's code, with all that has been worked out about it."""
 
     def __init__(self, listing: Sequence[Instruction]) -> None:
-        self.flow = Flow(listing)
-        self.releases = Releases(self.flow)
-        self._avoiding: dict[int, frozenset[int] | None] = {}
-        self._to_a_barrier: dict[tuple[int, int], frozenset[int] | None] = {}
+        self.cfg = Cfg(listing)
+        self.routines = Routines(self.cfg)
+        self.releases, self.dominates = Releases(self.routines), self.routines.dominates
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.flow)
-
-    def dominates(self, earlier: int, later: int) -> bool:
-        """Whether every way from the function's start to one instruction leads through another."""
-        if earlier not in self._avoiding:
-            self._avoiding[earlier] = self.flow.reached(self.flow.entry, lambda pc: pc == earlier)
-        around = self._avoiding[earlier]
-        return around is not None and later not in around
+        return Sites(self.cfg)
 
     def leads(self, starts: frozenset[int], pc: int) -> bool:
         """Whether a way may lead from any of some instructions to a PC."""
@@ -40,23 +35,21 @@ class Function:
 
     def _after_running(self, start: int) -> frozenset[int] | None:
         """A thread that runs a guarded instruction also takes an exit that has the same guard."""
-        flow, guard = self.flow, sass.decoded(self.flow.text.get(start, "")).guard
-        if not guard or flow.name(start) in ("BRA", "EXIT"):
-            return flow.reached(start)
-        for pc in flow.straight_from(start):
-            text = flow.text[pc]
-            if flow.name(pc) == "CALL" or guard.removeprefix("!") in sass.written(text):
+        cfg, guard = self.cfg, self.cfg[start].guard
+        if not guard or (start in cfg.control and start not in cfg.callees):
+            return cfg.reached(start)
+        for pc in cfg.straight_from(start):
+            if pc in cfg.callees or guard.name in written(cfg[pc]):
                 break
-            if flow.name(pc) == "EXIT" and sass.decoded(text).guard == guard and not flow.after_if_taken(pc):
+            if cfg[pc].opcode == "EXIT" and cfg[pc].guard == guard and not cfg.after_if_taken(pc):
                 return frozenset(range(start, pc + SASS_BYTES, SASS_BYTES))
-        return flow.reached(start)
+        return cfg.reached(start)
 
-    def up_to_a_barrier(self, start: int, but: int) -> frozenset[int] | None:
-        """What can run before the whole block has to meet, other than at the barrier `but`."""
-        if (start, but) not in self._to_a_barrier:
-            barriers = {pc for pc in self.releases.matching("BAR") if self.flow.is_barrier(pc)} - {but}
-            self._to_a_barrier[start, but] = self.flow.reached(start, barriers.__contains__)
-        return self._to_a_barrier[start, but]
+    @cached_property
+    def block_barriers(self) -> frozenset[int]:
+        """Those at which the whole block has to meet. A guarded one need not."""
+        unguarded = (pc for pc in self.cfg.named("BAR") if not self.cfg[pc].guard)
+        return frozenset(pc for pc in unguarded if barrier_kind(self.cfg[pc]) is WaitKind.BARRIER)
 
 
 Wanted = Callable[[Function], frozenset[int]]  # picks some instructions of any function
@@ -107,15 +100,13 @@ class Code:
         is_whole, standing = True, self.candidates(cohort.pc).here
         for start in (cohort.pc, *(cohort.returns or ())):
             function = self.function(start)
-            if past_barriers:
-                reached = function.flow.reached(start)
-            else:
-                reached = function.up_to_a_barrier(start, but=standing.pc if standing else 0)
+            stops = frozenset() if past_barriers else function.block_barriers - {standing.pc if standing else 0}
+            reached = function.cfg.reached(start, stops)
             if reached is None:
                 return Ahead(frozenset(found), is_whole=False)
             found |= reached & wanted(function)
-            is_whole = is_whole and reached.isdisjoint(function.releases.matching("CALL"))
-            if reached.isdisjoint(function.releases.matching("RET")):
+            is_whole = is_whole and reached.isdisjoint(function.cfg.named("CALL"))
+            if reached.isdisjoint(function.cfg.named("RET")):
                 return Ahead(frozenset(found), is_whole)
         return Ahead(frozenset(found), is_whole=False)  # it returns to callers that were not read
 

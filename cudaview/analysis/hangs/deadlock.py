@@ -46,4 +46,4 @@ def can_arrive_or_exit(code: Code, member: Member) -> bool:
 
     False only for a cohort in a loop that has no way out.
     """
-    return code.may_reach(member.cohort, lambda function: function.releases.matching(r"BAR\b|WARPSYNC|EXIT|BPT"))
+    return code.may_reach(member.cohort, lambda function: function.cfg.named("BAR", "WARPSYNC", "EXIT", "BPT"))

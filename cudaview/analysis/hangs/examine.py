@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from cudaview.analysis.hangs import barriers
 from cudaview.analysis.hangs.block import Block, Member, WaitState
 from cudaview.analysis.hangs.code import Code
-from cudaview.analysis.hangs.sites import PcPosition, WaitSite, barrier_kind
-from cudaview.binary import sass
+from cudaview.analysis.hangs.sites import PcPosition, WaitSite
+from cudaview.binary.sass.barriers import barrier_kind, lane_mask
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import LANES, Kernel
 from cudaview.model.state import GpuState, Unknown
@@ -74,7 +74,7 @@ class _Examination:
 
     def _is_at_barrier(self, member: Member) -> bool:
         site = member.site
-        return bool(site and barrier_kind(self._code.function(member.cohort.pc).flow.text[site.pc]))
+        return bool(site and barrier_kind(self._code.function(member.cohort.pc).cfg[site.pc]))
 
     def _has_arrived(self, member: Member, site: WaitSite) -> bool | None:
         pc = member.cohort.pc
@@ -132,7 +132,7 @@ class _Examination:
         """Lanes that have exited are not waited for, and lanes may meet at two different collectives."""
         assert member.wait
         cohort = member.cohort
-        operand = sass.lane_mask(self._code.function(cohort.pc).flow.text[cohort.pc])
+        operand = lane_mask(self._code.function(cohort.pc).cfg[cohort.pc])
         mask = self._registers[member].get(operand) if isinstance(operand, str) else operand
         member.wait = member.wait._replace(mask=mask)
         others = [other for other in self._block.warp_of(member) if other.kind is not WaitKind.WARP_COLLECTIVE]
@@ -157,5 +157,5 @@ class _Examination:
             member.hold = WaitState.HOLDS if any(map(self._never_yields, member.needs)) else WaitState.DOUBTFUL
 
     def _never_yields(self, member: Member) -> bool:
-        flow, loop = self._code.function(member.cohort.pc).flow, member.site and member.site.loop
-        return bool(loop and (loop.kind is WaitKind.MBARRIER or all(flow.name(pc) != "YIELD" for pc in loop.body)))
+        cfg, loop = self._code.function(member.cohort.pc).cfg, member.site and member.site.loop
+        return bool(loop and (loop.kind is WaitKind.MBARRIER or loop.body.isdisjoint(cfg.named("YIELD"))))

@@ -5,25 +5,35 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, WaitSite, barrier_operands
-from cudaview.binary.sass.accesses import accesses
-from cudaview.binary.sass.flow import Flow
+from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, WaitSite
+from cudaview.binary.sass.accesses import accesses, is_volatile
+from cudaview.binary.sass.barriers import named_values
+from cudaview.binary.sass.opcodes import Trait
+from cudaview.binary.sass.operands import Instruction
+from cudaview.binary.sass.ssa import Routines
 from cudaview.model.waits import IN_BLOCK, Wait, WaitKind
 
 if TYPE_CHECKING:
     from cudaview.analysis.hangs.values import Values
 
-_ARRIVALS = r"SYNCS\.ARRIVE|ATOMS\.ARRIVE|ARRIVES|UTCBAR|STAS|REDAS|UGETNEXTWORKID"
-_BULK_COPIES = r"UTMALDG|UBLKCP|UBLKRED"
-MBARRIER_SIGNALS = f"{_ARRIVALS}|{_BULK_COPIES}"
+MBARRIER_SIGNALS = Trait.ARRIVES | Trait.COUNTS_BYTES
 _OF_KIND = {
-    WaitKind.CLUSTER_BARRIER: r"UCGABAR_ARV",
-    WaitKind.WARP_COLLECTIVE: r"WARPSYNC",
-    WaitKind.REGISTERS: r"USETMAXREG\.DEALLOC",
+    WaitKind.CLUSTER_BARRIER: "UCGABAR_ARV",
+    WaitKind.WARP_COLLECTIVE: "WARPSYNC",
+    WaitKind.REGISTERS: "USETMAXREG.DEALLOC",
 }
-_SHARED_WRITES = rf"STS|ST\b|ATOMS|ATOM\b|RED\b|LDGSTS|{MBARRIER_SIGNALS}"
-# A flag in global memory is set by a volatile or atomic access. Ordinary stores are results.
-GLOBAL_SIGNALS = r"STG?\.\S*(STRONG|MMIO)|ATOMG?\b|REDG?\b"
+
+
+def _writes_shared(instruction: Instruction) -> bool:
+    verb, space = instruction.row.memory or ("reads", "")
+    is_plain = instruction.opcode != "SYNCS" and verb != "reads" and space in ("shared", "generic")
+    return is_plain or instruction.has(MBARRIER_SIGNALS)
+
+
+def signals_globally(instruction: Instruction) -> bool:
+    """Whether an instruction may set a flag in global memory. Ordinary stores are results."""
+    verb, space = instruction.row.memory or ("reads", "")
+    return space in ("global", "generic") and (is_volatile(instruction) if verb == "writes" else verb != "reads")
 
 
 class Target(NamedTuple):
@@ -34,16 +44,10 @@ class Target(NamedTuple):
 
 
 class Releases:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
-        self._matches: dict[str, frozenset[int]] = {}
+    def __init__(self, code: Routines) -> None:
+        self._code, self._cfg = code, code.cfg
         self._barriers: dict[int | None, frozenset[int]] = {}
         self._targets: dict[int, Target | None] = {}
-
-    def matching(self, mnemonics: str) -> frozenset[int]:
-        if mnemonics not in self._matches:
-            self._matches[mnemonics] = self._flow.matching(mnemonics)
-        return self._matches[mnemonics]
 
     @cached_property
     def _values(self) -> Values:
@@ -51,20 +55,20 @@ class Releases:
         from cudaview.analysis.hangs.values import Values
         from cudaview.binary.sass.semantics.evaluation import in_every_lane
 
-        return Values(self._flow, {"SR_CgaCtaId": in_every_lane(0)})
+        return Values(self._code, {"SR_CgaCtaId": in_every_lane(0)})
 
     @property
     def uses_cluster(self) -> bool:
         """Blocks that touch each other's shared memory must first meet at the cluster's barrier."""
-        return bool(self.matching("UCGABAR"))
+        return bool(self._cfg.named("UCGABAR_ARV", "UCGABAR_WAIT"))
 
     @property
     def copies_in_bulk(self) -> bool:
-        return bool(self.matching(f"{_BULK_COPIES}|STAS|REDAS|UGETNEXTWORKID"))
+        return bool(self._cfg.having(Trait.COUNTS_BYTES))
 
     def writes_later(self, site: WaitSite, wait: Wait) -> bool:
         """Whether a copy or a multiplication may arrive at an mbarrier when it ends, leaving no trace until then."""
-        deferred = self.matching(r"ARRIVES|UTCBAR")
+        deferred = self._cfg.having(Trait.DEFERRED)
         if wait.kind is not WaitKind.MBARRIER or not deferred:
             return False
         return any(not self.target(pc) for pc in deferred) or bool(deferred & self.aimed(site, wait))
@@ -73,13 +77,11 @@ class Releases:
         """Each BAR that may be for this id."""
 
         def may_be(pc: int) -> bool:
-            operands = barrier_operands(self._flow.text[pc])
-            return (
-                barrier is None or not operands or not operands[0].startswith("0x") or int(operands[0], 16) == barrier
-            )
+            named, *_ = named_values(self._cfg[pc]) or [""]
+            return barrier is None or isinstance(named, str) or named == barrier
 
         if barrier not in self._barriers:
-            self._barriers[barrier] = frozenset(filter(may_be, self.matching(r"BAR\b")))
+            self._barriers[barrier] = frozenset(filter(may_be, self._cfg.named("BAR")))
         return self._barriers[barrier]
 
     def possible(self, wait: Wait) -> frozenset[int]:
@@ -87,19 +89,18 @@ class Releases:
         if wait.kind in BLOCK_BARRIERS:
             return self.barriers(wait.barrier)
         if wait.kind is WaitKind.MBARRIER:
-            return self.matching(rf"{MBARRIER_SIGNALS}|SYNCS\.EXCH")
+            return self._cfg.having(MBARRIER_SIGNALS) | self._cfg.named("SYNCS.EXCH")
         if wait.kind in (WaitKind.POLL, WaitKind.LOCK):
-            return self.matching(_SHARED_WRITES if wait.space == "shared" else GLOBAL_SIGNALS)
-        return self.matching(_OF_KIND[wait.kind]) if wait.kind in _OF_KIND else frozenset()
+            return self._cfg.where(_writes_shared if wait.space == "shared" else signals_globally)
+        return self._cfg.named(_OF_KIND[wait.kind]) if wait.kind in _OF_KIND else frozenset()
 
     def aimed(self, site: WaitSite, wait: Wait) -> frozenset[int]:
         """Those that seem to be meant for this very wait. They are only told to the user."""
         if not site.loop or wait.kind is WaitKind.REGISTERS:
             return self.possible(wait)
-        candidates = self.matching(_ARRIVALS) if wait.kind is WaitKind.MBARRIER else self.possible(wait)
-        candidates -= site.loop.body
+        candidates = self._direct(wait) - site.loop.body
         if wait.space != "shared":
-            return frozenset(pc for pc in candidates if "CAS" not in self._flow.text[pc])
+            return frozenset(pc for pc in candidates if "CAS" not in self._cfg.text[pc])
         probed = self.target(site.loop.probe)
         address = wait.address or (probed.address if probed else 0)
         array = probed.address & ~7 if probed and wait.kind is WaitKind.MBARRIER else address
@@ -115,8 +116,11 @@ class Releases:
         """Those that might release a wait in shared memory, though their addresses do not show it."""
         if wait.space != "shared":
             return frozenset()
-        candidates = self.matching(_ARRIVALS) if wait.kind is WaitKind.MBARRIER else self.possible(wait)
-        return frozenset(pc for pc in candidates if not (target := self.target(pc)) or not target.exact)
+        return frozenset(pc for pc in self._direct(wait) if not (target := self.target(pc)) or not target.exact)
+
+    def _direct(self, wait: Wait) -> frozenset[int]:
+        """As `possible`, without the copies, which do not name their mbarrier as an address."""
+        return self._cfg.having(Trait.ARRIVES) if wait.kind is WaitKind.MBARRIER else self.possible(wait)
 
     def target(self, pc: int) -> Target | None:
         if pc not in self._targets:
@@ -124,7 +128,7 @@ class Releases:
         return self._targets[pc]
 
     def _target(self, pc: int) -> Target | None:
-        ends = [end for end in accesses(self._flow.text[pc]) if end.space in ("shared", "cluster")]
+        ends = [end for end in accesses(self._cfg[pc]) if end.space in ("shared", "cluster")]
         if not ends:
             return None
         values = {name: self._values.before(pc, name) for name in ends[-1].registers}

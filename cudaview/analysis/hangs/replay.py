@@ -7,13 +7,15 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from cudaview.analysis.hangs.loops import RetryLoop
-from cudaview.binary import sass
-from cudaview.binary.sass.flow import Flow
-from cudaview.binary.sass.operands import Instruction, Predicate, Register, parse
+from cudaview.binary.sass.accesses import access_of
+from cudaview.binary.sass.cfg import Cfg
+from cudaview.binary.sass.opcodes import Transfer
+from cudaview.binary.sass.operands import Instruction, Register
+from cudaview.binary.sass.registers import read, written
 from cudaview.binary.sass.semantics.evaluation import Lanes, evaluate, in_every_lane
 from cudaview.binary.sass.semantics.expressions import Leaf, Load, Variable
 from cudaview.binary.sass.semantics.lifting import lift
-from cudaview.model.waits import IN_BLOCK
+from cudaview.model.waits import IN_BLOCK, WaitKind
 
 _MOST_STEPS = 600
 _WORD = 0xFFFFFFFF
@@ -34,22 +36,22 @@ class Replayed(NamedTuple):
     parity: int | None = None
 
 
-def inputs(flow: Flow, loop: RetryLoop, start: int) -> set[str]:
+def inputs(cfg: Cfg, loop: RetryLoop, start: int) -> set[str]:
     """The registers that a replay from a PC needs."""
-    way_in = () if start in loop.body else flow.straight_from(start)
-    return {name for pc in (*way_in, *loop.body) for name in sass.read(flow.text[pc])}
+    way_in = () if start in loop.body else cfg.straight_from(start)
+    return {name for pc in (*way_in, *loop.body) for name in read(cfg[pc])}
 
 
 class Replay:
-    def __init__(self, flow: Flow, loop: RetryLoop, registers: Mapping[str, int], memory: Memory) -> None:
-        self._flow, self._loop, self._memory = flow, loop, memory
+    def __init__(self, cfg: Cfg, loop: RetryLoop, registers: Mapping[str, int], memory: Memory) -> None:
+        self._cfg, self._loop, self._memory = cfg, loop, memory
         self._registers = dict(registers)  # one that is not known is left out
         self._probed = Replayed(Outcome.UNKNOWN)
 
     def run(self, start: int) -> Replayed:
         """It stays if it comes to its probe for a second time."""
-        flow, body = self._flow, self._loop.body
-        allowed = body if start in body else body.union(flow.straight_from(start))
+        cfg, body = self._cfg, self._loop.body
+        allowed = body if start in body else body.union(cfg.straight_from(start))
         pc, probes, is_sure = start, 0, True
         for _ in range(_MOST_STEPS):
             probes += pc == self._loop.probe
@@ -64,39 +66,32 @@ class Replay:
             pc = inside[-1]
         return self._probed
 
-    def _holds(self, test: Predicate) -> bool | None:
-        value = 1 if test.is_constant else self._registers.get(test.name)
-        return None if value is None else bool(value) != test.negated
-
     def _step(self, pc: int) -> list[int]:
-        """Runs an instruction, and gives each PC that may come next. 0 is the thread's exit."""
-        flow, instruction = self._flow, parse(self._flow.text[pc])
-        following = flow.after(pc) or []
-        if not instruction:
+        """Runs an instruction, and gives each PC that may come next. 0 is the thread's end."""
+        instruction, control, following = self._cfg[pc], self._cfg.control.get(pc), self._cfg.after(pc) or []
+        if not instruction.is_understood:
             self._registers.clear()
             return [*following, 0]
-        tests = [instruction.guard] if instruction.guard else []
-        if instruction.opcode in ("BRA", "EXIT"):
-            tests += [operand for operand in instruction.operands if isinstance(operand, Predicate)]
-        held = [self._holds(test) for test in tests]
+        held = [
+            test.holds(self._registers) for test in (control.conditions if control else [instruction.guard]) if test
+        ]
         if False in held:
             if pc == self._loop.probe:
-                self._note_probe(instruction, flow.text[pc])
+                self._note_probe(instruction)
             return following[-1:]
-        if instruction.opcode in ("BRA", "EXIT"):
-            target = following[0] if instruction.opcode == "BRA" and following else 0
-            is_taken = None not in held and not set(instruction.modifiers) - {"U"}
-            return [target] if is_taken else [target, *following[-1:]]
+        if control and control.transfer is not Transfer.CALL:
+            target = self._cfg.target(pc) or 0
+            return [target] if None not in held and not control.is_undecided else [target, *following[-1:]]
         results = self._results(pc, instruction)
-        for name in sass.written(flow.text[pc]):
+        for name in written(instruction):
             self._registers.pop(name, None)
         if None not in held:
             self._registers |= results
         return following
 
     def _results(self, pc: int, instruction: Instruction) -> dict[str, int]:
-        text, effects = self._flow.text[pc], lift(instruction)
-        probed = self._note_probe(instruction, text) if pc == self._loop.probe or "PHASECHK" in text else None
+        effects, is_probe = lift(instruction), pc == self._loop.probe or instruction.row.wait is WaitKind.MBARRIER
+        probed = self._note_probe(instruction) if is_probe else None
         if not effects:  # as for an mbarrier, whose word is not to be relied on
             return {}
         if probed and effects.clobbered:  # an atomic returns what was there
@@ -106,8 +101,8 @@ class Replay:
         values = {found.name: evaluate(found.value, self._leaf) for found in effects.assignments}
         return {name: int(lanes[0]) for name, lanes in values.items() if lanes is not None}
 
-    def _note_probe(self, instruction: Instruction, text: str) -> Replayed | None:
-        access = sass.access(text)
+    def _note_probe(self, instruction: Instruction) -> Replayed | None:
+        access = access_of(instruction)
         if not access:
             return None
         address = access.address(self._registers) if access.registers <= self._registers.keys() else None

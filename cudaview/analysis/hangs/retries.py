@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from cudaview.analysis.hangs.block import Block, Member, WaitState
 from cudaview.analysis.hangs.code import Code, Function
 from cudaview.analysis.hangs.loops import RetryLoop
-from cudaview.analysis.hangs.releases import GLOBAL_SIGNALS, MBARRIER_SIGNALS
+from cudaview.analysis.hangs.releases import MBARRIER_SIGNALS, signals_globally
 from cudaview.analysis.hangs.replay import Outcome, Replay, Replayed, inputs
-from cudaview.binary import sass
+from cudaview.binary.sass.accesses import access_of
 from cudaview.model.census import threads_in
 from cudaview.model.gpu import LaneSeat, bits
 from cudaview.model.program import SASS_BYTES
@@ -33,8 +33,8 @@ class Retries:
         lanes = {member: self._lanes_to_replay(member, loop) for member, loop in waiting.items()}
         for loop in set(waiting.values()):
             members = [member for member in waiting if waiting[member] == loop]
-            flow = self._code.function(members[0].cohort.pc).flow
-            names = {name for member in members for name in inputs(flow, loop, member.cohort.pc)}
+            cfg = self._code.function(members[0].cohort.pc).cfg
+            names = {name for member in members for name in inputs(cfg, loop, member.cohort.pc)}
             registers = self._state.registers([lane for member in members for lane in lanes[member]], names)
             replayed: dict[object, Replayed] = {}  # the lanes of a role mostly hold the same values
             for member in members:
@@ -43,7 +43,7 @@ class Retries:
                     held = registers.get(lane, {})
                     key = (member.cohort.pc, *sorted(held.items()))
                     if key not in replayed:
-                        replayed[key] = Replay(flow, loop, held, self._memory).run(member.cohort.pc)
+                        replayed[key] = Replay(cfg, loop, held, self._memory).run(member.cohort.pc)
                     results.append(replayed[key])
                 self._conclude(member, loop, results)
             if loop.spans_barriers:  # only the thread that tries the lock has its address
@@ -54,7 +54,7 @@ class Retries:
     def _lanes_to_replay(self, member: Member, loop: RetryLoop) -> list[LaneSeat]:
         """One lane may have won a lock, or have a flag of its own. Its block's fate can rest on that."""
         cohort = member.cohort
-        access = sass.access(self._code.function(cohort.pc).flow.text[loop.probe])
+        access = access_of(self._code.function(cohort.pc).cfg[loop.probe])
         if loop.kind is WaitKind.LOCK or (loop.kind is WaitKind.POLL and access and access.space == "shared"):
             return [cohort.seat.lane(lane) for lane in bits(cohort.mask)]
         return [cohort.first_lane]
@@ -123,7 +123,7 @@ class Retries:
 
     def _some_word_has_changed(self, function: Function) -> bool:
         """If one of the block's has, they are taken to be up to date."""
-        targets = filter(None, map(function.releases.target, function.releases.matching(r"SYNCS\.EXCH")))
+        targets = filter(None, map(function.releases.target, function.cfg.named("SYNCS.EXCH")))
         words = [self._word(address) for address in sorted({at.address for at in targets})[:_MOST_WORDS]]
         return any(word and not word.is_as_new for word in words)
 
@@ -132,7 +132,7 @@ class Retries:
         cohorts = [member.cohort for member in self._block.members]
         if threads_in(cohorts) < self._block.kernel.block.volume or function.releases.uses_cluster:
             return True
-        signals = function.releases.matching(f"{MBARRIER_SIGNALS}|CALL")
+        signals = function.cfg.having(MBARRIER_SIGNALS) | function.cfg.named("CALL")
         # A thread that stands on a signal has yet to send it, unless it has been round a loop.
         once = {pc for pc in signals if not function.leads(frozenset({pc + SASS_BYTES}), pc)}
         return any(
@@ -142,9 +142,7 @@ class Retries:
     def _cannot_have_been_set(self, member: Member, wait: Wait) -> bool:
         """For a flag that cannot be read: whether no thread of the block has been past a store that could set it."""
         function = self._code.function(member.cohort.pc)
-        signals = frozenset(
-            pc for pc in function.releases.matching(GLOBAL_SIGNALS) if "CAS" not in function.flow.text[pc]
-        )
+        signals = frozenset(pc for pc in function.cfg.where(signals_globally) if "CAS" not in function.cfg.text[pc])
         others = [other.cohort for other in self._block.members]
         return wait.space == "global" and not any(function.leads(signals, cohort.pc) for cohort in others)
 
@@ -152,7 +150,7 @@ class Retries:
         assert member.site
         function = self._code.function(member.cohort.pc)
         wait = Wait(loop.kind, member.site.pc, parity=probed.parity)
-        access = sass.access(function.flow.text[loop.probe])
+        access = access_of(function.cfg[loop.probe])
         if not access:
             return wait if loop.kind is WaitKind.REGISTERS else wait._replace(space="global")
         read = self._resolved(access.space, probed.address or 0)
@@ -160,8 +158,8 @@ class Retries:
         if wait.space == "global":
             return self._with_argument(wait) if wait.address else wait._replace(address=None)
         # Before sm_90, a wait for an mbarrier is a poll of the top bit of its upper word.
-        tests_top_bit = any("0x80000000" in function.flow.text[pc] for pc in loop.body)
-        if loop.kind is WaitKind.POLL and tests_top_bit and function.releases.matching(r"ATOMS\.ARRIVE|ARRIVES"):
+        tests_top_bit = any("0x80000000" in function.cfg.text[pc] for pc in loop.body)
+        if loop.kind is WaitKind.POLL and tests_top_bit and function.cfg.named("ATOMS.ARRIVE", "ARRIVES"):
             wait = wait._replace(kind=WaitKind.MBARRIER, address=wait.address and wait.address & ~7)
         return self._with_symbol(member, wait)
 

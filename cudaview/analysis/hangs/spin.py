@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -11,7 +10,8 @@ from cudaview.analysis.groups import own_place, thread_sets
 from cudaview.analysis.hangs.block import Member
 from cudaview.analysis.hangs.survey import Survey
 from cudaview.analysis.hangs.verdicts import BlockVerdicts
-from cudaview.binary import sass
+from cudaview.binary.sass.operands import Register
+from cudaview.binary.sass.registers import written
 from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.claims import Sure, derived, likely, seen
 from cudaview.model.facts import hangs as facts
@@ -20,7 +20,7 @@ from cudaview.model.state import GpuState
 from cudaview.model.waits import WaitKind
 
 LEAST_GAP = 0.2  # seconds of running, below which a second look shows nothing
-_RESULT = re.compile(r"^(?:@\S+ )?\S+ (U?R\d+)\b")
+_COUNTING = ("IADD3", "UIADD3", "VIADD", "IADD", "IMAD.IADD", "IMAD.MOV", "MOV", "UMOV", "SEL", "USEL")
 _MOST_WITNESSES = 3  # threads whose registers are compared
 
 
@@ -39,12 +39,11 @@ def standstill(state: GpuState, survey: Survey, judge: BlockVerdicts) -> Standst
 
 def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
     """Gives a thread's registers outside its retry loop, which tell one iteration of a pipeline from the next."""
-    flow, lane = survey.code.function(member.cohort.pc).flow, member.cohort.first_lane
+    cfg, lane = survey.code.function(member.cohort.pc).cfg, member.cohort.first_lane
     loop = member.site.loop.body if member.site and member.site.loop else ()
-    counting = survey.code.function(member.cohort.pc).releases.matching(r"U?V?IADD|IMAD\.(IADD|MOV)|U?MOV|U?SEL")
-    # Each has one result, and decoding thousands of them in full would be slow.
-    names = {first[1] for pc in counting if (first := _RESULT.search(flow.text[pc]))}
-    names -= {name for pc in loop for name in sass.written(flow.text[pc])}
+    results = (cfg[pc].operands[:1] for pc in cfg.named(*_COUNTING))
+    names = {first.name for result in results for first in result if isinstance(first, Register) and not first.is_zero}
+    names -= {name for pc in loop for name in written(cfg[pc])}
     return frozenset(state.registers([lane], names).get(lane, {}).items()) if names else None
 
 

@@ -120,7 +120,7 @@ class Survey:
 
     def _is_past_an_arrival(self, cohort: Cohort) -> bool:
         function = self.code.function(cohort.pc)
-        return cohort.returns != () or function.leads(function.releases.matching("UCGABAR_ARV|CALL"), cohort.pc)
+        return cohort.returns != () or function.leads(function.cfg.named("UCGABAR_ARV", "CALL"), cohort.pc)
 
     def marked(self) -> list[Cohort]:
         """The census's cohorts, with each that waits in the waiting state."""

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cudaview.binary import sass
-from cudaview.binary.sass.flow import Flow
-from cudaview.binary.sass.operands import parse
+from cudaview.binary.sass.graph import postorder
 from cudaview.binary.sass.semantics.evaluation import Lanes, evaluate, in_every_lane
 from cudaview.binary.sass.semantics.expressions import Leaf, SpecialRegister, Variable
 from cudaview.binary.sass.semantics.lifting import lift
+from cudaview.binary.sass.ssa import Routines
 
 _DEEPEST = 24  # instructions, each of which feeds the next
 
@@ -35,13 +34,13 @@ _UNKNOWN = Value(in_every_lane(0), exact=False)
 
 
 class Values:
-    def __init__(self, flow: Flow, special: Mapping[str, Lanes]) -> None:
+    def __init__(self, code: Routines, special: Mapping[str, Lanes]) -> None:
         """`special` has the special registers that are known, such as SR_TID.X."""
-        self._flow, self._special = flow, special
+        self._code, self._cfg, self._special = code, code.cfg, special
         self._results: dict[tuple[int, str], Value] = {}
 
     def before(self, pc: int, register: str, depth: int = 0) -> Value:
-        writers = self._flow.writers(pc, register)[0] if depth < _DEEPEST else []
+        writers = self._code.writers(pc, register).pcs if depth < _DEEPEST else []
         if not writers:
             return _UNKNOWN
         # Of several, the last one above sets it up, and those below move it on for a loop's next iteration.
@@ -55,9 +54,8 @@ class Values:
         return self._results[pc, register]
 
     def _worked_out(self, pc: int, register: str, depth: int) -> Value:
-        instruction = parse(self._flow.text[pc])
-        effects = lift(instruction) if instruction else None
-        assigned = [found.value for found in effects.assignments if found.name == register] if effects else []
+        effects = lift(self._cfg[pc])
+        assigned = effects.value_of(register) if effects else None
         inputs: list[Value] = []
 
         def read(leaf: Leaf) -> Lanes:
@@ -69,30 +67,17 @@ class Values:
             inputs.append(value)
             return value.lanes
 
-        lanes = evaluate(assigned[0], read) if assigned else None
+        lanes = evaluate(assigned, read) if assigned else None
         return _UNKNOWN if lanes is None else Value(lanes, all(value.exact for value in inputs))
 
     def reachable(self) -> frozenset[int] | None:
         """The instructions that can run, given the special registers. None if a jump's target is not known."""
-        flow = self._flow
-        found, waiting = {flow.entry}, [flow.entry]
-        while waiting:
-            pc = waiting.pop()
-            following = flow.after(pc)
-            if following is None:
-                return None
-            new = set(self._taken(pc, following)) - found
-            found |= new
-            waiting += new
-        return frozenset(found)
+        found = frozenset(postorder([self._cfg.entry], self._taken))
+        return None if any(map(self._cfg.is_indirect, found)) else found
 
-    def _taken(self, pc: int, following: list[int]) -> list[int]:
-        guard, name, _, _ = sass.decoded(self._flow.text[pc])
-        if not guard or name not in ("BRA", "EXIT"):
+    def _taken(self, pc: int) -> list[int]:
+        cfg, following = self._cfg, self._cfg.after(pc) or []
+        guard = cfg[pc].guard if pc in cfg.control and pc not in cfg.callees else None
+        if not guard or (held := self.before(pc, guard.name).constant) is None:
             return following
-        held = self.before(pc, guard.removeprefix("!")).constant
-        if held is None:
-            return following
-        if bool(held) == guard.startswith("!"):
-            return following[-1:]
-        return self._flow.after_if_taken(pc)
+        return cfg.after_if_taken(pc) if guard.holds({guard.name: held}) else following[-1:]

@@ -13,7 +13,7 @@ from cudaview.analysis.hangs.code import Function
 from cudaview.analysis.hangs.deadlock import can_arrive_or_exit, stuck_in
 from cudaview.analysis.hangs.findings import Case
 from cudaview.analysis.hangs.lines import Lines
-from cudaview.analysis.hangs.releases import GLOBAL_SIGNALS
+from cudaview.analysis.hangs.releases import signals_globally
 from cudaview.analysis.hangs.sites import PcPosition
 from cudaview.analysis.hangs.survey import Survey
 from cudaview.model.census import threads_in
@@ -110,7 +110,7 @@ class BlockVerdicts:
         unseen = (shape for shape in self._survey.shapes if not shape.examined or not shape.is_uniform)
         free += [cohort for shape in unseen for cohort in shape.blocks[0]]
         distinct = {(cohort.pc, cohort.returns): cohort for cohort in free}.values()
-        return any(self._code.may_reach(cohort, lambda at: at.releases.matching(GLOBAL_SIGNALS)) for cohort in distinct)
+        return any(self._code.may_reach(cohort, lambda at: at.cfg.where(signals_globally)) for cohort in distinct)
 
     def _stays_away(self, block: Block, member: Member) -> bool:
         if member not in self._unhelped[block]:
@@ -153,7 +153,7 @@ class BlockVerdicts:
 
     def _misses_collective(self, block: Block, member: Member) -> bool:
         def collectives(function: Function) -> frozenset[int]:
-            sites = filter(None, map(function.sites.at, function.releases.matching("WARPSYNC")))
+            sites = filter(None, map(function.sites.at, function.cfg.named("WARPSYNC")))
             return frozenset(site.pc for site in sites if site.kind is WaitKind.WARP_COLLECTIVE)
 
         if not self._stays_away(block, member):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cudaview.binary.sass.flow import text_at
+from cudaview.binary.sass.cfg import text_at
 from cudaview.model.claims import Sure, likely, seen
 from cudaview.model.facts import hangs as facts
 from cudaview.model.findings import Diagnosis, Finding, Severity, errors, worst_first

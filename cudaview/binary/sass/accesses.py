@@ -5,33 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from cudaview.binary.sass.operands import Constant, Instruction, Memory, Predicate, Register, parse
+from cudaview.binary.sass.opcodes import Space, Trait, Verb
+from cudaview.binary.sass.operands import Constant, Instruction, Memory, NotUnderstood, Predicate, Register
 
-Verb = Literal["reads", "writes", "atomically updates"]
-# A cluster address is a shared one whose top byte may name another block of the cluster.
-Space = Literal["global", "generic", "shared", "local", "constant", "cluster"]
-
-_PLAIN: dict[str, tuple[Verb, Space]] = {
-    "LD": ("reads", "generic"),
-    "LDG": ("reads", "global"),
-    "LDGMC": ("reads", "global"),
-    "LDL": ("reads", "local"),
-    "LDS": ("reads", "shared"),
-    "LDSM": ("reads", "shared"),
-    "ST": ("writes", "generic"),
-    "STG": ("writes", "global"),
-    "STL": ("writes", "local"),
-    "STS": ("writes", "shared"),
-    "STSM": ("writes", "shared"),
-    "ATOM": ("atomically updates", "generic"),
-    "ATOMG": ("atomically updates", "global"),
-    "ATOMS": ("atomically updates", "shared"),
-    "RED": ("atomically updates", "generic"),
-    "REDG": ("atomically updates", "global"),
-}
-_CONSTANT_LOADS = ("LDC", "LDCU", "ULDC")
 _MATRIX_ROW, _MBARRIER = 16, 8  # bytes
 _BITS = re.compile(r"(?:[USF]|BF)?(8|16|32|64|128|256)(?:x([248]))?")
 # Ordering, caching, rounding and the operation of an atomic: none changes the address or the size.
@@ -75,7 +53,7 @@ class Access(NamedTuple):
 
     def happens(self, registers: Mapping[str, int]) -> bool:
         """Whether a lane with these predicates touches the memory."""
-        return all((test.is_constant or bool(registers[test.name])) != test.negated for test in self.conditions)
+        return all(test.holds(registers) for test in self.conditions)
 
     def address(self, registers: Mapping[str, int]) -> int:
         """Where a lane with these registers touches the memory."""
@@ -86,83 +64,88 @@ class Access(NamedTuple):
         return total - total % self.size if self.is_partial else total
 
 
-class _Refused(Exception):
-    """Some part of the instruction is not understood."""
-
-
-def access(text: str, prefer_shared: bool = False) -> Access | None:
+def access_of(instruction: Instruction, prefer_shared: bool = False) -> Access | None:
     """The memory that an instruction touches. Of a cp.async it is the global end, unless told otherwise."""
-    ends = accesses(text)
+    ends = accesses(instruction)
     if prefer_shared:
         ends = tuple(end for end in ends if end.space == "shared") or ends
     return ends[0] if ends else None
 
 
 @lru_cache(1 << 14)
-def accesses(text: str) -> tuple[Access, ...]:
+def accesses(instruction: Instruction) -> tuple[Access, ...]:
     """Each place that an instruction touches, the main one first. `tensors` has those that work for a whole warp."""
-    instruction = parse(text)
-    if not instruction:
-        return ()
     try:
-        return tuple(end._replace(guard=instruction.guard) for end in _ends(instruction))
-    except _Refused:
+        return tuple(end._replace(guard=instruction.guard) for end in ends_of(instruction))
+    except NotUnderstood:
         return ()
 
 
-def data_bytes(instruction: Instruction) -> int | None:
-    """How many bytes of a lane's registers a memory instruction moves. None if a modifier is not understood."""
+def data_registers(instruction: Instruction) -> tuple[str, ...]:
+    """Gives the registers that a plain load fills, or that a plain store empties."""
+    place, data = access_of(instruction), [operand for operand in instruction.operands if isinstance(operand, Register)]
+    return data[0].span(max(1, place.size // 4)) if place and len(data) == 1 else ()
+
+
+def stack_slots(instruction: Instruction) -> dict[str, str]:
+    """Gives the register of each slot, for a load or a store of whole words at a fixed place on the stack."""
+    place = access_of(instruction)
+    if not place or place.space != "local" or place.terms != (Term("R1", False),) or place.size < 4:
+        return {}
+    return {f"slot {place.offset + 4 * position}": name for position, name in enumerate(data_registers(instruction))}
+
+
+def is_volatile(instruction: Instruction) -> bool:
+    """Whether an access is marked as one that other threads may see, or change. One to shared memory never is."""
+    return not {"STRONG", "MMIO"}.isdisjoint(instruction.modifiers)
+
+
+def data_bytes(instruction: Instruction) -> int:
+    """Gives how many bytes of a lane's registers a memory instruction moves."""
     if instruction.opcode in ("LDSM", "STSM"):
-        shape = _MATRIX_SHAPE.fullmatch(".".join(instruction.modifiers))
-        return 4 * int((shape[1] or ".1").removeprefix(".")) if shape else None
+        if not (shape := _MATRIX_SHAPE.fullmatch(".".join(instruction.modifiers))):
+            raise NotUnderstood
+        return 4 * int((shape[1] or ".1").removeprefix("."))
     sizes = [_BITS.fullmatch(word) for word in instruction.modifiers if not _NEUTRAL.fullmatch(word)]
     if not sizes:
         return 4
     if len(sizes) > 1 or not sizes[0]:
-        return None
+        raise NotUnderstood
     return int(sizes[0][1]) // 8 * int(sizes[0][2] or 1)
 
 
-def _ends(instruction: Instruction) -> list[Access]:
-    opcode = instruction.opcode
+def ends_of(instruction: Instruction) -> list[Access]:
+    """As `accesses`, without the guard. It raises where that gives nothing for a form that is not understood."""
     places = [operand for operand in instruction.operands if isinstance(operand, Memory)]
-    if opcode in _CONSTANT_LOADS:
-        return _indexed_constant(instruction)
-    if opcode == "LDGSTS" and len(places) == 2:
-        return _async_copy(instruction, *places)
-    if len(places) != 1:
+    if not instruction.row.memory:
         return []
-    if opcode in _PLAIN:
-        verb, space = _PLAIN[opcode]
-        size = _size(instruction)
-        size = _MATRIX_ROW if opcode in ("LDSM", "STSM") else size
-        is_long = space in ("global", "generic") and "E" in instruction.modifiers
-        return [Access(verb, size, space, _terms(places[0], is_long), places[0].offset)]
-    if opcode in ("STAS", "REDAS"):
-        return _store_to_cluster(instruction, places[0])
-    if opcode in ("SYNCS", "ARRIVES", "UTCBAR"):
-        return [_mbarrier(instruction, places[0])]
-    return []
+    verb, space = instruction.row.memory
+    if space == "constant":
+        return _indexed_constant(instruction)
+    if len(places) != 1 + (instruction.opcode == "LDGSTS"):
+        raise NotUnderstood
+    if len(places) == 2:
+        return _async_copy(instruction, *places)
+    (place,) = places
+    if instruction.has(Trait.COUNTS_BYTES):
+        return _store_to_cluster(instruction, verb, place)
+    if instruction.row.widths != "data":
+        space = "cluster" if "RED" in instruction.modifiers else space  # an arrival with no result may go there
+        return [Access(verb, _MBARRIER, space, terms_of(place, False), place.offset, is_mbarrier=True)]
+    size, is_long = data_bytes(instruction), space in ("global", "generic") and "E" in instruction.modifiers
+    size = _MATRIX_ROW if instruction.opcode in ("LDSM", "STSM") else size
+    return [Access(verb, size, space, terms_of(place, is_long), place.offset)]
 
 
-def _size(instruction: Instruction) -> int:
-    size = data_bytes(instruction)
-    if size is None:
-        raise _Refused
-    return size
-
-
-def _terms(place: Memory, is_long: bool) -> tuple[Term, ...]:
+def terms_of(place: Memory, is_long: bool) -> tuple[Term, ...]:
     terms = []
     for part in place.registers:
-        if part.suffixes not in ((), ("64",), ("U32",), ("X4",), ("X8",), ("X16",)):
-            raise _Refused
-        suffix = "".join(part.suffixes)
-        if suffix == "64" and not is_long:
-            raise _Refused
-        is_wide = is_long and suffix in ("", "64")
+        suffix = ".".join(part.suffixes)
+        if suffix not in ("", "64", "U32", "X4", "X8", "X16") or (suffix == "64" and not is_long):
+            raise NotUnderstood
         if not part.is_zero:
-            terms.append(Term(part.name, is_wide, int(suffix.removeprefix("X")) if suffix.startswith("X") else 1))
+            scale = int(suffix.removeprefix("X")) if suffix.startswith("X") else 1
+            terms.append(Term(part.name, is_long and suffix in ("", "64"), scale))
     return tuple(terms)
 
 
@@ -171,39 +154,29 @@ def _indexed_constant(instruction: Instruction) -> list[Access]:
     source = instruction.operands[-1] if instruction.operands else None
     if not isinstance(source, Constant) or not source.index or source.index.is_zero:
         return []
-    return [Access("reads", _size(instruction), "constant", _terms(Memory((source.index,)), False), source.offset)]
+    return [
+        Access("reads", data_bytes(instruction), "constant", terms_of(Memory((source.index,)), False), source.offset)
+    ]
 
 
 def _async_copy(instruction: Instruction, target: Memory, source: Memory) -> list[Access]:
     mask = instruction.operands[2] if len(instruction.operands) == 3 else None
     if len(instruction.operands) > 3 or not isinstance(mask, Predicate | None):
-        raise _Refused
-    size, is_partial = _size(instruction), "ZFILL" in instruction.modifiers
-    terms = _terms(source, "E" in instruction.modifiers)
+        raise NotUnderstood
+    size, is_partial = data_bytes(instruction), "ZFILL" in instruction.modifiers
+    terms = terms_of(source, "E" in instruction.modifiers)
     return [
         Access("reads", size, "global", terms, source.offset, mask=mask, is_partial=is_partial),
-        Access("writes", size, "shared", _terms(target, False), target.offset),
+        Access("writes", size, "shared", terms_of(target, False), target.offset),
     ]
 
 
-def _store_to_cluster(instruction: Instruction, place: Memory) -> list[Access]:
+def _store_to_cluster(instruction: Instruction, verb: Verb, place: Memory) -> list[Access]:
     """Its pair of registers is no long address: the first says where to store, and the second names an mbarrier."""
     if len(place.registers) != 1 or place.registers[0].suffixes != ("64",) or place.registers[0].is_zero:
-        raise _Refused
+        raise NotUnderstood
     target, barrier = place.registers[0].span(2)
-    verb: Verb = "writes" if instruction.opcode == "STAS" else "atomically updates"
-    store = Access(verb, _size(instruction), "cluster", (Term(target, False),), place.offset)
+    store = Access(verb, data_bytes(instruction), "cluster", (Term(target, False),), place.offset)
     if place.offset:  # whether it moves the mbarrier too is not known
         return [store]
     return [store, Access("atomically updates", _MBARRIER, "cluster", (Term(barrier, False),), 0, is_mbarrier=True)]
-
-
-def _mbarrier(instruction: Instruction, place: Memory) -> Access:
-    step = instruction.modifiers[0] if instruction.modifiers else ""
-    verbs: dict[str, Verb] = {"PHASECHK": "reads", "EXCH": "writes", "CCTL": "writes", "ARRIVE": "atomically updates"}
-    if instruction.opcode == "SYNCS" and step not in verbs:
-        raise _Refused
-    # An arrival that gives no result may go to another block, and so may a commit of tensor-core work.
-    space: Space = "cluster" if "RED" in instruction.modifiers or instruction.opcode == "UTCBAR" else "shared"
-    verb = verbs[step] if instruction.opcode == "SYNCS" else "atomically updates"
-    return Access(verb, _MBARRIER, space, _terms(place, False), place.offset, is_mbarrier=True)

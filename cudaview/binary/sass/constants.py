@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from cudaview.binary.sass.flow import Flow
-from cudaview.binary.sass.operands import Instruction, Register, parse
+from cudaview.binary.sass.operands import Instruction, Register
 from cudaview.binary.sass.semantics.effects import variable
 from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
@@ -16,6 +15,7 @@ from cudaview.binary.sass.semantics.expressions import (
     operands_of,
 )
 from cudaview.binary.sass.semantics.lifting import lift
+from cudaview.binary.sass.ssa import Routines
 from cudaview.model.state import BankWord
 
 _MOST_SEARCHES = 32  # for the writers of a register, on the way to one value
@@ -29,15 +29,15 @@ class Fixed(NamedTuple):
     addend: int = 0
 
 
-def fixed_value(flow: Flow, pc: int, register: str) -> Fixed | None:
+def fixed_value(code: Routines, pc: int, register: str) -> Fixed | None:
     """What a register holds just before `pc`, if that is the same on every way there."""
-    values = possible_values(flow, pc, register)
+    values = possible_values(code, pc, register)
     return next(iter(values)) if len(values) == 1 else None
 
 
-def possible_values(flow: Flow, pc: int, register: str) -> set[Fixed | None]:
+def possible_values(code: Routines, pc: int, register: str) -> set[Fixed | None]:
     """What a register may hold just before `pc`. None stands for any value that is not fixed, or was not found."""
-    return _Search(flow).values(pc, register, _DEEPEST)
+    return _Search(code).values(pc, register, _DEEPEST)
 
 
 def _assigned(instruction: Instruction, register: str) -> Expression | None:
@@ -45,23 +45,22 @@ def _assigned(instruction: Instruction, register: str) -> Expression | None:
     if instruction.opcode == "R2UR" and isinstance(source, Register) and "64" not in instruction.modifiers:
         return variable(source.name)  # every lane has a fixed value, so it does not matter whose is taken
     effects = lift(instruction)
-    return next((step.value for step in effects.assignments if step.name == register), None) if effects else None
+    return effects.value_of(register) if effects else None
 
 
 class _Search:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
+    def __init__(self, code: Routines) -> None:
+        self._code = code
         self._searches_left = _MOST_SEARCHES
 
     def values(self, pc: int, register: str, depth: int) -> set[Fixed | None]:
         self._searches_left -= 1
         if not depth or self._searches_left < 0:
             return {None}
-        writers, is_unset = self._flow.writers(pc, register)
+        writers, is_unset = self._code.writers(pc, register)
         found: set[Fixed | None] = {None} if is_unset else set()
         for at in writers:
-            instruction = parse(self._flow.text[at])
-            value = _assigned(instruction, register) if instruction else None
+            value = _assigned(self._code.cfg[at], register)
             found |= self._evaluated(at, value, depth - 1) if value else {None}
         return found
 

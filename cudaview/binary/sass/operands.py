@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from cudaview.binary.sass.opcodes import OPCODES, UNKNOWN, Opcode, Trait
 
 LONGEST_TEXT = 8192  # a call names its target, and a mangled name can be long
 
@@ -44,6 +49,11 @@ class Predicate(Struct, frozen=True):
     def is_constant(self) -> bool:
         """Whether it is PT or UPT, which always read as true, and discard what is written to them."""
         return self.name.endswith("T")
+
+    def holds(self, registers: Mapping[str, int]) -> bool | None:
+        """Gives its truth in a lane. None if it is not among the lane's registers."""
+        value = 1 if self.is_constant else registers.get(self.name)
+        return None if value is None else bool(value) != self.negated
 
 
 class Immediate(Struct, frozen=True):
@@ -132,21 +142,31 @@ Operand = (
 )
 
 
-class Instruction(Struct, frozen=True):
-    opcode: str
+class Instruction(Struct, frozen=True, cache_hash=True):
+    opcode: str = ""
     modifiers: tuple[str, ...] = ()
     operands: tuple[Operand, ...] = ()  # in the order of nvdisasm's own listing, whichever way they were spelled
     guard: Predicate | None = None
     branch_targets: tuple[str, ...] = ()  # where an indirect branch can go, if the listing says
+    is_understood: bool = False  # if not, it has no operands, and perhaps no opcode
 
     @property
     def mnemonic(self) -> str:
         """The opcode with its modifiers, as in IMAD.WIDE.U32."""
         return ".".join((self.opcode, *self.modifiers))
 
+    @property
+    def row(self) -> Opcode:
+        """What the table of opcodes says of it."""
+        return OPCODES.get(".".join((self.opcode, *self.modifiers[:1]))) or OPCODES.get(self.opcode, UNKNOWN)
 
-class _Refused(Exception):
-    """Some part of the text is not understood."""
+    def has(self, traits: Trait) -> bool:
+        """Whether it has any of some traits."""
+        return bool(self.row.traits & traits)
+
+
+class NotUnderstood(Exception):
+    """An instruction has an operand or a modifier whose meaning is not known."""
 
 
 _HEX = r"-?0x[0-9a-f]{1,16}"
@@ -162,30 +182,28 @@ _BEFORE_ADDRESS = re.compile(rf"((?:\b{_REGISTER}|\bU?P[0-6T]|(?<![a-z])\[[^][]*
 
 
 @lru_cache(1 << 16)
-def parse(text: str) -> Instruction | None:
-    """The instruction that a line of nvdisasm or cuda-gdb shows, or None if any part of it is not understood."""
+def parse(text: str) -> Instruction:
+    """Reads the instruction that a line of nvdisasm or cuda-gdb shows, as far as it is understood."""
+    instruction = Instruction()
     if len(text) > LONGEST_TEXT or not text.isascii():
-        return None
-    try:
-        return _instruction(" ".join(text.split()).removesuffix(";").rstrip())
-    except _Refused:
-        return None
-
-
-def _instruction(text: str) -> Instruction:
-    text, _, note = text.partition("(*")
+        return instruction
+    text, _, note = " ".join(text.split()).removesuffix(";").rstrip().partition("(*")
     text = re.sub(r"^@?PR (P2R\S* \w+),", r"\1,PR,", text)  # nvdisasm 13.1 takes this operand for a guard
-    parts = _match(r"(?:@(?P<guard>\S+) )?(?P<mnemonic>[A-Z][A-Z0-9_]*(?:\.\w+)*)(?: (?P<operands>.*))?", text.rstrip())
-    opcode, *modifiers = parts["mnemonic"].split(".")
-    guard = _predicate(parts["guard"]) if parts["guard"] else None
-    operands = tuple(_operand(piece) for piece in _pieces(opcode, parts["operands"] or ""))
-    return Instruction(opcode, tuple(modifiers), operands, guard, _branch_targets(note))
+    with suppress(NotUnderstood):
+        parts = _match(r"(?:@(?P<guard>\S+) )?(?P<mnemonic>[A-Z][A-Z0-9_]*(?:\.\w+)*)(?: (?P<rest>.*))?", text.rstrip())
+        opcode, *modifiers = parts["mnemonic"].split(".")
+        instruction = Instruction(
+            opcode, tuple(modifiers), guard=_predicate(parts["guard"]) if parts["guard"] else None
+        )
+        operands = tuple(_operand(piece) for piece in _pieces(opcode, parts["rest"] or ""))
+        return replace(instruction, operands=operands, branch_targets=_branch_targets(note), is_understood=True)
+    return instruction
 
 
 def _match(pattern: str, text: str) -> re.Match[str]:
     match = re.fullmatch(pattern, text)
     if not match:
-        raise _Refused
+        raise NotUnderstood
     return match
 
 
@@ -247,7 +265,7 @@ def _predicate(text: str) -> Predicate:
 def _suffixes(text: str) -> tuple[str, ...]:
     suffixes = tuple(suffix for suffix in text.split(".") if suffix not in ("", "reuse"))
     if not all(_KNOWN_SUFFIX.fullmatch(suffix) for suffix in suffixes):
-        raise _Refused
+        raise NotUnderstood
     return suffixes
 
 
@@ -260,7 +278,7 @@ def _register(text: str) -> Register:
 def _register_name(name: str) -> str:
     number = name.lstrip("UR")
     if number != "Z" and int(number) > 254:
-        raise _Refused
+        raise NotUnderstood
     return name
 
 
@@ -277,7 +295,7 @@ def _value(text: str) -> Register | Constant:
         return Register(_register_name(match["register"]), negated, inverted, absolute, suffixes)
     place = _sum(match["place"])
     if len(place.registers) > 1:
-        raise _Refused
+        raise NotUnderstood
     bank = int(match["bank"], 16) if re.fullmatch(_HEX, match["bank"]) else _register(match["bank"])
     return Constant(bank, place.offset, next(iter(place.registers), None), negated, inverted, absolute, suffixes)
 
@@ -287,7 +305,7 @@ def _sum(text: str) -> Memory:
     terms = text.split("+")
     offset = int(terms.pop(), 16) if re.fullmatch(_HEX, terms[-1]) else 0
     if len(terms) > 2:
-        raise _Refused
+        raise NotUnderstood
     return Memory(tuple(_register(term) for term in terms), offset)
 
 
@@ -301,7 +319,7 @@ def _descriptor(text: str) -> Descriptor:
     match = _match(rf"(?P<kind>\w+)\[(?P<sum>[^]]+)\](?P<suffixes>{_SUFFIXES})", text)
     place = _sum(match["sum"])
     if len(place.registers) != 1:
-        raise _Refused
+        raise NotUnderstood
     return Descriptor(match["kind"], place.registers[0], place.offset, _suffixes(match["suffixes"]))
 
 

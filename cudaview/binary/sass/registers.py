@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from cudaview.binary.sass import accesses
@@ -15,12 +16,12 @@ from cudaview.binary.sass.operands import (
     Instruction,
     Keyword,
     Memory,
+    NotUnderstood,
     Operand,
     Predicate,
     Register,
-    parse,
 )
-from cudaview.binary.tensors import tensor_operation
+from cudaview.binary.sass.tensors import tensor_operation
 
 _PREDICATES = 7
 EVERY_REGISTER = frozenset(
@@ -30,28 +31,6 @@ EVERY_REGISTER = frozenset(
 )
 
 
-def _opcodes(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-_NO_RESULT = _opcodes(
-    "ACQBULK ACQSHMINIT ARRIVES BAR BPT BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL CCTLL CCTLT CGAERRBAR DEPBAR "
-    "ENDCOLLECTIVE ERRBAR EXIT FENCE JMP JMX JMXU KILL LDGDEPBAR LDGSTS MEMBAR NANOSLEEP NOP PMTRIG PREEXIT R2B RED "
-    "REDAS REDG RET ST STAS STG STL STS STSM STTM UBLKCP UBLKPF UBLKRED UCGABAR_ARV UCGABAR_WAIT UGETNEXTWORKID "
-    "UTCBAR UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA UTMACCTL UTMACMDFLUSH UTMALDG UTMAPF UTMAREDG UTMASTG UVIRTCOUNT "
-    "WARPGROUP WARPSYNC YIELD"
-)
-_PREDICATE_RESULTS = _opcodes("DSETP FCHK FSETP HSETP2 ISETP PLOP3 PSETP UFSETP UISETP UPLOP3 UPSETP USETMAXREG")
-_ONE_WORD = _opcodes(  # each register operand is one word, unless the modifier 64 makes it two
-    "B2R BMOV BMSK BREV CREDUX ELECT F2FP F2IP FADD FFMA FHADD FHFMA FLO FMNMX FMNMX3 FMUL FSEL FSET FSWZADD HADD2 "
-    "HFMA2 HMNMX2 HMUL2 HSET2 I2FP I2I I2IP IABS IADD IADD3 IDP IMNMX LEA LOP3 MOV MOVM MUFU P2R POPC PRMT R2P R2UR "
-    "REDUX S2R S2UR SEL SGXT SHF SHFL UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMNMX ULEA ULOP3 UMOV UP2UR UPOPC UPRMT "
-    "UR2UP USEL USGXT USHF UTCATOMSWS UVIMNMX VABSDIFF VABSDIFF4 VHMNMX VIADD VIADDMNMX VIMNMX VIMNMX3 VOTE VOTEU"
-)
-_MOVES_DATA = _opcodes(
-    "ATOM ATOMG ATOMS LD LDC LDCU LDG LDGMC LDL LDS LDSM RED REDAS REDG ST STAS STG STL STS STSM ULDC"
-)
-_LONG_TARGETS = _opcodes("BRX BRXU CALL JMX JMXU LEPC RET")
 _LONG_INTEGER = ("64", "S64", "U64")
 
 
@@ -60,36 +39,31 @@ class _Effect(NamedTuple):
     written: frozenset[str]
 
 
-class _Refused(Exception):
-    """Some part of the instruction is not understood."""
-
-
-def written(text: str) -> frozenset[str]:
+def written(instruction: Instruction) -> frozenset[str]:
     """What an instruction may write. For a call, this leaves out what the function that it calls may write."""
-    return _effect(text).written
+    return _effect(instruction).written
 
 
-def read(text: str) -> frozenset[str]:
+def read(instruction: Instruction) -> frozenset[str]:
     """What an instruction may read, with its guard."""
-    return _effect(text).read
+    return _effect(instruction).read
 
 
 @lru_cache(1 << 16)
-def _effect(text: str) -> _Effect:
+def _effect(instruction: Instruction) -> _Effect:
     try:
-        return _understood_effect(text)
-    except _Refused:
+        return _understood_effect(instruction)
+    except NotUnderstood:
         return _Effect(EVERY_REGISTER, EVERY_REGISTER)
 
 
-def _understood_effect(text: str) -> _Effect:
-    instruction = parse(text)
-    if not instruction:
-        raise _Refused
+def _understood_effect(instruction: Instruction) -> _Effect:
+    if not instruction.is_understood:
+        raise NotUnderstood
     count = _result_count(instruction)
     widths = _widths(instruction)
     results: set[str] = set()
-    sources = _address_registers(text, instruction)
+    sources = _address_registers(instruction)
     for position, operand in enumerate(instruction.operands):
         names = results if position < count else sources
         if isinstance(operand, Register):
@@ -104,25 +78,10 @@ def _understood_effect(text: str) -> _Effect:
 
 def _result_count(instruction: Instruction) -> int:
     """How many of the first operands are results."""
-    opcode = instruction.opcode
-    shape = "".join(map(_letter, instruction.operands))
-    if opcode in _NO_RESULT:
-        return 0
-    if opcode in _PREDICATE_RESULTS:
-        pattern = "p{0,2}"
-    elif opcode in ("VOTE", "VOTEU"):
-        pattern = "r?p"
-    elif opcode == "ELECT":
-        pattern = "pr"
-    elif opcode in ("R2P", "UR2UP"):
-        pattern = "-"
-    elif opcode == "LDG" and "256" in instruction.modifiers:
-        pattern = "p?rr"
-    else:
-        pattern = "p{0,2}r?p{0,2}"  # a register, with a test before it or its carries after it
-    results = re.match(pattern, shape)
+    has_halves = instruction.opcode == "LDG" and "256" in instruction.modifiers
+    results = re.match("p?rr" if has_halves else instruction.row.results, "".join(map(_letter, instruction.operands)))
     if not results:
-        raise _Refused
+        raise NotUnderstood
     return results.end()
 
 
@@ -151,63 +110,55 @@ def _named_in(operand: Operand, instruction: Instruction) -> tuple[str, ...]:
     return ()
 
 
-def _address_registers(text: str, instruction: Instruction) -> set[str]:
+def _address_registers(instruction: Instruction) -> set[str]:
     places = [operand for operand in instruction.operands if isinstance(operand, Memory)]
     if not places:
         return set()
-    if ends := accesses.accesses(text):
+    if ends := accesses.accesses(instruction):
         pairs = (part.span(2) for place in places for part in place.registers if "64" in part.suffixes)
         return set().union(*(end.registers for end in ends), *pairs)
-    if operation := tensor_operation(text):
+    if operation := tensor_operation(instruction):
         return operation.registers
     if instruction.opcode not in ("CCTL", "CCTLL", "QSPC"):  # these name an address, and touch nothing there
-        raise _Refused
+        raise NotUnderstood
     is_long = "E" in instruction.modifiers
     parts = [part for place in places for part in place.registers]
     return {name for part in parts for name in part.span(2 if is_long and "U32" not in part.suffixes else 1)}
 
 
 def _widths(instruction: Instruction) -> Iterator[int]:
-    """How many words each register operand has, in order."""
+    """Gives how many words each register operand has, in order."""
     *first, rest = _width_pattern(instruction)
-    yield from first
-    while True:
-        yield rest
+    return chain(first, repeat(rest))
 
 
 def _width_pattern(instruction: Instruction) -> tuple[int, ...]:
-    """The last width holds for any operands that are left."""
-    opcode, modifiers = instruction.opcode, instruction.modifiers
-    if opcode in _MOVES_DATA:
-        size = accesses.data_bytes(instruction)
-        if size is None:
-            raise _Refused
-        return (min(max(size // 4, 1), 4),) if size != 32 else _halves(instruction)
-    if opcode in ("LDTM", "STTM"):
-        return (_tensor_memory_words(modifiers),)
-    if opcode.endswith("MMA") and opcode not in _NO_RESULT:
-        return _product_widths(instruction)
-    if opcode in ("IMAD", "UIMAD"):
-        is_wide = "WIDE" in modifiers
-        return _multiply_widths(instruction, 2 if is_wide else 1) if is_wide or "HI" in modifiers else (1,)
-    if opcode in ("F2F", "F2I", "I2F", "FRND", "UFRND"):
-        return _conversion_widths(opcode, modifiers)
-    if opcode in _LONG_TARGETS or opcode in ("DADD", "DFMA", "DMUL", "DSETP"):
-        return (2,)
-    if opcode in ("CS2R", "CS2UR"):
-        return (1 if "32" in modifiers else 2,)
-    if opcode in ("FADD2", "FMUL2", "FFMA2"):
-        return 2, 1
-    is_long = any(word in _LONG_INTEGER for word in modifiers) and opcode not in ("SHF", "USHF")
-    if opcode == "MATCH":
-        return 1, 2 if is_long else 1
-    if opcode == "SYNCS":  # an arrival gives the mbarrier's state, and an exchange also takes one
-        return {"ARRIVE": (2, 1), "EXCH": (2,)}.get(next(iter(modifiers), ""), (1,))
-    if opcode in _ONE_WORD or opcode in _PREDICATE_RESULTS:
-        return (2 if is_long else 1,)
-    if opcode in _NO_RESULT or opcode == "QSPC":
-        return (1,)
-    raise _Refused
+    modifiers = instruction.modifiers
+    words = 2 if any(word in _LONG_INTEGER for word in modifiers) else 1
+    match instruction.row.widths:
+        case tuple(widths):
+            return widths
+        case "word":
+            return (words,)
+        case "match":
+            return 1, words
+        case "clock":
+            return (1 if "32" in modifiers else 2,)
+        case "data":
+            size = accesses.data_bytes(instruction)
+            return (min(max(size // 4, 1), 4),) if size != 32 else _halves(instruction)
+        case "multiply":
+            is_wide = "WIDE" in modifiers
+            return _multiply_widths(instruction, 2 if is_wide else 1) if is_wide or "HI" in modifiers else (1,)
+        case "convert":
+            floats = [2 if word == "F64" else 1 for word in modifiers if re.fullmatch("B?F(16|32|64)", word)] or [1]
+            from_to = {"F2I": (words, floats[0]), "I2F": (floats[0], words)}
+            return from_to.get(instruction.opcode.removeprefix("U"), (floats[0], floats[-1]))
+        case "product":
+            return _product_widths(instruction)
+        case "tensor memory":
+            return (_tensor_memory_words(modifiers),)
+    raise NotUnderstood
 
 
 def _halves(instruction: Instruction) -> tuple[int, ...]:
@@ -221,15 +172,8 @@ def _multiply_widths(instruction: Instruction, result: int) -> tuple[int, ...]:
     """The addend, which is the last value, has two words. A factor need not be a register."""
     values = [operand for operand in instruction.operands if not isinstance(operand, Predicate)]
     if len(values) != 4:
-        raise _Refused
+        raise NotUnderstood
     return tuple(width for width, value in zip((result, 1, 1, 2), values, strict=True) if isinstance(value, Register))
-
-
-def _conversion_widths(opcode: str, modifiers: tuple[str, ...]) -> tuple[int, int]:
-    floats = [2 if word == "F64" else 1 for word in modifiers if re.fullmatch("B?F(16|32|64)", word)]
-    integer = 2 if any(word in _LONG_INTEGER for word in modifiers) else 1
-    first, last = (floats[0], floats[-1]) if floats else (1, 1)
-    return {"F2I": (integer, first), "I2F": (first, integer)}.get(opcode, (first, last))
 
 
 def _tensor_memory_words(modifiers: tuple[str, ...]) -> int:
@@ -240,7 +184,7 @@ def _tensor_memory_words(modifiers: tuple[str, ...]) -> int:
         elif word in ("16dp128bit", "16dp256bit"):
             words *= 2 if word == "16dp128bit" else 4
         elif not re.fullmatch(r"32dp32bit|16dp64bit|16dp32bit_t\d+_t\d+|(UN)?PACK16BIT|EXPAND16BIT", word):
-            raise _Refused
+            raise NotUnderstood
     return min(words, 255)
 
 
@@ -249,7 +193,7 @@ def _product_widths(instruction: Instruction) -> tuple[int, ...]:
     opcode, (shape, *types) = instruction.opcode, instruction.modifiers or ("",)
     sides = re.fullmatch(r"(16|8|64)x?(8|[0-9]{2,3}(?=x))x?([0-9]{1,3})", shape)
     if not sides or "SP" in types or not (types or opcode == "DMMA"):
-        raise _Refused
+        raise NotUnderstood
     rows, columns, depth = map(int, sides.groups())
     if opcode.endswith("GMMA"):
         total = min(columns // (4 if types[0] == "F16" else 2), 255)
@@ -263,7 +207,7 @@ def _product_widths(instruction: Instruction) -> tuple[int, ...]:
     elif (opcode == "IMMA" and types[0] in ("S8", "U8")) or (opcode == "QMMA" and is_fp8):
         factor_bits, total_bits = 8, 32
     else:
-        raise _Refused
+        raise NotUnderstood
     warp_bits = 32 * 32
     total = rows * columns * total_bits // warp_bits
     return total, rows * depth * factor_bits // warp_bits, depth * columns * factor_bits // warp_bits, total

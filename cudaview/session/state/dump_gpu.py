@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from cudaview.analysis.census import call_chains
 from cudaview.analysis.faults.aborts import with_calls
-from cudaview.binary.sass.flow import text_at
+from cudaview.binary.sass.cfg import text_at
 from cudaview.binary.source import Mapped
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState

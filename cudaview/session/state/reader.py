@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudaview.analysis.lanes import refined
-from cudaview.binary import sass
+from cudaview.binary.sass.barriers import lane_mask
+from cudaview.binary.sass.operands import parse
 from cudaview.errors import CommandError
 from cudaview.mi import code, data
 from cudaview.mi.questions import Questions
@@ -222,7 +223,7 @@ class Reader:
 
     async def _named_lanes(self, now: Snapshot) -> int | None:
         pc = now.warp.lanes[now.focus.lane].pc if now.warp and now.focus else None
-        operand = sass.lane_mask(self._opcodes.get(pc or 0, ""))
+        operand = lane_mask(parse(self._opcodes.get(pc or 0, "")))
         if not isinstance(operand, str):
             return operand
         mask = number_in(await data.innermost_value(self._channel.mi, f"${operand}"))

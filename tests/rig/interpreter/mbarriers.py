@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cudaview.binary.sass.operands import Instruction, Memory, Register
-from cudaview.binary.sass.semantics.effects import Access, double_word, names, word
+from cudaview.binary.sass.semantics.effects import double_word, names, word
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from cudaview.binary.sass.semantics.memory import address
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter import memory, synchronisation
+from tests.rig.interpreter.memory import at
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import (
     ILLEGAL_ADDRESS,
@@ -77,7 +78,7 @@ def _write_token(warp: Warp, result: Register, token: int, lanes: int) -> None:
 
 def _initialise(instruction: Instruction, cubin: Cubin) -> Step:
     _, operand, source = instruction.operands
-    place, value = reader(address(operand, "shared"), cubin), reader(double_word(source), cubin)
+    place, value = reader(address(at(operand, "shared")), cubin), reader(double_word(source), cubin)
 
     def step(warp: Warp, lanes: int) -> None:
         if home := _home(warp, int(place(warp)[first_lane(lanes)])):
@@ -91,7 +92,7 @@ def _initialise(instruction: Instruction, cubin: Cubin) -> Step:
 def _arrive(instruction: Instruction, cubin: Cubin) -> Step:
     """A modifier such as A1T0 gives the arrivals and the bytes to expect: 0, 1, or R for the last register."""
     result, operand, source = instruction.operands
-    place, value = reader(address(operand, "shared"), cubin), reader(word(source), cubin)
+    place, value = reader(address(at(operand, "shared")), cubin), reader(word(source), cubin)
     forms = {"A1T0", "A1TR", "A0TR", "ART0", "A0TX"} & set(instruction.modifiers)
     form = forms.pop() if forms else "A1TR"
 
@@ -111,7 +112,7 @@ def _arrive(instruction: Instruction, cubin: Cubin) -> Step:
 def _check_phase(instruction: Instruction, cubin: Cubin) -> Step:
     """It passes when the phase differs from bit 31 of the last register. Lanes that fail let the others run."""
     result, operand, source = instruction.operands
-    place, parity = reader(address(operand, "shared"), cubin), reader(word(source), cubin)
+    place, parity = reader(address(at(operand, "shared")), cubin), reader(word(source), cubin)
 
     def step(warp: Warp, lanes: int) -> None:
         odd = sum(group for at, group in by_value(place(warp), lanes).items() if _mbarrier(warp, at).phase)
@@ -135,7 +136,7 @@ def shared_atomic(instruction: Instruction, cubin: Cubin) -> Step:
     if "ARRIVE" not in instruction.modifiers:
         return memory.atomic(instruction, cubin)
     result, operand = instruction.operands
-    place = reader(address(operand, "shared"), cubin)
+    place = reader(address(at(operand, "shared")), cubin)
 
     def step(warp: Warp, lanes: int) -> None:
         for lane in lanes_in(lanes):
@@ -161,7 +162,7 @@ def _global_bytes(warp: Warp, operand: Memory, size: int, skip: int = 0) -> memo
     start, data = warp.block.launch.machine.allocation(place) or (place, b"")
     if place - start + size <= len(data):
         return memoryview(data)[place - start : place - start + size]
-    access = Access("global", address(operand, "global"), size, reads=True, writes=False)
+    access = at(operand, "global", size)
     warp.raise_fault(ILLEGAL_ADDRESS, warp.active, access=access, addresses=(place,) * 32)
     return None
 

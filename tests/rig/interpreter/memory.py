@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cudaview.binary.sass.accesses import Access, ends_of, terms_of
 from cudaview.binary.sass.operands import Instruction, Memory, Predicate
-from cudaview.binary.sass.semantics.effects import Access, Effects, names, variable
+from cudaview.binary.sass.semantics.effects import Effects, names, truth, variable
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 from cudaview.binary.sass.semantics.expressions import TRUE
 from cudaview.binary.sass.semantics.lifting import lift
@@ -131,6 +132,11 @@ def scatter(pieces: list[Piece], rows: np.ndarray, size: int) -> None:
         piece.data[piece.byte_indices(size)] = rows[as_flags(piece.lanes), :size]
 
 
+def at(operand: Memory, space: str, size: int = 1) -> Access:
+    """A read at an operand, for the instructions of which the product gives no access, or only the place."""
+    return Access("reads", size, space, terms_of(operand, space in ("global", "generic")), operand.offset)
+
+
 def _effects(instruction: Instruction) -> Effects:
     effects = lift(instruction)
     if effects is None:
@@ -157,8 +163,8 @@ def _lanes_that_receive(warp: Warp, lanes: int, pieces: list[Piece], rows: np.nd
 
 def load(instruction: Instruction, cubin: Cubin) -> Step:
     effects = _effects(instruction)
-    (access,) = effects.accesses
-    place = reader(access.address, cubin)
+    (access,) = ends_of(instruction)
+    place = reader(address(access), cubin)
     results = [(assignment.name, reader(assignment.value, cubin)) for assignment in effects.assignments]
     word_names = [loaded_word(offset) for offset in range(0, access.size, 4)]
 
@@ -174,8 +180,8 @@ def load(instruction: Instruction, cubin: Cubin) -> Step:
 
 
 def store(instruction: Instruction, cubin: Cubin) -> Step:
-    (access,) = _effects(instruction).accesses
-    place, rows = reader(access.address, cubin), _bytes_in(instruction.operands[1], access.size, cubin)
+    (access,) = ends_of(instruction)
+    place, rows = reader(address(access), cubin), _bytes_in(instruction.operands[1], access.size, cubin)
     return lambda warp, lanes: scatter(locate(warp, access, place(warp), lanes), rows(warp), access.size)
 
 
@@ -184,10 +190,10 @@ def move_matrices(instruction: Instruction, cubin: Cubin) -> Step:
     loads, shape = instruction.opcode == "LDSM", instruction.modifiers[1]
     if instruction.modifiers[0] != "16" or shape not in ("M88", "MT88"):
         raise Unsupported
-    register, operand = instruction.operands if loads else reversed(instruction.operands)
+    register = instruction.operands[0 if loads else 1]
     held = register.span(int(instruction.modifiers[2]) if len(instruction.modifiers) > 2 else 1)
-    access = Access("shared", address(operand, "shared"), 16, reads=loads, writes=not loads)
-    place, row_lanes = reader(access.address, cubin), (1 << 8 * len(held)) - 1
+    access = ends_of(instruction)[0]
+    place, row_lanes = reader(address(access), cubin), (1 << 8 * len(held)) - 1
     axes = (0, 2, 1) if shape == "MT88" else (0, 1, 2)
 
     def step(warp: Warp, lanes: int) -> None:
@@ -205,13 +211,13 @@ def move_matrices(instruction: Instruction, cubin: Cubin) -> Step:
 
 
 def asynchronous_copy(instruction: Instruction, cubin: Cubin) -> Step:
-    source, destination = _effects(instruction).accesses
-    from_place, to_place = reader(source.address, cubin), reader(destination.address, cubin)
-    wanted, size = reader(source.mask, cubin), source.size
-    unrounded = reader(address(instruction.operands[1], "global"), cubin)
+    source, destination = ends_of(instruction)
+    from_place, to_place = reader(address(source), cubin), reader(address(destination), cubin)
+    wanted, size = reader(truth(source.mask) if source.mask else TRUE, cubin), source.size
+    unrounded = reader(address(source._replace(is_partial=False)), cubin)
 
     def step(warp: Warp, lanes: int) -> None:
-        reading = lanes if source.mask == TRUE else lanes & as_mask(wanted(warp))
+        reading = lanes & as_mask(wanted(warp))
         rows = gather(locate(warp, source, from_place(warp), reading), size)
         if "ZFILL" in instruction.modifiers:
             rows[_counting(size) >= size - (unrounded(warp) % size).view(np.intp)[:, None]] = 0
@@ -246,8 +252,8 @@ def _element_type(instruction: Instruction, size: int) -> str:
 
 def atomic(instruction: Instruction, cubin: Cubin) -> Step:
     """The lanes take their turns from the lowest up."""
-    (access,) = _effects(instruction).accesses
-    place, size, element = reader(access.address, cubin), access.size, _element_type(instruction, access.size)
+    (access,) = ends_of(instruction)
+    place, size, element = reader(address(access), cubin), access.size, _element_type(instruction, access.size)
     update = next(_UPDATES[modifier] for modifier in instruction.modifiers if modifier in _UPDATES)
     split = next(n for n, operand in enumerate(instruction.operands) if isinstance(operand, Memory))
     sources = [_bytes_in(operand, size, cubin) for operand in instruction.operands[split + 1 :]]
@@ -278,7 +284,7 @@ def atomic(instruction: Instruction, cubin: Cubin) -> Step:
 def query_space(instruction: Instruction, cubin: Cubin) -> Step:
     """QSPC says whether a generic address is global, local, shared, or shared in the cluster."""
     result, _, operand = instruction.operands
-    place = reader(address(operand, "generic"), cubin)
+    place = reader(address(at(operand, "generic")), cubin)
 
     def step(warp: Warp, lanes: int) -> None:
         window = place(warp) >> 32

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from cudaview.binary.sass.operands import Instruction, parse
-from cudaview.binary.sass.semantics.effects import Effects, NotUnderstood, truth
+from cudaview.binary.sass.operands import Instruction, NotUnderstood, parse
+from cudaview.binary.sass.semantics.effects import Effects, truth
 from cudaview.binary.sass.semantics.lifting import lift
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter import collectives, control, floats, mbarriers, memory, synchronisation
@@ -34,7 +34,7 @@ def compiled_so_far(cubin: Cubin) -> dict[int, Compiled]:
 def compile_instruction(text: str, cubin: Cubin) -> Compiled:
     """An instruction that is not supported says so only if a lane runs it."""
     instruction = parse(text)
-    if instruction is None:
+    if not instruction.is_understood:
         return Compiled(None, _refuse)
     guard = reader(truth(instruction.guard), cubin) if instruction.guard else None
     try:
@@ -46,7 +46,7 @@ def compile_instruction(text: str, cubin: Cubin) -> Compiled:
 def only_computes(text: str) -> bool:
     """Whether an instruction touches nothing but the registers of its own lanes."""
     instruction = parse(text)
-    if instruction is None or instruction.opcode in _COMPILERS or instruction.opcode == "SHFL":
+    if instruction.opcode in _COMPILERS or instruction.opcode == "SHFL":
         return False
     effects = lift(instruction)
     return instruction.opcode == "NOP" or bool(effects and effects.assignments)
@@ -67,7 +67,7 @@ def _step(instruction: Instruction, cubin: Cubin) -> Step:
 
 
 def _assigning(effects: Effects, cubin: Cubin) -> Step:
-    if effects.accesses or effects.clobbered:
+    if effects.clobbered:
         raise Unsupported
     names = [assignment.name for assignment in effects.assignments]
     readers = [reader(assignment.value, cubin) for assignment in effects.assignments]

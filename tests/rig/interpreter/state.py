@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cudaview.binary.sass.semantics.effects import Access
+from cudaview.binary.sass.accesses import Access
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 
 if TYPE_CHECKING:

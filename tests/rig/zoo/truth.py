@@ -109,7 +109,7 @@ def _faulted_warp(warp: state.Warp, base: int | None, element_size: int | None) 
         pc=fault.pc,
         lanes=state.lanes_in(fault.guilty),
         size=fault.access and fault.access.size,
-        writes=fault.access and fault.access.writes,
+        writes=fault.access and fault.access.verb != "reads",
         addresses=fault.addresses,
         offsets=offsets,
         elements={lane: offset // element_size for lane, offset in offsets.items()},

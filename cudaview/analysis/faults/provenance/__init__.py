@@ -1,6 +1,6 @@
 """Follows a faulting address back to where it came from.
 
-`cfg` has the paths that a lane can take to the fault and on to its halt. `ssa` names each value that it worked out on
+`paths` has the ways that a lane can take to the fault and on to its halt. `definitions` says how it made each value on
 them, and `solver` finds those values from the live registers. `recovery` puts these together for a warp, and `origin`
 reads the result as an argument and an index.
 """

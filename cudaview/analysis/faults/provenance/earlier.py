@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from cudaview.analysis.faults.provenance.bits import ALL, ZERO, masked, nothing
-from cudaview.analysis.faults.provenance.cfg import LONGEST_RUN_ON
 from cudaview.analysis.faults.provenance.induction import joined
+from cudaview.analysis.faults.provenance.paths import LONGEST_RUN_ON
 from cudaview.analysis.faults.provenance.recovery import Reading, Recovery, Trust
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
@@ -45,7 +45,7 @@ class EarlierIterations:
     @property
     def in_doubt(self) -> int:
         """How many more times the warp can have run the instruction since the fault."""
-        shortest = self._site.cfg.shortest_iteration
+        shortest = self._site.paths.shortest_iteration
         if not shortest or (self.made == 0 and len(self._site.headers) == 1):
             return 0
         return LONGEST_RUN_ON // shortest

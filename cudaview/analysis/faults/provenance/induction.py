@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from cudaview.analysis.faults.provenance.cfg import Point
+from cudaview.analysis.faults.provenance.definitions import GatedSsa
 from cudaview.analysis.faults.provenance.propagation import Propagation
-from cudaview.analysis.faults.provenance.ssa import Ssa
 from cudaview.analysis.faults.provenance.trees import as_sum, walk
+from cudaview.binary.sass.blocks import Point
 from cudaview.binary.sass.semantics.expressions import Expression, Variable, add, extend, high, low, multiply, pair
+from cudaview.binary.sass.ssa import Origin
 
 
 class InductionVariables:
-    def __init__(self, ssa: Ssa) -> None:
+    def __init__(self, ssa: GatedSsa) -> None:
         self._ssa = ssa
         self.iterations: dict[Point, Variable] = {}  # by a loop's header, how many whole iterations a lane has made
         self.steps: dict[tuple[Variable, ...], Expression] = {}  # by the one word or the two that are stepped
@@ -32,13 +33,16 @@ class InductionVariables:
     def changes_in(self, header: Point, value: Expression) -> bool:
         """Whether a value is made anew on each iteration of a loop."""
         if header not in self._bodies:
-            self._bodies[header] = self._ssa.cfg.loop(header)
+            self._bodies[header] = self._ssa.blocks.loop(header)
         if not isinstance(value, Variable):
             return False
         if value == self.iterations.get(header):
             return True
-        made_at = self._ssa.made_at.get(value)
-        return made_at is not None and self._ssa.cfg.block_of(made_at) in self._bodies[header]
+        made = self._ssa.defined.get(value)
+        if not made or made.origin is Origin.ENTRY:
+            return False
+        block = self._ssa.blocks.dominator[made.point] if made.origin is Origin.BEFORE_LOOP else made.point
+        return self._ssa.blocks.block_of(block) in self._bodies[header]
 
     def _resolve(self, word: Variable) -> None:
         ssa, phi = self._ssa, self._ssa.phis[word]
@@ -71,7 +75,7 @@ class InductionVariables:
         is_even = not any(part == whole or self.changes_in(header, part) for part in walk([step]))
         if next_iteration.factors.get(whole) != 1 or not is_even:
             return False
-        iterations = self.iterations.setdefault(header, Variable(f"turns {header}"))
+        iterations = self.iterations.setdefault(header, Variable(f"iterations {header}"))
         value = add(joined(phi.first[0] for phi in phis), multiply(extend(iterations, whole.bits), step))
         self.steps[words] = step
         ssa.definitions |= zip(words, (low(value), high(value)) if len(words) == 2 else (value,), strict=True)

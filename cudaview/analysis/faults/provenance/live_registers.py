@@ -8,11 +8,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from cudaview.analysis.faults.provenance.bits import Bits, by_lane
-from cudaview.analysis.faults.provenance.cfg import Point
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Given
 from cudaview.analysis.faults.provenance.trees import walk
+from cudaview.binary.sass.blocks import Point
 from cudaview.binary.sass.semantics.expressions import ConstantLoad, Expression, Variable
+from cudaview.binary.sass.ssa import Origin
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.program import SASS_BYTES
 from cudaview.model.state import GpuState, Unknown
@@ -65,21 +66,23 @@ class LiveRegisters:
 
     def surely_there(self) -> set[int]:
         """The lanes that could not have got to where they stand without passing the instruction."""
-        return {lane for point, lanes in self.halts.items() if self._site.cfg.is_past_fault(point.pc) for lane in lanes}
+        return {
+            lane for point, lanes in self.halts.items() if self._site.paths.is_past_fault(point.pc) for lane in lanes
+        }
 
     def _find_halts(self, state: GpuState) -> dict[Point, tuple[int, ...]]:
         """A lane that is in a call which is stepped over counts as just after it."""
-        warp, cfg, at_pc = self._warp, self._site.cfg, defaultdict(list)
+        warp, paths, at_pc = self._warp, self._site.paths, defaultdict(list)
         for lane in bits(warp.valid):
             at_pc[warp.lanes[lane].pc or 0].append(lane)
         stacks = state.returns([warp.seat.lane(lanes[0]) for lanes in at_pc.values()])
         halts: defaultdict[Point, tuple[int, ...]] = defaultdict(tuple)
         for (pc, lanes), returns in zip(at_pc.items(), stacks, strict=True):
             outermost_first = () if isinstance(returns, Unknown) else reversed(returns)
-            stepped_over = [at for at in outermost_first if at - SASS_BYTES not in cfg.entered]
-            stands_at = next((at for at in stepped_over if cfg.block_of(Point(at))), pc)
-            point = Point(stands_at, after_fault=True)
-            if cfg.block_of(point):
+            stepped_over = [at for at in outermost_first if at - SASS_BYTES not in paths.entered]
+            stands_at = next((at for at in stepped_over if paths.block_of(Point(at))), pc)
+            point = Point(stands_at, is_copy=True)
+            if paths.block_of(point):
                 halts[point] += tuple(lanes)
         return dict(halts)
 
@@ -130,10 +133,10 @@ class LiveRegisters:
 
     def _holding_the_result(self) -> list[LiveRegister]:
         """The registers of the address that only the faulted load itself has written since, as if it had not."""
-        ssa, fault = self._site.ssa, self._site.cfg.fault
+        ssa, fault = self._site.ssa, self._site.paths.fault
         return [
             LiveRegister(name, ssa.value(fault, name), lanes)
             for point, lanes in self.halts.items()
             for name in sorted(self._site.access.registers)
-            if ssa.made_at.get(ssa.value(point, name)) == fault
+            if ssa.defined[ssa.value(point, name)] == (Origin.RESULT, name, fault)
         ]

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from cudaview.analysis.faults.provenance.definitions import GatedSsa
 from cudaview.analysis.faults.provenance.launch import LEAST_POINTER, PAST_POINTERS, Launch
 from cudaview.analysis.faults.provenance.solver import Solver
-from cudaview.analysis.faults.provenance.ssa import Ssa
 from cudaview.analysis.faults.provenance.trees import walk
 from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
@@ -51,7 +51,7 @@ class _Guess(NamedTuple):
 class Origins:
     """Reads the SSA form as one lane lived it."""
 
-    def __init__(self, ssa: Ssa, solver: Solver, launch: Launch, lane: int) -> None:
+    def __init__(self, ssa: GatedSsa, solver: Solver, launch: Launch, lane: int) -> None:
         self.ssa, self.solver, self.launch, self.lane = ssa, solver, launch, lane
 
     def value(self, expression: Expression) -> int | None:
@@ -121,8 +121,8 @@ class Origins:
 
     def word_before(self, upper: Variable) -> Variable | None:
         """The word that one instruction loaded just below another."""
-        loads, made_at = self.ssa.loads, self.ssa.made_at
-        siblings = (word for word in loads if made_at[word] == made_at[upper])
+        loads, defined = self.ssa.loads, self.ssa.defined
+        siblings = (word for word in loads if defined[word].point == defined[upper].point)
         return next((word for word in siblings if loads[word].offset == loads[upper].offset - 4), None)
 
     def wide_loads(self, expression: Expression) -> dict[Variable, tuple[Variable, Variable]]:

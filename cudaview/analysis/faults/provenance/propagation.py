@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from cudaview.analysis.faults.provenance.ssa import Ssa
+from cudaview.analysis.faults.provenance.definitions import GatedSsa
 from cudaview.analysis.faults.provenance.trees import parts_of
 from cudaview.binary.sass.semantics.expressions import Expression, Operator, Variable, high, low, operands_of
 from cudaview.binary.sass.semantics.folding import join_halves, substitute
@@ -16,7 +16,7 @@ _DEEPEST, _LARGEST = 60, 4000
 class Propagation:
     def __init__(
         self,
-        ssa: Ssa,
+        ssa: GatedSsa,
         stays: Callable[[Variable], bool],
         decided: Callable[[Expression], int | None] = lambda _: None,
         wide: Mapping[Variable, tuple[Variable, Variable]] | None = None,

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cudaview.analysis.faults.provenance.bits import ZERO, Bits, by_lane, ones
+from cudaview.analysis.faults.provenance.definitions import HAS_EXITED
 from cudaview.analysis.faults.provenance.launch import LEAST_POINTER, PAST_POINTERS, Ids
 from cudaview.analysis.faults.provenance.live_registers import LiveRegister, LiveRegisters
 from cudaview.analysis.faults.provenance.memory import Memory
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
-from cudaview.analysis.faults.provenance.ssa import HAS_EXITED
 from cudaview.analysis.faults.provenance.trees import parts_of, walk
 from cudaview.binary.sass.semantics.expressions import Variable
 from cudaview.model.gpu import LaneState, Warp
@@ -197,7 +197,7 @@ class Recovery:
         size, addresses = self.site.access.size, {address.value for address in reading.addresses.values()}
         if not addresses or not reading.is_whole or any(address % size for address in addresses):
             return False
-        if self.site.cfg.shortest_iteration:  # some lanes may have come round again and loaded data, and others not
+        if self.site.paths.shortest_iteration:  # some lanes may have come round again and loaded data, and others not
             return False
         if not self.ids.launch.arguments:  # then they have only one another to go by
             middle = median_low(addresses)

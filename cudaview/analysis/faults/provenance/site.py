@@ -2,44 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 
-from cudaview.analysis.faults.provenance.cfg import Cfg, Point, Program
+from cudaview.analysis.faults.provenance.definitions import GatedSsa, both
 from cudaview.analysis.faults.provenance.induction import InductionVariables
-from cudaview.analysis.faults.provenance.ssa import Ssa, both
+from cudaview.analysis.faults.provenance.paths import FaultPaths
 from cudaview.analysis.faults.provenance.trees import walk
 from cudaview.binary.sass.accesses import Access
-from cudaview.binary.sass.semantics.effects import truth, variable
+from cudaview.binary.sass.blocks import Point
+from cudaview.binary.sass.semantics.effects import truth
 from cudaview.binary.sass.semantics.expressions import (
     Expression,
-    Number,
     Operation,
     Operator,
     Variable,
-    add,
-    bitwise,
-    extend,
-    multiply,
-    number,
     operands_of,
-    pair,
 )
-from cudaview.model.program import SASS_BYTES, Instruction
-from cudaview.model.state import GpuState, Unknown
-
-_DEEPEST_CALLS, _MOST_CHAINS = 8, 4
+from cudaview.binary.sass.semantics.memory import address
 
 
 class AccessSite:
-    def __init__(self, cfg: Cfg, access: Access, in_triton: bool = False) -> None:
-        self.cfg, self.access, self.in_triton = cfg, access, in_triton
-        self.ssa = ssa = Ssa(cfg, in_triton)
+    def __init__(self, paths: FaultPaths, access: Access, in_triton: bool = False) -> None:
+        self.paths, self.access, self.in_triton = paths, access, in_triton
+        self.ssa = ssa = GatedSsa(paths, in_triton)
         self.loops = InductionVariables(ssa)
-        self.address = ssa.before(cfg.fault, _address(access))
-        self.wanted = ssa.before(cfg.fault, both(map(truth, access.conditions)))  # its guard and its mask
-        block = cfg.block_of(Point(cfg.fault.pc))
+        self.address = ssa.before(paths.fault, address(access))
+        self.wanted = ssa.before(paths.fault, both(map(truth, access.conditions)))  # its guard and its mask
+        block = paths.block_of(Point(paths.fault.pc))
         self.reached = ssa.reaches(block) if block else Variable("reached", 1)
         self.loops.follow([self.address, self.wanted])
         with ssa.for_checking():
@@ -59,12 +49,11 @@ class AccessSite:
     @cached_property
     def headers(self) -> list[Point]:
         """Of the loops round the access, innermost first."""
-        return self.cfg.loops_around_fault()
+        return self.paths.loops_around(self.paths.fault.pc)
 
     @property
     def may_be_called_again(self) -> bool:
-        program = self.cfg.program
-        return any(len(program.calls_to(routine)) > 1 for routine in self.cfg.entered.values())
+        return any(len(self.paths.cfg.calls_to(routine)) > 1 for routine in self.paths.entered.values())
 
     def estimates(self, roots: Sequence[Expression]) -> set[Expression]:
         """The values on the way to a quotient, which a real GPU may round otherwise than we do. A choice ends them."""
@@ -75,53 +64,3 @@ class AccessSite:
             ):
                 found.add(part)
         return found
-
-
-def _address(access: Access) -> Expression:
-    bits = 64 if access.space in ("global", "generic") else 32
-    terms: list[Expression] = [number(access.offset, bits)]
-    for term in access.terms:
-        words = [variable(name) for name in term.registers]
-        terms.append(multiply(pair(*words) if term.wide else extend(words[0], bits), Number(term.scale, bits)))
-    total = add(*terms)
-    return bitwise(Operator.AND, total, number(-access.size, bits)) if access.is_partial else total
-
-
-def cfgs_to(state: GpuState, fault: int, stack: Sequence[int]) -> Iterator[Cfg]:
-    """The CFG for each chain of calls that can have led to a fault, the likeliest first.
-
-    `stack` is where a lane halted, and then its return addresses. It may have called or returned since the fault.
-    """
-    stack = stack[:_DEEPEST_CALLS]
-    program = _program(state.listings([fault, *stack]))
-    for calls in islice(_chains_of_calls(program, [fault], stack), _MOST_CHAINS):
-        yield Cfg(program, fault, calls)
-
-
-def _chains_of_calls(program: Program, frames: list[int], stack: Sequence[int]) -> Iterator[list[int]]:
-    """Gives each chain of calls that can lead to a fault.
-
-    `frames` has the fault, and the calls that are known so far.
-    """
-    routine, routines = program.routine(frames[-1]), [program.routine(pc) for pc in stack]
-    callers = program.calls_to(routine)
-    if routine in routines[:-1]:  # the lane is still in this function, or is in it again
-        callers.insert(0, stack[routines.index(routine) + 1] - SASS_BYTES)
-    elif routine not in routines and not callers:  # a call to another section does not name its target
-        unnamed = [call for call in program.calls_to(None) if program.routine(call) in routines]
-        callers = unnamed if len(unnamed) == 1 else []
-    entered = [program.routine(pc) for pc in frames]
-    callers = [
-        call for call in dict.fromkeys(callers) if call in program.callees and program.routine(call) not in entered
-    ]
-    if not callers or len(frames) > _DEEPEST_CALLS:
-        yield frames[1:]
-        return
-    for call in callers:
-        yield from _chains_of_calls(program, [*frames, call], stack)
-
-
-def _program(listings: Mapping[int, Sequence[Instruction] | Unknown]) -> Program:
-    distinct = {id(listing): listing for listing in listings.values() if listing and not isinstance(listing, Unknown)}
-    texts = {at.place.pc: at.text for listing in distinct.values() for at in listing if at.place.pc is not None}
-    return Program(texts, {listing[0].place.pc or 0 for listing in distinct.values()})

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from cudaview.binary.sass.graph import postorder
 from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
     Expression,
@@ -40,19 +41,7 @@ def parts_of(expression: Expression) -> Sequence[Expression]:
 
 def walk(roots: Iterable[Expression], parts: Parts = parts_of) -> list[Expression]:
     """Everything under some roots, once each, with the parts of a value before the value."""
-    ordered: list[Expression] = []
-    seen: set[Expression] = set()
-    for root in roots:
-        path = [] if root in seen else [(root, iter(parts(root)))]
-        seen.add(root)
-        while path:
-            part = next(path[-1][1], None)
-            if part is None:
-                ordered.append(path.pop()[0])
-            elif part not in seen:
-                seen.add(part)
-                path.append((part, iter(parts(part))))
-    return ordered
+    return postorder(roots, parts)
 
 
 class Sum(NamedTuple):

@@ -9,14 +9,14 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudaview.binary.sass.operands import Immediate, Instruction, Operand, Predicate, Register
+from cudaview.binary.sass.operands import Immediate, Instruction, NotUnderstood, Operand, Predicate, Register
 from cudaview.binary.sass.semantics.effects import (
     Assignment,
-    NotUnderstood,
     allow_modifiers,
     assign,
     double_word,
     immediate,
+    lifts,
     require,
     truth,
     word,
@@ -97,6 +97,7 @@ def _sum(instruction: Instruction, layout: _Layout, terms: list[_Term]) -> list[
     return assignments
 
 
+@lifts("IADD3 UIADD3 IADD UIADD VIADD UVIADD")
 def addition(instruction: Instruction) -> list[Assignment]:
     allow_modifiers(instruction, "X 64")
     layout = _layout(instruction)
@@ -107,6 +108,7 @@ def addition(instruction: Instruction) -> list[Assignment]:
     return assign(layout.result, add(*map(double_word, layout.sources), *_carries_in(instruction, layout, 64)))
 
 
+@lifts("IMAD UIMAD")
 def multiply_add(instruction: Instruction) -> list[Assignment]:
     """IMAD. MOV, SHL and IADD only say which of its operands are trivial. WIDE and HI add a pair of registers."""
     allow_modifiers(instruction, "MOV SHL IADD U32 X WIDE HI")
@@ -126,11 +128,13 @@ def multiply_add(instruction: Instruction) -> list[Assignment]:
     return assignments
 
 
+@lifts("IMUL")
 def multiplication(instruction: Instruction) -> list[Assignment]:
     allow_modifiers(instruction, "U32 WIDE")
     return multiply_add(replace(instruction, operands=(*instruction.operands, Register("RZ"))))
 
 
+@lifts("LEA ULEA")
 def shift_add(instruction: Instruction) -> list[Assignment]:
     """LEA shifts its first source and adds its second. HI takes the upper word of a 64-bit shift."""
     allow_modifiers(instruction, "HI X SX32")
@@ -153,6 +157,7 @@ def shift_add(instruction: Instruction) -> list[Assignment]:
     return _sum(instruction, layout, [_Term(shifted, scaled.negated), _term(addend)])
 
 
+@lifts("IMNMX UIMNMX VIMNMX UVIMNMX VIMNMX3 VIADDMNMX")
 def extreme(instruction: Instruction) -> list[Assignment]:
     """The least source if the last predicate is true, or else the greatest. VIADDMNMX adds two of them first."""
     allow_modifiers(instruction, "U32 S32 RELU")
@@ -176,6 +181,7 @@ def _fold(operator: Operator, values: list[Expression]) -> Expression:
     return reduce(lambda left, right: apply(operator, left, right), values)
 
 
+@lifts("ISETP UISETP")
 def comparison(instruction: Instruction) -> list[Assignment]:
     """ISETP. With EX it compares upper words. Where they are equal, the last predicate holds the answer."""
     modifiers = instruction.modifiers
@@ -204,12 +210,14 @@ def _relation(name: str, left: Expression, right: Expression, is_signed: bool) -
     return compare(operators[name], left, right)
 
 
+@lifts("IABS UIABS")
 def absolute(instruction: Instruction) -> list[Assignment]:
     require(not instruction.modifiers and len(instruction.operands) == 2)
     result, source = instruction.operands
     return assign(result, apply(Operator.ABSOLUTE, word(source)))
 
 
+@lifts("I2F UI2F MUFU F2I UF2I")
 def division_step(instruction: Instruction) -> list[Assignment]:
     """The three floating-point instructions that an integer division starts with."""
     require(len(instruction.operands) == 2)

@@ -6,15 +6,25 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 
-from cudaview.binary.sass.operands import Float, Immediate, Instruction, Keyword, Operand, Predicate, Register, Special
+from cudaview.binary.sass.operands import (
+    Float,
+    Immediate,
+    Instruction,
+    Keyword,
+    NotUnderstood,
+    Operand,
+    Predicate,
+    Register,
+    Special,
+)
 from cudaview.binary.sass.semantics.effects import (
     Assignment,
-    NotUnderstood,
     allow_modifiers,
     assign,
     double_word,
     float_bits,
     immediate,
+    lifts,
     require,
     truth,
     variable,
@@ -51,6 +61,7 @@ def _operands(instruction: Instruction, count: int, modifiers: str = "") -> Sequ
     return instruction.operands
 
 
+@lifts("MOV UMOV R2UR")
 def move(instruction: Instruction) -> list[Assignment]:
     """MOV, and R2UR, whose source the compiler knows to be the same in every active lane."""
     result, source = _operands(instruction, 2, "64 32")
@@ -59,6 +70,7 @@ def move(instruction: Instruction) -> list[Assignment]:
     return assign(result, double_word(source) if "64" in instruction.modifiers else word(source))
 
 
+@lifts("HFMA2")
 def move_halves(instruction: Instruction) -> list[Assignment]:
     """Lifts a move of two halves.
 
@@ -69,6 +81,7 @@ def move_halves(instruction: Instruction) -> list[Assignment]:
     return assign(result, Number(float_bits(upper, "e") << 16 | float_bits(lower, "e")))
 
 
+@lifts("S2R S2UR CS2R CS2UR")
 def read_special(instruction: Instruction) -> list[Assignment]:
     result, source = _operands(instruction, 2, "32")
     if not isinstance(source, Special):
@@ -77,12 +90,14 @@ def read_special(instruction: Instruction) -> list[Assignment]:
     return assign(result, Number(0, bits) if source.name == "SRZ" else SpecialRegister(source.name, bits))
 
 
+@lifts("SEL USEL")
 def selection(instruction: Instruction) -> list[Assignment]:
     result, if_true, if_false, condition = _operands(instruction, 4, "64")
     read = double_word if instruction.modifiers else word
     return assign(result, select(truth(condition), read(if_true), read(if_false)))
 
 
+@lifts("FSEL")
 def float_selection(instruction: Instruction) -> list[Assignment]:
     """FSEL also serves to choose between integers."""
 
@@ -94,6 +109,7 @@ def float_selection(instruction: Instruction) -> list[Assignment]:
     return assign(result, select(truth(condition), read(if_true), read(if_false)))
 
 
+@lifts("SHF USHF")
 def funnel_shift(instruction: Instruction) -> list[Assignment]:
     """SHF shifts two words as one, and keeps the lower, or with HI the upper. W wraps a count that is too large."""
     result, lower, count_operand, upper = _operands(instruction, 4, "L R W U32 S32 U64 S64 HI")
@@ -114,6 +130,7 @@ def funnel_shift(instruction: Instruction) -> list[Assignment]:
     return assign(result, high(shifted) if "HI" in modifiers else low(shifted))
 
 
+@lifts("LOP3 ULOP3")
 def logic(instruction: Instruction) -> list[Assignment]:
     """LOP3 applies a truth table to three words. A leading predicate learns whether any bit of the result is set."""
     require(instruction.modifiers == ("LUT",) and len(instruction.operands) in (6, 7))
@@ -126,6 +143,7 @@ def logic(instruction: Instruction) -> list[Assignment]:
     return assignments
 
 
+@lifts("PLOP3 UPLOP3")
 def predicate_logic(instruction: Instruction) -> list[Assignment]:
     result, second_result, first, second, third, table, _ = _operands(instruction, 7, "LUT")
     require(truth(second_result) == TRUE)
@@ -166,6 +184,7 @@ def _expand(outputs: dict[tuple[bool, ...], bool], inputs: list[Expression], bit
     return bitwise(Operator.OR, where_set, where_clear)
 
 
+@lifts("PRMT UPRMT")
 def permute(instruction: Instruction) -> list[Assignment]:
     """PRMT picks four bytes of two words. It is also how a char or a short is widened."""
     result, first, selectors, second = _operands(instruction, 4)
@@ -177,6 +196,7 @@ def permute(instruction: Instruction) -> list[Assignment]:
     return assign(result, Operation(Operator.PERMUTE_BYTES, (pair(word(first), word(second)), word(selectors)), 32))
 
 
+@lifts("SGXT USGXT")
 def extend_field(instruction: Instruction) -> list[Assignment]:
     """SGXT keeps the low bits of a word, and extends them."""
     result, source, width = _operands(instruction, 3, "U32")
@@ -188,22 +208,26 @@ def extend_field(instruction: Instruction) -> list[Assignment]:
     return assign(result, shift(back, shift(Operator.SHIFT_LEFT, word(source), spare), spare))
 
 
+@lifts("BMSK UBMSK")
 def bit_mask(instruction: Instruction) -> list[Assignment]:
     result, position, width = _operands(instruction, 3)
     ones = invert(shift(Operator.SHIFT_LEFT, number(-1), word(width)))
     return assign(result, shift(Operator.SHIFT_LEFT, ones, word(position)))
 
 
+@lifts("POPC UPOPC")
 def population_count(instruction: Instruction) -> list[Assignment]:
     result, source = _operands(instruction, 2)
     return assign(result, apply(Operator.POPULATION_COUNT, word(source)))
 
 
+@lifts("BREV UBREV")
 def reverse_bits(instruction: Instruction) -> list[Assignment]:
     result, source = _operands(instruction, 2)
     return assign(result, apply(Operator.REVERSE_BITS, word(source)))
 
 
+@lifts("FLO UFLO")
 def find_leading_one(instruction: Instruction) -> list[Assignment]:
     """FLO gives the bit's position, or with SH its distance from the top."""
     result, source = _operands(instruction, 2, "U32 SH")
@@ -227,6 +251,7 @@ def _byte_shift(selectors: tuple[str, ...]) -> int:
     return shifts[selectors]
 
 
+@lifts("P2R UP2UR")
 def pack_predicates(instruction: Instruction) -> list[Assignment]:
     result, bank, background, mask = _operands(instruction, 4, "B0 B1 B2 B3")
     first_bit = _byte_shift(instruction.modifiers)
@@ -236,6 +261,7 @@ def pack_predicates(instruction: Instruction) -> list[Assignment]:
     return assign(result, reduce(lambda left, right: bitwise(Operator.OR, left, right), parts))
 
 
+@lifts("R2P UR2UP")
 def unpack_predicates(instruction: Instruction) -> list[Assignment]:
     bank, source, mask = _operands(instruction, 3)
     if not isinstance(source, Register) or source != Register(source.name, suffixes=source.suffixes):
@@ -247,6 +273,7 @@ def unpack_predicates(instruction: Instruction) -> list[Assignment]:
     return assignments
 
 
+@lifts("SHFL")
 def shuffle(instruction: Instruction) -> list[Assignment]:
     """SHFL, as PTX defines shfl.sync. The last operand holds the highest lane, and the mask that makes segments."""
     in_range, result, source, step, limits = _operands(instruction, 5, "IDX UP DOWN BFLY")

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec import Struct
 
 from cudaview.binary.sass import operands as sass
+from cudaview.binary.sass.operands import NotUnderstood
 from cudaview.binary.sass.semantics.expressions import (
     TRUE,
     ConstantLoad,
     Expression,
     Number,
     Operator,
-    Space,
     Symbol,
     Variable,
     add,
@@ -28,33 +30,34 @@ from cudaview.binary.sass.semantics.expressions import (
 )
 
 
-class NotUnderstood(Exception):
-    """An instruction has an operand or a modifier whose meaning is not known."""
-
-
 class Assignment(Struct, frozen=True):
     name: str  # a register or a predicate, and never RZ or PT
     value: Expression
 
 
-class Access(Struct, frozen=True):
-    """The memory that each lane touches."""
-
-    space: Space
-    address: Expression
-    size: int  # in bytes; the address must be a multiple of it
-    reads: bool
-    writes: bool
-    mask: Expression = TRUE  # beside the guard; an asynchronous copy reads nothing where this is false
-
-
 class Effects(Struct, frozen=True):
-    """In each lane where `guard` is true, all the values are worked out first, and then they are all assigned."""
+    """What an instruction writes, where its guard holds. All values are worked out first, and then all are assigned."""
 
     assignments: tuple[Assignment, ...] = ()
-    accesses: tuple[Access, ...] = ()  # an asynchronous copy has its global source, and then its shared destination
     clobbered: tuple[str, ...] = ()  # these are written too, with values that no expression gives
-    guard: Expression = TRUE
+
+    def value_of(self, register: str) -> Expression | None:
+        return next((assignment.value for assignment in self.assignments if assignment.name == register), None)
+
+
+Lifter = Callable[[sass.Instruction], list[Assignment] | Effects]
+_Lifter = TypeVar("_Lifter", bound=Lifter)
+LIFTERS: dict[str, Lifter] = {}
+
+
+def lifts(opcodes: str) -> Callable[[_Lifter], _Lifter]:
+    """Marks a function as the semantics of some opcodes, which have spaces between them."""
+
+    def register(lifter: _Lifter) -> _Lifter:
+        LIFTERS.update(dict.fromkeys(opcodes.split(), lifter))
+        return lifter
+
+    return register
 
 
 def require(condition: object) -> None:

@@ -7,11 +7,10 @@ a value is signed is up to the operator that uses it.
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import Literal
 
 from msgspec import Struct
 
-Space = Literal["global", "generic", "shared", "local"]
+from cudaview.binary.sass.opcodes import Space
 
 
 class Operator(Enum):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from cudaview.binary.sass.operands import Descriptor, Instruction, Memory, Operand, Register, parse
+from cudaview.binary.sass.operands import Descriptor, Instruction, Memory, NotUnderstood, Operand, Register
 
 Kind = Literal["tile-copy", "bulk-copy", "tensor-map", "warpgroup-product", "tensor-product", "tensor-memory", "steal"]
 Role = Literal[
@@ -63,20 +63,15 @@ class TensorOperation(NamedTuple):
         return {name for field in self.fields for name in field.registers if not name.endswith("Z")}
 
 
-class _Refused(Exception):
-    """Some part of the instruction is not understood."""
-
-
 @lru_cache(1 << 12)
-def tensor_operation(text: str) -> TensorOperation | None:
+def tensor_operation(instruction: Instruction) -> TensorOperation | None:
     """Decodes a TMA copy or a tensor-core instruction.
 
     None for any other instruction, and for a form that is not wholly understood, such as im2col.
     """
-    instruction = parse(text)
     try:
-        return _operation(instruction) if instruction else None
-    except _Refused:
+        return _operation(instruction)
+    except NotUnderstood:
         return None
 
 
@@ -107,19 +102,19 @@ def _operation(instruction: Instruction) -> TensorOperation | None:
 def _base(operand: Operand) -> Register:
     """The first of a run of uniform registers, which nvdisasm shows in brackets."""
     if not isinstance(operand, Memory) or operand.offset or len(operand.registers) != 1:
-        raise _Refused
+        raise NotUnderstood
     return _uniform(operand.registers[0])
 
 
 def _uniform(operand: Operand) -> Register:
     if not isinstance(operand, Register) or operand != Register(operand.name) or not operand.uniform:
-        raise _Refused
+        raise NotUnderstood
     return operand
 
 
 def _descriptor(operand: Operand, kind: str) -> Descriptor:
     if not isinstance(operand, Descriptor) or operand.kind != kind:
-        raise _Refused
+        raise NotUnderstood
     return operand
 
 
@@ -128,7 +123,7 @@ def _without_cache_policy(instruction: Instruction, count: int) -> tuple[Operand
         part for part in instruction.operands if not (isinstance(part, Descriptor) and part.kind == "desc")
     )
     if len(operands) != count:
-        raise _Refused
+        raise NotUnderstood
     return operands
 
 
@@ -140,7 +135,7 @@ def _tile_copy(instruction: Instruction) -> tuple[Field, ...]:
     modifiers = instruction.modifiers
     ranks = [int(word.removesuffix("D")) for word in modifiers if re.fullmatch("[1-5]D", word)]
     if len(ranks) != 1 or not all(map(_TILE_MODIFIER.fullmatch, modifiers)):
-        raise _Refused
+        raise NotUnderstood
     run, tensor_map, *mask = _without_cache_policy(instruction, 3 if "MULTICAST" in modifiers else 2)
     roles: list[Role] = list(_TILE_HEADS[instruction.opcode])
     roles.extend("coordinate" for _ in range(ranks[0]))
@@ -159,7 +154,7 @@ def _bulk_copy(instruction: Instruction) -> tuple[Field, ...]:
     if route == ("G", "S"):
         return Field("global-target", target.span(2)), Field("shared-source", source.span(1)), size
     if route not in (("S", "G"), ("S", "S")):
-        raise _Refused
+        raise NotUnderstood
     address, barrier = target.span(2)
     origin = Field("global-source", source.span(2)) if "G" in route else Field("shared-source", source.span(1))
     fields = Field("shared-target", (address,)), Field("mbarrier", (barrier,)), origin, size
@@ -173,7 +168,7 @@ def _start_of(role: Role, descriptor: tuple[str, ...]) -> Field:
 def _warpgroup_product(instruction: Instruction) -> tuple[Field, ...]:
     """One run of registers describes both matrices. If the first is in registers, its half of the run is idle."""
     if len(instruction.operands) < 3:
-        raise _Refused
+        raise NotUnderstood
     is_in_registers = isinstance(instruction.operands[1], Register)
     run = _descriptor(instruction.operands[2 if is_in_registers else 1], "gdesc").register.span(4)
     second = _start_of("matrix-b", run[2:])
