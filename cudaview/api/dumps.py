@@ -9,16 +9,14 @@ import re
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import structs
 
-from cudaview.analysis import groups
 from cudaview.analysis.diagnosis import glimpse, stages
-from cudaview.analysis.hangs import roles
 from cudaview.analysis.hangs.spin import LEAST_GAP, compared
-from cudaview.analysis.jobs import merging
-from cudaview.analysis.jobs.kernels import work_of
+from cudaview.analysis.jobs.gpus import of_process
 from cudaview.api.inputs import Input
 from cudaview.api.options import Options
 from cudaview.catalogue import known, link_lost
@@ -30,8 +28,7 @@ from cudaview.machine.base import Machine
 from cudaview.machine.sources import KernelFiles
 from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
-from cudaview.model.facts.hangs import AllWaiting, InCollective
-from cudaview.model.findings import Diagnosis, Finding, errors, worst_first
+from cudaview.model.findings import Diagnosis, Finding, errors
 from cudaview.model.hosts import HostProcess
 from cudaview.model.unread import UnreadInput
 from cudaview.report.excerpts import Excerpts
@@ -48,7 +45,7 @@ _LOSE_SOMETHING = (
 _PID_IN_NAME = re.compile(r"(?<=[._])[^._]+[._]\d{2,7}(?=$|[._])")  # with the host before it
 
 
-class _Reading(NamedTuple):
+class _Examined(NamedTuple):
     """What was learnt from one dump."""
 
     diagnosis: Diagnosis = Diagnosis()
@@ -61,104 +58,74 @@ class _Reading(NamedTuple):
     def is_whole(self) -> bool:
         return bool(self.diagnosis.census) and not self.cut and not errors(self.damage)
 
-    def report(self, path: str) -> Report:
-        diagnosis, notes = self.diagnosis, [self.cut] if self.cut else []
-        hangs = diagnosis.hangs
-        if errors(self.damage):  # absent threads may only have been lost, so nothing is concluded from their absence
-            hangs = ()
-        elif self.is_whole and not diagnosis.faults:
-            notes.append(merging.no_exception(diagnosis))
-            if notes[-1].fact(InCollective):  # which says as much
-                hangs = tuple(finding for finding in hangs if not finding.fact(AllWaiting))
-        others = (note for note in self.damage if note not in errors(self.damage))
-        findings = (*errors(self.damage), *diagnosis.faults, *hangs, *diagnosis.gaps, *notes, *others)
-        waits = diagnosis.waits if self.is_whole and not diagnosis.faults else ()
-        flaws = [flaw for flaw in (*self.damage, *diagnosis.gaps, *notes) if flaw.id in _LOSE_SOMETHING]
-        unread = [UnreadInput(path, summary(flaw)) for flaw in flaws[:1]]
-        processes = [HostProcess(gpu=work_of(diagnosis, path))] if self.is_whole or diagnosis.faults else []
-        threads = diagnosis.groups or ()
-        return Report(worst_first(findings), threads, waits=waits or (), processes=processes, unread=unread)
+    def report(self, path: str, process: HostProcess) -> Report:
+        damage = [*self.damage, *filter(None, [self.cut])]
+        flaws = (flaw for flaw in (*self.damage, *self.diagnosis.gaps, self.cut) if flaw and flaw.id in _LOSE_SOMETHING)
+        found = of_process(self.diagnosis, process, path, damage, self.is_whole)
+        return Report(**vars(found), unread=[UnreadInput(path, summary(flaw)) for flaw in islice(flaws, 1)])
 
 
-def explain_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
+def read_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> list[Report]:
+    """Gives a report for each process, the earliest first."""
     excerpts = Excerpts(machine)
 
-    def read(dump: Input, process: int) -> _Reading:
+    def read(dump: Input, process: int) -> _Examined:
         return _read(machine, dump, process, excerpts, options)
 
     if len(dumps) == 1:
-        return _of_rank(read(dumps[0], 0).report(dumps[0].path), dumps[0].path, options)
+        return [read(dumps[0], 0).report(dumps[0].path, _writer(dumps[0].path, options))]
     # The time in a dump's name is when its process started. The file's own orders the dumps of one second.
     earliest_first = sorted(dumps, key=lambda dump: dump.modified)
     at_once = _MOST_AT_ONCE if machine.name else _AT_ONCE_HERE
-    readings: list[tuple[Input, _Reading]] = []
+    examined: list[tuple[Input, _Examined]] = []
     with ThreadPoolExecutor(at_once) as pool:
         for first in range(0, len(dumps), at_once):
             batch = earliest_first[first : first + at_once]
-            readings += zip(batch, pool.map(read, batch, range(first, first + at_once)), strict=True)
+            examined += zip(batch, pool.map(read, batch, range(first, first + at_once)), strict=True)
             # A dump's map and descriptor are held by cycles. Collecting during a reading would promote those.
             gc.collect(1)
-    readings.sort(key=lambda pair: pair[1].time or pair[0].modified)
+    examined.sort(key=lambda pair: pair[1].time or pair[0].modified)
     reports = []
-    for dump, reading in _latest_of_each_process(readings, excerpts):
-        report = _of_rank(reading.report(dump.path), dump.path, options)
+    for dump, result in _latest_of_each_process(examined, excerpts):
+        report = result.report(dump.path, _writer(dump.path, options))
         reports.append(replace(report, findings=[replace(found, inputs=(dump.path,)) for found in report.findings]))
-    processes = [process for report in reports for process in report.processes]
-    return Report(
-        merging.merged([report.findings for report in reports], processes),
-        groups.merged([report.groups for report in reports]),
-        waits=roles.across_ranks([report.waits for report in reports]),
-        processes=processes,
-        unread=[unread for report in reports for unread in report.unread],
-    )
-
-
-def _of_rank(report: Report, path: str, options: Options) -> Report:
-    ranks = _ranks(path, options)
-    findings = [replace(finding, ranks=ranks) for finding in report.findings]
-    if path in options.writers:
-        from cudaview.analysis.jobs.launches import with_stack
-
-        findings = [with_stack(finding, options.writers[path]) for finding in findings]
-    processes = [structs.replace(process, rank=next(iter(ranks), None)) for process in report.processes]
-    waits = [replace(role, ranks=ranks) for role in report.waits]
-    return replace(report, findings=findings, waits=waits, processes=processes)
+    return reports
 
 
 def _latest_of_each_process(
-    readings: Sequence[tuple[Input, _Reading]], excerpts: Excerpts
-) -> list[tuple[Input, _Reading]]:
+    examined: Sequence[tuple[Input, _Examined]], excerpts: Excerpts
+) -> list[tuple[Input, _Examined]]:
     """Of two snapshots of one process, the later is kept, with what the earlier adds to it."""
-    kept, latest = dict(enumerate(readings)), dict[Hashable, int]()
-    for number, (dump, reading) in enumerate(readings):
-        if not reading.is_whole or reading.diagnosis.faults:
+    kept, latest = dict(enumerate(examined)), dict[Hashable, int]()
+    for number, (dump, result) in enumerate(examined):
+        if not result.is_whole or result.diagnosis.faults:
             continue
-        _, before = readings[latest.setdefault(reading.owner, number)]
-        if reading.time - before.time >= LEAST_GAP:
-            both = compared(before.diagnosis, reading.diagnosis, reading.time - before.time)
-            del kept[latest[reading.owner]]
-            kept[number] = (dump, reading._replace(diagnosis=excerpts.added(both, dump.modified)))
-            latest[reading.owner] = number
+        _, before = examined[latest.setdefault(result.owner, number)]
+        if result.time - before.time >= LEAST_GAP:
+            both = compared(before.diagnosis, result.diagnosis, result.time - before.time)
+            del kept[latest[result.owner]]
+            kept[number] = (dump, result._replace(diagnosis=excerpts.added(both, dump.modified)))
+            latest[result.owner] = number
     return list(kept.values())
 
 
-def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Reading:
+def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Examined:
     """A broken dump gives its damage, and whatever can still be read."""
     opened = ""
     try:
         opened, damage, sections = examine(dump.machine, dump.stored)
         if not sections:
-            return _Reading(damage=damage)
+            return _Examined(damage=damage)
         state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
         time = state.dump.time or dump.modified
-        reading = _diagnosed(state, damage, excerpts, dump.modified)._replace(time=time)
-        if not reading.is_whole or reading.diagnosis.faults:
-            return reading
+        result = _diagnosed(state, damage, excerpts, dump.modified)._replace(time=time)
+        if not result.is_whole or result.diagnosis.faults:
+            return result
         pid = _PID_IN_NAME.search(os.path.basename(dump.path))
-        owner = (state.contexts(), _ranks(dump.path, options), pid and pid[0])
-        return reading._replace(owner=owner)
+        owner = (state.contexts(), _writer(dump.path, options).rank, pid and pid[0])
+        return result._replace(owner=owner)
     except (LinkLost, FileShrank) as error:
-        return _Reading(cut=cut_short(error))
+        return _Examined(cut=cut_short(error))
     except (OSError, MemoryError) as error:
         if isinstance(error, MemoryError) or error.errno in _SHORTAGES:
             why = os.strerror(getattr(error, "errno", errno.ENOMEM))
@@ -166,7 +133,7 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
                 f"{dump.path} was not read: {why}. That is a limit here, and no flaw of the dump"
             ) from error
         unreadable = seen(facts.Unreadable(error.strerror or ""))
-        return _Reading(cut=known("dump-corrupt", unreadable, advice=facts.CheckPermissions()))
+        return _Examined(cut=known("dump-corrupt", unreadable, advice=facts.CheckPermissions()))
     finally:
         remove_copy(dump.machine, dump.stored, opened)
 
@@ -174,10 +141,10 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
 def explain_state(
     path: str, state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float
 ) -> Report:
-    return _diagnosed(state, damage, excerpts, written_at).report(path)
+    return _diagnosed(state, damage, excerpts, written_at).report(path, HostProcess())
 
 
-def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Reading:
+def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Examined:
     """If the link drops or the file is cut on the way, it has what was known by then."""
     diagnosis = Diagnosis()
     try:
@@ -185,9 +152,9 @@ def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, 
         _use_the_wait(state)
         for fuller in stages(state):
             diagnosis = fuller
-        return _Reading(excerpts.added(diagnosis, written_at), damage)
+        return _Examined(excerpts.added(diagnosis, written_at), damage)
     except (LinkLost, FileShrank) as error:
-        return _Reading(diagnosis, damage, cut_short(error, in_part=bool(diagnosis.findings)))
+        return _Examined(diagnosis, damage, cut_short(error, in_part=bool(diagnosis.findings)))
 
 
 def _use_the_wait(state: DumpState) -> None:
@@ -208,9 +175,10 @@ def cut_short(error: LinkLost | FileShrank, in_part: bool = False) -> Finding:
     return replace(finding, claims=(*finding.claims, seen(facts.ReadInPart()))) if in_part else finding
 
 
-def _ranks(path: str, options: Options) -> tuple[int, ...]:
-    """A dump holds no rank, so only its name can tell, or what is known of the process that wrote it."""
-    if path in options.writers and (rank := options.writers[path].rank) is not None:
-        return (rank,)
-    named = re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path))
-    return (int(named[1]),) if named else ()
+def _writer(path: str, options: Options) -> HostProcess:
+    """Gives the process that wrote a dump. A dump holds no rank, so if that is not known, only its name can tell."""
+    writer, named = (
+        options.writers.get(path, HostProcess()),
+        re.search(r"(?i)rank[-_]?(\d{1,6})", os.path.basename(path)),
+    )
+    return structs.replace(writer, rank=int(named[1])) if named and writer.rank is None else writer

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudaview.api.inputs import Input, Inputs, Kind
+from cudaview.api.inputs import Inputs, Kind
 from cudaview.api.options import Options
 from cudaview.errors import LinkLost
 from cudaview.machine.base import Machine
@@ -23,49 +22,44 @@ def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> R
             from cudaview.dump import head_start
 
             head_start.begin(dumps[0].stored)
-        if dumps and len(dumps) == len(inputs.files):
-            report = _of_dumps(machine, dumps, options)
-        else:
-            report = _of_a_mix(machine, inputs, paths, options)
+        from cudaview.report.report import Report
+
+        others, saved = Report(), list[Report]()
+        if len(dumps) < len(inputs.files) or not dumps:
+            others, saved, options = _of_other_files(machine, inputs, paths, options)
+        gpus = []
+        if dumps:
+            from cudaview.api.dumps import read_dumps
+
+            gpus = read_dumps(machine, dumps, options)
+    from cudaview.analysis.jobs.merging import merged
     from cudaview.model.unread import UnreadInput
 
-    return report.with_unread(UnreadInput(error.path, error.why) for error in inputs.unread)
+    report = Report(**vars(merged(gpus, others, saved)))
+    unread = [UnreadInput(error.path, error.why) for error in inputs.unread]
+    return report.with_unread([*(each for part in (*gpus, *saved) for each in part.unread), *unread])
 
 
-def _of_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> Report:
-    from cudaview.api.dumps import explain_dumps
-
-    return explain_dumps(machine, dumps, options)
-
-
-def _of_a_mix(machine: Machine, inputs: Inputs, paths: Sequence[str], options: Options) -> Report:
-    from cudaview.analysis.jobs.joining import joined
+def _of_other_files(
+    machine: Machine, inputs: Inputs, paths: Sequence[str], options: Options
+) -> tuple[Report, list[Report], Options]:
+    """Reads all but the dumps. It gives what logs and records say, the saved reports, and who wrote each dump."""
     from cudaview.analysis.logs import nothing_recognised
+    from cudaview.api import jobs
     from cudaview.api.texts import Texts
     from cudaview.report.report import Report
 
-    texts, lost, job = Texts(machine, inputs, options), [], None
+    texts, findings = Texts(machine, inputs, options), []
     try:
         texts.read()
     except LinkLost as error:
         from cudaview.api.dumps import cut_short
 
-        lost.append(cut_short(error))
-    if texts.reports or inputs.of(Kind.RECORD):
-        from cudaview.api.jobs import Job
-
-        job = Job(inputs, texts.reports)
-        options = options._replace(writers={**job.writers([file.path for file in inputs.files]), **options.writers})
-    report = _of_dumps(machine, dumps, options) if (dumps := inputs.of(Kind.DUMP)) else Report([])
-    of_texts = [*texts.findings(), *(cut for cut in lost if all(cut.id != found.id for found in report.findings))]
-    saved, processes = (job.reports(), job.processes(report.processes)) if job else ([], [])
-    is_silent = not (report.findings or of_texts or saved or processes or inputs.unread)
-    silent = texts.unrecognised or (paths if is_silent else ())
-    unrecognised = map(nothing_recognised, silent if options.mention_unrecognised else ())
-    report = replace(report, findings=[*joined(report.findings, of_texts), *unrecognised])
-    if not job:
-        return report
-    from cudaview.api.merging import merged
-
-    report = replace(merged(report, saved, processes), processes=processes)
-    return report.with_unread(unread for each in saved for unread in each.unread)
+        findings.append(cut_short(error))
+    findings, saved = [*texts.findings(), *findings], sorted(texts.reports, key=lambda report: report.time)
+    processes = [*texts.processes(), *jobs.recorded(inputs)]
+    is_silent = not (inputs.of(Kind.DUMP) or findings or saved or processes or inputs.unread)
+    if options.mention_unrecognised:
+        findings += map(nothing_recognised, texts.unrecognised or (paths if is_silent else ()))
+    writers = jobs.writers_of([file.path for file in inputs.files], [each for one in saved for each in one.processes])
+    return Report(findings, processes=processes), saved, options._replace(writers={**writers, **options.writers})

@@ -107,6 +107,7 @@ class Role(Place, frozen=True, kw_only=True):
     released_by: tuple[Releaser, ...] = ()
     or_by: tuple[str, ...] = ()
     stuck: bool
+    released: bool = False
 
 
 class Report:

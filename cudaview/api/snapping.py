@@ -9,7 +9,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cudaview.analysis.jobs import merging, stacks, story
+from cudaview.analysis.jobs import gpus, stacks
+from cudaview.analysis.jobs.joining import joined
+from cudaview.analysis.jobs.merging import merged
+from cudaview.analysis.jobs.rules import name_of, who
 from cudaview.api.explaining import explain_paths
 from cudaview.api.jobs import read_record
 from cudaview.api.options import Options
@@ -23,8 +26,8 @@ from cudaview.machine.ranks import Rank
 from cudaview.model import secrets
 from cudaview.model.claims import Advice, derived, seen
 from cudaview.model.facts import hosts as facts
-from cudaview.model.findings import Finding, Severity, errors
-from cudaview.model.hosts import HostProcess, Unread
+from cudaview.model.findings import Conclusions, Finding, Severity, worst_first
+from cudaview.model.hosts import Unread
 from cudaview.model.unread import UnreadInput
 from cudaview.report.report import Report
 from cudaview.report.wording.hosts import why_unread
@@ -41,7 +44,7 @@ class Snapshot:
             secrets.remember(rank.command.split(), rank.env)
         sampled, unanswered = sampling.sampled(machine, ranks, read_record)
         self._processes = {process.pid: process for process in sampled}
-        self._of_gpus = Report([])
+        self._of_gpus: list[Conclusions] = []
         self._tried: set[int] = set()  # the processes whose GPU was asked for
         self._failures: dict[int, Finding] = {}  # by process id
         self._effects: list[Finding] = []
@@ -68,10 +71,8 @@ class Snapshot:
         self._tried |= {rank.pid for rank in wanted}
         if not (wanted := [rank for rank in wanted if not rank.in_kernel]):
             return
-        from cudaview.analysis.jobs.gpus import LiveRank, together
         from cudaview.api import attaching
 
-        live = []
         for visit in attaching.look_at(self._machine, wanted, debugger, self._options.source_map):
             pid, rank = visit.rank.pid, visit.rank.rank
             if visit.failure:
@@ -79,12 +80,10 @@ class Snapshot:
             self._effects += [replace(effect, ranks=() if rank is None else (rank,)) for effect in visit.effects]
             self._processes[pid] = stacks.with_native(self._processes[pid], visit.stacks)
             if visit.diagnosis:
-                live.append(LiveRank(self._processes[pid], visit.diagnosis))
-        gpus = together(live)
-        self._of_gpus = Report(gpus.findings, gpus.groups, waits=gpus.waits)
-        self._processes |= {process.pid: process for process in gpus.processes}
-        for rank_seen in live:
-            self._unread += [self._unread_of(rank_seen.process.pid, summary(gap)) for gap in rank_seen.diagnosis.gaps]
+                found = gpus.of_process(visit.diagnosis, self._processes[pid])
+                (self._processes[pid],) = found.processes
+                self._of_gpus.append(replace(found, processes=()))
+                self._unread += [self._unread_of(pid, summary(gap)) for gap in visit.diagnosis.gaps]
 
     def dump(self, written: Callable[[Trigger, str], None]) -> bool:
         """Asks for dumps, which usually ends the job. Says whether any process could be asked."""
@@ -103,33 +102,32 @@ class Snapshot:
             written(trigger, whole)
             writers[whole] = self._processes[trigger.pid]
         if writers:
-            self._of_gpus = explain_paths(self._machine, list(writers), self._options._replace(writers=writers))
+            found = explain_paths(self._machine, list(writers), self._options._replace(writers=writers))
+            self._of_gpus = [replace(found, processes=())]
+            self._unread += found.unread
+            for process in found.processes:
+                unread = None if process.unread is Unread.NOT_PYTHON else process.unread
+                self._processes[process.pid] = structs.replace(process, unread=unread)
         self._effects += [absence.no_answer(trigger.pid) for trigger in self._triggers if trigger not in files]
         self._tried |= {trigger.pid for trigger in self._triggers}
-        work = {process.gpu.source: process.gpu for process in self._of_gpus.processes if process.gpu}
-        for path, process in writers.items():
-            unread = None if process.unread is Unread.NOT_PYTHON else process.unread
-            collective = _collective_of(process, self._of_gpus.findings)
-            self._processes[process.pid] = structs.replace(
-                process, unread=unread, collective=collective, gpu=work.get(path)
-            )
         return True
 
     def report(self) -> Report:
         processes = list(self._processes.values())
-        effects = merging.merged([self._effects], ()) if len(errors(self._effects)) < 2 else self._effects
-        findings = story.told([*effects, *self._of_gpus.findings, *self._failed(), *self._not_tried()], processes)
+        ours = Conclusions([*self._failed(), *self._not_tried()])
+        found = merged([*self._of_gpus, Conclusions(processes=processes)], ours)
+        found = replace(found, findings=worst_first([*joined((), self._effects), *found.findings]))
         unread = [self._unread_of(pid, summary(failure)) for pid, failure in self._failures.items()]
         unread += [
             self._unread_of(process.pid, f"there is no stack, since {why_unread(process.unread)}")
             for process in processes
             if process.unread and process.pid not in self._failures
         ]
-        report = replace(self._of_gpus, findings=findings, processes=processes, time=self._time)
+        report = Report(**vars(found), time=self._time)
         return report.with_unread([*unread, *self._unread])
 
     def _who(self, pids: Iterable[int]) -> facts.Who:
-        return stacks.who(self._processes[pid] for pid in pids)
+        return who(name_of(self._processes[pid]) for pid in pids)
 
     def _dump_advice(self, pids: Sequence[int]) -> tuple[Advice, ...]:
         triggers = [trigger for trigger in self._triggers if trigger.pid in pids]
@@ -146,13 +144,13 @@ class Snapshot:
             if rank.has_cuda and rank.pid in self._failures:
                 alike[self._failures[rank.pid].id].append(rank.pid)
         for pids in alike.values():
-            failure, who = self._failures[pids[0]], self._who(pids)
+            failure, whose = self._failures[pids[0]], self._who(pids)
             # An attach that began has switched the dumps off.
             is_untouched = not any(effect.id == "attach-stops-dumps" for effect in self._effects)
             advice = (*failure.advice, *(self._dump_advice(pids) if is_untouched else ()))
             claims = (seen(facts.Because(failure.what)), *failure.claims)
-            what = facts.GpuUnread(who, in_part=all(self._processes[pid].collective is not None for pid in pids))
-            yield Finding("gpu-not-read", Severity.WARNING, what, claims, advice, ranks=who.ranks)
+            what = facts.GpuUnread(whose, in_part=all(self._processes[pid].collective is not None for pid in pids))
+            yield Finding("gpu-not-read", Severity.WARNING, what, claims, advice, ranks=whose.ranks)
 
     def _not_tried(self) -> Iterator[Finding]:
         """Says what a look at the GPU would add and cost, where the host may only be waiting for it."""
@@ -160,17 +158,13 @@ class Snapshot:
         pids = [process.pid for process in with_gpu if stacks.may_wait_for_gpu(process)]
         if pids:
             attach = facts.AttachInstead(cudaview_on(self._machine, "snap", "--attach", *map(str, self._processes)))
-            who, waiting = self._who(pids), self._who(pid for pid in pids if stacks.waits_for_gpu(self._processes[pid]))
+            whose, waiting = (
+                self._who(pids),
+                self._who(pid for pid in pids if stacks.waits_for_gpu(self._processes[pid])),
+            )
             claims = [seen(facts.HostWaitsForGpu(waiting))] if waiting != facts.Who() else []
             claims.append(derived(facts.GpuWouldTell()))
             advice = (attach, *self._dump_advice(pids))
             yield Finding(
-                "gpu-not-read", Severity.WARNING, facts.GpuUnread(who), tuple(claims), advice, ranks=who.ranks
+                "gpu-not-read", Severity.WARNING, facts.GpuUnread(whose), tuple(claims), advice, ranks=whose.ranks
             )
-
-
-def _collective_of(process: HostProcess, findings: Sequence[Finding]) -> str | None:
-    own = {finding.id: finding for finding in findings if process.rank in finding.ranks}
-    if "waiting-in-collective" in own:
-        return own["waiting-in-collective"].kernel
-    return "" if "no-exception" in own else None

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cudaview.analysis.logs import diagnose_log, diagnose_logs
+from cudaview.analysis.logs.collectives import processes_in
 from cudaview.api.inputs import STANDARD_INPUT, Input, Inputs, Kind
 from cudaview.api.options import Options
 from cudaview.errors import UnreadableInput
@@ -19,6 +20,7 @@ from cudaview.machine.base import Machine
 from cudaview.machine.contents import unreadable_as
 from cudaview.model.facts.dumps import NoVerdictRecorded
 from cudaview.model.findings import Finding, Severity
+from cudaview.model.hosts import HostProcess
 from cudaview.model.logs import Log, TooMany
 from cudaview.model.program import Place
 from cudaview.report import saved
@@ -107,6 +109,9 @@ class Texts:
         self._of_traces += [replace(finding, inputs=(file.path,)) for finding in findings]
         if trace.skipped:
             self._inputs.unread.append(UnreadableInput(file.path, f"{counted(trace.skipped, 'record')} cannot be read"))
+
+    def processes(self) -> list[HostProcess]:
+        return [process for log in self._logs.values() for process in processes_in(log)]
 
     def findings(self) -> list[Finding]:
         findings, excerpts = diagnose_logs(self._logs), Excerpts(self._machine)

@@ -54,7 +54,10 @@ def report(machine: Machine, job: Command, ended: Ended, folder: Path, watcher: 
     if dumps and dump_variables.aborts_after_dump(job.env):
         found = _with_the_abort(found)
     found = _with_own_rank(machine, found, watcher, options)
-    found = replace(found, processes=(*found.processes, *writers), time=_time_of(dumps)).with_unread(unread)
+    dumped = {process.pid for process in found.processes}
+    found = replace(
+        found, processes=(*found.processes, *(one for one in writers if one.pid not in dumped)), time=_time_of(dumps)
+    ).with_unread(unread)
     if dumps or records:
         _save(found, folder / "report.json")
     elif not (ended.code or errors(found.findings)):  # a healthy job leaves nothing

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cudaview.model.accesses import Access, AccessCause, IndexFrom
 from cudaview.model.census import Census, Group
@@ -14,6 +14,9 @@ from cudaview.model.gpu import Dim3, WarpSeat
 from cudaview.model.program import Place
 from cudaview.model.waits import Role
 from cudaview.text import short_name
+
+if TYPE_CHECKING:
+    from cudaview.model.hosts import HostProcess
 
 F = TypeVar("F", bound=Fact)
 
@@ -109,6 +112,16 @@ class Diagnosis:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return (*self.faults, *self.hangs, *self.gaps)
+
+
+@dataclass(frozen=True)
+class Conclusions:
+    """What is known of one process or of many, from any source. Those of a job's parts can be merged."""
+
+    findings: Sequence[Finding] = ()  # the likeliest cause first
+    groups: Sequence[Group] = ()
+    waits: Sequence[Role] = ()
+    processes: Sequence[HostProcess] = ()  # the evidence from which the job's verdicts are drawn
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -11,6 +11,7 @@ from enum import Enum
 
 from msgspec import Struct
 
+from cudaview.model.logs.programs import CollectiveWait
 from cudaview.model.program import Place
 from cudaview.model.python_frames import users_frame
 
@@ -90,8 +91,7 @@ class GpuWork(Struct, frozen=True, omit_defaults=True):
 
     source: str  # the dump, or the live process
     has_faulted: bool = False
-    collective: str = ""  # a running kernel that has a collective's name
-    routine: str = ""  # of that
+    routine: str = ""  # of the collective that it was in
     polls_peer: str = ""  # a kernel whose threads all wait, some for a flag that another GPU can write
     deadlocked: tuple[str, ...] = ()  # kernels
     kernel: str = ""  # that of its own verdict, or else the one with most threads
@@ -116,6 +116,8 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     record: FlightRecord | None = None
     collective: str | None = None  # the one that its GPU was in; empty if in none, and None if that is not known
     gpu: GpuWork | None = None
+    logged: tuple[CollectiveWait, ...] = ()  # where its watchdog said that it stood
+    world: int | None = None  # how many ranks its log says that the job has
 
     @property
     def main_thread(self) -> HostThread | None:

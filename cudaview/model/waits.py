@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Wait(NamedTuple):
     symbol: str = ""  # the variable that holds the address
     argument: int | None = None  # or else the position of the kernel's argument that points there
     offset: int = 0  # in bytes, from the symbol or the argument
+    saved_as: str = ""  # its object in words, which is all that a saved report keeps
 
     @property
     def bare(self) -> Wait:
@@ -109,6 +111,12 @@ class Role:
     stuck: bool = False  # whoever could release it is stuck too, or there is no one
     is_over: bool = False  # it has been released, and has yet to move on
     ranks: tuple[int, ...] = ()
+    unnamed_blocks: int = 0  # a saved report names only the first
+
+    @property
+    def likeness(self) -> Hashable:
+        """What is equal for the same role in another block or rank."""
+        return self.kernel.name, self.warps, self.threads, self.wait and self.wait.kind, str(self.place), self.stuck
 
     @property
     def is_exact(self) -> bool:

@@ -12,10 +12,10 @@ from cudaview.model.census import Group
 from cudaview.model.claims import Claim, Sure, likely, seen
 from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.gpu import Dim3, LaneState
+from cudaview.model.gpu import Dim3, Kernel, LaneSeat, LaneState
 from cudaview.model.program import Place
 from cudaview.model.secrets import masked, masked_throughout
-from cudaview.model.waits import Role, WaitKind
+from cudaview.model.waits import ExternalReleaser, Releaser, Role, Wait, WaitKind
 from cudaview.report.report import Report
 from cudaview.report.waits import wait_object
 from cudaview.report.words import Face, worded
@@ -145,7 +145,7 @@ def _of_role(role: Role) -> Keys:
         kernel=role.kernel.name,
         ranks=role.ranks,
         block=role.blocks[0],
-        blocks=len(role.blocks),
+        blocks=len(role.blocks) + role.unnamed_blocks,
         warps=role.warps,
         threads=role.threads,
         waits_on=role.wait.kind.value if role.wait else None,
@@ -155,4 +155,25 @@ def _of_role(role: Role) -> Keys:
         released_by=[known(warps=releaser.warps, **of_place(releaser.place)) for releaser in role.releasers],
         or_by=[outsider.value for outsider in role.outsiders],
         stuck=role.stuck,
+        released=role.is_over or None,
+    )
+
+
+def to_role(keys: Keys) -> Role:
+    """Reads a stored row of the Waits table. Its threads cannot be gone to."""
+    return Role(
+        Kernel(0, 0, str(keys.get("kernel", "")), Dim3(1, 1, 1), Dim3(1, 1, 1)),
+        (Dim3(*map(int, keys["block"])),),
+        tuple(map(int, keys["warps"])),
+        int(keys["threads"]),
+        Wait(WaitKind(keys["waits_on"]), 0, saved_as=str(keys["object"])) if "waits_on" in keys else None,
+        to_place(keys),
+        LaneSeat(0, 0, 0, 0, 0),
+        tuple(to_place(dict(caller)) for caller in keys.get("callers", ())),
+        tuple(Releaser(tuple(map(int, by["warps"])), to_place(by)) for by in keys.get("released_by", ())),
+        tuple(map(ExternalReleaser, keys.get("or_by", ()))),
+        bool(keys["stuck"]),
+        bool(keys.get("released")),
+        tuple(map(int, keys.get("ranks", ()))),
+        int(keys["blocks"]) - 1,
     )

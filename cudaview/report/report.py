@@ -4,27 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from cudaview.errors import BAD_INPUT
-from cudaview.model.census import Group
-from cudaview.model.findings import Finding, errors
+from cudaview.model.findings import Conclusions, errors
 from cudaview.model.unread import UnreadInput
-from cudaview.model.waits import Role
 from cudaview.report.words import Face
-
-if TYPE_CHECKING:
-    from cudaview.model.hosts import HostProcess
 
 
 @dataclass(frozen=True)
-class Report:
-    findings: Sequence[Finding]  # the likeliest cause first
-    groups: Sequence[Group] = ()
+class Report(Conclusions):
     all_clear: str = ""  # said when there is no finding
     face: Face = Face.REPORT
-    waits: Sequence[Role] = ()
-    processes: Sequence[HostProcess] = ()  # kept so that the reports of several nodes can be merged
     time: float = 0.0  # of what it is about, in seconds since 1970
     unread: Sequence[UnreadInput] = ()
 

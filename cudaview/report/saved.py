@@ -45,10 +45,13 @@ def read(data: bytes, path: str) -> tuple[list[Report], str]:
 def _report(document: keys.Keys, path: str) -> Report:
     if document["schema"] > keys.SCHEMA:
         raise UnreadableInput(path, f"it is a report of version {document['schema']}. Upgrade cudaview to read it")
+    processes = msgspec.convert(document.get("processes", ()), tuple[HostProcess, ...])
     return Report(
         [keys.to_finding(finding) for finding in document["findings"]],
         [keys.to_group(group) for group in document.get("groups", ())],
-        processes=msgspec.convert(document.get("processes", ()), tuple[HostProcess, ...]),
+        # Without the GPUs' evidence, a report does not say which waits had been released.
+        [keys.to_role(role) for role in document.get("waits", ()) if any(process.gpu for process in processes)],
+        processes,
         time=float(document.get("time", 0)),
         unread=msgspec.convert(document.get("unread", ()), tuple[UnreadInput, ...]),
     )

@@ -58,8 +58,8 @@ def _located(wait: Wait) -> str:
 
 def wait_object(wait: Wait) -> str:
     """What is waited on, as a noun: `barrier 1 for 128 threads` or `mbarrier full+0x8 (parity 0)`."""
-    if wait.kind in _PLAIN_KINDS:
-        return _PLAIN_KINDS[wait.kind]
+    if wait.saved_as or wait.kind in _PLAIN_KINDS:
+        return wait.saved_as or _PLAIN_KINDS[wait.kind]
     if wait.kind is WaitKind.WARP_COLLECTIVE:
         return "a warp collective" if wait.mask is None else f"a warp collective with mask {wait.mask:#010x}"
     if wait.kind in _NOUNS:
@@ -85,6 +85,7 @@ def released_by(role: Role) -> str:
 
 def role_row(role: Role) -> RoleRow:
     blocks = spanned("block", role.blocks, role.kernel.grid)
+    blocks += f" and {role.unnamed_blocks:,} more" if role.unnamed_blocks else ""
     return RoleRow(
         f"{numbered('rank', role.ranks)}, {blocks}" if role.ranks else blocks,
         numbered("warp", role.warps),

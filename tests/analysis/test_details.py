@@ -115,8 +115,8 @@ def test_a_spin_names_its_kernel():
 
 @pytest.mark.parametrize(("sass", "collective"), [([LOAD, IS_ZERO, "@P1 BRA @1"], None), (["NOP"], "")])
 def test_a_gpu_that_only_polls_may_be_in_a_collective(sass, collective):
-    live = gpus.LiveRank(HostProcess(rank=0), diagnosed([*sass, "EXIT"], MadeWarp(1, AT_FLAG)))
-    assert gpus.together([live]).processes[0].collective == collective
+    live = gpus.of_process(diagnosed([*sass, "EXIT"], MadeWarp(1, AT_FLAG)), HostProcess(rank=0))
+    assert live.processes[0].collective == collective
 
 
 @pytest.mark.parametrize(("threads", "is_the_launch"), [(1, True), (2, False)])

@@ -6,7 +6,9 @@ import pytest
 
 import cudaview
 from cudaview.analysis.diagnosis import diagnose
-from cudaview.analysis.jobs import gpus, story
+from cudaview.analysis.jobs import gpus
+from cudaview.analysis.jobs.merging import merged
+from cudaview.model.findings import Conclusions
 from cudaview.model.hosts import HostProcess
 from tests.conftest import state_of
 from tests.logs.test_collectives import timeout
@@ -43,6 +45,15 @@ def as_watchdog_log(path, sizes):
     return path
 
 
+def by_rank(log):
+    """A log for each rank. A line that is of no rank goes into all of them."""
+    lines = log.read_text().splitlines(keepends=True)
+    for prefix in sorted({line.partition(":")[0] for line in lines if line.startswith("[rank")}):
+        own = log.with_name(f"{log.stem}{prefix.strip('[]')}.log")
+        own.write_text("".join(line for line in lines if line.startswith(prefix) or not line.startswith("[rank")))
+        yield [own]
+
+
 def as_detail_log(path, sizes):
     def runs(rank):
         shape = f"TensorShape=[{sizes[rank]}], TensorDtypes=Float"
@@ -68,22 +79,24 @@ def as_detail_log(path, sizes):
 )
 def test_a_mismatch(sizes, blamed, tmp_path):
     records = as_records(tmp_path / "run", sizes)
-    assert {
+    answers = {
         "records": explained(*records),
         "their reports": through_saved_reports(tmp_path / "saved", *([record] for record in records)),
         "the watchdog": explained(as_watchdog_log(tmp_path / "a.log", sizes)),
         "the detailed check": explained(as_detail_log(tmp_path / "b.log", sizes)),
-    } == dict.fromkeys(["records", "their reports", "the watchdog", "the detailed check"], (blamed, True))
+        "the watchdog's reports": through_saved_reports(tmp_path / "logs", *by_rank(tmp_path / "a.log")),
+    }
+    assert answers == dict.fromkeys(answers, (blamed, True))
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_straggler(name, tmp_path):
     job = JOBS[name]
     dumps, wanted = job.write(tmp_path, Habits()), ((job.odd_rank,), False) if job.straggles else None
-    live = gpus.together([gpus.LiveRank(HostProcess(rank=n), diagnose(state_of(path))) for n, path in enumerate(dumps)])
+    live = [gpus.of_process(diagnose(state_of(path)), HostProcess(rank=n)) for n, path in enumerate(dumps)]
     answers = {
         "dumps": explained(*dumps),
-        "live ranks": answer(story.told(live.findings, live.processes)),
+        "live ranks": answer(merged(live, Conclusions()).findings),
         "a report for each rank": through_saved_reports(tmp_path / "ranks", *([dump] for dump in dumps)),
         "a report for each node": through_saved_reports(tmp_path / "nodes", dumps[:2], dumps[2:]),
         "reports and a dump": explained(*sorted((tmp_path / "ranks").iterdir())[1:], dumps[0]),
@@ -96,11 +109,14 @@ def test_a_straggler(name, tmp_path):
             log.read_text() + f"n:1:1 [0] NCCL INFO comm 0x1 rank 0 nranks {RANKS} cudaDev 0 busId 1 - Init COMPLETE\n"
         )
         answers["the watchdog"] = explained(log)
+        answers["its reports"] = through_saved_reports(tmp_path / "logs", *by_rank(log))
     assert answers == dict.fromkeys(answers, wanted)
 
 
 def test_a_saved_straggler_is_the_finding_that_its_dumps_give(tmp_path):
     dumps = JOBS["nccl_rank_deadlocked"].write(tmp_path, Habits())
     through_saved_reports(tmp_path / "saved", *([dump] for dump in dumps))
-    direct, merged = (cudaview.explain(*inputs).findings[0] for inputs in (dumps, [tmp_path / "saved"]))
-    assert (direct.id, direct.severity) == ("straggler", "error") and merged == direct
+    direct, saved = (cudaview.explain(*inputs) for inputs in (dumps, [tmp_path / "saved"]))
+    stragglers = [next(found for found in report.findings if found.id == "straggler") for report in (direct, saved)]
+    assert stragglers[0].severity == "error" and stragglers[0] == stragglers[1]
+    assert direct.waits and (saved.waits, saved.groups) == (direct.waits, direct.groups)

@@ -6,7 +6,6 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.analysis.hangs import roles as table
 from cudaview.analysis.hangs.block import Block, Member
 from cudaview.analysis.hangs.lines import Lines
 from cudaview.model.census import threads_in
@@ -147,7 +146,7 @@ def deadlock(
         advice=tuple(advice or [facts.BreakTheCycle()]),
         sure=Sure.LIKELY if is_settled or WaitKind.MBARRIER in kinds else Sure.DERIVED,
     )
-    return Case(_at_role(finding, told[0]), block, table.likeness(told))
+    return Case(_at_role(finding, told[0]), block, tuple(role.likeness for role in told))
 
 
 def _about_mbarriers(stuck: Collection[Member], is_settled: bool) -> list[Claim]:

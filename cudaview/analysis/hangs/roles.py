@@ -79,28 +79,10 @@ def merged(roles_of_each_block: Iterable[Sequence[Role]]) -> tuple[Role, ...]:
     alike: defaultdict[Hashable, list[Sequence[Role]]] = defaultdict(list)
     for roles in roles_of_each_block:
         if any(role.wait for role in roles):
-            alike[likeness(roles)].append(roles)
+            alike[tuple(role.likeness for role in roles)].append(roles)
     table = []
     for same in sorted(alike.values(), key=lambda same: not any(role.stuck for role in same[0])):
         first = min(same, key=lambda roles: roles[0].blocks[0].in_order)
         blocks = sorted({block for roles in same for block in roles[0].blocks}, key=lambda block: block.in_order)
         table += [replace(role, blocks=tuple(blocks)) for role in first]
     return tuple(table)
-
-
-def across_ranks(tables: Iterable[Sequence[Role]]) -> tuple[Role, ...]:
-    """One table for the dumps of a job, in which equal rows are shown once."""
-    alike: defaultdict[Hashable, list[Role]] = defaultdict(list)
-    for table in tables:
-        for role in table:
-            alike[likeness([role]), role.blocks].append(role)
-    return tuple(
-        replace(same[0], ranks=tuple(sorted({rank for role in same for rank in role.ranks}))) for same in alike.values()
-    )
-
-
-def likeness(roles: Sequence[Role]) -> Hashable:
-    return tuple(
-        (role.kernel.name, role.warps, role.threads, role.wait and role.wait.kind, str(role.place), role.stuck)
-        for role in roles
-    )

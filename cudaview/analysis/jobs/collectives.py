@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cudaview.analysis.jobs import SUBJECT
-from cudaview.analysis.jobs.mismatch import odd_ranks
 from cudaview.analysis.jobs.process_groups import ProcessGroup, needs_all, process_groups, signature
+from cudaview.analysis.jobs.rules import Testimony, odd_ranks
 from cudaview.model.claims import Claim, Sure, derived, likely, seen
 from cudaview.model.facts import hosts as facts
-from cudaview.model.facts.hosts import Call, Lag, Lags, Who
+from cudaview.model.facts.hosts import Call, Lag, Lags
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.hosts import FlightRecord, Operation
 
@@ -29,7 +29,9 @@ class _Wait(NamedTuple):
         return self.group.call(self.operation)
 
 
-class _Job:
+class Records:
+    """The flight records of a job, by rank."""
+
     def __init__(self, records: Mapping[int, FlightRecord]) -> None:
         self.records, self.groups = records, process_groups(records)
         self.oldest_wait: dict[int, _Wait] = {}  # by rank
@@ -54,31 +56,28 @@ class _Job:
         groups = {wait.group for wait in self.oldest_wait.values()}
         return tuple(sorted({rank for group in groups for rank in group.members} - self.records.keys()))
 
-    def longest_wait(self) -> float | None:
-        """By the time that the records were written. None if their times cannot tell."""
-        waits = self.oldest_wait.items()
-        if any(wait.operation.finished or not wait.operation.created for _, wait in waits):  # it has timed out
+    def doubt(self) -> Claim | None:
+        """Says so if no rank had waited long when the records were written. One that has timed out has."""
+        waits = [(self.records[rank].written, wait.operation) for rank, wait in self.oldest_wait.items()]
+        if not waits or any(operation.finished or not operation.created for _, operation in waits):
             return None
-        longest = max(self.records[rank].written - wait.operation.created for rank, wait in waits)
-        return longest if longest >= 0 else None
+        longest = max(written - operation.created for written, operation in waits)
+        return seen(facts.WaitedBriefly(longest)) if 0 <= longest < _BRIEF else None
 
 
-def diagnose(records: Mapping[int, FlightRecord]) -> Finding:
-    """Says who holds a job up, from the flight record of each rank."""
-    job = _Job(records)
-    if mismatch := _mismatch(job):
-        return mismatch
+def without_a_straggler(job: Records) -> Finding:
+    """Says what the records show, if they blame no rank for being late."""
     if not job.oldest_wait:
-        return Finding("collectives-finished", Severity.NOTE, facts.NothingUnfinished(len(records)), subject=SUBJECT)
-    finding = replace(_straggler(job) or _nobody_to_blame(job), exhibits=(job.table(),), subject=SUBJECT)
-    waited = job.longest_wait()
-    if waited is not None and waited < _BRIEF:
-        claims = (*finding.claims, seen(facts.WaitedBriefly(waited)))
-        return replace(finding, severity=Severity.WARNING, sure=Sure.LIKELY, claims=claims)
+        return Finding(
+            "collectives-finished", Severity.NOTE, facts.NothingUnfinished(len(job.records)), subject=SUBJECT
+        )
+    finding = replace(_nobody_to_blame(job), exhibits=(job.table(),), subject=SUBJECT)
+    if doubt := job.doubt():
+        return replace(finding, severity=Severity.WARNING, sure=Sure.LIKELY, claims=(*finding.claims, doubt))
     return finding
 
 
-def _mismatch(job: _Job) -> Finding | None:
+def mismatch(job: Records) -> Finding | None:
     """Finds the earliest collective that two ranks called differently."""
     differing = []
     for group in job.groups:
@@ -109,7 +108,8 @@ def _mismatch(job: _Job) -> Finding | None:
     )
 
 
-def _straggler(job: _Job) -> Finding | None:
+def testimony(job: Records) -> Testimony:
+    """Tells which ranks wait, and which lag behind them."""
     lags = [lag for group in job.groups for lag in _lags_in(group, job)]
     lags.sort(key=lambda lag: (not lag.call.operation.number, lag.call.operation.created))
     first_lags: list[Lags] = []
@@ -118,9 +118,8 @@ def _straggler(job: _Job) -> Finding | None:
         if new := set(lag.ranks) - blamed:
             first_lags.append(Lags(tuple(sorted(new)), lag.lag, lag.call, lag.peers))
             blamed |= new
-    waiting = job.waiting_but(blamed)
-    if not (blamed and waiting):
-        return None
+    if not blamed:
+        return Testimony(job.oldest_wait.keys())
     claims: list[Claim] = [seen(lag) for lag in first_lags[:_MOST_CLAIMS]]
     older = [rank for lag in first_lags for rank in lag.ranks if _is_older(job.records[rank], lag.call.operation)]
     if older:
@@ -129,16 +128,15 @@ def _straggler(job: _Job) -> Finding | None:
         claims.append(derived(facts.NoRecordOf(unrecorded)))
     on_host = all(lag.lag is Lag.NOT_JOINED for lag in first_lags)
     ranks, called_at = tuple(sorted(blamed)), first_lags[0].call.operation.called_at
-    return Finding(
-        "straggler",
-        Severity.ERROR,
-        facts.HoldsUp(Who(ranks), len(waiting)),
-        claims=tuple(claims),
-        advice=(facts.LookAtStraggler(ranks, on_gpu=not on_host),),
+    return Testimony(
+        job.oldest_wait.keys(),
+        lagging=blamed,
+        claims=claims,
+        doubt=job.doubt(),
         sure=Sure.DERIVED if on_host and not older else Sure.LIKELY,
-        surfaced_at=called_at.place if called_at else None,
-        ranks=ranks,
-        waiting_ranks=waiting,
+        advice=(facts.LookAtStraggler(ranks, on_gpu=not on_host),),
+        exhibits=(job.table(),),
+        called_at=called_at.place if called_at else None,
     )
 
 
@@ -146,7 +144,7 @@ def _is_older(record: FlightRecord, operation: Operation) -> bool:
     return 0 < record.written < operation.created - _BRIEF
 
 
-def _lags_in(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
+def _lags_in(group: ProcessGroup, job: Records) -> Iterator[Lags]:
     waits = {rank: group.unfinished(rank) for rank in group.of_rank}
     yield from _not_joined(group, job, waits)
     yield from _not_finished(group, waits)
@@ -158,7 +156,7 @@ def _lags_in(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
                 yield Lags((peer,), Lag.NOT_JOINED, group.call(operation), (rank,))
 
 
-def _not_joined(group: ProcessGroup, job: _Job, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
+def _not_joined(group: ProcessGroup, job: Records, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
     waiters: defaultdict[int, dict[int, Operation]] = defaultdict(dict)  # by number, and then by rank
     for rank, operations in waits.items():
         for operation in operations:
@@ -186,7 +184,7 @@ def _not_finished(group: ProcessGroup, waits: Mapping[int, list[Operation]]) -> 
         yield Lags(tuple(of_rank), Lag.NOT_FINISHED, group.call(next(iter(of_rank.values()))), (furthest,))
 
 
-def _not_started(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
+def _not_started(group: ProcessGroup, job: Records) -> Iterator[Lags]:
     """With timing on, a rank whose GPU has not reached its oldest collective is busy with a kernel of its own."""
     for of_rank in group.by_number():
         started = [rank for rank, operation in of_rank.items() if operation.started and not operation.finished]
@@ -196,7 +194,7 @@ def _not_started(group: ProcessGroup, job: _Job) -> Iterator[Lags]:
             yield Lags(tuple(late), Lag.NOT_STARTED, group.call(of_rank[started[0]]), tuple(started))
 
 
-def _nobody_to_blame(job: _Job) -> Finding:
+def _nobody_to_blame(job: Records) -> Finding:
     waiting = job.waiting_but(())
     if unrecorded := job.unrecorded():
         claims = (derived(facts.NoRecordOf(unrecorded)),)
@@ -220,7 +218,7 @@ def _nobody_to_blame(job: _Job) -> Finding:
     return Finding("collective-stalled", Severity.ERROR, stalled, advice=advice, waiting_ranks=waiting)
 
 
-def _waiting_elsewhere(job: _Job) -> tuple[int, ...]:
+def _waiting_elsewhere(job: Records) -> tuple[int, ...]:
     """The ranks that have not joined a collective in which another waits, since they wait in something else."""
     latest: defaultdict[ProcessGroup, int] = defaultdict(int)
     for wait in job.oldest_wait.values():

@@ -1,4 +1,4 @@
-"""What several dumps and logs say, as one list."""
+"""Tells when a log and a dump speak of one event."""
 
 from __future__ import annotations
 
@@ -27,13 +27,17 @@ def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Fin
             found[0] = replace(found[0], claims=(*found[0].claims, likely(Followed(theirs.what, Rule.TEARDOWN))))
         elif not (of_dumps and theirs.id == "dump-written"):
             key = (theirs.key, theirs.what)
-            others[key] = _added(others[key], theirs) if key in others else theirs
+            others[key] = summed([others[key], theirs]) if key in others else theirs
     return worst_first([*found, *others.values()])
 
 
-def _added(first: Finding, second: Finding) -> Finding:
-    ranks, inputs = sorted({*first.ranks, *second.ranks}), dict.fromkeys((*first.inputs, *second.inputs))
-    return replace(first, count=first.count + second.count, ranks=tuple(ranks), inputs=tuple(inputs))
+def summed(same: Sequence[Finding]) -> Finding:
+    return replace(
+        same[0],
+        count=sum(finding.count for finding in same),
+        inputs=tuple(dict.fromkeys(path for finding in same for path in finding.inputs)),
+        ranks=tuple(sorted({rank for finding in same for rank in finding.ranks})),
+    )
 
 
 def _is_same_event(ours: Finding, theirs: Finding) -> bool:

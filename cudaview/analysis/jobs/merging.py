@@ -1,103 +1,134 @@
-"""Merges the findings and the evidence of a job's ranks."""
+"""The one merge: of the dumps, live ranks, logs, records and saved reports of a job."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import structs
 
-from cudaview.analysis.jobs import SUBJECT, kernels
-from cudaview.analysis.jobs.kernels import has_collective_name
-from cudaview.model.claims import Claim, likely, seen
+from cudaview.analysis import groups
+from cudaview.analysis.jobs import SUBJECT, story
+from cudaview.analysis.jobs.gpus import has_collective_name
+from cudaview.analysis.jobs.joining import joined, summed
+from cudaview.analysis.jobs.rules import name_of
+from cudaview.model.claims import Claim, likely
 from cudaview.model.facts import hangs as facts
-from cudaview.model.facts.hosts import KernelsRun
-from cudaview.model.findings import Diagnosis, Finding, Severity, worst_first
+from cudaview.model.findings import Conclusions, Finding, Severity, worst_first
 from cudaview.model.hosts import HostProcess
+from cudaview.model.waits import Role
+
+T = TypeVar("T")
+
+
+def merged(gpus: Sequence[Conclusions], others: Conclusions, saved: Sequence[Conclusions] = ()) -> Conclusions:
+    """Tells one story of a job. `others` is what its logs and records say. Each sequence has the earliest first."""
+    if not (gpus or saved or any(process.record for process in others.processes)):
+        return Conclusions(
+            joined((), others.findings), processes=others.processes
+        )  # logs have their own order of causes
+    raw = [*gpus, others]
+    news = [_without_what_is_here(report, raw) for report in saved]
+    processes = [process for part in (*saved, *raw) for process in part.processes]
+    if saved or others.processes:
+        processes = [_one_record(same) for same in _alike(filter(_is_evidence, processes), _identity)]
+    # Only a GPU's findings have an SM. The rest come from logs, which add to those.
+    of_gpus = [[found for found in part.findings if not _is_drawn(found)] for part in gpus]
+    of_gpus += [[found for found in part.findings if found.sm is not None] for part in news]
+    of_logs = [*others.findings, *(found for part in news for found in part.findings if found.sm is None)]
+    if sum(any(process.logged for process in part.processes) for part in (others, *saved)) > 1:
+        from cudaview.analysis.logs.collectives import redrawn
+
+        of_logs = redrawn(of_logs, processes)
+    parts = [*gpus, *(part for part in news if part.findings)]
+    return Conclusions(
+        story.told(joined(_of_gpus(of_gpus), of_logs), processes),
+        groups.merged([part.groups for part in parts]),
+        _waits(role for part in parts for role in part.waits),
+        processes,
+    )
+
+
+def _alike(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
+    found = defaultdict(list)
+    for item in items:
+        found[key(item)].append(item)
+    return found.values()
+
+
+def _is_drawn(finding: Finding) -> bool:
+    """Whether a finding follows from the evidence of processes, and so gives way to what all of them show."""
+    return finding.subject == SUBJECT or finding.id == "straggler"
+
+
+def _without_what_is_here(report: Conclusions, raw: Sequence[Conclusions]) -> Conclusions:
+    """Leaves out what will be drawn again, and what a report says of files that are here too."""
+    ranks: defaultdict[str, set[int]] = defaultdict(set)
+    for finding in (finding for part in raw for finding in part.findings):
+        ranks[finding.key].update(finding.ranks)
+
+    def is_new(finding: Finding) -> bool:
+        if _is_drawn(finding) and any(finding.subject or process.gpu for process in report.processes):
+            return False
+        return finding.key not in ranks or not ranks[finding.key].issuperset(finding.ranks)
+
+    return replace(report, findings=[*filter(is_new, report.findings)])
+
+
+def _is_evidence(process: HostProcess) -> bool:
+    return bool(process.sampled or process.record or process.gpu or process.logged)
+
+
+def _identity(process: HostProcess) -> Hashable:
+    return name_of(process), process.host if process.rank is None else ""
+
+
+def _one_record(same: Sequence[HostProcess]) -> HostProcess:
+    """Joins the latest of each kind of evidence for one process."""
+    latest = same[::-1]
+    looked_at = next((process for process in latest if process.gpu or process.collective is not None), latest[0])
+    logged = next((process for process in latest if process.logged), latest[0])
+    return structs.replace(
+        next((process for process in latest if process.sampled), latest[0]),
+        record=max(filter(None, (process.record for process in latest)), key=attrgetter("written"), default=None),
+        collective=looked_at.collective,
+        gpu=looked_at.gpu,
+        logged=logged.logged,
+        world=logged.world,
+    )
+
+
+def _waits(roles: Iterable[Role]) -> list[Role]:
+    return [
+        replace(same[0], ranks=tuple(sorted({rank for role in same for rank in role.ranks})))
+        for same in _alike(roles, lambda role: (role.likeness, role.blocks[0], len(role.blocks) + role.unnamed_blocks))
+    ]
 
 
 def _is_about_the_file(finding: Finding) -> bool:
     return finding.id.startswith("dump-") or finding.id == "link-lost"
 
 
-def no_exception(diagnosis: Diagnosis) -> Finding:
-    """What the GPU was doing, in a dump that holds no fault."""
-    running, moved = tuple(kernels.running(diagnosis)), (seen(diagnosis.moved),) if diagnosis.moved else ()
-    if inside := kernels.in_collective(diagnosis):
-        claims = (*moved, likely(facts.WaitsForAnotherRank()))
-        return Finding("waiting-in-collective", Severity.NOTE, inside, claims=claims, kernel=inside.kernel)
-    return Finding(
-        "no-exception",
-        Severity.NOTE,
-        facts.NoException(running),
-        claims=(*moved, seen(facts.LooksLikeSnapshot())),
-        kernel=running[0].name if running else "",
+def _of_gpus(of_each: Sequence[Sequence[Finding]]) -> Sequence[Finding]:
+    """Makes one finding of the equal ones, with the likely first cause first."""
+    if len(of_each := [findings for findings in of_each if findings]) < 2:
+        return next(iter(of_each), ())
+    together = map(summed, _alike((finding for findings in of_each for finding in findings), attrgetter("key")))
+    first, *later = worst_first(
+        sorted(together, key=lambda one: (_is_about_the_file(one), has_collective_name(one.kernel)))
     )
-
-
-def kernels_run(diagnosis: Diagnosis) -> Finding:
-    """The same for a live GPU, on which nothing is wrong as far as can be seen."""
-    running, moved = tuple(kernels.running(diagnosis)), (seen(diagnosis.moved),) if diagnosis.moved else ()
-    return Finding("kernels-run", Severity.NOTE, KernelsRun(running[0].name), moved, kernel=running[0].name)
-
-
-def merged(of_each_dump: Sequence[Sequence[Finding]], processes: Sequence[HostProcess]) -> tuple[Finding, ...]:
-    """Makes one finding of the equal ones, with the likely first cause first. The dumps come earliest first."""
-    alike = defaultdict(list)
-    for findings in of_each_dump:
-        for finding in findings:
-            alike[finding.key].append(finding)
-    together = [
-        replace(
-            same[0],
-            count=sum(finding.count for finding in same),
-            inputs=tuple(dict.fromkeys(path for finding in same for path in finding.inputs)),
-            ranks=tuple(sorted({rank for finding in same for rank in finding.ranks})),
-        )
-        for same in alike.values()
-    ]
-    together.sort(key=lambda finding: (_is_about_the_file(finding), has_collective_name(finding.kernel)))
-    if straggler := kernels.straggler(processes):
-        return (straggler, *worst_first(together))
-    return _with_order_explained(worst_first(together), len(of_each_dump))
-
-
-def _with_order_explained(findings: tuple[Finding, ...], dumps: int) -> tuple[Finding, ...]:
-    if len(findings) < 2 or findings[0].severity is not Severity.ERROR or _is_about_the_file(findings[0]):
-        return findings
-    first, *later = findings
+    if not later or first.severity is not Severity.ERROR or _is_about_the_file(first):
+        return [first, *later]
     outside = not has_collective_name(first.kernel)
-    explained = [_claiming(first, likely(facts.EarliestError(dumps, outside)))]
+    explained = [_claiming(first, likely(facts.EarliestError(len(of_each), outside)))]
     for finding in later:
         follows = outside and finding.severity is Severity.ERROR and has_collective_name(finding.kernel)
         explained.append(_claiming(finding, likely(facts.CollectiveLostItsPeer())) if follows else finding)
-    return tuple(explained)
+    return explained
 
 
 def _claiming(finding: Finding, claim: Claim) -> Finding:
     return replace(finding, claims=(*finding.claims, claim))
-
-
-def one_for_each_rank(evidence: Sequence[HostProcess]) -> list[HostProcess]:
-    """Joins a rank's latest sample, flight record and look at its GPU. The evidence comes earliest first."""
-    alike: defaultdict[object, list[HostProcess]] = defaultdict(list)
-    for process in evidence:
-        if process.sampled or process.record or process.gpu:
-            unranked = (process.host, process.pid or (process.gpu and process.gpu.source))
-            alike[unranked if process.rank is None else process.rank].insert(0, process)
-    return [
-        structs.replace(
-            next((process for process in same if process.sampled), same[0]),
-            record=max(filter(None, (process.record for process in same)), key=attrgetter("written"), default=None),
-            gpu=next(filter(None, (process.gpu for process in same)), None),
-        )
-        for same in alike.values()
-    ]
-
-
-def with_straggler_redrawn(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> Sequence[Finding]:
-    """What the GPUs of some nodes showed gives way to what those of all the nodes do."""
-    others = [finding for finding in findings if finding.id != "straggler" or finding.subject == SUBJECT]
-    return [*filter(None, [kernels.straggler(processes)]), *others]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudaview.analysis.jobs import SUBJECT
-from cudaview.model.claims import Fact, Sure, likely, seen
+from cudaview.analysis.jobs.rules import Testimony, name_of, who
+from cudaview.model.claims import seen
 from cudaview.model.facts import hosts as facts
-from cudaview.model.facts.hangs import MayOnlyBeSlow
 from cudaview.model.facts.hosts import Branch, Who
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import is_library
@@ -32,23 +32,13 @@ class _Stack(NamedTuple):
     frames: tuple[Frame, ...]  # of its main thread, the innermost first
 
 
-def who(processes: Iterable[HostProcess]) -> Who:
-    ranks, pids = set(), set()
-    for process in processes:
-        if process.rank is None:
-            pids.add(process.pid)
-        else:
-            ranks.add(process.rank)
-    return Who(tuple(sorted(ranks)), tuple(sorted(pids)))
-
-
 def _stacks(processes: Iterable[HostProcess]) -> list[_Stack]:
     threads = ((process, process.main_thread) for process in processes)
     return [_Stack(process, thread.frames) for process, thread in threads if thread and thread.frames]
 
 
 def _who(stacks: Iterable[_Stack]) -> Who:
-    return who(stack.process for stack in stacks)
+    return who(name_of(stack.process) for stack in stacks)
 
 
 def overview(processes: Sequence[HostProcess]) -> Finding | None:
@@ -162,36 +152,19 @@ def with_native(process: HostProcess, samples: Sequence[Sequence[Place]]) -> Hos
     return replace(at(samples[-1]), moved=moved)
 
 
-def straggler(processes: Sequence[HostProcess]) -> Finding | None:
-    """Stacks do not say who is in which group, so this is only ever likely."""
-    ranked = [process for process in processes if process.rank is not None]
-    stacks = _stacks(ranked)
-    on_host = [stack for stack in stacks if _collective_call(stack.frames) and not stack.process.moved]
-    on_gpu = [process for process in ranked if process.collective and not process.moved]
+def testimony(processes: Sequence[HostProcess]) -> Testimony:
+    """Tells which ranks are in a collective's call. Stacks do not say who is in which group, so it is only likely."""
+    stacks, calls = _stacks(process for process in processes if process.rank is not None), defaultdict(list)
+    for stack in stacks:
+        if (call := _collective_call(stack.frames)) and not stack.process.moved:
+            calls[call, _own(stack.frames)].append(name_of(stack.process))
     elsewhere = [stack.process for stack in stacks if _waits_for_nobody(stack)]
-    elsewhere += [process for process in ranked if not (process.threads or process.unread) and process.collective == ""]
-    waiting = who([*(stack.process for stack in on_host), *on_gpu]).ranks
-    if not (waiting and elsewhere):
-        return None
-    calls, kernels = defaultdict(list), defaultdict(list)
-    for stack in on_host:
-        calls[_collective_call(stack.frames), _own(stack.frames)].append(stack)
-    for process in on_gpu:
-        kernels[process.collective or ""].append(process)
-    told: list[Fact] = [facts.InCollectiveCall(_who(same), *call) for call, same in calls.items()]
-    told += [facts.GpuInCollective(who(same), kernel) for kernel, same in kernels.items()]
-    claims = [seen(fact) for fact in told[:_MOST_CLAIMS]]
-    is_stuck = any(process.moved is False for process in elsewhere)
-    return Finding(
-        "straggler",
-        Severity.ERROR if is_stuck else Severity.WARNING,
-        facts.HoldsUp(who(elsewhere), len(waiting)),
-        claims=tuple(claims if is_stuck else [*claims, likely(MayOnlyBeSlow())]),
-        sure=Sure.LIKELY,
-        subject=SUBJECT,
-        ranks=who(elsewhere).ranks,
-        waiting_ranks=waiting,
+    found = Testimony(
+        {name for names in calls.values() for name in names},
+        set(map(name_of, elsewhere)),
+        claims=[seen(facts.InCollectiveCall(who(names), *call)) for call, names in calls.items()][:_MOST_CLAIMS],
     )
+    return found._replace(doubt=None) if any(process.moved is False for process in elsewhere) else found
 
 
 def _own(frames: Sequence[Frame]) -> Frame | None:
@@ -204,7 +177,5 @@ def unread(processes: Iterable[HostProcess]) -> Iterator[Finding]:
         if process.unread:
             by_reason[process.unread].append(process)
     for why, same in by_reason.items():
-        what, advice = facts.Unreadable(who(same), why), (facts.MakeReadable(why),)
-        yield Finding(
-            f"rank-{why.value}", Severity.WARNING, what, advice=advice, subject=SUBJECT, ranks=who(same).ranks
-        )
+        what, advice = facts.Unreadable(who(map(name_of, same)), why), (facts.MakeReadable(why),)
+        yield Finding(f"rank-{why.value}", Severity.WARNING, what, advice=advice, subject=SUBJECT, ranks=what.who.ranks)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview.analysis.jobs import collectives, stacks
-from cudaview.model.claims import Sure, likely, seen
+from cudaview.analysis.jobs import SUBJECT, collectives, gpus, stacks
+from cudaview.analysis.jobs.rules import straggler
+from cudaview.model.claims import likely, seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.logs import Followed, Rule
 from cudaview.model.findings import Finding, Severity, errors, worst_first
@@ -51,23 +52,32 @@ def _says_to_take_stacks(advice: object) -> bool:
 
 def _verdict(processes: Sequence[HostProcess], sampled: Sequence[HostProcess]) -> Finding | None:
     records = {process.rank: process.record for process in processes if process.record and process.rank is not None}
-    of_records = collectives.diagnose(records) if records else None
-    if of_records and of_records.id in (*_BLAMING, "collective-stalled"):
-        return of_records
-    return stacks.straggler(sampled) or of_records
+    job = collectives.Records(records)
+    if mismatch := collectives.mismatch(job):
+        return mismatch
+    of_records, otherwise = collectives.testimony(job), collectives.without_a_straggler(job) if records else None
+    # Records know the groups. Where they show every member waiting, a rank that is elsewhere is not the cause.
+    if otherwise and otherwise.id in ("collective-mismatch", "collective-stalled") and not of_records.lagging:
+        return otherwise
+    return straggler([of_records, stacks.testimony(sampled), gpus.testimony(processes)]) or otherwise
+
+
+def about_the_job(findings: Sequence[Finding], is_held: bool) -> tuple[Finding, ...]:
+    """Picks what to show beside each rank's own. One that the user holds keeps the others waiting, which is no news."""
+    return tuple(
+        found
+        for found in findings
+        if (not is_held if found.id == "straggler" else found.subject == SUBJECT or found.severity is Severity.ERROR)
+    )
 
 
 def _around(verdict: Finding, findings: Sequence[Finding]) -> list[Finding]:
     """A failure on a blamed rank is why it holds the others up, and time-outs only follow."""
     causes, others = [], []
     for finding in findings:
-        if finding.id == verdict.id == "straggler" and finding.ranks == verdict.ranks:  # the GPUs alone say so too
-            severity = min(finding.severity, verdict.severity, key=lambda severity: severity.rank)
-            claims = tuple(dict.fromkeys((*verdict.claims, *finding.claims)))
-            verdict = replace(verdict, severity=severity, claims=claims, kernel=finding.kernel, place=finding.place)
-        elif finding.id == "straggler" and finding.sure is Sure.LIKELY and verdict.id == finding.id:
-            continue  # they cannot see that a rank with an idle GPU waits on the host
-        elif finding.id in _SYMPTOMS and verdict.severity is Severity.ERROR:
+        if finding.id == verdict.id == "straggler":  # from a saved report that has no evidence to draw it from
+            continue
+        if finding.id in _SYMPTOMS and verdict.severity is Severity.ERROR:
             rule = Rule.SAME_EVENT if finding.id == verdict.id else Rule.PEER_FAILED
             verdict = replace(verdict, claims=(*verdict.claims, likely(Followed(finding.what, rule, finding.count))))
         elif finding.severity is Severity.ERROR and set(finding.ranks) & set(verdict.ranks):
@@ -75,5 +85,5 @@ def _around(verdict: Finding, findings: Sequence[Finding]) -> list[Finding]:
             causes.append(replace(finding, waiting_ranks=waiting))
         else:
             others.append(finding)
-    of_waiting = [finding for finding in others if finding.ranks and {*finding.ranks} <= {*verdict.waiting_ranks}]
-    return [*causes, *(finding for finding in others if finding not in of_waiting), verdict, *of_waiting]
+    later = [finding for finding in others if finding.ranks and {*finding.ranks} <= {*verdict.waiting_ranks}]
+    return [*causes, *(finding for finding in others if finding not in later), verdict, *later]

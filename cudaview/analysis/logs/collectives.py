@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.analysis.jobs.mismatch import odd_ranks
+from msgspec import structs
+
+from cudaview.analysis.jobs.rules import holding_up, odd_ranks
+from cudaview.analysis.logs.causes import in_order_of_cause
 from cudaview.analysis.logs.events import Event, Role
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
 from cudaview.model.facts import collective_logs as facts
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.logs import Entry, Log, combined
+from cudaview.model.hosts import HostProcess
+from cudaview.model.logs import Entry, Log, Origin, combined
 from cudaview.model.logs.programs import (
     DEFAULT_GROUP,
     Collective,
@@ -28,11 +32,12 @@ _POINT_TO_POINT = ("SEND", "RECV", "COALESCED")  # each pair of ranks counts and
 _ONE_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 _SIZE_SHOWS_GROUP = ("_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 _LARGEST_GROUP = 1 << 20
+_OF_WATCHDOGS = ("collective-timeout", "collective-mismatch")
 
 _Waits = list[Entry[CollectiveWait]]
 
 
-class _Verdict(NamedTuple):
+class _Blame(NamedTuple):
     claims: list[Claim]
     blamed: tuple[int, ...] = ()
     absent: tuple[int, ...] = ()
@@ -45,13 +50,38 @@ def events(log: Log) -> Iterator[Event]:
     for entry in waits:
         groups[_group_of(entry.record, waits)].append(entry)
     everywhere = set(_ranks([entry for entry in waits if entry.record.waits_in]))
-    world = max((entry.record.ranks for entry in log.of(CommunicatorSize)), default=None)
     for group in groups.values():
         if any(entry.record.waits_in for entry in group):
-            yield _timeout(group, everywhere, world)
+            yield _timeout(group, everywhere, _world(log))
     if mismatches := log.of(CollectiveMismatch):
         yield _mismatch(mismatches)
     yield from map(_missed_barrier, log.of(MissedBarrier))
+
+
+def _world(log: Log) -> int | None:
+    return max((entry.record.ranks for entry in log.of(CommunicatorSize)), default=None)
+
+
+def processes_in(log: Log) -> list[HostProcess]:
+    """Gives where each rank's watchdog said that it stood, as evidence that a saved report keeps."""
+    logged = defaultdict(list)
+    for entry in log.of(CollectiveWait):
+        wait = structs.replace(entry.record, frames=tuple(filter(None, [users_frame(entry.record.frames)])))
+        for rank in entry.trail.ranks:
+            logged[rank].append(wait)
+    return [HostProcess(rank=rank, logged=tuple(waits), world=_world(log)) for rank, waits in sorted(logged.items())]
+
+
+def redrawn(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> list[Finding]:
+    """Puts what the watchdogs of all nodes show in the place of what each node's showed alone."""
+    log = Log()
+    for process in processes:
+        for record in (*process.logged, *([CommunicatorSize(process.world)] if process.world else ())):
+            log.add(record, Origin(rank=process.rank), 0)
+    old = [found for found in findings if found.id in _OF_WATCHDOGS and found.subject not in ("", "barrier")]
+    inputs = tuple(dict.fromkeys(path for found in old for path in found.inputs))
+    new = [replace(found, inputs=inputs) for found in in_order_of_cause([*events(log)]) if old]
+    return [*(found for found in findings if found not in old), *new]
 
 
 def _missed_barrier(entry: Entry[MissedBarrier]) -> Event:
@@ -145,13 +175,13 @@ def _table(group: _Waits, absent: tuple[int, ...]) -> tuple[facts.RanksSideBySid
     return (facts.RanksSideBySide(tuple(rows), absent),) if rows else ()
 
 
-def _never_started(group: _Waits, usual: Collective, waiting_anywhere: set[int]) -> _Verdict | None:
+def _never_started(group: _Waits, usual: Collective, waiting_anywhere: set[int]) -> _Blame | None:
     idle = [entry for entry in group if not entry.record.waits_in and (entry.record.enqueued or 0) < usual.sequence]
     if not _ranks(idle) or usual.operation in _POINT_TO_POINT:
         return None
-    if not (ranks := tuple(rank for rank in _ranks(idle) if rank not in waiting_anywhere)):
-        return _Verdict([seen(facts.WaitElsewhere(_ranks(idle)))])
-    return _Verdict([derived(facts.NeverStarted(ranks, usual.sequence))], ranks)
+    if not (ranks := tuple(sorted(holding_up(_ranks(idle), waiting_anywhere)))):
+        return _Blame([seen(facts.WaitElsewhere(_ranks(idle)))])
+    return _Blame([derived(facts.NeverStarted(ranks, usual.sequence))], ranks)
 
 
 def _differs(ours: Collective, theirs: Collective) -> bool:
@@ -161,7 +191,7 @@ def _differs(ours: Collective, theirs: Collective) -> bool:
     return ours.operation != theirs.operation or (has_sizes and ours.elements_in != theirs.elements_in)
 
 
-def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bool) -> _Verdict | None:
+def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bool) -> _Blame | None:
     """Blames the ranks that differ from the most. Where the log names no group, they may only be in another one."""
     comparable = {
         wait: ranks for wait, ranks in by_collective.items() if ranks and wait.operation not in _POINT_TO_POINT
@@ -172,12 +202,12 @@ def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bo
     if odd := [wait for wait in others if wait.sequence == usual.sequence and _differs(wait, usual)]:
         sure = Sure.SEEN if is_one_group and usual.sequence else Sure.LIKELY
         claims = [Claim(facts.OddRanks(comparable[wait], wait, usual), sure) for wait in odd[:3]]
-        return _Verdict(claims, odd_ranks(comparable[wait] for wait in (usual, *odd)), is_mismatch=True)
+        return _Blame(claims, odd_ranks(comparable[wait] for wait in (usual, *odd)), is_mismatch=True)
     out_of_step = [wait for wait in others if wait.sequence not in (0, usual.sequence) and usual.sequence]
     if not out_of_step or not is_one_group:
         return None
     claims = [seen(facts.OutOfStep(comparable[wait], wait.sequence, usual.sequence)) for wait in out_of_step[:3]]
-    return _Verdict(claims, tuple(sorted({rank for wait in out_of_step for rank in comparable[wait]})))
+    return _Blame(claims, tuple(sorted({rank for wait in out_of_step for rank in comparable[wait]})))
 
 
 def _size_from(collective: Collective) -> int | None:
@@ -188,11 +218,11 @@ def _size_from(collective: Collective) -> int | None:
     return None
 
 
-def _absent(group: _Waits, usual: Collective, waiting_anywhere: set[int], world: int | None) -> _Verdict:
+def _absent(group: _Waits, usual: Collective, waiting_anywhere: set[int], world: int | None) -> _Blame:
     """Looks for gaps in the group's numbering. Many gaps mean a log of only some ranks, and blame nobody."""
     present, size = _ranks(group), _size_from(usual) or world
     shifts = Counter(entry.record.shift for entry in group)
-    nobody = _Verdict([likely(facts.NobodyStandsOut(present, size))])
+    nobody = _Blame([likely(facts.NobodyStandsOut(present, size))])
     if len(shifts) != 1 or not present or usual.operation in _POINT_TO_POINT:
         return nobody
     (first,) = shifts
@@ -200,13 +230,13 @@ def _absent(group: _Waits, usual: Collective, waiting_anywhere: set[int], world:
     if count > _LARGEST_GROUP or first < 0 or (len(present) < 2 and not size):
         return nobody
     missing = set(range(first, first + count)) - set(present)
-    absent, elsewhere = tuple(sorted(missing - waiting_anywhere)), tuple(sorted(missing & waiting_anywhere))
+    absent, elsewhere = tuple(sorted(holding_up(missing, waiting_anywhere))), tuple(sorted(missing & waiting_anywhere))
     claims = [seen(facts.WaitElsewhere(elsewhere))] if elsewhere else []
     # Hardly any job has five or seven ranks, so then the last is missing too.
     unseen = len(absent) + 1 if not size and count >= 5 and count % 2 else len(absent)
     if absent and unseen <= max(1, (count + 1) // 4):
-        return _Verdict([likely(facts.Absent(absent)), *claims], absent, absent)
-    return _Verdict(claims) if elsewhere and not absent else nobody
+        return _Blame([likely(facts.Absent(absent)), *claims], absent, absent)
+    return _Blame(claims) if elsewhere and not absent else nobody
 
 
 def _mismatch(entries: list[Entry[CollectiveMismatch]]) -> Event:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from cudaview.model.census import ThreadSets
 from cudaview.model.claims import Advice, Exhibit, Fact
 from cudaview.model.gpu import Dim3, Kernel
@@ -172,36 +170,6 @@ class LooksLikeSnapshot(Fact, frozen=True):
 class InCollective(Fact, frozen=True):
     kernel: str
     routine: str = ""  # what it really runs, where the kernel's name misleads
-
-
-class Processes(NamedTuple):
-    ranks: tuple[int, ...]
-    dumps: tuple[str, ...]  # of those whose rank is not known
-
-
-class Doing(NamedTuple):
-    kernel: str  # empty if none was running
-    place: Place = Place()
-    verdict: str = ""  # the id of its own finding
-
-
-class Straggling(Fact, frozen=True):
-    late: Processes
-    waiting: Processes
-    collective: InCollective
-
-
-class RanksDoing(Fact, frozen=True):
-    who: Processes
-    doing: Doing
-
-
-class MayOnlyBeSlow(Fact, frozen=True):
-    pass
-
-
-class LookAtTheLate(Advice, frozen=True):
-    pass
 
 
 class WaitsForAnotherRank(Fact, frozen=True):

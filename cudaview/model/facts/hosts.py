@@ -8,13 +8,15 @@ from msgspec import Struct
 
 from cudaview.model.claims import Advice, Exhibit, Fact
 from cudaview.model.hosts import Frame, Operation, Unread
+from cudaview.model.program import Place
 
 
 class Who(Struct, frozen=True):
-    """Some processes: by rank where they have one, and else by id."""
+    """Some processes: by rank where they have one, else by id, and else by their dumps."""
 
     ranks: tuple[int, ...] = ()
     pids: tuple[int, ...] = ()
+    dumps: tuple[str, ...] = ()
 
 
 class Call(Struct, frozen=True):
@@ -180,7 +182,18 @@ class KernelsRun(Fact, frozen=True):
 
 class GpuInCollective(Fact, frozen=True):
     who: Who
-    kernel: str
+    name: str  # of the routine, or else of the kernel
+
+
+class GpuIsIn(Fact, frozen=True):
+    who: Who
+    kernel: str  # empty if none was running
+    place: Place
+    verdict: str  # the id of its own finding
+
+
+class MayOnlyBeSlow(Fact, frozen=True):
+    pass
 
 
 class RanksElsewhere(Fact, frozen=True):

@@ -108,7 +108,7 @@ class Collective(NamedTuple):
 
 
 class CollectiveWait(Record, frozen=True):
-    """Where some ranks stood in one process group. The trail says which ranks."""
+    """Where some ranks stood in one process group. The trail says which ranks. Saved reports hold these."""
 
     group: str  # empty if the log does not name it
     is_unique: bool  # older releases give one name to several groups

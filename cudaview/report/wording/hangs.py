@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os.path
-
 from cudaview.model.facts import hangs as facts
 from cudaview.model.gpu import LANES, bits
 from cudaview.model.program import Place
@@ -14,7 +12,6 @@ from cudaview.report.wording import Block, advises, always, by_face, says, shows
 from cudaview.text import counted, numbered, short_name
 
 _ONE_MOMENT = "One snapshot does not prove a hang."
-_MOST_DUMPS_NAMED = 3
 
 
 def _are_at(count: int, places: tuple[Place, ...]) -> str:
@@ -123,42 +120,6 @@ def _no_exception(calm: facts.NoException) -> str:
     return f"The dump holds no exception. The GPU was running {running or 'no kernel'}"
 
 
-def _collective(inside: facts.InCollective) -> str:
-    return inside.routine or short_name(inside.kernel)
-
-
-def _processes(who: facts.Processes) -> str:
-    names = [numbered("rank", who.ranks)] if who.ranks else []
-    if len(who.dumps) > _MOST_DUMPS_NAMED:
-        names.append(f"the processes of {len(who.dumps):,} dumps")
-    else:
-        names += [f"the process of {os.path.basename(path)}" for path in who.dumps]
-    return " and ".join(names)
-
-
-def _is_one(who: facts.Processes) -> bool:
-    return len(who.ranks) + len(who.dumps) == 1
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def _straggling(job: facts.Straggling) -> str:
-    waiting = f"{_processes(job.waiting)} {'waits' if _is_one(job.waiting) else 'wait'}"
-    late = f"{_processes(job.late)} {'has' if _is_one(job.late) else 'have'}"
-    return _capitalised(f"{late} not joined {_collective(job.collective)}, where {waiting}")
-
-
-def _ranks_doing(ranks: facts.RanksDoing) -> str:
-    who, doing = _capitalised(_processes(ranks.who)), ranks.doing
-    if not doing.kernel:
-        return f"{who} ran no kernel, so look at the host's stack."
-    where = f"{short_name(doing.kernel)}{f' at {doing.place}' if doing.place.line else ''}"
-    is_there = f"{who} {'is' if _is_one(ranks.who) else 'are'} in {where}"
-    return f"{is_there}, with the verdict {doing.verdict}." if doing.verdict else f"{is_there}."
-
-
 def _cluster_waits(waits: facts.ClusterWaits) -> str:
     role = waits.role
     blocks = spanned("block", role.blocks, role.kernel.grid)
@@ -204,11 +165,11 @@ says(
     facts.LooksLikeSnapshot,
     lambda _: "A dump that was asked for, as of a hang, looks like this. Threads by place shows where each thread was.",
 )
-says(facts.InCollective, lambda inside: f"No exception: the GPU was in the collective {_collective(inside)}")
-says(facts.Straggling, _straggling)
-says(facts.RanksDoing, _ranks_doing)
+says(
+    facts.InCollective,
+    lambda inside: f"No exception: the GPU was in the collective {inside.routine or short_name(inside.kernel)}",
+)
 says(facts.ClusterWaits, _cluster_waits)
-says(facts.MayOnlyBeSlow, lambda _: f"It may only be slower than the others. {_ONE_MOMENT}")
 says(facts.WaitsForAnotherRank, lambda _: "It was probably only waiting for another rank.")
 says(facts.EarliestError, _earliest)
 says(facts.CollectiveLostItsPeer, lambda _: "A collective often faults only because a peer has died.")
@@ -240,4 +201,3 @@ advises(
         "Take a second dump of the same process, and explain both together.",
     ),
 )
-advises(facts.LookAtTheLate, always("Find out why it is late. The ranks that wait for it are not at fault."))

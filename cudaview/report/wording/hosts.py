@@ -11,7 +11,7 @@ from cudaview.model.hosts import Frame, Operation, Unread
 from cudaview.report.wording import Block, Face, advises, always, by_face, says, sentence, shows
 from cudaview.text import counted, numbered, ranges, short_name
 
-_MOST_ROWS, _MOST_BRANCHES, _MOST_SIZES = 12, 8, 3
+_MOST_ROWS, _MOST_BRANCHES, _MOST_SIZES, _MOST_DUMPS = 12, 8, 3, 3
 _MOST_FRAMES = 12  # in one run; those in the middle are left out
 _UNREAD = {
     Unread.GONE: "it had ended",
@@ -36,12 +36,15 @@ def _names(who: Who) -> str:
     parts = [numbered("rank", who.ranks)] if who.ranks else []
     if who.pids:
         parts.append(f"{'process' if len(who.pids) == 1 else 'processes'} {ranges(who.pids)}")
-    return " and ".join(parts)
+    if len(who.dumps) > _MOST_DUMPS:
+        return " and ".join([*parts, f"the processes of {len(who.dumps):,} dumps"])
+    return " and ".join([*parts, *(f"the process of {posixpath.basename(path)}" for path in who.dumps)])
 
 
 def _subject(who: Who, singular: str, plural: str) -> str:
     """Begins a sentence, as in `Rank 3 has` or `Ranks 0-2 have`."""
-    return f"{_names(who).capitalize()} {singular if len(who.ranks) + len(who.pids) == 1 else plural}"
+    names, count = _names(who), len(who.ranks) + len(who.pids) + len(who.dumps)
+    return f"{names[:1].upper()}{names[1:]} {singular if count == 1 else plural}"
 
 
 def _where(frame: Frame) -> str:
@@ -134,6 +137,15 @@ def _is_at(place: facts.IsAt) -> str:
 def _in_call(call: facts.InCollectiveCall) -> str:
     at = f", called at {_spot(call.frame)}" if call.frame else ""
     return f"{_subject(call.who, 'is', 'are')} in {call.call}{at}."
+
+
+def _gpu_is_in(gpu: facts.GpuIsIn) -> str:
+    if not gpu.kernel:
+        return f"{_subject(gpu.who, 'runs', 'run')} no kernel, so the delay is on the host."
+    where = (
+        f"{_subject(gpu.who, 'is', 'are')} in {short_name(gpu.kernel)}{f' at {gpu.place}' if gpu.place.line else ''}"
+    )
+    return f"{where}, with the verdict {gpu.verdict}." if gpu.verdict else f"{where}."
 
 
 def _frame_lines(frames: Sequence[Frame]) -> list[str]:
@@ -229,7 +241,9 @@ says(facts.NoStackAtDump, lambda lack: f"There is no Python stack of the process
 says(facts.RanksElsewhere, _elsewhere)
 says(facts.LauncherFailed, lambda launcher: f"The launcher ended with status {launcher.status}")
 says(facts.KernelsRun, lambda run: f"{short_name(run.kernel)} is running on the GPU")
-says(facts.GpuInCollective, lambda gpu: f"The GPU of {_names(gpu.who)} is in {short_name(gpu.kernel)}.")
+says(facts.GpuInCollective, lambda gpu: f"{_subject(gpu.who, 'waits', 'wait')} on the GPU, in {short_name(gpu.name)}.")
+says(facts.GpuIsIn, _gpu_is_in)
+says(facts.MayOnlyBeSlow, lambda _: "It may only be slower than the others: one look cannot tell slow from stuck.")
 
 shows(facts.RanksWait, _waits)
 shows(facts.StackTree, lambda tree: Block("Main threads, the odd ones first", tuple(_tree_lines(tree.branches))))

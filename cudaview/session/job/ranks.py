@@ -86,7 +86,9 @@ class Ranks:
     def now(self) -> JobNow:
         ranks = tuple(_rank_now(rank, session) for rank, session in self.sessions.items())
         together = self._comparison.current(self.sessions)
-        return JobNow(ranks, self.focus, self.moves_all, (*together.findings, *self._origin.findings), together.groups)
+        return JobNow(
+            ranks, self.focus, self.moves_all, (*together.findings, *self._origin.findings), tuple(together.groups)
+        )
 
     def _in(self, *phases: Phase) -> dict[int, Session]:
         return {rank: session for rank, session in self.sessions.items() if session.latest.phase in phases}
