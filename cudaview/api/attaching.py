@@ -26,6 +26,7 @@ from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.hosts import FirstRankLost
 from cudaview.model.findings import Diagnosis, Finding, Severity, errors
 from cudaview.model.program import Place
+from cudaview.model.snapshot import MAIN_THREAD
 from cudaview.report.excerpts import Excerpts
 from cudaview.session.session import Session
 
@@ -84,7 +85,7 @@ class Visit:
 
     async def _read(self, session: Session, ran_for: float) -> None:
         if not (await session.loaded()).failure:
-            self.stacks.append(await session.focus.main_threads_frames())
+            self.stacks.append(await session.values.frames(MAIN_THREAD))
         if self.rank.has_cuda and not session.latest.failure:
             now = await session.diagnose()
             if not (now.faults or now.groups):

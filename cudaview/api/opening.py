@@ -18,7 +18,7 @@ from cudaview.model.target import Dump, Program, Target
 
 if TYPE_CHECKING:  # the checks and a dump's disassembly start sooner without these
     from cudaview.machine.ranks import Rank
-    from cudaview.session.job.ranks import Ranks
+    from cudaview.session.job.job import Job
     from cudaview.session.session import Session
 
 MOST_RANKS = 4096  # that may be named
@@ -40,10 +40,8 @@ class ChecksFailed(Exception):
         self.findings = findings
 
 
-def open_target(
-    machine: Machine, target: Target, options: SessionOptions, processes: Sequence[Rank] = ()
-) -> Session | Ranks:
-    """Checks a target, and gives its session or its job, not yet started. `processes` are ranks to attach to."""
+def open_target(machine: Machine, target: Target, options: SessionOptions, processes: Sequence[Rank] = ()) -> Job:
+    """Checks a target, and gives its job, not yet started. `processes` are ranks to attach to."""
     if processes:
         return _attached(machine, processes, options)
     if options.launcher:
@@ -54,7 +52,15 @@ def open_target(
         from cudaview.dump import head_start
 
         head_start.begin(target.path)
-    return _session(_checked(machine, target, options), machine, options)
+    return alone(_session(_checked(machine, target, options), machine, options))
+
+
+def alone(session: Session) -> Job:
+    """Makes a job of one process or dump."""
+    from cudaview.session.job.job import Job
+    from cudaview.session.job.origins import Origin
+
+    return Job(Origin({0: session}))
 
 
 def _checked(machine: Machine, target: Target, options: SessionOptions) -> preflight.Plan:
@@ -96,9 +102,9 @@ def ranks_in(text: str) -> list[int]:
     return sorted(ranks)
 
 
-def _launched(machine: Machine, target: Target, options: SessionOptions) -> Ranks:
+def _launched(machine: Machine, target: Target, options: SessionOptions) -> Job:
+    from cudaview.session.job.job import Job
     from cudaview.session.job.origins import Launched
-    from cudaview.session.job.ranks import Ranks
 
     if not isinstance(target, Program):
         raise CudaviewError("--launch starts a program, and this is none")
@@ -114,13 +120,13 @@ def _launched(machine: Machine, target: Target, options: SessionOptions) -> Rank
     plan = _checked(machine, target, options)
     if not plan.debugger or (errors(plan.findings) and not options.force):
         raise ChecksFailed(plan.findings)
-    return Ranks(Launched(machine, words, ranks, target, plan.debugger, options.source_map, plan.findings))
+    return Job(Launched(machine, words, ranks, target, plan.debugger, options.source_map, plan.findings))
 
 
-def _attached(machine: Machine, found: Sequence[Rank], options: SessionOptions) -> Ranks:
+def _attached(machine: Machine, found: Sequence[Rank], options: SessionOptions) -> Job:
     """Processes that have no rank are numbered in their order."""
+    from cudaview.session.job.job import Job
     from cudaview.session.job.origins import Attached
-    from cudaview.session.job.ranks import Ranks
 
     has_ranks = all(process.rank is not None for process in found)
     pids = {process.rank or 0 if has_ranks else number: process.pid for number, process in enumerate(found)}
@@ -133,4 +139,4 @@ def _attached(machine: Machine, found: Sequence[Rank], options: SessionOptions) 
 
     with ThreadPoolExecutor(_CHECKED_AT_ONCE) as pool:
         plans = dict(zip(chosen, pool.map(check, chosen), strict=True))
-    return Ranks(Attached({rank: _session(plan, machine, options, rank + 1) for rank, plan in plans.items()}))
+    return Job(Attached({rank: _session(plan, machine, options, rank + 1) for rank, plan in plans.items()}))

@@ -71,7 +71,7 @@ def debug(
     target, script = habits.with_surroundings(machine, target, options), habits.startup_commands(options)
     try:
         how = SessionOptions(debugger_for(options), options.source_map, options.force, options.launch, options.ranks)
-        subject = open_target(machine, target, how, found)
+        job = open_target(machine, target, how, found)
     except ChecksFailed as failed:
         if (first := errors(failed.findings)[0]).id == "debugger-missing":
             raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
@@ -89,4 +89,4 @@ def debug(
     opening = screen.Opening(
         habits.init_commands(machine, options), script, breakpoint, lambda: habits.saved_file(machine, target, options)
     )
-    return screen.run(subject, options, guidance, opening)
+    return screen.run(job, options, guidance, opening)

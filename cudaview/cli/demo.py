@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
+from cudaview.api.opening import alone
 from cudaview.cli import screen
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
@@ -13,17 +14,18 @@ from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.mock.catalogue import COMMAND, DEMOS
 from cudaview.model.target import Program
+from cudaview.session.job.job import Job
 from cudaview.session.session import Session
 
 
-def demo_session(machine: Machine, name: str, args: Sequence[str] = ()) -> Session:
+def demo_job(machine: Machine, name: str, args: Sequence[str] = ()) -> Job:
     if not (demo := DEMOS.get(name)):
         raise CudaviewError(f"no demo is called {name}. Choose one of: {', '.join(DEMOS)}")
     if machine.name:
         raise CudaviewError("a demo runs on this machine. Leave out --ssh and --via")
-    return Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args), demo=name)
+    return alone(Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args), demo=name))
 
 
 def main(options: Namespace) -> int:
     with closing(LocalMachine()) as machine:
-        return screen.run(demo_session(machine, options.name), options, DEMOS[options.name].guidance)
+        return screen.run(demo_job(machine, options.name), options, DEMOS[options.name].guidance)

@@ -17,7 +17,7 @@ from cudaview.api.opening import ChecksFailed, SessionOptions, open_target
 from cudaview.api.options import machine_for
 from cudaview.cli import screen, terminal
 from cudaview.cli.arguments import debugger_for
-from cudaview.cli.demo import demo_session
+from cudaview.cli.demo import demo_job
 from cudaview.errors import CudaviewError
 from cudaview.guard.targets import identify, running
 from cudaview.machine.base import Machine
@@ -30,11 +30,11 @@ from cudaview.recipes.runner import Runner
 from cudaview.report import keys, plain
 from cudaview.report.report import Report
 from cudaview.report.words import Face, worded
-from cudaview.session.session import Session, View
+from cudaview.session.session import View
 from cudaview.text import counted, printable
 
 if TYPE_CHECKING:
-    from cudaview.session.job.ranks import Ranks
+    from cudaview.session.job.job import Job
 
 
 def main(options: Namespace) -> int:
@@ -50,11 +50,11 @@ def main(options: Namespace) -> int:
     options.ssh, options.via = options.ssh or recipe.target.ssh or "", options.via or recipe.target.via or ""
     with closing(machine_for(options.ssh, options.via)) as machine:
         try:
-            session = _session(machine, recipe, options)
+            job = _job(machine, recipe, options)
         except ChecksFailed as failed:
             stopped = Result("target", "check the target", 1, error=worded(errors(failed.findings)[0]).summary)
             return _finish(recipe, options, [stopped], failed.findings, [], False)
-        return asyncio.run(_play(recipe, session, options))
+        return asyncio.run(_play(recipe, job, options))
 
 
 def _validated(options: Namespace) -> Recipe:
@@ -72,7 +72,7 @@ def _validated(options: Namespace) -> Recipe:
     return recipe
 
 
-def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | Ranks:
+def _job(machine: Machine, recipe: Recipe, options: Namespace) -> Job:
     def located(path: str | None) -> str:
         """On another machine, there is no recipe for a path to be relative to."""
         return str(recipe.path.parent / os.path.expanduser(path)) if path and not machine.name else path or ""
@@ -80,7 +80,7 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | 
     target = recipe.target
     options.source_map += [(old, machine.absolute(located(new))) for old, new in (target.source_map or {}).items()]
     if target.demo:
-        return demo_session(machine, target.demo, target.args or ())
+        return demo_job(machine, target.demo, target.args or ())
     how = SessionOptions(debugger_for(options), options.source_map, options.force)
     if target.attach is not None:
         return open_target(machine, running(machine, target.attach), how)
@@ -105,7 +105,7 @@ def _session(machine: Machine, recipe: Recipe, options: Namespace) -> Session | 
     return open_target(machine, found, how)
 
 
-async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) -> int:
+async def _play(recipe: Recipe, job: Job, options: Namespace) -> int:
     def report(result: Result) -> None:
         if not options.json:
             plain.write_lines(result.lines(recipe.path.name), sys.stdout)
@@ -115,7 +115,7 @@ async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) ->
             asyncio.get_running_loop().add_signal_handler(number, cancel)
 
     async def show_screen() -> None:
-        status = await screen.show(session, options, timeline)
+        status = await screen.show(job, options, timeline)
         cancel_on_signals()  # the screen had taken them over
         if status - 128 in screen.ENDING_SIGNALS:
             raise asyncio.CancelledError
@@ -124,18 +124,18 @@ async def _play(recipe: Recipe, session: Session | Ranks, options: Namespace) ->
     assert task
     cancel = task.cancel
     cancel_on_signals()
-    runner = Runner(recipe, session, report, show_screen)
-    if options.record and isinstance(session, Session):
-        await session.show({View.GPU, View.SOURCE})
+    runner = Runner(recipe, job, report, show_screen)
+    if options.record and not job.has_ranks:
+        await job.session.show({View.GPU, View.SOURCE})
     with_timeline = bool(options.record) or any(one.verb == "interactive" for one in recipe.all_steps())
-    async with screen.started(session, options, with_timeline) as timeline:
+    async with screen.started(job, options, with_timeline) as timeline:
         try:
             await runner.run()
-            await runner.session.catch_up_output()
+            await job.session.catch_up_output()
         except asyncio.CancelledError:  # CI has given up on it, and wants to know how far it came
             runner.results.append(Result("signal", "finish the recipe", 1, error="It was ended by a signal."))
             report(runner.results[-1])
-    harm, output = screen.harm_to(session), runner.session.output.lines
+    harm, output = job.harm, job.session.output.lines
     return _finish(recipe, options, runner.results, [*runner.findings, *harm], output, runner.passed and not harm)
 
 

@@ -131,11 +131,11 @@ class LiveState:
         return self._ask(self._surveyor.memory(reads))
 
     def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
-        async def in_turn() -> dict[int, Chain]:
-            async with self._surveyor.turn():
+        async def read() -> dict[int, Chain]:
+            async with self._surveyor.locked():
                 return await self._code.chains(self._surveyor.mi, pcs)
 
-        return self._ask(in_turn())
+        return self._ask(read())
 
     def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
         self.chains(pcs)  # which finds their modules

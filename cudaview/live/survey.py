@@ -25,7 +25,7 @@ from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import Lack, Read, Threads, Unknown
 
 T = TypeVar("T")
-Turn = Callable[[], AbstractAsyncContextManager[Snapshot]]
+Locked = Callable[[], AbstractAsyncContextManager[Snapshot]]
 OnProgress = Callable[[Progress], None]
 
 SAMPLE = 32  # warps at one PC whose callers are read. If their callers disagree, all are read.
@@ -47,19 +47,23 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 class Surveyor:
     def __init__(
-        self, mi: Controller, turn: Turn, on_progress: OnProgress = lambda progress: None, only: WarpSeat | None = None
+        self,
+        mi: Controller,
+        locked: Locked,
+        on_progress: OnProgress = lambda progress: None,
+        only: WarpSeat | None = None,
     ) -> None:
-        """`turn` gives the session's state, and raises CommandError once the program has moved.
+        """`locked` gives the session's state, and raises CommandError once the program has moved.
 
         With `only`, the GPU seems to hold no other warp.
         """
         self._only = only
-        self.mi, self.turn, self._on_progress = mi, turn, on_progress
+        self.mi, self.locked, self._on_progress = mi, locked, on_progress
 
     @contextlib.asynccontextmanager
     async def _roaming(self) -> AsyncIterator[None]:
-        """A turn in which the focus may be moved."""
-        async with self.turn() as state:
+        """Holds cuda-gdb for questions that move its focus, which is put back."""
+        async with self.locked() as state:
             try:
                 yield
             finally:
@@ -88,7 +92,7 @@ class Surveyor:
         return answers
 
     async def overview(self, any_faulted: bool) -> Overview:
-        async with self.turn():
+        async with self.locked():
             (devices, sms), kernels = await asyncio.gather(gpu.devices_and_sms(self.mi), gpu.kernels(self.mi))
             if only := self._only:
                 warps = [warp for warp in await gpu.warps(self.mi, only.device, only.sm) if warp.seat == only]
@@ -111,7 +115,7 @@ class Surveyor:
         for done, (device, sm) in enumerate(sms):
             if done:
                 self._on_progress(Progress(done, len(sms), "SMs"))
-            async with self.turn():
+            async with self.locked():
                 found |= {warp.seat: warp for warp in await gpu.warps_with_lanes(self.mi, device, sm)}
         return found
 

@@ -226,6 +226,7 @@ def return_to(mi: Controller, focus: Focus | None, thread: int | None, level: in
     """Puts the focus and the frame back, and does not wait for that."""
     mi.send(switch_command(focus.seat) if focus else f"-thread-select {thread or 1}")
     mi.send(f"-stack-select-frame {level}")
+    mi.frame_level = level
 
 
 async def asked_of_each(mi: Controller, asked: Iterable[tuple[LaneSeat, Sequence[str]]]) -> list[list[Reply]]:

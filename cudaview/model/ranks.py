@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from cudaview.model.census import Group
-from cudaview.model.findings import Finding
 from cudaview.model.program import Place, Variable
 
 
@@ -34,5 +34,4 @@ class JobNow:
     ranks: tuple[RankNow, ...]
     focus: int
     moves_all: bool  # commands apply to every rank, and not only to the one in focus
-    findings: tuple[Finding, ...] = ()
-    groups: tuple[Group, ...] = ()  # the GPU threads of all ranks
+    groups: Sequence[Group] = ()  # the GPU threads of all ranks

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from cudaview.model.census import Group
 from cudaview.model.findings import Finding
@@ -35,6 +36,17 @@ class View(Enum):
     INSTRUCTIONS = auto()
 
 
+class Scope(NamedTuple):
+    """A frame of one thread, in which expressions are read."""
+
+    focus: Focus | None = None  # None for a thread of the host
+    thread: int | None = None  # of the host. By default it is the main one.
+    level: int = 0
+
+
+MAIN_THREAD = Scope()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """All that the panes show, for one stop and one focus."""
@@ -49,7 +61,7 @@ class Snapshot:
     break_on_launch: bool = False
     break_on_failed_calls: bool = False
     findings: tuple[Finding, ...] = ()
-    job: JobNow | None = None  # the screen adds it, if this is one rank of several
+    job: JobNow | None = None  # if this is one rank of several
     failure: Finding | None = None  # why cuda-gdb is lost
 
     focus: Focus | None = None  # None: the focus is on the host
@@ -79,6 +91,10 @@ class Snapshot:
     source: SourceFile | None = None  # the file of `place`
     problems: Mapping[str, str] = field(default_factory=dict)  # by field name: why cuda-gdb could not fill it
     complete: bool = False  # nothing more is being fetched
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.focus, self.thread, self.frame_index)
 
     @property
     def frame(self) -> Place | None:

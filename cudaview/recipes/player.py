@@ -7,15 +7,13 @@ import contextlib
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
 from cudaview.mi import console
 from cudaview.model.arrays import Array, Extremes, element_named
-from cudaview.model.findings import Finding
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint
-from cudaview.model.snapshot import Phase
+from cudaview.model.snapshot import Phase, Scope
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
@@ -24,12 +22,10 @@ from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
 from cudaview.report.words import summary
 from cudaview.session.debugger.hits import Hit
+from cudaview.session.job.job import Job
 from cudaview.session.session import Motion, Session
 from cudaview.text import counted, numbered, short_name
 from cudaview.trace.follow import trace_warp
-
-if TYPE_CHECKING:
-    from cudaview.session.job.ranks import Ranks
 
 _SHOWN_VALUES = 64
 _ALL_LANES = 0xFFFFFFFF
@@ -40,29 +36,15 @@ def _who(focus: Focus | None) -> str:
 
 
 class Player:
-    def __init__(self, subject: Session | Ranks, folder: Path) -> None:
-        self._subject, self._folder = subject, folder
-        self.ranks = None if isinstance(subject, Session) else subject
+    def __init__(self, job: Job, folder: Path) -> None:
+        self._job, self._folder = job, folder
         self.expected: set[str] = set()  # the keys of the findings that an `expect` has been about
         self._tracepoints: dict[str, verbs.Trace] = {}  # by place and condition, since each rank has its own numbers
 
     @property
     def session(self) -> Session:
-        """In a job, it is that of the rank in focus."""
-        return self._subject if isinstance(self._subject, Session) else self._subject.session
-
-    @property
-    def findings(self) -> list[Finding]:
-        """About the latest stop."""
-        own = self.session.conclusions
-        of_job = self.ranks.now().findings if self.ranks else ()
-        keys = {finding.key for finding in of_job}
-        return [*of_job, *(finding for finding in own if finding.key not in keys)]
-
-    async def diagnose(self) -> None:
-        await self.session.diagnose()
-        if self.ranks:
-            await self.ranks.compare()
+        """That of the rank in focus."""
+        return self._job.session
 
     def _tracepoint(self, breakpoint: Breakpoint) -> verbs.Trace | None:
         """In a job, one that is set in the rank in focus is set in all."""
@@ -74,20 +56,12 @@ class Player:
 
     def ranks_at_breakpoints(self) -> Iterator[Session]:
         """Moves the focus to each rank that has stopped at one, from the rank that has it, and then back."""
-        ranks, first = self.ranks, self.ranks.focus if self.ranks else 0
-        for rank in sorted(ranks.sessions, key=lambda rank: rank != first) if ranks else [first]:
-            session = ranks.sessions[rank] if ranks else self.session
+        job, first = self._job, self._job.focus
+        for rank, session in sorted(job.sessions.items(), key=lambda pair: pair[0] != first):
             if session.latest.stop and session.latest.stop.reason is Reason.BREAKPOINT:
-                if ranks:
-                    ranks.choose(rank)
+                job.choose(rank)
                 yield session
-        if ranks:
-            ranks.choose(first)
-
-    def job(self) -> Ranks:
-        if not self.ranks:
-            raise CommandError("This is one process. For ranks, give the target a `launch`.")
-        return self.ranks
+        job.choose(first)
 
     # Running
 
@@ -97,7 +71,7 @@ class Player:
 
     async def move(self, result: Result, motion: Motion, location: str = "", visits_all: bool = False) -> Stop:
         """Unless the caller `visits_all` the warps at a breakpoint, the log says how many others there are."""
-        await self._subject.resume(motion, location)
+        await self._job.resume(motion, location)
         stop = await self._arrive(result)
         if stop.reason is Reason.BREAKPOINT and stop.focus and not visits_all:
             standing = {hit.warp.seat for hit in await self.session.breakpoints.hits(self.stops, False) if hit.warp}
@@ -115,8 +89,6 @@ class Player:
             session.values.will_visit([hit.warp for hit in hits if hit.warp])
             for hit in hits:
                 await self._log_hit(result, hit, stop)
-            if hits and stop.focus:
-                await session.focus.to_listed(stop.focus)
             is_traced = any(
                 point.number == stop.breakpoint and not self.stops(point) for point in session.latest.breakpoints
             )
@@ -124,37 +96,33 @@ class Player:
             if others:
                 await session.breakpoints.show(others[0])
             if others or not is_traced:
-                stopping.append(self.ranks.focus if self.ranks else 0)
-        if self.ranks and stopping:
-            self.ranks.choose(stopping[0])
+                stopping.append(self._job.focus)
+        if stopping:
+            self._job.choose(stopping[0])
         return not stopping
 
     async def _log_hit(self, result: Result, hit: Hit, stop: Stop) -> None:
         trace, focus = self._tracepoint(hit.breakpoint), hit.focus()
         assert trace
-        if focus:
-            await self.session.focus.to_listed(focus)
+        scope = Scope(focus) if focus else None
         pc = hit.warp.pc if hit.warp else stop.place.pc
         place = next((location for location in hit.breakpoint.locations if location.pc == pc), stop.place)
-        rank, more = f"rank {self.ranks.focus}, " if self.ranks else "", len(hit.lanes) - 1
+        rank, more = f"rank {self._job.focus}, " if self._job.has_ranks else "", len(hit.lanes) - 1
         result.log.append(f"trace {place}, {rank}{_who(focus)}{f' and {more} more of its warp' if more > 0 else ''}")
-        await self._log_values(result, trace.print or ())
-        await self._log_lanes(result, trace.lanes or (), hit.warp.active if hit.warp else _ALL_LANES)
+        await self._log_values(result, trace.print or (), scope=scope)
+        await self._log_lanes(result, trace.lanes or (), hit.warp.active if hit.warp else _ALL_LANES, scope)
 
     async def _arrive(self, result: Result, interrupting: asyncio.Event | None = None) -> Stop:
         """Waits for a stop that is no tracepoint."""
-        stop = await self._subject.next_stop()
+        stop = await self._job.next_stop()
         while self._tracepoints and stop.reason is Reason.BREAKPOINT:
             if not await self._trace(result) or (interrupting and interrupting.is_set()):
                 stop = self.session.latest.stop or stop
                 break
-            await self._subject.resume(Motion.CONTINUE)
-            stop = await self._subject.next_stop()
-        is_interrupted = stop.reason is Reason.INTERRUPT and (stop.focus or self.ranks)
-        if stop.fault or is_interrupted or (stop.focus and stop.signal == "SIGTRAP"):
-            await self.diagnose()
-        if self.ranks:
-            result.log.append(f"rank {self.ranks.focus}:")
+            await self._job.resume(Motion.CONTINUE)
+            stop = await self._job.next_stop()
+        if self._job.has_ranks:
+            result.log.append(f"rank {self._job.focus}:")
         result.log.append(f"{stop}, {_who(stop.focus)}" if stop.focus else str(stop))
         await self._log_values(result, () if stop.ended else tuple(self.session.values.watches))
         at = known(block=stop.focus.block, thread=stop.focus.thread) if stop.focus else {}
@@ -164,7 +132,7 @@ class Player:
             stop=stop.reason.value,
             exception=exception,
             exit_code=stop.exit_code,
-            rank=self.ranks and self.ranks.focus,
+            rank=self._job.focus if self._job.has_ranks else None,
             **of_place(place),
             **at,
         )
@@ -202,12 +170,12 @@ class Player:
             due.set()
             with contextlib.suppress(CommandError):
                 while True:  # the second time stops a program that blocks SIGINT
-                    if self.ranks or self.session.latest.phase is Phase.RUNNING:
-                        await self._subject.interrupt()
+                    if self._job.any_runs:
+                        await self._job.interrupt()
                     await asyncio.sleep(2)
 
         due = asyncio.Event()
-        await self._subject.resume(self.onward)
+        await self._job.resume(self.onward)
         timer = asyncio.create_task(insist())
         try:
             await self._arrive(result, due)
@@ -239,7 +207,8 @@ class Player:
 
     async def do_focus(self, result: Result, keys: verbs.Focus) -> None:
         if keys.rank is not None:
-            self.job().choose(keys.rank)
+            self._job.require_ranks()
+            self._job.choose(keys.rank)
         session = self.session
         if keys.on == "fault":
             await session.focus.to_fault()
@@ -258,11 +227,13 @@ class Player:
 
     # Looking
 
-    async def _log_values(self, result: Result, expressions: tuple[str, ...], strict: bool = False) -> dict[str, str]:
+    async def _log_values(
+        self, result: Result, expressions: tuple[str, ...], strict: bool = False, scope: Scope | None = None
+    ) -> dict[str, str]:
         values = {}
         for expression in expressions:
             try:
-                values[expression] = await self.session.values.evaluate(expression)
+                values[expression] = await self.session.values.evaluate(expression, scope)
             except CommandError as error:
                 if strict or self.session.latest.failure:
                     raise
@@ -271,11 +242,11 @@ class Player:
         return values
 
     async def _log_lanes(
-        self, result: Result, expressions: tuple[str, ...], mask: int = _ALL_LANES
+        self, result: Result, expressions: tuple[str, ...], mask: int = _ALL_LANES, scope: Scope | None = None
     ) -> dict[str, dict[int, str]]:
         found = {}
         for expression in expressions:
-            every = await self.session.values.in_lanes(expression)
+            every = await self.session.values.in_lanes(expression, scope)
             values = {lane: held for lane, held in every.items() if mask >> lane & 1}
             found[expression] = {lane: f"<{held.value}>" if held.error else held.value for lane, held in values.items()}
             for value, run in groupby(found[expression].items(), lambda pair: pair[1]):
@@ -297,7 +268,7 @@ class Player:
             result.value = await self._log_values(result, keys.expr)
 
     async def do_backtrace(self, result: Result, keys: verbs.Bare) -> None:
-        frames = await self.session.focus.frames()
+        frames = await self.session.values.frames()
         result.log += [f"#{n} {short_name(at.function)} {at.file_line}".rstrip() for n, at in enumerate(frames)]
         result.value = [of_place(frame) for frame in frames]
 
@@ -320,19 +291,19 @@ class Player:
             await arrays.save(self.session, array, self._folder / keys.save)
 
     async def do_verdict(self, result: Result, keys: verbs.Bare) -> None:
-        await self.diagnose()
+        await self._job.diagnose()
         snapshot = self.session.snapshot
         result.log += group_lines(snapshot.groups or ())
         if snapshot.waits:
             result.log += role_lines(snapshot.waits)
-        result.log += map(summary, self.findings)
-        result.value = [finding.id for finding in self.findings]
+        result.log += map(summary, self._job.conclusions)
+        result.value = [finding.id for finding in self._job.conclusions]
 
     async def do_trace_warp(self, result: Result, keys: verbs.Times) -> None:
         result.log.append(await trace_warp(self.session, 200 if keys.times is None else keys.times))
 
     async def do_dump(self, result: Result, keys: verbs.Dump) -> None:
-        path = keys.file if self.session.machine_name else str(self._folder / keys.file)
+        path = keys.file if self.session.machine.name else str(self._folder / keys.file)
         result.value = await self.session.save_dump(path, bool(keys.memory))
         result.log.append(f"Saved {result.value}")
 
@@ -350,7 +321,7 @@ class Player:
             lines.append(line)
             if console.is_complete(lines):
                 stop = self.session.latest.stop
-                result.log += (await self.session.typed.execute(lines[0], lines[1:])).splitlines()
+                result.log += (await self._job.execute(lines[0], lines[1:])).splitlines()
                 state, lines = self.session.latest, []
                 if state.phase is Phase.RUNNING or (state.stop and state.stop is not stop):
                     await self._arrive(result)
@@ -359,12 +330,12 @@ class Player:
 
     async def do_expect(self, result: Result, keys: verbs.Expect) -> None:
         if (await self.session.settled()).phase is Phase.STOPPED and keys.finding:
-            await self.diagnose()
+            await self._job.diagnose()
         findings = [
-            *self.findings,
+            *self._job.conclusions,
             *(found for found in self.session.latest.findings if found.id == "cuda-call-failed"),
         ]
         result.checks = [check async for check in expectations.checks(self.session, keys, findings)]
         if keys.is_about_the_stop:
-            self.expected |= {found.key for found in self.findings}
+            self.expected |= {found.key for found in self._job.conclusions}
         self.expected |= {found.key for found in findings if found.id == keys.finding}

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
 import itertools
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 import async_timeout
 
@@ -24,11 +22,10 @@ from cudaview.recipes.loading import Recipe, Step
 from cudaview.recipes.player import Player
 from cudaview.recipes.results import Result
 from cudaview.report.words import Face, error_text, summary
+from cudaview.session.job.job import Job
+from cudaview.session.job.losses import Loss
 from cudaview.session.session import Session
 from cudaview.text import counted
-
-if TYPE_CHECKING:
-    from cudaview.session.job.ranks import Ranks
 
 MOST_RESULTS = 100_000
 _DOUBTS = (
@@ -47,16 +44,22 @@ class _Ended(Exception):
     """A step could not be carried out, so the later ones would mean nothing."""
 
 
+async def _as_written(loss: Loss) -> bool:
+    """Accepts a loss, since a step that resumes a crash or ends a run is its author's own choice."""
+    return True
+
+
 class Runner:
     def __init__(
         self,
         recipe: Recipe,
-        subject: Session | Ranks,
+        job: Job,
         report: Callable[[Result], None],
         show_screen: Callable[[], Awaitable[object]],
     ) -> None:
         self.recipe, self._report, self._show_screen = recipe, report, show_screen
-        self.player = Player(subject, recipe.path.absolute().parent)
+        self._job, job.accepts = job, _as_written
+        self.player = Player(job, recipe.path.absolute().parent)
         self.results: list[Result] = []
         self.findings: list[Finding] = []
         self._unexpected: list[Finding] = []  # errors that no expectation has looked at
@@ -104,14 +107,10 @@ class Runner:
             self._record(Result("strict", "meet no doubt", 1, error=f"{summary(doubts[0])}."))
 
     async def _opened(self, result: Result) -> None:
-        for session in self.player.ranks.sessions.values() if self.player.ranks else ():
-            await session.loaded()
-        snapshot = await self.session.loaded()
+        snapshot = await self._job.loaded()
         if snapshot.failure:
             raise CommandError(f"{summary(snapshot.failure)}.")
-        if snapshot.is_dump or snapshot.fault:
-            await self.session.diagnose()
-        self.findings += self.player.findings  # a dump's fault is no news
+        self.findings += self._job.history()  # a dump's fault is no news
 
     async def _steps(self, steps: Sequence[Step], counters: Counters, depth: int) -> None:
         for written in steps:
@@ -129,8 +128,7 @@ class Runner:
                 await self._on_exception()
 
     async def _carry_out(self, step: Step, result: Result) -> None:
-        ranks = self.player.ranks
-        async with ranks.mirroring() if ranks else contextlib.nullcontext():
+        async with self._job.mirroring():
             await getattr(self.player, f"do_{step.verb}")(result, step.keys)
 
     async def _attempt(
@@ -150,7 +148,7 @@ class Runner:
         except CudaviewError as error:
             result.error = error_text(error, Face.RECIPE)
         result.seconds = time.monotonic() - began
-        new = [found for found in self.player.findings if found not in self.findings]
+        new = [found for found in self._job.history() if found not in self.findings]
         self.findings += new
         self._met += errors(new)
         self._unexpected = [] if result.checks else self._unexpected + errors(new)
@@ -248,13 +246,13 @@ class Runner:
         while not subject:
             yield {}
         if subject == "rank":
-            ranks = self.player.job()
-            focus = ranks.focus
-            for rank in ranks.sessions:
-                ranks.choose(rank)
+            job, focus = self._job, self._job.focus
+            job.require_ranks()
+            for rank in job.sessions:
+                job.choose(rank)
                 self._current.log.append(f"rank {rank}")
                 yield {"rank": str(rank)}
-            ranks.choose(focus)
+            job.choose(focus)
             return
         if subject == "hit":
             count = itertools.count(1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.live.code import LiveCode
-from cudaview.machine import aftercare
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.sources import KernelFiles
@@ -24,7 +23,6 @@ from cudaview.mi.transcript import Transcript
 from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted, RunProgram
-from cudaview.model.facts.hosts import Because, FirstRankLost
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.gpu import Warp
 from cudaview.model.hosts import HostProcess
@@ -82,10 +80,10 @@ class Session:
         process: int = 0,
     ) -> None:
         """With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables."""
-        self.target, self.machine_name = target, machine.name
+        self.target, self.machine = target, machine
         self.debugger_name = debugger.name if debugger else ""
         self._interrupts, self._interrupted_move = 0, -1
-        self._machine, self._debugger, self._source_map = machine, debugger, source_map
+        self._debugger, self._source_map = debugger, source_map
         self._channel, self._journal = Channel(), Journal(demo)
         self._dump: DumpGpu | None = None
         if dump:
@@ -100,8 +98,9 @@ class Session:
         self._diagnoser = Diagnoser(self._tracker, self._reader, machine, target.path if initial.is_dump else "")
         self._setting = Setting(machine, source_map, self._tracker, self._channel, sources, process, bool(dump))
         self._lock = DebuggerLock(self._tracker, self._channel, self._gpu)
+        self.spawn = self._tracker.spawn  # for background work, whose errors are told by `take_bug`
         self.breakpoints = Breakpoints(self._lock, self._journal)
-        self.values = Values(self._lock, self._reader, self._journal)
+        self.values = Values(self._lock, self._reader, self._journal, self._dump)
         self.focus = Focusing(self._lock, self._diagnoser, self._journal, self._dump)
         self.typed = Typed(self._lock, self._setting, self._reader, self._journal, self._before_run)
         self.saved = Saved(self._lock, self._reader)
@@ -124,27 +123,18 @@ class Session:
         if log_backend:
             from cudaview.session.debugger import backend_log
 
-            self._setting.env, path = backend_log.switch_on(self._machine)
-            self._following = asyncio.create_task(backend_log.follow(self._machine, path, self._tracker))
+            self._setting.env, path = backend_log.switch_on(self.machine)
+            self._following = asyncio.create_task(backend_log.follow(self.machine, path, self._tracker))
         await self._connect()
 
-    def attach_after(self, first: Session) -> None:
-        """Has this rank left alone unless another has survived its own attach."""
-
-        async def refusal() -> Finding | None:
-            await first.loaded()
-            assert isinstance(first.target, Attach)
-            self._setting.before_attach, pid = None, first.target.pid  # a restart is the user's own choice
-            if await asyncio.to_thread(aftercare.lives, self._machine, pid):
-                return None
-            return known("attach-would-kill", seen(Because(FirstRankLost(pid))))
-
+    def before_attach(self, refusal: Callable[[], Awaitable[Finding | None]]) -> None:
+        """Has the first attach wait for a reason against it. A restart is the user's own choice."""
         self._setting.before_attach = refusal
 
     async def _connect(self) -> None:
         loop = asyncio.get_running_loop()
         self._loading, self._hears_of_loss = True, lambda: loop.call_soon_threadsafe(self._on_link_lost)
-        self._machine.on_lost = [*self._machine.on_lost, self._hears_of_loss]
+        self.machine.on_lost = [*self.machine.on_lost, self._hears_of_loss]
         self._channel.expect()
         if self._debugger:
             connection = Connection(self._setting, self._debugger, self.target)
@@ -174,16 +164,16 @@ class Session:
             if self._dump:
                 self._tracker.stopped(await self._dump.stop())
         except CommandError as error:
-            self._tracker.fail(known("link-lost" if self.link_lost else "dump-truncated", seen(Quoted(str(error)))))
+            self._tracker.fail(known("link-lost" if self.machine.lost else "dump-truncated", seen(Quoted(str(error)))))
 
     def _on_link_lost(self) -> None:
-        if self._hears_of_loss in self._machine.on_lost:
-            self._tracker.fail(link_lost(self._machine.lost))
+        if self._hears_of_loss in self.machine.on_lost:
+            self._tracker.fail(link_lost(self.machine.lost))
             if self._connection:
                 self._connection.mi.kill()
 
     async def disconnect(self) -> None:
-        self._machine.on_lost = [other for other in self._machine.on_lost if other is not self._hears_of_loss]
+        self.machine.on_lost = [other for other in self.machine.on_lost if other is not self._hears_of_loss]
         self._diagnoser.cancel()
         await self._tracker.cancel()
         await self.release_debugger()
@@ -197,7 +187,7 @@ class Session:
 
     def reconnect(self) -> None:
         """Comes before a restart, if the link was lost. It blocks, and may use the terminal."""
-        machine, old_scratch = self._machine, self._machine.scratch()
+        machine, old_scratch = self.machine, self.machine.scratch()
         machine.reconnect()
         if self._debugger and self._debugger.env.get("TMPDIR") == old_scratch:
             self._debugger = replace(self._debugger, env={**self._debugger.env, "TMPDIR": machine.scratch()})
@@ -209,7 +199,7 @@ class Session:
             self.target = replace(self.target, unpacked=again.path)
             if self._dump and again.sections:
                 self._dump.use(
-                    GpuDump(again.sections, self._source_map, self._setting.process, KernelFiles(self._machine))
+                    GpuDump(again.sections, self._source_map, self._setting.process, KernelFiles(self.machine))
                 )
 
     def share(self, output: Output, terminal: Terminal | None) -> None:
@@ -277,18 +267,6 @@ class Session:
         """Whether it is a rank that has ended."""
         return bool(self._launchers_terminal and self.latest.stop and self.latest.stop.ended)
 
-    @property
-    def link_lost(self) -> bool:
-        return bool(self._machine.lost)
-
-    def absolute(self, path: str) -> str:
-        """The full path of a file on the target's machine."""
-        return self._machine.absolute(path)
-
-    def with_users_terminal(self, argv: list[str]) -> list[str]:
-        """The command that runs a program of the target's machine on the user's own terminal."""
-        return self._machine.with_users_terminal(argv)
-
     def listen(self, listener: Callable[[Snapshot], None]) -> Callable[[], None]:
         """Calls the listener with each new snapshot, until the function that it returns is called."""
         self._tracker.listeners.append(listener)
@@ -313,7 +291,7 @@ class Session:
 
     def save_recipe(self, path: Path) -> int:
         """Saves what has been done so far, and gives the number of steps."""
-        self._journal.save(path, self._machine, self.target)
+        self._journal.save(path, self.machine, self.target)
         return len(self._journal.steps)
 
     async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
@@ -378,25 +356,25 @@ class Session:
     async def interrupt(self) -> None:
         """Stops the program. A second call stops even one that blocks SIGINT."""
         if self._resuming:
-            async with self._tracker.turn:
+            async with self._tracker.lock:
                 pass
         if self.latest.phase is Phase.RUNNING and self._connection:
             self._interrupts, self._interrupted_move = self.interrupts + 1, self.moves
             self._journal.interrupted()
             if self.interrupts > 1 and self._tracker.pid:
-                await asyncio.to_thread(self._machine.signal, self._tracker.pid, "STOP")
+                await asyncio.to_thread(self.machine.signal, self._tracker.pid, "STOP")
             else:
                 await self._connection.interrupt()
         elif self.busy and self.typed.is_busy:  # our own queries are short, and a load that is cut leaves nothing
-            await asyncio.to_thread(self._machine.signal_debugger, self._channel.mi.pid, "INT", self._setting.process)
+            await asyncio.to_thread(self.machine.signal_debugger, self._channel.mi.pid, "INT", self._setting.process)
 
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""
         async with self._lock.with_debugger(stopped=True, live=True) as mi:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
-            path = self.absolute(path)
-            await dumping.save(mi, self._machine, path, with_memory)
+            path = self.machine.absolute(path)
+            await dumping.save(mi, self.machine, path, with_memory)
             self._journal.add("dump", path)
             return path
 
@@ -411,7 +389,7 @@ class Session:
 
     async def catch_up_output(self) -> None:
         """Waits until `output` has all that the program has written so far."""
-        if self._terminal and not self.link_lost:
+        if self._terminal and not self.machine.lost:
             await self._terminal.catch_up()
 
     @property
@@ -422,7 +400,7 @@ class Session:
 
     async def show(self, views: Iterable[View]) -> None:
         """Chooses the parts of a snapshot to fetch from now on."""
-        async with self._tracker.turn:
+        async with self._tracker.lock:
             before, self._reader.views = self._reader.views, set(views)
             if self._reader.views - before:
                 self._tracker.update()
@@ -430,6 +408,10 @@ class Session:
     async def diagnose(self) -> Diagnosis:
         """Diagnoses this stop, once. Each stage adds its findings, and the last its groups, to the snapshot."""
         return await self._diagnoser.diagnose()
+
+    @property
+    def is_diagnosing(self) -> bool:
+        return self._diagnoser.is_at_work
 
     @property
     def counting(self) -> Progress | None:
@@ -441,7 +423,7 @@ class Session:
 
     async def warps(self) -> Sequence[Warp]:
         """The warps of every SM."""
-        async with self._tracker.in_turn(stopped=True):
+        async with self._tracker.locked(stopped=True):
             return await self._gpu.all_warps()
 
     async def read_gpus_again(self) -> None:

@@ -7,18 +7,14 @@ import asyncio
 import contextlib
 import contextvars
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
 from textual.timer import Timer
 
-from cudaview.errors import CudaviewError
-from cudaview.model.findings import Severity, errors, worst_first
-from cudaview.model.ranks import JobNow
+from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot, View
-from cudaview.model.stops import Reason
-from cudaview.session.job.ranks import Ranks
+from cudaview.session.job.job import Job
 from cudaview.session.session import Session
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import actions, requests, status
@@ -43,54 +39,36 @@ from cudaview.tui.commands.typing import Typing
 from cudaview.tui.commands.watching import Watching
 from cudaview.tui.debugger_panes import DebuggerPanes
 from cudaview.tui.front_pane import FrontPane
-from cudaview.tui.key_queue import Job, KeyQueue
+from cudaview.tui.key_queue import Background, KeyQueue
 from cudaview.tui.prompt import Prompt, Question
 from cudaview.tui.rows import Row
 from cudaview.tui.saved_layout import layout_of, restore_layout
 from cudaview.tui.screen import PaneScreen, key_of
 
 BRIEF_RUN = 0.2  # seconds; a step that ends sooner never blanks the panes
-_PAUSE = 0.4  # seconds after a step until the threads are counted
 _TICK = 1 / 15  # seconds between looks at the program's output
 _GATHERING = 0.01  # seconds
 _MOST_COMPLETIONS = 40
-
-
-def _with_job(snapshot: Snapshot, job: JobNow) -> Snapshot:
-    """What is found of the whole job comes before a rank's own findings, but for its errors."""
-    own = {finding.key for finding in snapshot.findings}
-    others = [finding for finding in job.findings if finding.key not in own]
-    rest = [finding for finding in snapshot.findings if finding.severity is not Severity.ERROR]
-    return replace(snapshot, job=job, findings=worst_first([*errors(snapshot.findings), *others, *rest]))
 
 
 class DebuggerScreen(PaneScreen):
     has_program = True
 
     def __init__(
-        self,
-        appearance: Appearance,
-        session: Session,
-        timeline: Timeline | None,
-        guidance: str,
-        in_recipe: bool = False,
-        ranks: Ranks | None = None,
+        self, appearance: Appearance, job: Job, timeline: Timeline | None, guidance: str, in_recipe: bool
     ) -> None:
         """`guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes."""
         super().__init__(appearance, header_height=2)
-        self._shown, self.ranks, self._guidance = session, ranks, guidance
+        session = self._shown = job.session
+        self.job, self._guidance = job, guidance
         self._saved = session.saved
-        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, bool(ranks))
+        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, job.has_ranks)
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
         restore_layout(self.workspace, session.saved.layout)
         self._front = FrontPane(self.workspace, self.panes)
         self.prompt = Prompt(session.saved, self._prompt_closed, self._list_completions)
-        self.queue = KeyQueue(
-            self,
-            lambda: self.session.until(lambda snapshot: True),
-            ranks.mirroring if ranks else contextlib.nullcontext,
-        )
-        self.job = Job(self)
+        self.queue = KeyQueue(self, lambda: self.session.until(lambda snapshot: True), job.mirroring)
+        self.background = Background(self)
 
         # The table of actions calls these. mypy reads it first, and so cannot infer their types.
         self.arrays: Arrays = Arrays(self)
@@ -110,74 +88,64 @@ class DebuggerScreen(PaneScreen):
         self.typing: Typing = Typing(self)
         self.watching: Watching = Watching(self)
 
-        self._stop_listening: Callable[[], None] | None = None
+        self._undo = contextlib.ExitStack()  # a recipe may go on without the screen
         self._blanking: Timer | None = None
         self._activity = Activity()
-        self._is_diagnosing = self._ranks_have_changed = False
-        self._compared_at: object = None
-        self._counted_at = -1  # the session's count of moves, when a census was last asked for
+        self._ranks_have_changed = False
 
     @property
     def session(self) -> Session:
-        """In a job, it is that of the rank in focus."""
-        return self.ranks.session if self.ranks else self._shown
+        """That of the rank in focus."""
+        return self.job.session
 
     def compose(self) -> ComposeResult:
         yield from (self.header, self.workspace, self.notice, self.prompt, self.footer, self.long_message, self.overlay)
 
     def begin(self) -> None:
         # The session's tasks began before the app, and Textual's timers need the app's context.
-        context = contextvars.copy_context()
-        if ranks := self.ranks:
-            ranks.listeners.append(listener := lambda: context.run(self._on_ranks_changed))
-            self._stop_listening = lambda: ranks.listeners.remove(listener)
-        else:
-            self._stop_listening = self.session.listen(lambda snapshot: context.run(self._take_snapshot, snapshot))
-        self.show(self.session.snapshot)
+        job, context = self.job, contextvars.copy_context()
+        job.listeners.append(listener := lambda: context.run(self._on_change))
+        self._undo.callback(job.listeners.remove, listener)
+        self._undo.callback(setattr, job, "accepts", job.accepts)
+        self._undo.callback(job.diagnose_every_stop, False)
+        job.accepts = self.ending.ask
+        self.show(job.snapshot)
+        job.diagnose_every_stop(True)
         self.set_interval(_TICK, self._tick)
 
     def on_unmount(self) -> None:
-        if self._stop_listening:  # a recipe may go on without the screen
-            self._stop_listening()
+        self._undo.close()
 
     # Snapshots to the screen
 
-    def _on_ranks_changed(self) -> None:
-        """Many ranks change at once, and are drawn once."""
-        if not self._ranks_have_changed:
+    def _on_change(self) -> None:
+        """Shows the news. Many ranks change at once, and are drawn once."""
+        if not self.job.has_ranks:
+            self._take_snapshot(self.job.snapshot)
+        elif not self._ranks_have_changed:
             self._ranks_have_changed = True
             asyncio.get_running_loop().call_later(_GATHERING, self._show_ranks)
 
     def _show_ranks(self) -> None:
-        assert self.ranks
         self._ranks_have_changed = False
-        if not self.app.is_running:
-            return
-        if self._shown is not self.session:
+        if self._shown is self.session:
+            self._take_snapshot(self.job.snapshot)
+        elif self.app.is_running:
             self.run_worker(self._shown.show({View.SOURCE}))
-            self._shown, self._counted_at = self.session, -1
+            self._shown = self.session
             self.panes.console.use(self.session.console)
             self.panes.source.follow_again()
             self.update_views()
-            self._show_guarded(self.session.snapshot)
-        else:
-            self._take_snapshot(self.session.snapshot)
-        moment = [session.moves for session in self.ranks.sessions.values()]
-        if moment != self._compared_at and self.ranks.any_lives and not self.ranks.any_runs:
-            self._compared_at = moment
-            self.run_worker(self._compare_ranks(self.ranks), group="ranks", exclusive=True)
-
-    async def _compare_ranks(self, ranks: Ranks) -> None:
-        await asyncio.sleep(_PAUSE)  # a step may follow
-        with contextlib.suppress(CudaviewError):  # a rank has moved on
-            await ranks.compare()
+            self._show_guarded(self.job.snapshot)
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
+        if not self.app.is_running:
+            return
         if snapshot.phase is Phase.RUNNING and self.workspace.snapshot.phase is not Phase.RUNNING:
             self._activity.start_again()
             if not self._blanking:
-                self._blanking = self.set_timer(BRIEF_RUN, lambda: self._show_guarded(self.session.snapshot))
-        elif self.app.is_running:
+                self._blanking = self.set_timer(BRIEF_RUN, lambda: self._show_guarded(self.job.snapshot))
+        else:
             self._show_guarded(snapshot)
 
     def _show_guarded(self, snapshot: Snapshot) -> None:
@@ -188,30 +156,14 @@ class DebuggerScreen(PaneScreen):
         if self._blanking:
             self._blanking.stop()
             self._blanking = None
-        if self.ranks:
-            snapshot = _with_job(snapshot, self.ranks.now())
         self.panes.fit_to(snapshot)
         before = self.workspace.snapshot
         super().show(snapshot)
         self._front.after_snapshot(before, snapshot, is_typing=bool(self.prompt.question))
-        if snapshot.complete and snapshot.sms and self._counted_at != self.session.moves:
-            self._counted_at = self.session.moves
-            self.run_worker(self._count_threads(snapshot), group="census", exclusive=True)
-
-    async def _count_threads(self, snapshot: Snapshot) -> None:
-        await self.wait_for_refresh()  # counting would hold up the first picture of this stop
-        if snapshot.stop and snapshot.stop.reason is Reason.STEP:
-            await asyncio.sleep(_PAUSE)  # another step may follow
-        self._is_diagnosing = True
-        try:
-            with contextlib.suppress(CudaviewError):  # it has moved on
-                await self.session.diagnose()
-        finally:
-            self._is_diagnosing = False
 
     def _tick(self) -> None:
         with self.telling_errors():
-            for session in self.ranks.sessions.values() if self.ranks else [self.session]:
+            for session in self.job.sessions.values():
                 if bug := session.take_bug():
                     self.report_bug(bug)
             if self._activity.note(self._work_under_way()):
@@ -225,9 +177,9 @@ class DebuggerScreen(PaneScreen):
             return "waiting"
         if not (session.up_to_date and session.snapshot.complete):
             return "reading the stop"
-        if self._is_diagnosing:
+        if session.is_diagnosing:
             return "counting threads"
-        return "working" if session.busy or self.job.is_running else ""
+        return "working" if session.busy or self.background.is_running else ""
 
     def header_rows(self, width: int) -> list[Row]:
         return status.header_rows(self.workspace.snapshot, self.appearance, self._activity.sign, width)
@@ -266,8 +218,8 @@ class DebuggerScreen(PaneScreen):
             await self.prompt.take_key(event)
         elif event.key == "escape" and self.surveying.is_counting:
             self.surveying.stop_counting()
-        elif event.key == "escape" and self.job.is_running:
-            self.job.cancel()
+        elif event.key == "escape" and self.background.is_running:
+            self.background.cancel()
         else:
             return await super().take_key(event)
         return True
@@ -292,7 +244,7 @@ class DebuggerScreen(PaneScreen):
         await work(self)
 
     def _check_needs(self, action: Action[DebuggerScreen]) -> None:
-        if self.ranks and action.moves_ranks:
+        if self.job.has_ranks and action.moves_ranks:
             return
         if refused := action.needs.refusal(self.session.latest):
             raise refused

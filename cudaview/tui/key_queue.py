@@ -1,4 +1,4 @@
-"""Work that waits for the debugger: commands, which take turns, and one long job beside them."""
+"""Work that waits for the debugger: commands, which take turns, and one long task beside them."""
 
 from __future__ import annotations
 
@@ -64,8 +64,8 @@ class KeyQueue:
         workspace.stop_steering()
 
 
-class Job:
-    """Long work, beside the commands. There is one job at a time, and Escape or Ctrl-C ends it."""
+class Background:
+    """Long work, beside the commands. There is one piece at a time, and Escape or Ctrl-C ends it."""
 
     def __init__(self, screen: PaneScreen) -> None:
         self._screen = screen
@@ -80,7 +80,7 @@ class Job:
             with self._screen.telling_errors():
                 await work()
 
-        self._worker = self._screen.run_worker(run, group="job", exclusive=True)
+        self._worker = self._screen.run_worker(run, group="background", exclusive=True)
 
     def cancel(self) -> None:
         if self._worker:

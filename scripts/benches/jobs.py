@@ -17,8 +17,8 @@ from cudaview.machine import ranks
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.model.target import Attach, Program
+from cudaview.session.job.job import Job
 from cudaview.session.job.origins import Launched
-from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, View
 from scripts.benches.measure import (
     CUDAVIEW,
@@ -114,7 +114,7 @@ async def stepping(program: str) -> None:
     with ExitStack() as stack:
         machine = LocalMachine()
         stack.callback(machine.close)
-        job = Ranks(Launched(machine, launchers.mpiexec(8), (), Program(program), Debugger((GDB,))))
+        job = Job(Launched(machine, launchers.mpiexec(8), (), Program(program), Debugger((GDB,))))
         await job.open()
         sessions = job.sessions.values()
         for session in sessions:

@@ -12,8 +12,8 @@ from cudaview.model.gpu import LaneState
 from cudaview.model.stops import Reason
 from cudaview.model.target import Dump, Program
 from cudaview.model.waits import WaitKind
+from cudaview.session.job.job import Job
 from cudaview.session.job.origins import Launched
-from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, Session
 from scripts.gpu_checks.bench import DEBUG, SETTLING, Bench, Stage, build, check, expect
 from tests.rig import toolchain
@@ -198,7 +198,7 @@ async def two_ranks_on_one_gpu(bench):
     """Can each have a cuda-gdb, and does one go on while the other is stopped in a kernel?"""
     launcher = ["sh", "-c", 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$@" & done; wait', "launcher"]
     with contextlib.closing(LocalMachine()) as machine:
-        job = Ranks(Launched(machine, launcher, (), Program(bench.example("saxpy")), Debugger((bench.gdb,))))
+        job = Job(Launched(machine, launcher, (), Program(bench.example("saxpy")), Debugger((bench.gdb,))))
         try:
             await job.open()
             for session in job.sessions.values():

@@ -15,8 +15,8 @@ from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.processes import environment_of
 from cudaview.model.target import Attach
+from cudaview.session.job.job import Job
 from cudaview.session.job.origins import Attached
-from cudaview.session.job.ranks import Ranks
 from cudaview.session.session import Motion, Session
 from tests.capture.test_capture import CUDAVIEW, cudaview
 from tests.capture.test_snap import all_run, job, spin
@@ -90,7 +90,7 @@ def test_a_rank_that_dies_is_an_error_and_the_rest_are_left_alone(newest_gdb, an
 async def test_on_the_screen_too_the_rest_wait_for_the_first_rank(newest_gdb, answering, tmp_path):
     with answering(**Habits(refuses=NO_DEVICE).as_environment()) as first, answering() as second:
         debugger, running = Debugger((newest_gdb,)), enumerate((first, second))
-        ranks = Ranks(Attached({rank: Session(LocalMachine(), debugger, Attach(one.pid)) for rank, one in running}))
+        ranks = Job(Attached({rank: Session(LocalMachine(), debugger, Attach(one.pid)) for rank, one in running}))
         await ranks.open()
         await asyncio.gather(*(session.start() for session in ranks.sessions.values()))
         failure = (await ranks.sessions[1].loaded()).failure

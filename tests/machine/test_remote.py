@@ -237,8 +237,8 @@ async def test_an_attach_to_a_process_without_cuda_outlives_cuda_gdbs_wait_for_i
         session = await open_session(newest_gdb, running(LocalMachine(), process.pid))
         try:
             await session.typed.execute("shell sleep 5.5")
-            await session.focus.frames()  # it notices the time only after a command
-            assert await session.focus.frames() and not session.latest.failure
+            await session.values.frames()  # it notices the time only after a command
+            assert await session.values.frames() and not session.latest.failure
         finally:
             await session.close()
             process.kill()

@@ -148,10 +148,12 @@ async def test_a_long_vector_costs_no_more_than_a_short_one(newest_gdb, open_ses
     for length in ("00000300", "10000000"):  # as long, so that the stack and what is left on it are the same
         counter = Counter()
         session = await among_containers(open_session, newest_gdb, length, transcript=counter)
+        # On the way here a refresh may be overtaken, or not. Opening it then reads every variable again.
+        settled = counter.commands
         many = await opened(session, "many")
         assert (many.omitted, many.children[255].value) == (int(length) - 256, "7")
-        commands.append(counter.commands)
-    assert commands[1] == commands[0]
+        commands.append(counter.commands - settled)
+    assert commands[1] == commands[0] > 0
 
 
 async def test_references_and_small_floats_on_the_gpu(gdb, open_session):

@@ -15,7 +15,7 @@ from cudaview.tui import theme
 from cudaview.tui.actions import DEBUGGER_KEYS, LOG_KEYS, REPLAY_KEYS
 from cudaview.tui.app import CudaviewApp
 from cudaview.tui.appearance import Appearance
-from cudaview.tui.key_queue import Job, KeyQueue
+from cudaview.tui.key_queue import Background, KeyQueue
 from cudaview.tui.replay import ReplayScreen
 
 KEYMAPS = (DEBUGGER_KEYS, REPLAY_KEYS, LOG_KEYS)
@@ -91,7 +91,7 @@ async def test_a_new_job_replaces_the_old_and_can_be_cancelled():
             ended.put_nowait(name)
 
     async with CudaviewApp(screen).run_test():
-        job = Job(screen)
+        job = Background(screen)
         job.start(lambda: endless("old"))
         await started.get()
         job.start(lambda: endless("new"))

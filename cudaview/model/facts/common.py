@@ -72,3 +72,7 @@ class RestartDebugger(Advice, frozen=True):
 
 class FocusHost(Advice, frozen=True):
     pass
+
+
+class LaunchRanks(Advice, frozen=True):
+    pass

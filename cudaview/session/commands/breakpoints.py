@@ -88,7 +88,7 @@ class Breakpoints:
             try:
                 yield self._lock.channel.hits, state.stop
             finally:
-                gpu.return_to(mi, state.focus, state.thread, state.frame_index)
+                gpu.return_to(mi, *state.scope)
 
     async def delete(self, number: int) -> None:
         async with self._lock.with_debugger() as mi:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
-from cudaview.mi import code, gpu
+from cudaview.mi import code
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, WarpSeat
-from cudaview.model.program import Place
 from cudaview.model.snapshot import Phase
 from cudaview.session.commands import navigation
 from cudaview.session.commands.journal import Journal
@@ -27,7 +26,7 @@ class Focusing:
         self, device: int | None = None, sm: int | None = None, warp: int | None = None, lane: int | None = None
     ) -> Focus:
         """A coordinate that is left out stays as it is if it can, and is otherwise the first that holds a thread."""
-        async with self._tracker.in_turn(stopped=True) as state:
+        async with self._tracker.locked(stopped=True) as state:
             now = state.focus or self._tracker.last_focus
             return self._focused(await navigation.to_hardware(self._gpu, now, device, sm, warp, lane))
 
@@ -37,14 +36,14 @@ class Focusing:
 
     async def to_listed(self, focus: Focus) -> None:
         """Goes to a thread that this stop's tables have. It does not wait for cuda-gdb, which knows of it."""
-        async with self._tracker.in_turn(stopped=True):
+        async with self._tracker.locked(stopped=True):
             await self._gpu.go_to_listed(focus)
             self._focused(focus)
 
     async def to_thread(
         self, block: Dim3 | None = None, thread: Dim3 | None = None, kernel: int | None = None
     ) -> Focus:
-        async with self._tracker.in_turn(stopped=True) as state:
+        async with self._tracker.locked(stopped=True) as state:
             return self._focused(await navigation.to_thread(self._gpu, state.focus, kernel, block, thread))
 
     async def to_fault(self) -> Focus:
@@ -84,7 +83,7 @@ class Focusing:
 
     async def to_frame(self, level: int) -> None:
         """A level past the end means the outermost frame."""
-        async with self._tracker.in_turn(stopped=True) as state:
+        async with self._tracker.locked(stopped=True) as state:
             if self._dump and not self._channel.is_open:
                 level = max(0, min(level, len(await self._dump.frames(state.focus)) - 1))
             else:
@@ -93,23 +92,3 @@ class Focusing:
             self._tracker.pick_frame = False
             self._tracker.update(frame_index=level)
             self._journal.add("focus", {"frame": level})
-
-    async def main_threads_frames(self) -> tuple[Place, ...]:
-        """Those of the host. The focus stays where it is."""
-        async with self._lock.with_debugger(stopped=True) as mi:
-            state = self._tracker.state
-            try:
-                await code.select_thread(mi, min(thread.id for thread in await code.threads(mi)))
-                return await code.frames(mi)
-            finally:
-                if state.focus:
-                    await gpu.switch_to_lane(mi, state.focus.seat)
-                elif state.thread:
-                    await code.select_thread(mi, state.thread)
-                await code.select_frame(mi, state.frame_index)
-
-    async def frames(self) -> tuple[Place, ...]:
-        if self._dump and not self._channel.is_open:
-            return await self._dump.frames(self._tracker.state.focus)
-        async with self._lock.with_debugger(stopped=True) as mi:
-            return await code.frames(mi)

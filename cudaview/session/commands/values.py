@@ -1,21 +1,28 @@
-"""The commands of `session.values`: expressions, watches and memory, in one thread or in many."""
+"""The commands of `session.values`: expressions, watches and memory, in one thread or in many.
+
+A read names its `Scope`, which by default is that of the focus, and moves no focus.
+"""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.errors import CommandError
-from cudaview.mi import console, data, memory
+from cudaview.mi import code, console, data, memory
 from cudaview.model import formats
 from cudaview.model.arrays import Array
 from cudaview.model.gpu import LANES, Dim3, Focus, Warp, bits
-from cudaview.model.program import Format, Variable
+from cudaview.model.program import Format, Place, Variable
+from cudaview.model.snapshot import Scope
 from cudaview.session.commands.itinerary import Itinerary
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.commands.refusals import refusal
 from cudaview.session.state.reader import Reader
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from cudaview.session.state.dump_gpu import DumpGpu
 
 
 class WarpValues(NamedTuple):
@@ -25,7 +32,8 @@ class WarpValues(NamedTuple):
 
 
 class Values:
-    def __init__(self, lock: DebuggerLock, reader: Reader, journal: Journal) -> None:
+    def __init__(self, lock: DebuggerLock, reader: Reader, journal: Journal, dump: DumpGpu | None) -> None:
+        self._dump = dump
         self._lock, self._tracker, self._reader, self._journal = lock, lock.tracker, reader, journal
 
     @property
@@ -36,11 +44,17 @@ class Values:
     def _is_on_device(self) -> bool:
         return bool(self._tracker.state.focus)
 
-    async def evaluate(self, expression: str) -> str:
-        async with self._lock.with_debugger() as mi:
+    async def frames(self, scope: Scope | None = None) -> tuple[Place, ...]:
+        if self._dump and not self._lock.channel.is_open:
+            return await self._dump.frames((scope or self._tracker.state).focus)
+        async with self._lock.reading(scope) as (mi, _):
+            return await code.frames(mi)
+
+    async def evaluate(self, expression: str, scope: Scope | None = None) -> str:
+        async with self._lock.reading(scope, stopped=False) as (mi, scope):
             if console.assigns(expression):
                 self._reader.forget_threads()
-            return await data.evaluate(mi, expression, self._is_on_device)
+            return await data.evaluate(mi, expression, bool(scope.focus))
 
     async def watch(self, expression: str, on: bool = True) -> None:
         console.refuse_assignment(expression)
@@ -68,7 +82,7 @@ class Values:
         """Its parts follow it, unless they have a format of their own."""
         if not variable.expression:
             raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
-        async with self._tracker.in_turn():
+        async with self._tracker.locked():
             self._reader.formats[variable.expression] = chosen
             self._tracker.update()
 
@@ -87,27 +101,24 @@ class Values:
                 self._reader.forget_threads()
                 self._tracker.update()
 
-    def _device_focus(self) -> Focus:
-        state = self._tracker.state
-        if not state.focus:
-            raise refusal(state, stopped=True) or CommandError("The focus is on the host, which has no lanes.")
-        return state.focus
+    def _on_device(self, scope: Scope) -> Focus:
+        if not scope.focus:
+            refused = refusal(self._tracker.state, stopped=True)
+            raise refused or CommandError("The focus is on the host, which has no lanes.")
+        return scope.focus
 
-    async def in_lanes(self, expression: str) -> dict[int, Variable]:
-        """Evaluates an expression in every live lane of the warp in focus."""
+    async def in_lanes(self, expression: str, scope: Scope | None = None) -> dict[int, Variable]:
+        """Evaluates an expression in every live lane of a thread's warp."""
         console.refuse_assignment(expression)
-        tracker, itinerary = self._tracker, self._reader.itinerary
-        if (
-            (at := tracker.state.focus)
-            and not tracker.state.frame_index
-            and (expression, at.warp_seat) in itinerary.values
-        ):
-            return itinerary.values.pop((expression, at.warp_seat))
-        async with self._lock.with_debugger(stopped=True) as mi:
-            focus, level = self._device_focus(), tracker.state.frame_index
+        tracker, read_ahead = self._tracker, self._reader.itinerary.values
+        at, _, level = scope or tracker.state.scope
+        if at and not level and (expression, at.warp_seat) in read_ahead:
+            return read_ahead.pop((expression, at.warp_seat))
+        async with self._lock.reading(scope) as (mi, scope):
+            focus, level, shown = self._on_device(scope), scope.level, tracker.snapshot.warp
             warps = [] if level else self._reader.itinerary.to_read(expression, focus.warp_seat)
-            if not warps and tracker.up_to_date and tracker.snapshot.warp:
-                warps = [tracker.snapshot.warp]
+            if not warps and tracker.up_to_date and shown and shown.seat == focus.warp_seat:
+                warps = [shown]
             elif not warps:
                 resident = await self._lock.gpu.warps_on(focus.device, focus.sm, with_lanes=False)
                 warps = [warp for warp in resident if warp.slot == focus.warp]
@@ -126,27 +137,29 @@ class Values:
         """Lets `in_lanes` read ahead in these warps, for as long as nothing changes."""
         self._reader.itinerary = Itinerary(warps)
 
-    async def in_threads(self, expression: str, whole_kernel: bool = False) -> AsyncIterator[WarpValues]:
-        """Evaluates an expression in the block in focus, or in its kernel, warp by warp."""
+    async def in_threads(
+        self, expression: str, whole_kernel: bool = False, scope: Scope | None = None
+    ) -> AsyncIterator[WarpValues]:
+        """Evaluates an expression in a thread's block, or in its kernel, warp by warp."""
         console.refuse_assignment(expression)
-        tracker = self._tracker
-        moves, focus, level = tracker.moves, self._device_focus(), tracker.state.frame_index
-        async with tracker.in_turn(stopped=True):
+        tracker, scope = self._tracker, scope or self._tracker.state.scope
+        moves, focus = tracker.moves, self._on_device(scope)
+        async with tracker.locked(stopped=True):
             of_kernel = [warp for warp in await self._lock.gpu.all_warps() if warp.kernel == focus.kernel]
         warps = [warp for warp in of_kernel if whole_kernel or warp.block == focus.block]
         for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
-            async with self._lock.with_debugger(stopped=True) as mi:
-                if (moves, focus, level) != (tracker.moves, tracker.state.focus, tracker.state.frame_index):
-                    raise CommandError("The focus has moved, so the search has ended.")
+            async with self._lock.reading(scope) as (mi, _):
+                if moves != tracker.moves:
+                    raise CommandError("The program has moved, so the search has ended.")
                 seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
-                values = await data.lane_values(mi, expression, focus, level, seats)
+                values = await data.lane_values(mi, expression, focus, scope.level, seats)
             yield WarpValues(warp, values, len(warps))
 
-    async def locate_array(self, array: Array) -> Array:
+    async def locate_array(self, array: Array, scope: Scope | None = None) -> Array:
         console.refuse_assignment(array.expression)
-        async with self._lock.with_debugger(stopped=True) as mi:
-            return await memory.located(mi, array, self._is_on_device)
+        async with self._lock.reading(scope) as (mi, scope):
+            return await memory.located(mi, array, bool(scope.focus))
 
-    async def read_array(self, array: Array, first: int, count: int) -> bytes:
-        async with self._lock.with_debugger(stopped=True) as mi:
+    async def read_array(self, array: Array, first: int, count: int, scope: Scope | None = None) -> bytes:
+        async with self._lock.reading(scope) as (mi, _):
             return await memory.read(mi, array, first, count)

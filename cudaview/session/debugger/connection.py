@@ -268,7 +268,7 @@ class Connection:
         """Gives cuda-gdb its target, and the settings and breakpoints that an earlier one had."""
         channel = self._setting.channel
         # Commands wait until it is done. Those that need only a dump's own tables do not.
-        async with contextlib.nullcontext() if self._setting.only_for_variables else self._tracker.turn:
+        async with contextlib.nullcontext() if self._setting.only_for_variables else self._tracker.lock:
             try:
                 await self._load_target()
                 self._send(self._setting.typed)
@@ -289,7 +289,8 @@ class Connection:
             if not self._setting.only_for_variables:
                 self._tracker.stopped(stop)
         elif isinstance(target, Attach) and self._attachment:
-            if self._setting.before_attach and (refusal := await self._setting.before_attach()):
+            check, self._setting.before_attach = self._setting.before_attach, None
+            if check and (refusal := await check()):
                 self._fail(refusal)
                 return
             control.keep_modules(self.mi, banner_version(await banner), True)

@@ -1,20 +1,24 @@
-"""The two ways to a job's sessions: through its launcher, or by attaching to its ranks."""
+"""Where a job's sessions come from: one target alone, ranks that are attached to, or a launcher."""
 
 from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
+from cudaview.catalogue import known
 from cudaview.errors import CommandError, CudaviewError
+from cudaview.machine import aftercare
 from cudaview.machine.base import Machine, Terminal
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.launch import Launch, debugger_of
+from cudaview.model.claims import seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.stops import Stop
-from cudaview.model.target import Program
+from cudaview.model.target import Attach, Program
 from cudaview.session.session import Session
 from cudaview.session.state.output import Output
 from cudaview.text import numbered
@@ -22,17 +26,21 @@ from cudaview.text import numbered
 _LAST_LINES = 20
 
 
-class Attached:
-    findings: Sequence[Finding] = ()
+class Origin:
+    """Sessions that exist already, and that no launcher waits for."""
 
-    def __init__(self, sessions: Mapping[int, Session]) -> None:
+    has_ranks = False
+
+    def __init__(self, sessions: dict[int, Session]) -> None:
         self.sessions = sessions
         self.on_change: Callable[[], None] = lambda: None
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return ()
+
     async def open(self) -> None:
-        first, *others = self.sessions.values()
-        for session in others:
-            session.attach_after(first)
+        pass
 
     async def again(self) -> None:
         await asyncio.gather(*(session.restart() for session in self.sessions.values()))
@@ -47,7 +55,27 @@ class Attached:
         await asyncio.gather(*(session.close() for session in self.sessions.values()))
 
 
-class Launched:
+class Attached(Origin):
+    has_ranks = True
+
+    async def open(self) -> None:
+        first, *others = self.sessions.values()
+        for session in others:
+            session.before_attach(partial(_unless_lost, first))
+
+
+async def _unless_lost(first: Session) -> Finding | None:
+    """Has a rank left alone unless the first has survived its own attach."""
+    await first.loaded()
+    assert isinstance(first.target, Attach)
+    if await asyncio.to_thread(aftercare.lives, first.machine, first.target.pid):
+        return None
+    return known("attach-would-kill", seen(facts.Because(facts.FirstRankLost(first.target.pid))))
+
+
+class Launched(Origin):
+    has_ranks = True
+
     def __init__(
         self,
         machine: Machine,
@@ -64,8 +92,7 @@ class Launched:
         self._output = Output()
         self._terminal: Terminal | None = None
         self._launch: Launch | None = None
-        self.sessions: dict[int, Session] = {}
-        self.on_change: Callable[[], None] = lambda: None
+        super().__init__({})
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -136,5 +163,5 @@ class Launched:
             await terminal.close()
 
     async def close(self) -> None:
-        await asyncio.gather(*(session.close() for session in self.sessions.values()))
+        await super().close()
         await self._end()

@@ -53,18 +53,22 @@ class Diagnoser:
 
     async def _look_at_stopped_warp(self, moves: int) -> None:
         @contextlib.asynccontextmanager
-        async def turn() -> AsyncIterator[Snapshot]:
-            async with self._tracker.in_turn(stopped=True) as state:
+        async def locked() -> AsyncIterator[Snapshot]:
+            async with self._tracker.locked(stopped=True) as state:
                 if moves != self._tracker.moves:
                     raise CommandError("The program has moved.")
                 yield state
 
         with contextlib.suppress(CommandError):  # the whole diagnosis will say what it can
-            async with turn() as latest:  # by now the fault has its line
-                state = self._gpu.stopped_warp(latest, turn)
+            async with locked() as latest:  # by now the fault has its line
+                state = self._gpu.stopped_warp(latest, locked)
             found = await _in_own_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
             if moves == self._tracker.moves and not self._has_begun(moves):
                 self._tracker.diagnosed(found)
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._task is not None and not self._task.done()
 
     def _has_begun(self, moves: int) -> bool:
         return self._task is not None and self._moves == moves
@@ -117,14 +121,14 @@ class Diagnoser:
                 raise CommandError("Counting the threads was stopped.")
 
         @contextlib.asynccontextmanager
-        async def turn() -> AsyncIterator[Snapshot]:
+        async def locked() -> AsyncIterator[Snapshot]:
             check()
-            async with self._tracker.in_turn(stopped=True) as state:
+            async with self._tracker.locked(stopped=True) as state:
                 check()
                 yield state
 
         latest, running_time = self._tracker.state, self._tracker.running_time
-        work = self._stages(self._gpu.state(latest, turn, note), latest, running_time)
+        work = self._stages(self._gpu.state(latest, locked, note), latest, running_time)
         diagnosis = Diagnosis()
         try:
             while fuller := await _in_own_thread(lambda: next(work, None)):

@@ -13,7 +13,7 @@ from cudaview.binary.source import Mapped
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.state import DumpState
 from cudaview.errors import CommandError, FileShrank
-from cudaview.live.survey import OnProgress, Turn
+from cudaview.live.survey import Locked, OnProgress
 from cudaview.mi import code, gpu
 from cudaview.model.frames import own_line
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described, lowest_bit
@@ -53,7 +53,7 @@ class DumpGpu:
         """Reading a remote dump can wait for the link, which must not hold up the screen."""
         return await asyncio.to_thread(work) if self._dump.sections.elf.source.is_remote else work()
 
-    def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> DumpState:
+    def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> DumpState:
         return self._state
 
     async def stop(self) -> Stop:
@@ -85,8 +85,8 @@ class DumpGpu:
             for number, value in enumerate(values)
         )
 
-    def stopped_warp(self, latest: Snapshot, turn: Turn) -> DumpState:
-        return self.state(latest, turn, lambda progress: None)
+    def stopped_warp(self, latest: Snapshot, locked: Locked) -> DumpState:
+        return self.state(latest, locked, lambda progress: None)
 
     async def hardware(self) -> Hardware:
         dump = self._dump

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from cudaview.live.survey import OnProgress, Turn
+from cudaview.live.survey import Locked, OnProgress
 from cudaview.model.gpu import Device, Dim3, Focus, Kernel, LaneSeat, Sm, Warp
 from cudaview.model.program import Chain, Instruction
 from cudaview.model.snapshot import Snapshot
@@ -21,10 +21,10 @@ class Hardware(NamedTuple):
 class GpuSource(Protocol):
     """The panes need a little of the GPU at each keystroke, so these calls are narrower than a GpuState's."""
 
-    def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> GpuState:
+    def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> GpuState:
         """The state for a diagnosis of this stop."""
 
-    def stopped_warp(self, latest: Snapshot, turn: Turn) -> GpuState:
+    def stopped_warp(self, latest: Snapshot, locked: Locked) -> GpuState:
         """A state that need hold no more than the warp that caused this stop, and so is quick to read."""
 
     async def hardware(self) -> Hardware: ...

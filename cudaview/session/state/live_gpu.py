@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cudaview.live.code import LiveCode
 from cudaview.live.state import LiveState
-from cudaview.live.survey import OnProgress, Surveyor, Turn
+from cudaview.live.survey import Locked, OnProgress, Surveyor
 from cudaview.mi import code, gpu
 from cudaview.mi.controller import Reply
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, WarpSeat
@@ -28,12 +28,12 @@ class LiveGpu:
         self._marked = False
         self._switch: asyncio.Future[Reply] | None = None  # that nothing has waited for
 
-    def state(self, latest: Snapshot, turn: Turn, on_progress: OnProgress) -> LiveState:
-        return LiveState(Surveyor(self._channel.mi, turn, on_progress), self._code, latest.stop)
+    def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> LiveState:
+        return LiveState(Surveyor(self._channel.mi, locked, on_progress), self._code, latest.stop)
 
-    def stopped_warp(self, latest: Snapshot, turn: Turn) -> LiveState:
+    def stopped_warp(self, latest: Snapshot, locked: Locked) -> LiveState:
         only = latest.stop.focus.warp_seat if latest.stop and latest.stop.focus else None
-        return LiveState(Surveyor(self._channel.mi, turn, only=only), self._code, latest.stop)
+        return LiveState(Surveyor(self._channel.mi, locked, only=only), self._code, latest.stop)
 
     async def hardware(self) -> Hardware:
         if not self._hardware:

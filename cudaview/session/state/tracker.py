@@ -33,7 +33,7 @@ class Tracker:
         self.state = initial  # only what cuda-gdb says unasked; `snapshot` adds what the reader fetches
         self.snapshot = initial
         self.listeners: list[Callable[[Snapshot], None]] = []
-        self.turn = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
+        self.lock = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
         self.pid: int | None = None
         self.last_focus: Focus | None = None  # to come back to from the host
         self.last_stopped = initial  # its focus and frame are those to come back to after a restart
@@ -158,10 +158,10 @@ class Tracker:
     # Waiting
 
     @contextlib.asynccontextmanager
-    async def in_turn(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
+    async def locked(self, stopped: bool = False, live: bool = False) -> AsyncIterator[Snapshot]:
         """Waits for the commands ahead, and then refuses if the session is in no state for this one."""
-        require(self.state)  # after a failure, the turn may be held by a command that will never end
-        async with self.turn:
+        require(self.state)  # after a failure, the lock may be held by a command that will never end
+        async with self.lock:
             require(self.state, stopped, live)
             yield self.state
 
@@ -226,7 +226,7 @@ class Tracker:
                 self.state = replace(self.state, frame_index=snapshot.frame_index)
                 self._publish(snapshot)
 
-        async with self.turn:
+        async with self.lock:
             if revision != self._revision:
                 return
             pick_frame, self.pick_frame = self.pick_frame, False

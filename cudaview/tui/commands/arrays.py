@@ -71,7 +71,7 @@ class Arrays(CommandGroup):
         path = Path(name.strip() or _USUAL_NAME).expanduser()
         if path.exists():
             raise CommandError(f"{path} exists already. Choose another name.")
-        self._screen.job.start(lambda: self._save(array, path))
+        self._screen.background.start(lambda: self._save(array, path))
 
     async def _save(self, array: Array, path: Path) -> None:
         from cudaview.session.commands import arrays

@@ -22,21 +22,23 @@ _REMOTE_EDITOR = 'exec ${VISUAL:-${EDITOR:-$(command -v "$0" || echo vi)}} "$1" 
 class Editing(CommandGroup):
     def edit(self) -> None:
         at = self._screen.panes.source.line_at_cursor()
-        place = Place(file=self._session.absolute(at.file), line=at.line)
+        place = Place(file=self._session.machine.absolute(at.file), line=at.line)
         status = self._run(self._command(place))
         self._session.forget_sources()
         self._screen.queue.add(lambda: self._show_again(place, status))
 
     def _command(self, place: Place) -> list[str]:
         editor = _users_editor()
-        if not self._session.machine_name:
+        if not self._session.machine.name:
             if not shutil.which(editor[0]):
                 raise CommandError(f"The editor `{editor[0]}` is not installed. Set EDITOR to yours.")
             return [*editor, *_arguments(editor[0], place)]
         name = PurePosixPath(editor[0]).name
         if name in (*_TAKE_GOTO, *_TAKE_A_COLON):
             name = "vi"
-        return self._session.with_users_terminal(["sh", "-c", _REMOTE_EDITOR, name, f"+{place.line}", place.file])
+        return self._session.machine.with_users_terminal(
+            ["sh", "-c", _REMOTE_EDITOR, name, f"+{place.line}", place.file]
+        )
 
     def _run(self, argv: list[str]) -> int:
         """It blocks, so that nothing is drawn over the editor. A Ctrl-C meant for that must not end the session."""

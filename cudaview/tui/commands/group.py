@@ -15,5 +15,5 @@ class CommandGroup:
 
     @property
     def _session(self) -> Session:
-        """In a job, it is that of the rank in focus."""
+        """That of the rank in focus."""
         return self._screen.session

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from cudaview.errors import CommandError
-from cudaview.session.job.ranks import Ranks
+from cudaview.session.job.job import Job
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
 
 
 class ChoosingRanks(CommandGroup):
     @property
-    def _ranks(self) -> Ranks:
-        if not self._screen.ranks:
-            raise CommandError("This is one process. For a job: cudaview --launch 'mpirun -n 4' ./app")
-        return self._screen.ranks
+    def _ranks(self) -> Job:
+        self._screen.job.require_ranks()
+        return self._screen.job
 
     async def go_to(self, rank: int) -> None:
         self._ranks.choose(rank)

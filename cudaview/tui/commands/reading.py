@@ -42,7 +42,7 @@ class Reading(CommandGroup):
             return
         file = await self._session.source(place.file)
         # Device code is unknown to cuda-gdb until it loads, so any path will do, not only those that it lists.
-        matches = await self._files_like(place.file) if file.problem else [self._session.absolute(place.file)]
+        matches = await self._files_like(place.file) if file.problem else [self._session.machine.absolute(place.file)]
         if not matches:
             raise CommandError(file.problem)
         if len(matches) > 1:

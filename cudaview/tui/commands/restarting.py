@@ -23,17 +23,13 @@ class Restarting(CommandGroup):
 
     async def _restart(self) -> None:
         session = self._session
-        if self._under_way:
-            return
-        ending = self._screen.ending
-        would_end_it = isinstance(session.target, Program) or ending.has_crashed  # an attached one is let go
-        if would_end_it and not await ending.may_end("Restart cuda-gdb?", "restart, and keep all that you have set"):
+        if self._under_way or not await self._screen.job.may_restart():
             return
         self._under_way = True
         try:
-            if session.link_lost:
+            if session.machine.lost:
                 self._reconnect()
-            await (self._screen.ranks or session).restart()
+            await self._screen.job.restart()
         finally:
             self._under_way = False
         if isinstance(session.target, Program):
@@ -43,7 +39,7 @@ class Restarting(CommandGroup):
     def _reconnect(self) -> None:
         failure = None
         with self._screen.app.suspend():  # ssh may ask for a password
-            print(f"Reconnecting to {self._session.machine_name}...", flush=True)
+            print(f"Reconnecting to {self._session.machine.name}...", flush=True)
             try:
                 self._session.reconnect()
             except CudaviewError as error:

@@ -56,13 +56,13 @@ class Surveying(CommandGroup):
     def stop_counting(self) -> None:
         self._session.stop_counting()
         self._stopped_at = self._session.moves
-        self._screen.job.cancel()
+        self._screen.background.cancel()
         self._screen.tell(self._stopped)
 
     # Verdicts and waits
 
     async def verdict(self) -> None:
-        self._screen.job.start(self._show_verdict)
+        self._screen.background.start(self._show_verdict)
 
     async def _show_verdict(self) -> None:
         screen, self._stopped_at = self._screen, -1
@@ -78,7 +78,7 @@ class Surveying(CommandGroup):
     async def waits(self) -> None:
         self._stopped_at = -1
         self._screen.workspace.choose(self._screen.panes.waits)
-        self._screen.job.start(self._session.diagnose)
+        self._screen.background.start(self._session.diagnose)
 
     async def go_to_role(self, role: Role) -> None:
         """The line is that of the wait, though the thread's own PC may be past it or in its retry loop."""

@@ -19,7 +19,7 @@ class Tracing:
         self._screen, self._timeline = screen, timeline
 
     async def trace_warp(self) -> None:
-        self._screen.job.start(self._trace)
+        self._screen.background.start(self._trace)
 
     async def _trace(self) -> None:
         def progress(steps: int) -> None:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cudaview.errors import CommandError
-from cudaview.guard import commands
 from cudaview.mi import console
-from cudaview.model.target import Attach
 from cudaview.report.words import Face, error_text
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.panes.logs import PROMPT
@@ -47,23 +45,12 @@ class Typing(CommandGroup):
         if console.is_quit(command):
             self._screen.quit()
             return
-        if not await self._may_run(command):
-            return
         try:
-            await self._session.typed.execute(command, body)
+            await self._screen.job.execute(command, body)
         except CommandError as error:
             already_said = transcript.lines[-1:] == str(error).splitlines()[-1:]
             if not already_said:
                 transcript.write(f"{error_text(error, Face.SCREEN)}\n")
-
-    async def _may_run(self, command: str) -> bool:
-        ending = self._screen.ending
-        if commands.resumes(command):
-            return await ending.may_resume()
-        is_precious = ending.has_crashed or isinstance(self._session.target, Attach)
-        if (is_precious and commands.ends_the_run(command)) or (ending.has_crashed and commands.lets_go(command)):
-            return await ending.may_end("End the program?", f"run `{command.strip()}`")
-        return True
 
     def ask_input(self) -> None:
         screen = self._screen

@@ -30,14 +30,14 @@ class Watching(CommandGroup):
         self._screen.ask(Question("in the whole block> ", answer, "an expression", watches[-1] if watches else ""))
 
     async def _watch_block(self, expression: str) -> None:
-        self._screen.job.start(lambda: self._collect(expression.strip(), is_search=False))
+        self._screen.background.start(lambda: self._collect(expression.strip(), is_search=False))
 
     def ask_condition(self) -> None:
         answer = self._screen.queue.answering(self._find_threads)
         self._screen.ask(Question("threads where> ", answer, "a condition, such as index >= 1024"))
 
     async def _find_threads(self, condition: str) -> None:
-        self._screen.job.start(lambda: self._collect(condition.strip(), is_search=True))
+        self._screen.background.start(lambda: self._collect(condition.strip(), is_search=True))
 
     async def _collect(self, expression: str, is_search: bool) -> None:
         """Fills the values pane, a warp at a time. A search goes through the kernel, and keeps only the true ones."""

@@ -32,7 +32,7 @@ class PlacesPane(Pane):
 
     def _of_all_ranks(self) -> list[Row]:
         job = self.snapshot.job
-        exhibits = (exhibit for finding in job.findings for exhibit in finding.exhibits) if job else ()
+        exhibits = (exhibit for finding in self.snapshot.findings for exhibit in finding.exhibits)
         blocks = [block(exhibit) for exhibit in exhibits if isinstance(exhibit, StackTree)]
         if job and job.groups:
             blocks.append(Block("GPU threads of all ranks", tuple(group_lines(job.groups))))

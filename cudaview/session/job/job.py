@@ -1,58 +1,41 @@
-"""The ranks of one job, each in a session of its own, under one control."""
+"""Every target is a job of one or more ranks, each in a session of its own. The screen and recipes drive it."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import Protocol
+from dataclasses import replace
 
 from async_timeout import timeout
 
 from cudaview.errors import CommandError
-from cudaview.model.findings import Finding
+from cudaview.model.facts.common import LaunchRanks
+from cudaview.model.findings import Finding, errors, worst_first
 from cudaview.model.program import Place
 from cudaview.model.python_frames import users_frame
 from cudaview.model.ranks import JobNow, RankNow, RankState
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
-from cudaview.session.job import mirror
-from cudaview.session.job.comparing import Comparison
+from cudaview.model.target import Attach, Program
+from cudaview.session.job import losses, mirror
+from cudaview.session.job.findings import Findings
+from cudaview.session.job.losses import Loss
+from cudaview.session.job.origins import Origin
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered
 
 GRACE = 5.0  # seconds for the other ranks to stop by themselves, once one has
 
 
-class Origin(Protocol):
-    """Where the sessions come from: a launcher, or processes that are attached to."""
-
-    on_change: Callable[[], None]
-
-    @property
-    def sessions(self) -> Mapping[int, Session]: ...
-
-    @property
-    def findings(self) -> Sequence[Finding]: ...
-
-    async def open(self) -> None: ...
-
-    async def again(self) -> None: ...
-
-    async def let_end(self, rank: int, stop: Stop) -> None: ...
-
-    async def ended(self) -> None: ...
-
-    async def close(self) -> None: ...
-
-
-class Ranks:
+class Job:
     def __init__(self, origin: Origin) -> None:
-        self._origin = origin
+        self._origin, self.has_ranks = origin, origin.has_ranks
         self.moves_all = True
         self.focus = 0
         self.listeners: list[Callable[[], None]] = []  # called after any rank's change
-        self._comparison = Comparison()
+        self.accepts: Callable[[Loss], Awaitable[bool]] = losses.refuse  # a face that can ask the user sets it
+        self._findings = Findings(origin.sessions, self.has_ranks, self._announce)
         self._seen: dict[int, Stop | None] = {}  # each rank's last stop that has been acted on
         self._failed_ends: dict[int, Stop] = {}  # which the launcher is not told of until the job goes on
         self._has_crash = False
@@ -69,12 +52,20 @@ class Ranks:
         return self.sessions[self.focus]
 
     async def open(self) -> None:
-        """The sessions exist afterwards, and the caller starts each."""
+        """Makes the sessions, which the caller then starts."""
         await self._origin.open()
         self.focus, self._origin.on_change = min(self.sessions), self._announce
         for rank, session in self.sessions.items():
-            await session.show({View.SOURCE})
+            if self.has_ranks:
+                await session.show({View.SOURCE})
             session.listen(lambda snapshot, rank=rank: self._on_snapshot(rank))  # type: ignore[misc]
+
+    async def loaded(self) -> Snapshot:
+        """Waits until every rank has its target, and a fault that it has already is diagnosed."""
+        await asyncio.gather(*(session.loaded() for session in self.sessions.values()))
+        if self.session.latest.fault and not self.session.latest.failure:
+            await self.session.diagnose()
+        return self.session.snapshot
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -83,12 +74,37 @@ class Ranks:
 
     # How things stand
 
-    def now(self) -> JobNow:
+    @property
+    def snapshot(self) -> Snapshot:
+        """That of the rank in focus. What is found of the whole job comes before its findings, but for its errors."""
+        own = self.session.snapshot
+        if not self.has_ranks:
+            return own
         ranks = tuple(_rank_now(rank, session) for rank, session in self.sessions.items())
-        together = self._comparison.current(self.sessions)
-        return JobNow(
-            ranks, self.focus, self.moves_all, (*together.findings, *self._origin.findings), tuple(together.groups)
-        )
+        job = JobNow(ranks, self.focus, self.moves_all, self._findings.of_all_ranks.groups)
+        keys, failures = {finding.key for finding in own.findings}, errors(own.findings)
+        others = (finding for finding in self._of_all_ranks if finding.key not in keys)
+        rest = (finding for finding in own.findings if finding not in failures)
+        return replace(own, job=job, findings=worst_first([*failures, *others, *rest]))
+
+    @property
+    def _of_all_ranks(self) -> list[Finding]:
+        return [*self._findings.of_all_ranks.findings, *self._origin.findings]
+
+    @property
+    def conclusions(self) -> list[Finding]:
+        """The findings that are about the latest stop."""
+        keys = {finding.key for finding in self._of_all_ranks}
+        return [*self._of_all_ranks, *(finding for finding in self.session.conclusions if finding.key not in keys)]
+
+    def history(self) -> list[Finding]:
+        """Gives the findings of every stop so far, the earliest first."""
+        return self._findings.kept(self.conclusions)
+
+    @property
+    def harm(self) -> list[Finding]:
+        """An error for each attached process that has not survived. It is known once the job is closed."""
+        return [session.harm for session in self.sessions.values() if session.harm]
 
     def _in(self, *phases: Phase) -> dict[int, Session]:
         return {rank: session for rank, session in self.sessions.items() if session.latest.phase in phases}
@@ -103,16 +119,17 @@ class Ranks:
 
     @property
     def any_lives(self) -> bool:
-        return bool(self._in(Phase.RUNNING, Phase.STOPPED))
+        return any(not session.latest.is_dump for session in self._in(Phase.RUNNING, Phase.STOPPED).values())
 
     def _announce(self) -> None:
         self._changed.set()
+        self._findings.changed(self.session)
         for listener in list(self.listeners):
             listener()
 
     def _on_snapshot(self, rank: int) -> None:
         latest = self.sessions[rank].latest
-        if latest.stop and latest.stop is not self._seen.get(rank):
+        if self.has_ranks and latest.stop and latest.stop is not self._seen.get(rank):
             self._seen[rank] = stop = latest.stop
             if stop.ended and stop.exit_code == 0:
                 self._spawn(self._origin.let_end(rank, stop))
@@ -142,8 +159,13 @@ class Ranks:
 
     # Control
 
+    def require_ranks(self) -> None:
+        if not self.has_ranks:
+            raise CommandError("This is one process.", LaunchRanks())
+
     def choose(self, rank: int) -> None:
         if rank not in self.sessions:
+            self.require_ranks()
             raise CommandError(f"Rank {rank} is not being debugged. There is {numbered('rank', self.sessions)}.")
         self.focus = rank
         self._announce()
@@ -163,13 +185,26 @@ class Ranks:
             if not isinstance(failure, CommandError):
                 raise failure
         if failures:
-            raise CommandError(f"{numbered('rank', failures).capitalize()}: {next(iter(failures.values()))}")
+            first = next(iter(failures.values()))
+            raise CommandError(f"{numbered('rank', failures).capitalize()}: {first}") if self.has_ranks else first
 
-    @property
-    def has_started(self) -> bool:
-        return any(session.latest.stop or session.latest.phase is not Phase.IDLE for session in self.sessions.values())
+    async def resume(self, motion: Motion, location: str = "") -> bool:
+        """Says whether the program is on its way, and not kept from it by a loss that was declined."""
+        latest, is_attached = self.session.latest, isinstance(self.session.target, Attach)
+        if motion is not Motion.RUN:
+            may = await self._may(losses.of_resuming(self.session))
+        elif is_attached and self.has_ranks:
+            raise CommandError("cudaview did not start these processes, so it cannot start them again.")
+        else:
+            has_begun = (
+                latest.stop or latest.phase is Phase.RUNNING if self.has_ranks else latest.phase is Phase.STOPPED
+            )
+            may = is_attached or not has_begun or await self.may_end("Run again?", "end it, and start again")
+        if may:
+            await (self._resume_ranks if self.has_ranks else self.session.resume)(motion, location)
+        return may
 
-    async def resume(self, motion: Motion, location: str = "") -> None:
+    async def _resume_ranks(self, motion: Motion, location: str) -> None:
         """A rank that has crashed moves only if it has the focus. One that has yet to start does so at `continue`."""
         await asyncio.gather(*(session.loaded() for session in self._in(Phase.LOADING).values()))
         waiting = {rank: session for rank, session in self._in_scope(Phase.IDLE).items() if not session.latest.stop}
@@ -191,17 +226,29 @@ class Ranks:
         )
 
     async def interrupt(self) -> None:
-        await self._each(self._in_scope(Phase.RUNNING) or self._in(Phase.RUNNING), Session.interrupt)
+        """Stops the ranks that run, or else a command that keeps cuda-gdb busy."""
+        await self._each(
+            self._in_scope(Phase.RUNNING) or self._in(Phase.RUNNING) or {self.focus: self.session}, Session.interrupt
+        )
 
     async def restart(self) -> None:
         self._has_crash, self._failed_ends = False, {}
         await self._origin.again()
-        await asyncio.gather(*(session.loaded() for session in self.sessions.values()))
-        if self.focus not in self.sessions:
-            self.focus = min(self.sessions)
+        if self.has_ranks:
+            await asyncio.gather(*(session.loaded() for session in self.sessions.values()))
 
     async def next_stop(self) -> Stop:
-        """Waits until no rank runs. Those that wait for one that has stopped are interrupted."""
+        """Waits until no rank runs, and diagnoses a stop that needs explaining."""
+        if self.has_ranks:
+            await self._gather_ranks()
+        stop = await self.session.next_stop()
+        is_interrupted = stop.reason is Reason.INTERRUPT and (stop.focus or self.has_ranks)
+        if stop.fault or is_interrupted or (stop.focus and stop.signal == "SIGTRAP"):
+            await self.diagnose()
+        return stop
+
+    async def _gather_ranks(self) -> None:
+        """Waits for a rank to stop. Those that then only wait for it are interrupted."""
         moving = self._in(Phase.RUNNING)
         while self.any_runs and not any(session.latest.phase is Phase.STOPPED for session in moving.values()):
             await self._next_change()
@@ -216,7 +263,6 @@ class Ranks:
             self.choose(telling[0])
         if not (stopped or self._failed_ends or self._in(Phase.FAILED)) and self.moves_all:
             await self._origin.ended()
-        return await self.session.next_stop()
 
     async def _next_change(self) -> None:
         self._changed.clear()
@@ -238,13 +284,37 @@ class Ranks:
             others = {rank: other for rank, other in others.items() if other is not session and not other.is_over}
             await self._each(others, lambda other: mirror.follow(other, before, after, self.moves_all))
 
-    # Comparing
+    # Diagnosis
 
-    async def compare(self) -> None:
-        """Finds what the ranks say together, if none of them runs."""
-        if not self.any_runs:
-            await self._comparison.make(self.sessions)
-            self._announce()
+    def diagnose_every_stop(self, on: bool) -> None:
+        """Has the threads counted in the background, for a face that always shows them."""
+        self._findings.at_every_stop = on
+        self._findings.changed(self.session)
+
+    async def diagnose(self) -> None:
+        await self.session.diagnose()
+        await self._findings.compare()
+        self.history()
+
+    # Losses
+
+    async def _may(self, loss: Loss | None) -> bool:
+        return not loss or await self.accepts(loss)
+
+    async def may_end(self, question: str, answer: str) -> bool:
+        """Asks before something ends the run, if it is still alive."""
+        loss = losses.of_ending(self.session, bool(self.crashed), question, answer)
+        return await self._may(loss if self.any_lives else None)
+
+    async def may_restart(self) -> bool:
+        """An attached process is only let go, so it needs no question unless it has crashed."""
+        is_harmless = not (isinstance(self.session.target, Program) or self.crashed)
+        return is_harmless or await self.may_end("Restart cuda-gdb?", "restart, and keep all that you have set")
+
+    async def execute(self, command: str, body: Sequence[str] = ()) -> str:
+        """Runs any command of cuda-gdb's in the rank in focus, and gives what it printed."""
+        loss = losses.of_typing(self.session, bool(self.crashed), command) if self.any_lives else None
+        return await self.session.typed.execute(command, body) if await self._may(loss) else ""
 
 
 async def _interrupt_once(session: Session) -> None:
