@@ -13,7 +13,7 @@ else:
     _HOMES = {"CudaviewError": "errors", "Dump": "api.dump", "Finding": "api.results", "Report": "api.results"}
 
     def __getattr__(name):
-        """Each name is imported at its first use, so that `import cudaview` is instant."""
+        # Each name is imported at its first use, so that `import cudaview` is instant.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         import importlib

@@ -25,7 +25,7 @@ class Settings:
     document: Document | None = None  # for errors that name a line
 
     def debugger_for(self, ssh: str, via: str) -> str:
-        """A path means nothing on another machine, or inside a container."""
+        """Gives the cuda-gdb to use. A path means nothing on another machine, or inside a container."""
         if via:
             return ""
         if ssh:

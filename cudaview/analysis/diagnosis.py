@@ -8,7 +8,7 @@ from dataclasses import replace
 from cudaview.analysis.census import take_census
 from cudaview.analysis.faults.exceptions import examined, fault_finding, incidents
 from cudaview.analysis.groups import grouped
-from cudaview.analysis.hangs.lines import Lines
+from cudaview.analysis.hangs.lines import WaitLines
 from cudaview.analysis.hangs.spin import standstill
 from cudaview.analysis.hangs.survey import Survey
 from cudaview.analysis.hangs.verdicts import BlockVerdicts
@@ -23,7 +23,7 @@ from cudaview.model.state import GpuState, Lack, Unknown
 
 
 def glimpse(state: GpuState) -> Diagnosis:
-    """Only the first exception and where it sits, for when not even the code can be read."""
+    """Diagnoses only the first exception and where it sits, for when not even the code can be read."""
     reports = (
         FaultReport(trap.exception, process=trap.process, device=trap.device, sm=trap.sm, warp=trap.warp)
         for trap in state.traps()[:1]
@@ -37,7 +37,7 @@ def examined_faults(state: GpuState) -> Diagnosis:
 
 
 def stages(state: GpuState) -> Iterator[Diagnosis]:
-    """Ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can."""
+    """Gives ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can."""
     found = incidents(state)
     faults = tuple(fault_finding(incident.report) for incident in found)
     if found:
@@ -50,7 +50,7 @@ def stages(state: GpuState) -> Iterator[Diagnosis]:
 def _of_threads(state: GpuState) -> Diagnosis:
     census = take_census(state)
     survey = Survey(state, census)
-    lines, cohorts = Lines(state, census, survey.code), survey.marked()
+    lines, cohorts = WaitLines(state, census, survey.code), survey.marked()
     one_of_each = {cohort.wait: cohort for cohort in cohorts}
     wait_places = {wait: lines.innermost(cohort, wait) for wait, cohort in one_of_each.items() if wait}
     census, judge = replace(census, cohorts=cohorts, wait_places=wait_places), BlockVerdicts(survey, lines)

@@ -47,7 +47,7 @@ def is_probe(call: FailedCall, frames: Sequence[Place]) -> bool:
 
 
 def failed_call_finding(call: FailedCall, frames: Sequence[Place]) -> Finding:
-    """It is only a warning, since the program may deal with it."""
+    """Describes a failed CUDA call. It is only a warning, since the program may deal with it."""
     error, level = error_numbered(call.number), callers_level(frames)
     name, place = error.name if error else "", None if level is None else frames[level]
     is_late = bool(error and error.kind in (ErrorClass.FAULT, ErrorClass.HARDWARE))

@@ -106,7 +106,7 @@ class Visit:
 def look_at(
     machine: Machine, ranks: Sequence[Rank], debugger: str, source_map: Sequence[tuple[str, str]]
 ) -> list[Visit]:
-    """One rank with CUDA is taken before the rest, and if it does not survive they are left alone."""
+    """Attaches to each rank. One with CUDA comes first, and if it does not survive the rest are left alone."""
     visits = [Visit(machine, rank, number, source_map) for number, rank in enumerate(ranks)]
     at_once = _AT_ONCE_REMOTE if machine.name else _AT_ONCE
     with ThreadPoolExecutor(at_once) as pool:

@@ -50,7 +50,7 @@ class Dump:
     """A GPU dump. A warp is named by its index in `warps`, and a kernel by its index in `kernels`."""
 
     def __init__(self, machine: Machine, path: str, options: Options) -> None:
-        """Use `cudaview.open_dump`."""
+        # Use `cudaview.open_dump`.
         if not (info := machine.stat(path)):
             raise CudaviewError(f"{path}: no such file")
         if info.kind != "file" or kind_of(machine, path) is not Kind.DUMP:
@@ -69,7 +69,7 @@ class Dump:
         self.close()
 
     def close(self) -> None:
-        """Arrays that were already read stay usable."""
+        """Closes the dump. Arrays that were already read stay usable."""
         if self._open:
             self._open = None
             self._machine.close()

@@ -95,7 +95,7 @@ def read_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> li
 def _latest_of_each_process(
     examined: Sequence[tuple[Input, _Examined]], excerpts: Excerpts
 ) -> list[tuple[Input, _Examined]]:
-    """Of two snapshots of one process, the later is kept, with what the earlier adds to it."""
+    # Of two snapshots of one process, the later is kept, with what the earlier adds to it.
     kept, latest = dict(enumerate(examined)), dict[Hashable, int]()
     for number, (dump, result) in enumerate(examined):
         if not result.is_whole or result.diagnosis.faults:
@@ -110,7 +110,7 @@ def _latest_of_each_process(
 
 
 def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Examined:
-    """A broken dump gives its damage, and whatever can still be read."""
+    # A broken dump gives its damage, and whatever can still be read.
     opened = ""
     try:
         opened, damage, sections = examine(dump.machine, dump.stored)
@@ -145,7 +145,7 @@ def explain_state(
 
 
 def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Examined:
-    """If the link drops or the file is cut on the way, it has what was known by then."""
+    # If the link drops or the file is cut on the way, it has what was known by then.
     diagnosis = Diagnosis()
     try:
         diagnosis = glimpse(state)

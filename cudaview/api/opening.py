@@ -58,9 +58,9 @@ def open_target(machine: Machine, target: Target, options: SessionOptions, proce
 def alone(session: Session) -> Job:
     """Makes a job of one process or dump."""
     from cudaview.session.job.job import Job
-    from cudaview.session.job.origins import Origin
+    from cudaview.session.job.origins import JobOrigin
 
-    return Job(Origin({0: session}))
+    return Job(JobOrigin({0: session}))
 
 
 def _checked(machine: Machine, target: Target, options: SessionOptions) -> preflight.Plan:
@@ -124,7 +124,7 @@ def _launched(machine: Machine, target: Target, options: SessionOptions) -> Job:
 
 
 def _attached(machine: Machine, found: Sequence[Rank], options: SessionOptions) -> Job:
-    """Processes that have no rank are numbered in their order."""
+    # Processes that have no rank are numbered in their order.
     from cudaview.session.job.job import Job
     from cudaview.session.job.origins import Attached
 

@@ -34,8 +34,8 @@ from cudaview.report.wording.hosts import why_unread
 from cudaview.report.words import summary
 
 
-class Snapshot:
-    """The host's side is read at once, which harms nothing. `attach` and `dump` each have a cost."""
+class Snap:
+    """One run of `snap`. It reads the host at once, which harms nothing. `attach` and `dump` each have a cost."""
 
     def __init__(self, machine: Machine, ranks: Sequence[Rank], options: Options) -> None:
         self._machine, self._ranks, self._options = machine, ranks, options

@@ -22,7 +22,7 @@ async def started(
     log_backend: bool = False,
     prepare: Callable[[Session], object] | None = None,
 ) -> AsyncIterator[None]:
-    """Each cuda-gdb gets `init` before its target, and `prepare` gets each session before that."""
+    """Starts a job. Each session is given to `prepare`, and its cuda-gdb gets `init` before the target."""
     with contextlib.ExitStack() as stack:
         try:
             await job.open()
@@ -42,7 +42,7 @@ async def started(
 
 
 async def _require_survival(first: Session) -> None:
-    """One rank is attached to before the rest, so that whatever kills it does not get them all."""
+    # One rank is attached to before the rest, so that whatever kills it does not get them all.
     if failure := (await first.loaded()).failure:
         await first.close()
         told = " ".join(

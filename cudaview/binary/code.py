@@ -50,7 +50,7 @@ class Code:
         source_map: Sequence[tuple[str, str]] = (),
         files: Files | None = None,
     ) -> None:
-        """Modules come in batches, the likeliest first. A batch is opened only if a PC is in none before it."""
+        # Modules come in batches, the likeliest first. A batch is opened only if a PC is in none before it.
         self._unopened, self._source_map, self._files = iter(modules), source_map, files
         self._cubins: list[Cubin] = []
         self._homes: dict[int, Home] = {}
@@ -138,7 +138,7 @@ class Code:
         return lines[place.line - 1] if place.line and place.line <= len(lines) else ""
 
     def _moved(self, path: str, table: Lines) -> str:
-        """A path stays relative, and so unread, unless it is mapped or the file there is the one that was compiled."""
+        # A path stays relative, and so unread, unless it is mapped or the file there is the one that was compiled.
         moved = remapped(path, self._source_map)
         if not (self._files and path):
             return moved or (path and os.path.normpath(path))

@@ -79,7 +79,7 @@ class Cubin:
 
     @property
     def architecture(self) -> int:
-        """90 for sm_90."""
+        """The compute capability: 90 for sm_90."""
         return self.elf.flags >> 8 & 0xFF if self.abi >= 8 else self.elf.flags & 0xFF
 
     @cached_property
@@ -109,7 +109,7 @@ class Cubin:
         return [self._symbol(number) for number in range(len(self._rows))]
 
     def _functions_among(self, symbols: Iterable[Symbol]) -> list[Function]:
-        """By address. Of those that share a section, the one that fills it comes first."""
+        # By address. Of those that share a section, the one that fills it comes first.
         found = []
         for symbol in symbols:
             if symbol.kind == _FUNCTION and symbol.size and symbol.section:

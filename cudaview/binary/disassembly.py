@@ -42,7 +42,7 @@ class _Target(NamedTuple):
 
 class Disassembly:
     def __init__(self, texts: Sequence[str], origin: int) -> None:
-        """There is a text for each instruction, and the first was read at the address `origin`."""
+        # There is a text for each instruction, and the first was read at the address `origin`.
         self._texts, self.original = texts, self
         named = ((position, _TARGET.search(text)) for position, text in enumerate(texts) if "0x5a5" in text)
         self._targets = [
@@ -158,7 +158,7 @@ class Disassembler:
                 origin += len(code)
 
     def _run(self, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
-        """Each release reads only some architectures: 13 has dropped Volta, and 12 lacks the newest."""
+        # Each release reads only some architectures: 13 has dropped Volta, and 12 lacks the newest.
         refusals = []
         for program in _programs():
             texts = self._run_one(program, architecture, code, awaited)

@@ -34,7 +34,7 @@ _NO_SECTION = Section(0, 0, 0, 0, 0, 0, 0)
 
 
 class Elf:
-    """It has as many sections as the file really holds, which may be none."""
+    """An ELF file, with as many sections as it really holds, which may be none."""
 
     def __init__(self, source: Source) -> None:
         self.source = source

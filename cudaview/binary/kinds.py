@@ -42,7 +42,7 @@ def is_blank(head: bytes) -> bool:
 
 
 def is_flight_record(head: bytes) -> bool:
-    """PyTorch's, as pickle or JSON. The order of its keys depends on what wrote it."""
+    """Recognises PyTorch's flight record, as pickle or JSON. The order of its keys depends on what wrote it."""
     if head.startswith(_PICKLE):
         return bool(re.match(rb"(?s).{2,24}(version|entries|pg_config|pg_status)", head)) and any(
             key in head for key in (b"pg_config", b"pg_status", b"record_id", b"process_group")
@@ -77,7 +77,7 @@ def is_text(sample: bytes) -> bool:
 
 
 def _narrow(head: bytes) -> bytes:
-    """PowerShell saves as UTF-16."""
+    # PowerShell saves as UTF-16.
     return head.replace(b"\0", b"")
 
 

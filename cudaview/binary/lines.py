@@ -52,10 +52,10 @@ class _Cursor:
 
 
 class Lines:
-    """Of the function at an address in a relocated image. A damaged table gives the rows before the damage."""
+    """The line table of one function in a relocated image. A damaged one gives the rows before the damage."""
 
     def __init__(self, table: bytes, strings: bytes, start: int, paths: bytes = b"") -> None:
-        """`strings` is .debug_str, and `paths` is .debug_line_str."""
+        # `strings` is .debug_str, and `paths` is .debug_line_str.
         self._rows: list[_Row] = []
         try:
             for row in _sequence(table, strings, paths, start):

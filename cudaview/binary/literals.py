@@ -36,7 +36,7 @@ def _relocated_by(cubin: Cubin, word: BankWord) -> Symbol | None:
 
 
 def _text(cubin: Cubin, symbol: Symbol, skip: int) -> str:
-    """The driver may have given the symbol, its section, both or neither an address."""
+    # The driver may have given the symbol, its section, both or neither an address.
     section = cubin.elf.section(symbol.section)
     if symbol.kind != _VARIABLE or section.kind == _NO_BYTES:
         return ""

@@ -51,7 +51,7 @@ def described(cubin: Cubin, kernel: Function, first_line: Place, files: Files | 
 
 
 def _better_type(declared: str, compiled: str, size: int) -> str:
-    """A source can have changed since the build, so its word is taken only where it fits."""
+    # A source can have changed since the build, so its word is taken only where it fits.
     fits = size == 8 if declared.endswith("*") else not compiled.endswith("*")
     is_plain = declared.endswith("*") or not compiled or re.match(r"unsigned|signed|u?int|bool|size_t", declared)
     return declared if declared and fits and is_plain else compiled

@@ -40,7 +40,7 @@ class Ptx:
         return [_c_type(text, marks_pointers) for text in declared]
 
     def lines_late(self, number: int) -> int:
-        """By how many lines Triton has put the instruction on PTX line `number` past its place in the source.
+        """Counts the lines by which Triton has put the instruction on PTX line `number` past its place in the source.
 
         Triton writes a load or a wait as inline assembly of several lines. From 3.9 on, each line of that which starts
         with a letter gets a `.loc` of its own, as if the assembly stood line for line in the Python.
@@ -62,7 +62,7 @@ def _c_type(declaration: str, marks_pointers: bool) -> str:
 
 
 def _late_in_load(lines: list[str]) -> int:
-    """A load comes after a move for each of its results. One blank between two of these lines was a `.loc`."""
+    # A load comes after a move for each of its results. One blank between two of these lines was a `.loc`.
     *earlier, last = lines
     if not (_ASM_MOVE.match(last) or _ASM_ACCESS.match(last)):
         return 0
@@ -75,14 +75,14 @@ def _late_in_load(lines: list[str]) -> int:
 
 
 def _late_after_load(lines: list[str]) -> int:
-    """Two blanks end the assembly. With no third, which could be a `.loc`, its last line still holds."""
+    # Two blanks end the assembly. With no third, which could be a `.loc`, its last line still holds.
     while lines and lines[-1]:
         lines = lines[:-1]
     return _late_in_load(lines[:-2]) if len(lines) > 2 and not lines[-2] else 0
 
 
 def _late_in_wait(lines: list[str]) -> int:
-    """The assembly of a wait on an mbarrier starts with an empty line and a brace."""
+    # The assembly of a wait on an mbarrier starts with an empty line and a brace.
     if lines[-1].startswith("@!complete bra"):
         lines = lines[:-1]
     if not lines or not lines[-1].startswith("mbarrier.try_wait") or lines[-4:-1] != ["", "waitLoop:", ""]:

@@ -29,7 +29,7 @@ def shared_variables(cubin: Cubin, kernel: Function) -> list[SharedVariable]:
 
 
 def _laid_out(cubin: Cubin, kernel: Function, size: int) -> list[SharedVariable]:
-    """ptxas puts them in the order of their declarations. That is trusted only if they then fill the section."""
+    # ptxas puts them in the order of their declarations. That is trusted only if they then fill the section.
     end, variables = _RESERVED if cubin.architecture >= 90 else 0, []
     for alignment, bits, name, count in _DECLARATION.findall(cubin.ptx.entry(kernel.name)):
         start = end + -end % max(1, int(alignment))

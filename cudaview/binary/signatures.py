@@ -27,7 +27,7 @@ class Declared(NamedTuple):
 
 
 def from_triton_ir(text: str, kernel: str) -> list[Declared]:
-    """From a .ttgir file in Triton's cache. It has just the arguments that were passed, with names from 3.5 on."""
+    """Reads a kernel's arguments from a .ttgir file in Triton's cache. It has their names from 3.5 on."""
     header = re.search(rf"tt\.func public @{re.escape(kernel)}\((.*)", text)
     declared = []
     for name, kind in re.findall(r"%([\w.]+): (\S+?)(?=[ ,)]|$)", header[1] if header else ""):
@@ -38,7 +38,7 @@ def from_triton_ir(text: str, kernel: str) -> list[Declared]:
 
 
 def from_python(source: str, kernel: str, line: int, types: Sequence[str], scratch: int | None = None) -> list[str]:
-    """From the `def` of a Triton kernel that holds `line`, given the types of all that the compiled kernel takes.
+    """Reads the arguments from the `def` that holds `line`, given the types of all that the compiled kernel takes.
 
     Triton drops an argument that is None or 1, so a `def` names them all only if none can have been dropped. Otherwise
     it names the pointers at its start that the kernel cannot do without.
@@ -107,7 +107,7 @@ def _pointers_in_use(function: ast.FunctionDef) -> set[str]:
 
 
 def from_cuda(source: str, kernel: str, line: int) -> list[Declared]:
-    """From the definition of a C++ kernel whose code starts at `line`. `kernel` has no scope or template arguments."""
+    """Reads the arguments of the C++ kernel whose code starts at `line`. `kernel` has no scope or template."""
     lines = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n") or " ", source).split("\n")
     first = max(line - _LONGEST_SIGNATURE, 0)
     before, text = "\n".join(lines[first:line]), "\n".join(lines[first : line + _LONGEST_SIGNATURE])
@@ -144,7 +144,7 @@ def _declared(piece: str) -> Declared:
 
 
 def from_dwarf(image: bytes, symbol: str) -> list[str]:
-    """From the debug information of a build with -G."""
+    """Reads a kernel's arguments from the debug information of a build with -G."""
     from elftools.elf.elffile import ELFFile
 
     try:

@@ -46,7 +46,7 @@ class Mapped(InMemory):
             super().__init__(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self._opened.st_size else b"")
 
     def was_overwritten(self) -> bool:
-        """Reading it would then give another file's bytes, or SIGBUS. One that is removed or replaced stays whole."""
+        """Whether the file has been written over, so that a read would give other bytes, or SIGBUS."""
         try:
             now, then = os.stat(self._path), self._opened
         except OSError:

@@ -32,7 +32,7 @@ DEFAULT_PARENT = "cudaview-dumps"
 
 
 def make(parent: Path) -> Path:
-    """Only its owner can read it, since dumps and stacks hold the job's data."""
+    """Makes the job's folder. Only its owner can read it, since dumps and stacks hold the job's data."""
     if "%" in str(parent):
         raise CudaviewError(f"the driver would take the % in {parent} for a field")
     try:
@@ -106,7 +106,7 @@ class Watcher:
             self._readers.append(reader)
 
     def _read_stack(self, pid: int, rank: int | None, blocking: bool) -> None:
-        """A small dump is written sooner than py-spy starts, so the process is held meanwhile."""
+        # A small dump is written sooner than py-spy starts, so the process is held meanwhile.
         with contextlib.suppress(OSError), _held(pid):
             from cudaview.machine import stacks  # a healthy job does not wait for these
             from cudaview.model.hosts import HostProcess

@@ -110,7 +110,7 @@ def _start(
 
 
 def _wait(job: int, witness: signals.Witness, watcher: Watcher | None) -> int:
-    """If both of us are asked to stop, we stop once the job has, so that the shell sees it happen."""
+    # If both of us are asked to stop, we stop once the job has, so that the shell sees it happen.
     asked_to_stop, stopped_by = False, 0
     while True:
         sent = signal.sigtimedwait(signals.ALL, _TICK)

@@ -52,7 +52,7 @@ def prune(parent: Path, keep: int) -> Iterator[Path]:
 
 
 def _runs(parent: Path) -> list[list[_Finished]]:
-    """From the oldest. Folders whose times overlap are one run, since each node of a job leaves its own."""
+    # From the oldest. Folders whose times overlap are one run, since each node of a job leaves its own.
     runs: list[list[_Finished]] = []
     for part in sorted(_finished_in(parent)):
         if not runs or part.began > max(other.ended for other in runs[-1]):

@@ -35,5 +35,5 @@ def paths(pid: int, rank: int, env: Mapping[str, str]) -> list[str]:
 
 
 def _as_seen_by(pid: int, path: str) -> str:
-    """The process may be in a container, or in another folder."""
+    # The process may be in a container, or in another folder.
     return f"/proc/{pid}/root{path}" if path.startswith("/") else f"/proc/{pid}/cwd/{path}"

@@ -67,7 +67,7 @@ def _ask_for_record(machine: Machine, rank: Rank) -> dict[str, FileInfo | None]:
 def _records(
     machine: Machine, asked: dict[int, dict[str, FileInfo | None]], read: records.Reader, deadline: float
 ) -> dict[int, FlightRecord]:
-    """A record is rewritten in place, so one that cannot be read may not be whole yet."""
+    # A record is rewritten in place, so one that cannot be read may not be whole yet.
     found: dict[int, FlightRecord] = {}
     while True:
         for pid in asked.keys() - found.keys():

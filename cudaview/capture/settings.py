@@ -65,7 +65,7 @@ def _torch(env: Mapping[str, str], program: str) -> tuple[int, ...]:
 
 
 def room_wanted(machine: Machine, memory: bool) -> int:
-    """In bytes, for the dumps of one job."""
+    """Gives the bytes that the dumps of one job may need."""
     return max(SMALL_DUMP, _gpu_memory(machine)) if memory else SMALL_DUMP
 
 

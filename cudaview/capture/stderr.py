@@ -25,7 +25,7 @@ class Errors(NamedTuple):
 
 
 class Tap:
-    """This one leaves the streams alone, and keeps nothing."""
+    """What listens to a job's standard error. This base leaves the streams alone, and keeps nothing."""
 
     stdout: int | None = None  # what the job is to be given in place of ours
     stderr: int | None = None
@@ -34,7 +34,7 @@ class Tap:
         pass
 
     def kept(self) -> Errors | None:
-        """Called once, when the job has ended. All that it wrote has been delivered when this returns."""
+        """Gives what was kept, once the job has ended and all that it wrote has been delivered."""
         return None
 
 

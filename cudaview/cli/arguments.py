@@ -66,7 +66,7 @@ def _add_session_options(parser: _Parser) -> None:
 
 
 def _parser(usage: str, description: str, has_screen: bool = True) -> _Parser:
-    """Every command takes every option, but its help leaves out those of a screen that it does not have."""
+    # Every command takes every option, but its help leaves out those of a screen that it does not have.
 
     def of_screen(text: str) -> str:
         return text if has_screen else argparse.SUPPRESS
@@ -200,7 +200,7 @@ _SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": 
 
 
 def settings_for(options: argparse.Namespace) -> Settings:
-    """A recipe does the same for everyone, so it gets none of the user's settings."""
+    """Loads the user's settings. A recipe does the same for everyone, so it gets none."""
     from cudaview import settings  # --help must not wait for it
 
     return settings.Settings() if options.command == "run" else settings.load()

@@ -80,7 +80,7 @@ def _command(machine: Machine, options: Namespace) -> job.Command:
 
 @contextlib.contextmanager
 def _at_no_cost(consequence: str) -> Iterator[None]:
-    """Nothing that goes wrong in cudaview may cost the job, or its status."""
+    # Nothing that goes wrong in cudaview may cost the job, or its status.
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
@@ -124,7 +124,7 @@ def _catch(machine: Machine, command: job.Command, folder: Path, options: Namesp
 
 
 def _is_worth_a_report(ended: job.Ended, folder: Path, options: Namespace) -> bool:
-    """Ctrl-C and `| head` are not failures."""
+    # Ctrl-C and `| head` are not failures.
     failed = ended.code != 0 and ended.signal not in (signal.SIGINT, signal.SIGPIPE)
     left_something = any(not name.startswith("pipe.") for name in glob.glob("*", root_dir=folder))
     may_hide_an_error = options.strict and ended.errors and ended.errors.text

@@ -112,7 +112,7 @@ def _whole_dumps(machine: Machine, folder: Path, watcher: Watcher) -> list[str]:
 
 
 def _keep_errors(machine: Machine, folder: Path, text: bytes) -> list[str]:
-    """If the folder has gone or its disk is full, they are at least explained."""
+    # If the folder has gone or its disk is full, they are at least explained.
     for parent in (str(folder), machine.scratch()):
         with contextlib.suppress(OSError), open(f"{parent}/stderr.log", "wb", opener=private) as file:
             file.write(secrets.without_remembered(text))
@@ -122,7 +122,7 @@ def _keep_errors(machine: Machine, folder: Path, text: bytes) -> list[str]:
 
 
 def _with_own_rank(machine: Machine, found: Report, watcher: Watcher, options: Namespace) -> Report:
-    """Under `srun cudaview catch`, the job is one rank, unless it starts ranks of its own."""
+    # Under `srun cudaview catch`, the job is one rank, unless it starts ranks of its own.
     rank = rank_in(machine.environ)
     named = {*watcher.ranks.values(), *(rank for finding in found.findings for rank in finding.ranks)}
     if rank is None or named - {rank} or starts_workers(options.job):

@@ -70,7 +70,7 @@ def _prepare_for_the_end() -> None:
 
 
 def _end_by(number: int, frame: object) -> None:
-    """An unpacked dump can be as large as a GPU's memory, so it must not stay behind."""
+    # An unpacked dump can be as large as a GPU's memory, so it must not stay behind.
     if local := sys.modules.get("cudaview.machine.local"):
         local.remove_scratch_folders()
     signal.signal(number, signal.SIG_DFL)

@@ -74,7 +74,7 @@ def _validated(options: Namespace) -> Recipe:
 
 def _job(machine: Machine, recipe: Recipe, options: Namespace) -> Job:
     def located(path: str | None) -> str:
-        """On another machine, there is no recipe for a path to be relative to."""
+        """Resolves a path against the recipe's folder, unless it is on another machine."""
         return str(recipe.path.parent / os.path.expanduser(path)) if path and not machine.name else path or ""
 
     target = recipe.target

@@ -7,7 +7,7 @@ from argparse import Namespace
 from contextlib import closing
 
 from cudaview.api.options import machine_for
-from cudaview.api.snapping import Snapshot
+from cudaview.api.snapping import Snap
 from cudaview.capture.trigger import Trigger
 from cudaview.cli import output
 from cudaview.cli.arguments import debugger_for
@@ -18,7 +18,7 @@ from cudaview.text import printable
 
 def main(options: Namespace) -> int:
     with closing(machine_for(options.ssh, options.via)) as machine:
-        snapshot = Snapshot(machine, ranks.find(machine, options.pids), for_reading(options))
+        snapshot = Snap(machine, ranks.find(machine, options.pids), for_reading(options))
         has_dumped = options.yes and snapshot.dump(_say_written)  # first, since attaching switches dumps off
         if options.attach and not has_dumped:
             snapshot.attach(debugger_for(options))

@@ -55,7 +55,7 @@ class GpuDump:
         self.code = Code(self._modules(), source_map, files)
 
     def _modules(self) -> Iterator[list[Cubin]]:
-        """First those of the running kernels, and then all the others."""
+        # First those of the running kernels, and then all the others.
         sections, modules = self.sections, self.sections.table(Kind.MODULE)
         rows = np.flatnonzero(among(modules["handle"], self.grids["module"]))[:_MOST_RUNNING_MODULES].tolist()
         running = [index for index in sections.children(Kind.RELOCATED_CUBIN, modules, rows) if index]
@@ -81,7 +81,7 @@ class GpuDump:
 
     @cached_property
     def kernels(self) -> dict[int, Kernel]:
-        """A kernel's id is its row in the grids' table."""
+        """The kernels by their ids, which are their rows in the grids' table."""
         return {row: self._kernel(row) for row in range(min(len(self.grids), _MOST_KERNELS))}
 
     def _kernel(self, row: int) -> Kernel:
@@ -139,7 +139,7 @@ class GpuDump:
 
     @cached_property
     def warp_of_lane(self) -> Numbers:
-        """-1 for a lane that its warp does not list as valid."""
+        """The row of each lane's warp. It is -1 for a lane that its warp does not list as valid."""
         warps = self.lanes.rows_in(self.warp_table)
         valid = _through(self.warp_table["valid"], warps) >> np.minimum(self.lanes["id"], LANES) & 1
         return np.where(valid, warps, -1)
@@ -192,7 +192,7 @@ class GpuDump:
         return lanes
 
     def _broken(self, row: int) -> Trap | None:
-        """A debugger can break a warp too, so it has trapped only if it is at a trap, or its code is missing."""
+        # A debugger can break a warp too, so it has trapped only if it is at a trap, or its code is missing.
         rows, active = self.lanes_of(row), int(self.warp_table["active"][row])
         pcs = {number: int(self.lanes["pc"][lane]) for number, lane in rows.items() if active >> number & 1}
         for halt in set(pcs.values()):
@@ -205,7 +205,7 @@ class GpuDump:
 
     @cached_property
     def traps(self) -> list[Trap]:
-        """An SM remembers an exception even after its warp has exited."""
+        """The exceptions of warps and of SMs. An SM remembers one even after its warp has exited."""
         explained = {int(self._sm_of_warp[row]) for row, trap in self.trap_of.items() if trap.exception != TRAP}
         others = sorted(set(np.flatnonzero(self._sms["exception"]).tolist()) - explained)
         return [*self.trap_of.values(), *map(self._sm_trap, others)]

@@ -109,7 +109,7 @@ class Sections:
         return self._tables[kind]
 
     def _fetch_tables(self) -> None:
-        """Every diagnosis reads them all, with their strings and the kernels' arguments."""
+        # Every diagnosis reads them all, with their strings and the kernels' arguments.
         if self.elf.source.is_remote:
             tables = [self.readable(kind, self.of(kind)) for kind in LAYOUTS]
             others = np.append(self.of(Kind.PARAMETERS), self.of(STRINGS)[self.of(STRINGS) == self._strings])
@@ -181,7 +181,7 @@ class Table:
         return np.where((self.indices[at] == link) & (info < self._counts[at]), self._firsts[at] + info, -1)
 
     def parents_in(self, parent: Table) -> Numbers:
-        """For each table, the parent's row that it hangs from, or -1."""
+        """Gives, for each table, the parent's row that it hangs from, or -1."""
         return parent.rows_named_by(self._headers)
 
     def rows_in(self, parent: Table) -> Numbers:

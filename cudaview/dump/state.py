@@ -13,7 +13,7 @@ from cudaview.dump.gpu import GpuDump
 from cudaview.dump.layout import SKIPPED_GLOBAL_MEMORY, Kind
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
-from cudaview.model.program import Chain, Instruction
+from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 
 _NOT_CAPTURED = Unknown(Lack.NOT_CAPTURED)
@@ -63,7 +63,7 @@ class DumpState:
         return [self.dump.returns.get(row, ()) for row in self._lane_rows(lanes)]
 
     def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool | Unknown]:
-        """A warp's scope is about its active lanes. That a lane is ready does not say that its warp is."""
+        """Says whether each lane waits at a barrier. A warp's scope is about its active lanes only."""
         warps, answers = self.dump.warp_table, list[bool | Unknown]()
         has_scopes = (self._sections.table(Kind.METADATA)["driver"] >= _FIRST_DRIVER_WITH_SCOPES).any()
         for lane, row in zip(lanes, self._lane_rows(lanes), strict=True):
@@ -78,7 +78,7 @@ class DumpState:
     # Registers
 
     def register_files(self, lanes: Sequence[LaneSeat], files: Collection[str]) -> list[dict[str, list[int]]]:
-        """For each lane, all the values of some files of registers: R, P, UR or UP."""
+        """Gives each lane's values in some files of registers: R, P, UR or UP."""
         dump, sections = self.dump, self._sections
         lane_rows, warp_rows = self._lane_rows(lanes), [dump.seats[lane.warp_seat] for lane in lanes]
         found = {
@@ -110,7 +110,7 @@ class DumpState:
         self.dump.code.want(pcs)  # their instructions are asked for next
         return {pc: self.dump.code.chain(pc) for pc in pcs}
 
-    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[ListedInstruction] | Unknown]:
         return self.dump.code.listings(pcs)
 
     def source_line(self, pc: int) -> str:
@@ -174,7 +174,7 @@ class DumpState:
         return data if isinstance(data, Unknown) else parameters.arguments(data)
 
     def _parameter_bytes(self, kernel: int, size: int) -> bytes | Unknown:
-        """They have a section of their own, or lie in constant bank 0."""
+        # They have a section of their own, or lie in constant bank 0.
         sections, grids = self._sections, self.dump.grids
         if section := sections.children(Kind.PARAMETERS, grids, [kernel])[0]:
             return self._bytes(sections.elf.span(section, 0, size), size)

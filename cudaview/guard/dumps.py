@@ -122,7 +122,7 @@ def _unpack_here(machine: Machine, path: str, format: str, size: int, copy: str,
 
 
 def _unpack_there(machine: Machine, path: str, format: str, size: int, copy: str, room: int) -> None:
-    """It is the remote cuda-gdb that needs the copy, and a dump is too large to send both ways."""
+    # It is the remote cuda-gdb that needs the copy, and a dump is too large to send both ways.
     limit = compression.limit_for(size)
     done = machine.run(["sh", "-c", _UNPACK_THERE, format, path, copy, str(min(limit, room))], {"LC_ALL": "C"})
     said, unpacked = " ".join(done.output.split()), info.size if (info := machine.stat(copy)) else 0

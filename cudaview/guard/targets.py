@@ -66,7 +66,7 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
 
 
 def _script(machine: Machine, path: str, interpreter: Sequence[str], args: Sequence[str]) -> Program:
-    """The interpreter may be a script too, as a shim of pyenv's is."""
+    # The interpreter may be a script too, as a shim of pyenv's is.
     words = [*interpreter, path, *args]
     for _ in range(_DEEPEST_SCRIPT):
         found = [words[0]] if "/" in words[0] else machine.which(words[0])

@@ -54,7 +54,7 @@ def findings(machine: Machine, pid: int, env: Mapping[str, str], debugger: Debug
 
 
 def _as_seen_here(machine: Machine, pid: int, path: str) -> str:
-    """The process may be in a container."""
+    # The process may be in a container.
     here, there = machine.stat_all([path, f"/proc/{pid}/root{path}"])
     return path if here and (not there or here == there) else f"/proc/{pid}/root{path}"
 

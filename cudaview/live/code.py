@@ -23,7 +23,7 @@ from cudaview.machine.sources import KernelFiles
 from cudaview.mi import code
 from cudaview.mi.controller import Controller
 from cudaview.model.frames import is_triton
-from cudaview.model.program import Chain, Instruction, Place
+from cudaview.model.program import Chain, ListedInstruction, Place
 from cudaview.model.state import BankWord, Lack, SharedVariable, Unknown
 
 
@@ -35,7 +35,7 @@ class LiveCode:
         self.forget()
 
     def forget(self) -> None:
-        """A module may have been unloaded, and another put at its addresses."""
+        """Forgets the modules, since one may have been unloaded, and another put at its addresses."""
         self._code, self._chains = Code((), self._source_map, KernelFiles(self._machine)), dict[int, Chain]()
 
     def close(self) -> None:
@@ -59,7 +59,7 @@ class LiveCode:
         return {place.pc or 0: self._chain(program, place) for place in places}
 
     def _cubin(self, path: str, pc: int) -> Cubin:
-        """With lazy loading, cuda-gdb cuts and rewrites the file at each function's load, under the same name."""
+        # With lazy loading, cuda-gdb cuts and rewrites the file at each function's load, under the same name.
         if path not in self._cubins or (is_for_gpu(self._cubins[path].elf.head) and not self._cubins[path].holding(pc)):
             file = self._machine.open(path)
             file.prefetch([Span(0, file.size)] if file.size <= SMALL_CUBIN else [])
@@ -103,7 +103,7 @@ class LiveCode:
         with contextlib.suppress(CommandError):  # whoever needs the listing will hear of it
             self._code.want([pc])
 
-    def listings(self, pcs: Collection[int]) -> dict[int, Sequence[Instruction] | Unknown]:
+    def listings(self, pcs: Collection[int]) -> dict[int, Sequence[ListedInstruction] | Unknown]:
         """The functions at PCs whose chains have been read, from our own nvdisasm. It blocks."""
         return dict(self._code.listings(pcs))
 
@@ -117,8 +117,8 @@ async def _located(mi: Controller, pc: int) -> Place:
         return Place(pc)
 
 
-async def listing_from_debugger(mi: Controller, pc: int) -> Sequence[Instruction] | Unknown:
-    """cuda-gdb disassembles only while the focus is on the device."""
+async def listing_from_debugger(mi: Controller, pc: int) -> Sequence[ListedInstruction] | Unknown:
+    """Has cuda-gdb disassemble a function, which it does only while the focus is on the device."""
     try:
         return await code.disassemble(mi, pc)
     except DebuggerGone:

@@ -13,7 +13,7 @@ from cudaview.live.survey import Overview, Surveyor, spread
 from cudaview.model.exceptions import TRAP, canonical
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
-from cudaview.model.program import SASS_BYTES, Chain, Instruction
+from cudaview.model.program import SASS_BYTES, Chain, ListedInstruction
 from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 from cudaview.model.stops import Stop
 
@@ -30,7 +30,7 @@ class LiveState:
         self._fault = stop.fault if stop else None
         self._loop, self.process = asyncio.get_running_loop(), surveyor.mi.process
         self._warps: dict[WarpSeat, Warp] = {}
-        self._debuggers_listings: list[Sequence[Instruction]] = []
+        self._debuggers_listings: list[Sequence[ListedInstruction]] = []
 
     def _ask(self, question: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(question, self._loop).result()
@@ -49,7 +49,7 @@ class LiveState:
 
     @cached_property
     def _kernel_pcs(self) -> dict[int, int]:
-        """For each kernel that has a thread, a PC in its own function."""
+        # For each kernel that has a thread, a PC in its own function.
         warps, pcs = self._first_warps, {}
         stacks = self.returns([warp.seat.lane(warp.first_lane) for warp in warps.values()])
         for (kernel, warp), returns in zip(warps.items(), stacks, strict=True):
@@ -62,7 +62,7 @@ class LiveState:
 
     @cached_property
     def _kernels(self) -> dict[int, Kernel]:
-        """cuda-gdb's table leaves the parameters out of a name, and a dump does not."""
+        # cuda-gdb's table leaves the parameters out of a name, and a dump does not.
         kernels, chains = (
             {kernel.id: kernel for kernel in self._overview.kernels},
             self.chains(self._kernel_pcs.values()),
@@ -90,7 +90,7 @@ class LiveState:
         ]
 
     def _trapped(self) -> list[Trap]:
-        """cuda-gdb shows __trap() as a bare SIGTRAP, as it does some stops that are no failure."""
+        # cuda-gdb shows __trap() as a bare SIGTRAP, as it does some stops that are no failure.
         stop = self._stop
         if not (stop and stop.signal == "SIGTRAP" and stop.focus and stop.place.pc):
             return []
@@ -120,7 +120,7 @@ class LiveState:
         return [Unknown(Lack.UNREADABLE) if stack is None else stack for stack in stacks]
 
     def blocked(self, lanes: Sequence[LaneSeat]) -> list[bool | Unknown]:
-        """cuda-gdb says nothing both when a warp is free and when the driver does not tell."""
+        """Says whether each lane waits at a barrier. cuda-gdb is silent both if it is free, and if it is not told."""
         return [is_blocked or Unknown(Lack.NOT_OFFERED) for is_blocked in self._ask(self._surveyor.blocked(lanes))]
 
     def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
@@ -137,7 +137,7 @@ class LiveState:
 
         return self._ask(read())
 
-    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[ListedInstruction] | Unknown]:
         self.chains(pcs)  # which finds their modules
         listings = self._code.listings(pcs)
         for pc, ours in listings.items():
@@ -146,7 +146,7 @@ class LiveState:
                 listings[pc] = ours if isinstance(theirs, Unknown) else theirs
         return listings
 
-    def _listing_from_debugger(self, pc: int) -> Sequence[Instruction] | Unknown:
+    def _listing_from_debugger(self, pc: int) -> Sequence[ListedInstruction] | Unknown:
         for listing in self._debuggers_listings:
             if (listing[0].place.pc or 0) <= pc <= (listing[-1].place.pc or 0):
                 return listing

@@ -53,10 +53,8 @@ class Surveyor:
         on_progress: OnProgress = lambda progress: None,
         only: WarpSeat | None = None,
     ) -> None:
-        """`locked` gives the session's state, and raises CommandError once the program has moved.
-
-        With `only`, the GPU seems to hold no other warp.
-        """
+        # `locked` gives the session's state, and raises CommandError once the program has moved.
+        # With `only`, the GPU seems to hold no other warp.
         self._only = only
         self.mi, self.locked, self._on_progress = mi, locked, on_progress
 
@@ -81,7 +79,7 @@ class Surveyor:
                 return Unknown(Lack.UNREADABLE, str(error))
 
     async def _asked_of_each(self, lanes: Sequence[LaneSeat], commands: Sequence[str]) -> list[list[Payload]]:
-        """For each lane, the answer to each command."""
+        # For each lane, the answer to each command.
         answers: list[list[Payload]] = []
         for first in range(0, len(lanes), _LANES_IN_A_TURN):
             if first:
@@ -109,7 +107,7 @@ class Surveyor:
         ]
 
     async def warps(self, seats: Collection[WarpSeat]) -> dict[WarpSeat, Warp]:
-        """With their lanes. The other warps of their SMs come too."""
+        """Reads some warps with their lanes. The other warps of their SMs come too."""
         found: dict[WarpSeat, Warp] = {}
         sms = sorted({(seat.device, seat.sm) for seat in seats})
         for done, (device, sm) in enumerate(sms):

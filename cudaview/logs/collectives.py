@@ -130,7 +130,7 @@ class Collectives(Family):
             self._has_timeout = True
 
     def _take_signal(self, part: re.Match[str], speaker: _Speaker, at: int) -> None:
-        """When one rank times out, every rank says how far it has come in the default group."""
+        # When one rank times out, every rank says how far it has come in the default group.
         enqueued, completed = max(0, int(part["enqueued"])), max(0, int(part["completed"]))
         waits_in = Collective(completed + 1) if enqueued > completed else None
         self._signals[speaker.origin] = _Wait(at, 0, waits_in, DEFAULT_GROUP, is_unique=True, enqueued=enqueued)

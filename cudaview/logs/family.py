@@ -18,7 +18,7 @@ class Family:
         raise NotImplementedError
 
     def take_whole_records(self, block: bytes, start: int, offset: int) -> int:
-        """May take many lines from `start` on, more quickly than one by one, and gives their end."""
+        """Takes as many lines from `start` on as it can at once, and gives their end."""
         return start
 
     def finish(self) -> None:

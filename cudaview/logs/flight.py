@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from cudaview.errors import UnreadableInput
-from cudaview.model.hosts import FlightRecord, Frame, GroupRecord, Operation, own_frame
+from cudaview.model.hosts import FlightRecord, Frame, GroupRecord, RecordedCall, own_frame
 
 LARGEST = 64 << 20  # bytes
 _FINISHED_KEPT, _UNFINISHED_KEPT = 4, 32  # in each group
@@ -42,12 +42,12 @@ class _Entry(msgspec.Struct):
 
     @property
     def is_finished(self) -> bool:
-        """Gloo never updates the state."""
+        """Whether the operation has ended. Gloo never updates the state."""
         return self.state == "completed" or self.retired
 
     @property
     def number(self) -> int:
-        """A batch of sends and receives bears the number of the collective before it."""
+        """Its number in its group. A batch of sends and receives bears that of the collective before it."""
         return 0 if self.is_p2p or self.profiling_name.endswith(":coalesced") else self.collective_seq_id
 
 
@@ -85,7 +85,7 @@ def _harmless_opcodes(size_in_64k: int) -> re.Pattern[bytes]:
 
 
 def _unpickled(data: bytes) -> object:
-    """Python's unpickler sets memory aside for any length or memo number that it is told, so those come first."""
+    # Python's unpickler sets memory aside for any length or memo number that it is told, so those come first.
     harmless, at = _harmless_opcodes(len(data) >> 16), 0
     while at < len(data) and data[at : at + 1] != pickle.STOP:
         if (run := harmless.match(data, at)) and run.end() > at:
@@ -102,7 +102,7 @@ def _unpickled(data: bytes) -> object:
 
 
 def rank_in_name(name: str) -> int | None:
-    """A record does not hold its rank. PyTorch puts that at the end of the file's name."""
+    """Reads the rank from the end of a record's name, since the record does not hold it."""
     number = re.search(r"(?i)rank[-_]?(\d{1,7})(?!\d)", name) or re.search(r"(?<!\d)(\d{1,7})(\.[a-z]+)*$", name)
     return int(number[1]) if number else None
 
@@ -178,9 +178,9 @@ def _since_made_again(entries: list[_Entry]) -> list[_Entry]:
     return entries[start:]
 
 
-def _operation(entry: _Entry) -> Operation:
+def _operation(entry: _Entry) -> RecordedCall:
     calls = msgspec.convert(entry.frames, list[_Call])
-    return Operation(
+    return RecordedCall(
         entry.profiling_name.partition(":")[2] or entry.profiling_name,
         entry.record_id,
         entry.number,

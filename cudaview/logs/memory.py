@@ -36,7 +36,7 @@ def memory_figures(text: str) -> MemoryFigures | None:
 
 
 def _of_pytorch(text: str) -> MemoryFigures:
-    """Release 2.1 reworded the message, and misspelt `capacity`."""
+    # Release 2.1 reworded the message, and misspelt `capacity`.
     allocated = _find(rf"{_SIZE} (?:is allocated by PyTorch|already allocated)", text)
     unallocated = _find(rf"{_SIZE} (?:is reserved by PyTorch but unallocated|cached\))", text)
     reserved = _find(rf"{_SIZE} reserved in total", text)

@@ -124,7 +124,7 @@ class Programs(Family):
         return False
 
     def _take_last_error(self, piece: Piece) -> bool:
-        """PyTorch ends an error of NCCL with `Last error:`, and then the text of NCCL's last warning, if any."""
+        # PyTorch ends an error of NCCL with `Last error:`, and then the text of NCCL's last warning, if any.
         text, origin = piece.text.strip(), piece.origin
         if text.startswith(_LAST_ERROR):
             self._last_error_at[origin] = piece.at + len(piece.before) + len(piece.text)

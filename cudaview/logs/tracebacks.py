@@ -76,7 +76,7 @@ class OpenTraceback:
 
 
 def pytest_last_frame(text: str) -> Place | None:
-    """pytest gives the innermost frame's place only after the exception."""
+    """Takes the innermost frame's place, which pytest gives only after the exception."""
     match = _PYTEST_LAST_FRAME.match(text)
     return Place(file=match[1], line=int(match[2])) if match else None
 
@@ -123,7 +123,7 @@ class Tracebacks:
         return is_code
 
     def _take_of_pytest(self, text: str, origin: Origin, at: int, is_marked: bool) -> Raised | bool:
-        """pytest lists whole functions, each followed by its place, and marks the exception with an E."""
+        # pytest lists whole functions, each followed by its place, and marks the exception with an E.
         traceback = self.open[origin]
         if frame := _PYTEST_FRAME.match(text):
             self._opened(origin, at).add(Place(function=frame[3] or "", file=frame[1], line=int(frame[2])))

@@ -172,7 +172,7 @@ def _backtraces(text: str) -> Iterator[GpuStop | HostStacks]:
 
 
 def _focus_leads(before: str) -> bool:
-    """A dump prints its focus, and then its signal."""
+    # A dump prints its focus, and then its signal.
     return bool(_FOCUS.search(before)) and before.endswith("] Program ") and "gdb)" not in before.rpartition("ocus")[2]
 
 

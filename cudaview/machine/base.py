@@ -42,10 +42,10 @@ class Terminal(Protocol):
     def write(self, data: bytes) -> None: ...
 
     def drain(self) -> None:
-        """Deliver the output that has already arrived."""
+        """Delivers the output that has already arrived."""
 
     async def catch_up(self) -> None:
-        """Wait for all that the program has written so far."""
+        """Waits for all that the program has written so far."""
 
     async def close(self) -> None: ...
 
@@ -65,14 +65,14 @@ class Machine(ABC):
 
     @abstractmethod
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, timeout: float | None = None) -> Finished:
-        """Run with no input. The status is 127 if the program cannot start, and 124 after a timeout."""
+        """Runs a command with no input. The status is 127 if it cannot start, and 124 after a timeout."""
 
     @abstractmethod
     def stat(self, path: str) -> FileInfo | None: ...
 
     @abstractmethod
     def read(self, path: str, size: int, offset: int = 0) -> bytes:
-        """At most `size` bytes. Raises OSError."""
+        """Reads at most `size` bytes. Raises OSError."""
 
     @abstractmethod
     def open(self, path: str) -> Source:
@@ -98,7 +98,7 @@ class Machine(ABC):
 
     @abstractmethod
     def signal_debugger(self, pid: int, name: str, process: int = 0) -> None:
-        """Signal the process that `command` started there. `pid` is that of its end here."""
+        """Signals the process that `command` started there. `pid` is that of its end here."""
 
     @abstractmethod
     def absolute(self, path: str) -> str: ...
@@ -114,7 +114,7 @@ class Machine(ABC):
     def close(self) -> None: ...
 
     def reconnect(self) -> None:
-        """May ask for a password on the terminal."""
+        """Makes a lost link anew. It may ask for a password on the terminal."""
         return
 
     def new_shell(self) -> list[str]:
@@ -155,7 +155,7 @@ class Machine(ABC):
         return ["/bin/sh", "-c", Path(__file__).with_name("attached.sh").read_text(), "sh", self.folder_for(process)]
 
     def real_path(self, path: str) -> str:
-        """With every link followed."""
+        """Gives a path with every link followed."""
         done = self.run(["readlink", "-f", "--", path])
         return path if done.status == 127 else done.output.removesuffix("\n")
 
@@ -168,7 +168,7 @@ class Machine(ABC):
         return {}
 
     def scratch_parents(self) -> list[str]:
-        """cuda-gdb 12.4 cannot disassemble in a folder whose name has a space."""
+        """Gives where a scratch folder may go. cuda-gdb 12.4 cannot disassemble in one whose name has a space."""
         folders = (self.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", self.environ.get("HOME", ""))
         return [folder for folder in folders if len(folder.split()) == 1]
 

@@ -23,7 +23,7 @@ def _inductor_folders() -> list[Path]:
 
 
 def generated_source(path: str) -> str:
-    """This machine's copy of a source that Inductor wrote, perhaps for another user or in a container. Or empty."""
+    """Finds this machine's copy of a source that Inductor wrote, perhaps for another user. Empty if there is none."""
     tail = "/".join(PurePosixPath(path).parts[-2:])
     if not _GENERATED.fullmatch(tail):
         return ""

@@ -33,7 +33,7 @@ class Gate:
         self._machine.run(["sh", "-c", 'for link; do ln -sf "$0" "$link"; done', self._fifo, *self._links])
 
     def leave_open(self) -> None:
-        """Then not even a linker meets the FIFO."""
+        """Opens the gate for good, so that not even a linker meets the FIFO."""
         self._machine.run(["rm", "-f", *self._links])
 
     @contextlib.asynccontextmanager
@@ -63,5 +63,5 @@ class Gate:
         return sorted(holders - {keeper})
 
     def _held_name(self, keeper: int) -> str:
-        """/proc gives the real path, which need not be ours."""
+        # /proc gives the real path, which need not be ours.
         return "/".join(f"{self._fifo}.{keeper}".split("/")[-2:])

@@ -131,5 +131,5 @@ class Launch:
 
 
 def debugger_of(held: Held) -> Debugger:
-    """The wrapper has started cuda-gdb already, so this only joins us to its FIFOs."""
+    """Gives the command that joins us to the FIFOs of a rank's cuda-gdb, which its wrapper has started."""
     return Debugger(("/bin/sh", "-c", _RELAY, held.folder))

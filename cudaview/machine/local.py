@@ -33,7 +33,7 @@ def private(path: str, flags: int) -> int:
 
 
 def remove_scratch_folders() -> None:
-    """For a process that is about to die of a signal, and so will close nothing."""
+    """Cleans up for a process that is about to die of a signal, and so will close nothing."""
     for folder in list(_scratches):
         shutil.rmtree(folder, ignore_errors=True)
 

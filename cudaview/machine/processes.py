@@ -44,7 +44,7 @@ def rank_in(env: Mapping[str, str]) -> int | None:
 
 
 def using_cuda(machine: Machine) -> list[Process]:
-    """Of those that this user may look at."""
+    """Lists the processes that have loaded CUDA, of those that this user may look at."""
 
     def described(pid: int) -> Process:
         command = machine.text(f"/proc/{pid}/cmdline").replace("\0", " ").strip()

@@ -56,7 +56,7 @@ class _Process(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """A launcher gives each rank its own, and a rank's children inherit it. It is empty for no rank."""
+        """What tells one rank's processes from another's, since children inherit it. It is empty for no rank."""
         return tuple(f"{name}={self.env[name]}" for name in RANK_VARIABLES if name in self.env)
 
     @property
@@ -163,7 +163,7 @@ def _most_promising(processes: Sequence[_Process]) -> list[_Process]:
 
 
 def _not_inheriting(processes: Sequence[_Process], table: Mapping[int, _Entry]) -> Iterator[_Process]:
-    """A rank's children are its helpers. Those that torch.multiprocessing spawns are workers, of unknown rank."""
+    # A rank's children are its helpers. Those that torch.multiprocessing spawns are workers, of unknown rank.
     pids = {process.entry.pid for process in processes}
     for process in processes:
         if pids.isdisjoint(_ancestors(process.entry.pid, table)):

@@ -78,7 +78,7 @@ class RemoteMachine(Machine):
             environ["PATH"] = f"{environ.get('PATH', '')}:{login[1]}".strip(":")
 
     def _refuse_several_shells(self, shell: Shell) -> None:
-        """srun starts one for each task, and each of them answers."""
+        # srun starts one for each task, and each of them answers.
         who = "echo $$@$(uname -n 2>/dev/null)"
         first = shell.send(who)
         second = shell.send(f"sleep 0.05; {who}")
@@ -250,7 +250,7 @@ _KINDS: dict[str, Literal["file", "folder", "other"]] = {"file": "file", "folder
 
 
 def _with(env: Mapping[str, str], argv: Sequence[str]) -> list[str]:
-    """env would take a program with = in its path for a variable."""
+    # env would take a program with = in its path for a variable.
     return ["env", *(f"{name}={value}" for name, value in env.items()), "sh", "-c", 'exec "$0" "$@"', *argv]
 
 

@@ -16,12 +16,12 @@ _MOST_SPANS = 2000  # in one request
 
 
 class RemoteFile:
-    """It keeps all that it has fetched, so it is for the tables of a file and not for reading one through."""
+    """Random access to the tables of a remote file. It keeps all that it fetches, so it is not for a whole file."""
 
     is_remote = True
 
     def __init__(self, path: str, size: int, head: bytes, fetch: Callable[[str, Sequence[Span]], bytes]) -> None:
-        """`fetch` gives the bytes of some spans of a file, end to end, in one round trip."""
+        # `fetch` gives the bytes of some spans of a file, end to end, in one round trip.
         self.path, self.size, self._fetch = path, size, fetch
         # No piece lies inside another, so the last one that starts before an offset reaches furthest past it.
         self._starts = [0]
@@ -70,7 +70,7 @@ class RemoteStream(io.RawIOBase):
     """A remote file that is read through, and not kept."""
 
     def __init__(self, path: str, read: Callable[[str, int, int], bytes], size: Callable[[], int]) -> None:
-        """`read` takes a path, a size and an offset."""
+        # `read` takes a path, a size and an offset.
         self._path, self._read, self._size, self._offset = path, read, size, 0
 
     def readable(self) -> bool:

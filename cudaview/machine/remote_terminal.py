@@ -86,7 +86,7 @@ class RemoteTerminal:
         pass
 
     async def catch_up(self) -> None:
-        """A mark is sent after the output, by the same way."""
+        """Waits for the output so far, by sending a mark after it the same way."""
         if not self._reader.done():
             self._caught_up.clear()
             send = ["sh", "-c", 'printf %s "$0" >>"$1"', self._mark.decode(), self._sink]

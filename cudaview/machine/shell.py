@@ -80,7 +80,7 @@ class Shell:
             self._errors.close()
 
     def abandon(self, why: str) -> None:
-        """Fail those who wait, though the process may never end."""
+        """Fails those who wait, though the process may never end."""
         self._process.terminate()
         with self._sending:
             self._why = why

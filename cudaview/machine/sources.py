@@ -14,12 +14,12 @@ _SOURCE = re.compile(r"(?i)\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|ipp|py|py
 
 
 def is_source(path: str) -> bool:
-    """A path from a dump or a log is read only if it is named as source code is."""
+    """Whether a path from a dump or a log is named as source code is, and so may be read."""
     return bool(_SOURCE.search(path)) and "\0" not in path
 
 
 def source_info(machine: Machine, path: str) -> FileInfo | None:
-    """Of a source file that a dump or a log names by its whole path. A link counts if it has its target's name."""
+    """Looks up a source file that a dump or a log names. A link counts if it has its target's name."""
     info = machine.stat(path) if os.path.isabs(path) and is_source(path) else None
     if not info or info.kind != "file":
         return None

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cudaview.machine.base import Machine
 from cudaview.machine.processes import state_of
-from cudaview.model.hosts import Frame, HostProcess, HostThread, Unread
+from cudaview.model.hosts import Frame, HostProcess, SampledThread, Unread
 from cudaview.model.launchers import is_python
 
 _PATIENCE = 10  # seconds
@@ -72,7 +72,7 @@ def read(machine: Machine, process: HostProcess, pausing: bool) -> HostProcess:
 
 @functools.lru_cache(4)
 def _tool(machine: Machine, scratch: str) -> str:
-    """Ours is one static program, so a remote machine of the same kind with no recent one gets a copy in `scratch`."""
+    # Ours is one static program, so a remote machine of the same kind with no recent one gets a copy in `scratch`.
     beside_us = os.pathsep.join([sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")])
     ours = shutil.which("py-spy", path=beside_us) or shutil.which("py-spy") or ""
     if not machine.name:
@@ -97,8 +97,8 @@ def _reason(machine: Machine, pid: int, status: int, said: str) -> Unread:
     return next((reason for reason, pattern in _COMPLAINTS.items() if re.search(pattern, said)), Unread.FAILED)
 
 
-def _thread(thread: _Thread) -> HostThread:
+def _thread(thread: _Thread) -> SampledThread:
     frames = [Frame(frame.name, frame.filename, frame.line, frame.module is not None) for frame in thread.frames]
     del frames[_DEEPEST // 2 : -_DEEPEST // 2]
     name = thread.thread_name or ""
-    return HostThread(thread.os_thread_id or 0, tuple(frames), name, thread.thread_id, thread.owns_gil)
+    return SampledThread(thread.os_thread_id or 0, tuple(frames), name, thread.thread_id, thread.owns_gil)

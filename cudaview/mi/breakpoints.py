@@ -37,7 +37,7 @@ async def insert(mi: Controller, request: BreakpointRequest) -> Breakpoint:
 
 
 async def _insert_by_console(mi: Controller, request: BreakpointRequest) -> Breakpoint:
-    """MI has no command for an autostep, nor for most catchpoints."""
+    # MI has no command for an autostep, nor for most catchpoints.
     verb = "autostep" if request.kind is BreakpointKind.AUTOSTEP else "tcatch" if request.temporary else "catch"
     if "\n" in request.location:
         raise CommandError("A place cannot have more than one line.")
@@ -50,7 +50,7 @@ async def _insert_by_console(mi: Controller, request: BreakpointRequest) -> Brea
 
 
 async def _insert_in_code(mi: Controller, request: BreakpointRequest) -> Breakpoint:
-    """It is always allowed to stay pending, since device code is unknown until its module loads."""
+    # It is always allowed to stay pending, since device code is unknown until its module loads.
     line = re.fullmatch(r"(.+):(\d+)", request.location)
     where = f"--source {quote(line[1])} --line {line[2]} --" if line else f"-- {quote(request.location)}"
     command = "-break-insert -f"
@@ -110,7 +110,7 @@ async def set_break_on_launch(mi: Controller, on: bool) -> None:
 
 
 def hear_of_failed_calls(mi: Controller, on: bool) -> None:
-    """Only a stop tells of one: 13.2 prints no warning, and a warning has no stack."""
+    """Has cuda-gdb stop at a failed CUDA call. 13.2 prints no warning, and a warning has no stack."""
     mi.send(f"-gdb-set cuda api_failures {'stop' if on else 'ignore'}")
 
 

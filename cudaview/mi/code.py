@@ -9,7 +9,7 @@ import re
 from cudaview.mi import replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload, console, quote
-from cudaview.model.program import SASS_BYTES, HostThread, Instruction, Place
+from cudaview.model.program import SASS_BYTES, HostThread, ListedInstruction, Place
 
 DEEPEST_STACK = 256
 
@@ -57,7 +57,7 @@ async def kernels_id_of(mi: Controller, thread: int) -> int | None:
 
 
 async def locate(mi: Controller, location: str) -> Place:
-    """-cuda-info-line is missing before 12.9, and gives no full path."""
+    """Finds a location's file and line. -cuda-info-line is missing before 12.9, and gives no full path."""
     text = await mi.text(f"with filename-display absolute -- with print asm-demangle on -- info line {location}")
     line = re.match(r'Line (\d+) of "(.*)"', text)
     symbol = re.search(
@@ -92,13 +92,13 @@ async def opcode(mi: Controller, pc: int) -> str:
     return _tidy(found[0]["inst"]) if found else ""
 
 
-async def disassemble(mi: Controller, pc: int) -> tuple[Instruction, ...]:
+async def disassemble(mi: Controller, pc: int) -> tuple[ListedInstruction, ...]:
     """The function that holds `pc`, in address order."""
     reply = await mi.send(f"-data-disassemble -a {pc:#x} -- 4")
     if "No function contains" in reply.error:
         reply = await mi.send(f"-data-disassemble -s {pc:#x} -e {pc + 256:#x} -- 4")
     return tuple(
-        Instruction(_instruction_place(line, row), _tidy(row.get("inst", "")))
+        ListedInstruction(_instruction_place(line, row), _tidy(row.get("inst", "")))
         for line in reply.checked().payload["asm_insns"]
         for row in line.get("line_asm_insn", [line])
     )

@@ -63,7 +63,7 @@ def commands_in(script: str, name: str) -> list[Command]:
 
 
 def shell_command(command: str) -> str | None:
-    """cuda-gdb would let a shell read and write the MI stream, so these are run beside it."""
+    """Gives the shell's part of a command, to be run beside cuda-gdb, which would let it into the MI stream."""
     word, rest = split(command)
     if word == "!" or abbreviates(word, "shell", 3):
         return rest

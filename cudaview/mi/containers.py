@@ -193,7 +193,7 @@ def _hash_table(text: str, parts: dict[str, str]) -> Container | None:
 
 
 def _unique_pointer(text: str) -> Container | None:
-    """Its pointer's name is ambiguous in an expression, so the address and the type are taken from the text."""
+    # Its pointer's name is ambiguous in an expression, so the address and the type are taken from the text.
     head = text[text.rfind("_Head_base<0, ") :]
     types, address = printed.template_arguments(head, "_Head_base"), re.search(r"_M_head_impl = (0x[0-9a-f]+)", head)
     return _pointer(f"(({type_in_cast(types[1])}){address[1]})", address[1]) if types and address else None

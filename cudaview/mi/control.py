@@ -88,7 +88,7 @@ async def prepare_launch(
 
 
 async def open_dump(mi: Controller, path: str, host_core: str = "") -> Stop:
-    """Paths go bare, since quotes would become part of the name."""
+    """Opens a dump. Paths go bare, since quotes would become part of the name."""
     if "\n" in path + host_core or (host_core and re.search(r"\s", path + host_core)):
         raise CommandError("cuda-gdb cannot open a dump by this name. Make a link to it: ln -s DUMP gpu.core")
     target = f"core {host_core} {path}" if host_core else f"cudacore {path}"
@@ -132,7 +132,7 @@ async def read_devices_again(mi: Controller) -> None:
 
 
 def keep_modules(mi: Controller, version: tuple[int, ...], on: bool) -> None:
-    """After 13.2, cuda-gdb keeps a module in a file only with this. Left on at the end, it leaves the files behind."""
+    """Has cuda-gdb keep each module in a file, as it did up to 13.2. Left on, it leaves those files behind."""
     if version > (13, 2):
         mi.send(console(f"maint set cuda preserve_tmp_data {'on' if on else 'off'}"))
 

@@ -111,7 +111,7 @@ class Controller:
         return self._pending[0].command if self._pending else ""
 
     def send(self, command: str, aloud: bool = False, body: Sequence[str] = ()) -> asyncio.Future[Reply]:
-        """Write a command at once. The future never fails: an error is a kind of reply.
+        """Writes a command at once. The future never fails: an error is a kind of reply.
 
         What an `aloud` command prints is meant for the user. `body` is the lines of a `commands` or `define` block.
         """
@@ -216,7 +216,7 @@ class Controller:
             self._hear(record)
 
     def _hear(self, record: Record) -> None:
-        """Stream records have no token. They belong to the oldest command that is still unanswered."""
+        # Stream records have no token. They belong to the oldest command that is still unanswered.
         is_log = record.kind == "&"
         oldest = self._pending[0] if self._pending else None
         if oldest and is_log:

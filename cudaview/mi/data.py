@@ -14,7 +14,7 @@ from cudaview.mi.gpu import switch_command
 from cudaview.mi.operators import Rewriter, may_need_rewriting
 from cudaview.mi.questions import Questions, address_of_reference, at_address, dereferencing, evaluation, whatis
 from cudaview.mi.syntax import last
-from cudaview.mi.values import Values
+from cudaview.mi.values import ValueReader
 from cudaview.model.gpu import Focus, LaneSeat
 from cudaview.model.program import Variable
 
@@ -33,7 +33,7 @@ async def spelled(questions: Questions, expression: str, on_device: bool) -> str
 
 async def evaluate(mi: Controller, expression: str, on_device: bool) -> str:
     questions = Questions(mi)
-    return await Values(questions).text(await spelled(questions, expression, on_device))
+    return await ValueReader(questions).text(await spelled(questions, expression, on_device))
 
 
 async def innermost_value(mi: Controller, expression: str) -> str:
@@ -54,12 +54,12 @@ async def watch(
         return Variable(expression, str(error), error=True, expression=expression)
     questions.expect(evaluation(spelling))  # beside the question for its type, and not after it
     listed = Variable(expression, "", await questions.type_of(spelling), (expression, ""), expression=spelling)
-    return await Values(questions, opened).variable(listed)
+    return await ValueReader(questions, opened).variable(listed)
 
 
 async def assign(mi: Controller, variable: Variable, value: str, on_device: bool) -> str:
     """Gives what the variable holds afterwards."""
-    if await Values(Questions(mi)).container(variable.expression):
+    if await ValueReader(Questions(mi)).container(variable.expression):
         raise CommandError(f"`{variable.name}` is a container. Open it, and change one of its elements.")
     await mi.call(evaluation(f"({variable.expression}) = ({await spelled(Questions(mi), value, on_device)})"))
     return await evaluate(mi, variable.expression, on_device)
@@ -84,12 +84,12 @@ async def listed_variables(mi: Controller) -> list[Variable]:
 async def readable(
     questions: Questions, listed: Sequence[Variable], opened: Collection[tuple[str, str]]
 ) -> tuple[Variable, ...]:
-    values = Values(questions, opened)
+    values = ValueReader(questions, opened)
     return tuple(await asyncio.gather(*(values.variable(variable, variable.value or None) for variable in listed)))
 
 
 async def registers(mi: Controller) -> tuple[Variable, ...]:
-    """MI lists every register that a device could have. From 12.9 on, the console lists those that this warp has."""
+    """Reads the registers. The console lists those of this warp from 12.9 on, and MI all that a device could have."""
     rows = re.finditer(r"^(?P<name>\S+) +(?P<raw>\S+) *(?P<natural>.*)", await mi.text("info registers"), re.MULTILINE)
     return tuple(
         Variable(row["name"], row["raw"], row["natural"].strip(), expression=f"${row['name']}") for row in rows

@@ -45,7 +45,7 @@ class Process:
 
 @dataclass(frozen=True)
 class SettingChanged:
-    """By the user, since cuda-gdb announces none of our own changes."""
+    """The user has changed a setting. cuda-gdb announces none of our own changes."""
 
     name: str
     value: str

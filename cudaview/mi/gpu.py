@@ -46,7 +46,7 @@ async def _rows(mi: Controller, command: str) -> list[Payload]:
 
 
 async def devices_and_sms(mi: Controller) -> tuple[tuple[Device, ...], tuple[Sm, ...]]:
-    """SM rows name no device. They come in order, and each device's row has the mask of its busy SMs."""
+    """Lists devices and SMs. SM rows name no device, so they are matched in order to each device's mask."""
     device_rows, sm_rows = await asyncio.gather(_rows(mi, "-cuda-info-devices"), _rows(mi, "-cuda-info-sms device any"))
     devices = tuple(
         Device(int(row["device"]), row["name"], row["sm_type"], int(row["num_sms"]), int(row["num_warps"]))
@@ -100,7 +100,7 @@ def _warp(row: Payload, process: int, device: int, sm: int) -> Warp:
 
 
 async def all_warps(mi: Controller, sms: Sequence[Sm]) -> list[Warp]:
-    """Warp rows name no SM. They come in order, as many for each SM as its mask has bits."""
+    """Lists every warp. Warp rows name no SM, so they are matched in order to each SM's mask."""
     rows = await _rows(mi, "-cuda-info-warps device any sm any")
     owners = [sm for sm in sms for _ in range(sm.resident.bit_count())]
     if len(owners) != len(rows):  # the newest leaves out a warp that has no kernel
@@ -120,7 +120,7 @@ async def warps(mi: Controller, device: int, sm: int) -> list[Warp]:
 
 
 async def warps_with_lanes(mi: Controller, device: int, sm: int) -> list[Warp]:
-    """Lanes that hold no thread have no row, and are returned as exited."""
+    """Lists an SM's warps with their lanes. A lane that holds no thread has no row, and is given as exited."""
     bare, lane_rows = await asyncio.gather(
         _bare_warps(mi, device, sm), _rows(mi, f"-cuda-info-lanes device {device} sm {sm} warp any")
     )
@@ -136,7 +136,7 @@ async def warps_with_lanes(mi: Controller, device: int, sm: int) -> list[Warp]:
 
 
 async def _with_addresses(mi: Controller, listed: list[Warp], where: str) -> list[Warp]:
-    """In 12.2, a warp's or a lane's PC is an offset into its function. Only the table of threads has addresses."""
+    # In 12.2, a warp's or a lane's PC is an offset into its function. Only the table of threads has addresses.
     if not any(warp.active for warp in listed) or any(warp.pc >= _LOWEST_ADDRESS for warp in listed):
         are_placed = all(warp.active for warp in listed)
         return listed if are_placed else list(await asyncio.gather(*(_placed(mi, warp) for warp in listed)))
@@ -241,7 +241,7 @@ async def switch_to_lane(mi: Controller, seat: LaneSeat) -> Focus | None:
 
 
 async def switch_to_thread(mi: Controller, kernel: int, block: Dim3 | None, thread: Dim3 | None) -> Focus | None:
-    """cuda-gdb chooses a coordinate that is left out."""
+    """Moves the focus to a thread. cuda-gdb chooses a coordinate that is left out."""
     where = described(kernel, block, thread)
     try:
         return await _switch(mi, f"-cuda-focus-switch {where}")

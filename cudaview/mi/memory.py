@@ -12,7 +12,7 @@ from cudaview.mi import data
 from cudaview.mi.containers import Holder, Items
 from cudaview.mi.controller import Controller
 from cudaview.mi.questions import Questions
-from cudaview.mi.values import Values
+from cudaview.mi.values import ValueReader
 from cudaview.model.arrays import ELEMENTS, MOST_BYTES, Array, element_named, plain_type
 from cudaview.text import size_in_words
 
@@ -34,7 +34,9 @@ async def located(mi: Controller, array: Array, on_device: bool) -> Array:
     """Fills in what a request leaves open. A container stands for its elements."""
     questions = Questions(mi)
     expression = await data.spelled(questions, array.expression, on_device)
-    container, declared = await asyncio.gather(Values(questions).container(expression), questions.type_of(expression))
+    container, declared = await asyncio.gather(
+        ValueReader(questions).container(expression), questions.type_of(expression)
+    )
     if isinstance(container, Holder) and container.pointer:
         expression, declared = container.pointer, await questions.type_of(container.pointer)
     elif isinstance(container, Items):
@@ -81,7 +83,7 @@ async def _described(questions: Questions, array: Array, memory: _Memory, on_dev
 
 
 async def read(mi: Controller, array: Array, first: int, count: int) -> bytes:
-    """In pieces that fit cuda-gdb's limit on the size of a value."""
+    """Reads elements, in pieces that fit cuda-gdb's limit on the size of a value."""
     size, space = array.item_size, "" if array.space == "host" else f"@{array.space} "
 
     async def piece(start: int, length: int) -> bytes:

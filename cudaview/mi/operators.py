@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cudaview.errors import CommandError
 from cudaview.mi.containers import Bits, Damaged, Holder, Items, Nodes
 from cudaview.mi.questions import Questions
-from cudaview.mi.values import Values
+from cudaview.mi.values import ValueReader
 from cudaview.model.numbers import number_in
 from cudaview.text import counted
 
@@ -54,7 +54,7 @@ def _is_group(token: str, brackets: str) -> bool:
 
 class Rewriter:
     def __init__(self, questions: Questions) -> None:
-        self._questions, self._values = questions, Values(questions)
+        self._questions, self._values = questions, ValueReader(questions)
 
     async def rewritten(self, expression: str) -> str:
         """Leaves alone whatever it does not understand, for cuda-gdb to judge. Raises CommandError."""

@@ -31,18 +31,18 @@ def whatis(expression: str) -> str:
 
 
 def dereferencing(expression: str) -> str:
-    """MI gives only the address of a reference. This console command gives its value too."""
+    """Makes the console command that gives a reference's value, since MI gives only its address."""
     return console(f"output {expression}")
 
 
 def address_of_reference(text: str) -> str:
-    """It is empty unless the text is what MI gives for a reference."""
+    """Gives the address in what MI prints for a reference. It is empty for any other text."""
     reference = _BARE_REFERENCE.fullmatch(text)
     return reference[1] if reference else ""
 
 
 def at_address(address: str, reference_type: str) -> str:
-    """12.4 looks for what a device's reference names in the space of the reference itself, so it needs this cast."""
+    """Spells what a device's reference names. Without the cast, 12.4 looks in the reference's own space."""
     return f"*(@generic {plain_type(reference_type)} *){address}"
 
 

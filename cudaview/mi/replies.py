@@ -70,7 +70,7 @@ def place(frame: Payload) -> Place:
 
 
 def stop(payload: Payload, process: int = 0) -> Stop:
-    """From a `*stopped` record, or from the reply to opening a dump."""
+    """Reads a `*stopped` record, or the reply to opening a dump."""
     reason = _REASONS.get(last(payload.get("reason", "")), Reason.OTHER)
     signal, meaning = (last(payload.get(name, "")) for name in ("signal-name", "signal-meaning"))
     hit = number(last(payload.get("bkptno")))

@@ -38,7 +38,7 @@ async def functions(mi: Controller) -> list[Function]:
 
 
 def _as_location(signature: str) -> str:
-    """A template's symbol has its return type, which a breakpoint's location must not have."""
+    # A template's symbol has its return type, which a breakpoint's location must not have.
     return signature.removeprefix("void ")
 
 

@@ -39,7 +39,7 @@ class Malformed(ValueError):
 
 
 def quote(text: str) -> str:
-    """Any text as one MI argument."""
+    """Makes one MI argument of any text."""
     escaped = re.sub(r'["\\]', r"\\\g<0>", text)
     return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda match: f"\\{ord(match[0]):03o}", escaped) + '"'
 
@@ -49,7 +49,7 @@ def console(command: str) -> str:
 
 
 def last(value: Any) -> Any:
-    """cuda-gdb repeats some fields, and pygdbmi then makes a list of them."""
+    """Gives the last value of a field that cuda-gdb may repeat, of which pygdbmi then makes a list."""
     return value[-1] if isinstance(value, list) else value
 
 
@@ -75,7 +75,7 @@ def _parsed(body: str, token: int | None) -> Payload:
 
 
 def _by_shape(body: str) -> Payload | None:
-    """Most replies differ from an earlier one only in their strings, so pygdbmi reads each shape once."""
+    # Most replies differ from an earlier one only in their strings, so pygdbmi reads each shape once.
     pieces = body.split('"') if len(body) < _LONGEST_SHAPE and "\\" not in body else ()
     if len(pieces) % 2 and (template := _template(tuple(pieces[::2]))):
         return dict(json.loads(template.format(*pieces[1::2]), strict=False))
@@ -84,7 +84,7 @@ def _by_shape(body: str) -> Payload | None:
 
 @lru_cache(512)
 def _template(between: tuple[str, ...]) -> str:
-    """JSON with a field for each string. Empty if that is no reply."""
+    # JSON with a field for each string. Empty if that is no reply.
     numbered = "".join(f'{text}"<{n}>"' for n, text in enumerate(between[:-1])) + between[-1]
     try:
         shape = json.dumps(_parsed(numbered, None))

@@ -28,10 +28,10 @@ class Transcript(Protocol):
 
 
 class MiLog:
-    """Without a folder that can be written, there is no log and `path` is empty."""
+    """The log of a session's MI traffic. Without a folder that can be written, there is none and `path` is empty."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        """`secrets` are left out wherever they turn up, as in a variable of the program."""
+        # `secrets` are left out wherever they turn up, as in a variable of the program.
         import platformdirs  # only a session that keeps a log waits for it
 
         self.path, self._hidden_until = "", ""

@@ -36,11 +36,11 @@ class _Parts(NamedTuple):
     omitted: int = 0
 
 
-class Values:
-    """The cost of a value does not grow with its size: only the elements that are shown are read."""
+class ValueReader:
+    """Reads values for display. Only the elements that are shown are read, so a large one costs no more."""
 
     def __init__(self, questions: Questions, opened: Collection[tuple[str, str]] = ()) -> None:
-        """`opened` has the paths of the variables whose parts are wanted."""
+        # `opened` has the paths of the variables whose parts are wanted.
         self._questions, self._opened = questions, opened
 
     async def raw(self, expression: str) -> str:
@@ -181,7 +181,7 @@ class Values:
         return "{" + ", ".join(await asyncio.gather(*map(written, parts))) + "}"
 
     async def _slice(self, items: Items, most: int) -> str:
-        """cuda-gdb works out the count, so that it need not be asked for first."""
+        # cuda-gdb works out the count, so that it need not be asked for first.
         count = (
             min(int(items.size), most) if items.size.isdecimal() else f"({items.size} < {most} ? {items.size} : {most})"
         )

@@ -47,10 +47,10 @@ class Seat(NamedTuple):
 
 
 def seat_of(warp: int) -> Seat:
-    """Deals the blocks out to the SMs in turn."""
+    """Deals the blocks out to the SMs in wave."""
     block, warp_in_block = divmod(warp, WARPS_PER_BLOCK)
-    turn, sm = divmod(block, SMS)
-    return Seat(sm, turn * WARPS_PER_BLOCK + warp_in_block)
+    wave, sm = divmod(block, SMS)
+    return Seat(sm, wave * WARPS_PER_BLOCK + warp_in_block)
 
 
 class Recording:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat, LaneState, WarpSeat, lowest_bit
-from cudaview.model.program import Chain, Instruction, Place
+from cudaview.model.program import Chain, ListedInstruction, Place
 from cudaview.model.waits import Wait, WaitKind
 
 
@@ -53,7 +53,9 @@ class Census:
     cohorts: Sequence[Cohort] = ()
     kernels: Mapping[int, Kernel] = field(default_factory=dict)
     places: Mapping[int, Place] = field(default_factory=dict)  # by PC
-    functions: Mapping[int, Sequence[Instruction]] = field(default_factory=dict)  # by PC: the function that holds it
+    functions: Mapping[int, Sequence[ListedInstruction]] = field(
+        default_factory=dict
+    )  # by PC: the function that holds it
     chains: Mapping[int, Chain] = field(default_factory=dict)  # by PC
     wait_places: Mapping[Wait, Place] = field(default_factory=dict)
     sampled: Collection[int] = ()  # PCs whose callers were read in some warps, agreed, and were taken for the rest

@@ -28,7 +28,7 @@ class Severity(Enum):
 
     @property
     def rank(self) -> int:
-        """The worst is 0."""
+        """Its place in the order of severities. The worst is 0."""
         return list(Severity).index(self)
 
 

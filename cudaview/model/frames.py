@@ -24,7 +24,7 @@ def is_library(path: str) -> bool:
 
 
 def is_triton(kernel: str, file: str) -> bool:
-    """Other kernels that are written in Python have a C++ name, as Numba's do, or CuTe's prefix."""
+    """Whether a kernel is Triton's. Others that are written in Python have a C++ name, or CuTe's prefix."""
     return file.endswith(".py") and kernel.isidentifier() and not kernel.startswith(("_Z", "kernel_cutlass"))
 
 

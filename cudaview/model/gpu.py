@@ -74,7 +74,7 @@ class Dim3(NamedTuple):
 
 
 def described(kernel: int, block: Dim3 | None, thread: Dim3 | None) -> str:
-    """Software coordinates as cuda-gdb takes them, without those that are left open."""
+    """Spells software coordinates as cuda-gdb takes them, without those that are left open."""
     named = {"kernel": kernel, "block": block, "thread": thread}
     return " ".join(f"{name} {value}" for name, value in named.items() if value is not None)
 

@@ -36,7 +36,7 @@ def own_frame(frames: Sequence[Frame]) -> Frame | None:
     return python[place] if place else None
 
 
-class HostThread(Struct, frozen=True, omit_defaults=True):
+class SampledThread(Struct, frozen=True, omit_defaults=True):
     id: int  # the kernel's; 0 if it is not known
     frames: tuple[Frame, ...]  # the innermost first
     name: str = ""
@@ -55,7 +55,7 @@ class Unread(Enum):
     FAILED = "failed"
 
 
-class Operation(Struct, frozen=True, omit_defaults=True):
+class RecordedCall(Struct, frozen=True, omit_defaults=True):
     """A collective, a send or a receive, as one rank's flight recorder has it."""
 
     name: str  # as in all_reduce, or send 0->1
@@ -76,7 +76,7 @@ class GroupRecord(Struct, frozen=True, omit_defaults=True):
     description: str = ""
     backend: str = ""
     members: tuple[tuple[int, int, int], ...] = ()  # as the start, stop and step of ranges; empty if not known
-    operations: tuple[Operation, ...] = ()  # only the latest, oldest first
+    operations: tuple[RecordedCall, ...] = ()  # only the latest, oldest first
     issued: int = 0  # the number of its latest collective
 
 
@@ -108,7 +108,7 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     host: str = ""
     pid: int = 0
     rank: int | None = None
-    threads: tuple[HostThread, ...] = ()
+    threads: tuple[SampledThread, ...] = ()
     unread: Unread | None = None
     moved: bool | None = None  # whether its main thread was elsewhere in a second sample
     blocking: bool = False  # its launches wait for their kernels
@@ -120,7 +120,7 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     world: int | None = None  # how many ranks its log says that the job has
 
     @property
-    def main_thread(self) -> HostThread | None:
+    def main_thread(self) -> SampledThread | None:
         for thread in self.threads:
             if thread.id == self.pid or thread.name == "MainThread":
                 return thread

@@ -26,7 +26,7 @@ def number_in(text: str) -> int | float | None:
 
 
 def elements_in(text: str) -> list[str]:
-    """Of a flat array or struct. Any other value is its own one element."""
+    """Splits a flat array or struct into its elements. Any other value is its own one element."""
     if not (inner := re.fullmatch(r"\{([^{}]*)\}", text.strip())):
         return [text]
     parts = (re.fullmatch(r"(?:\w+ = )?(.*?)(?: <repeats (\d+) times>)?", part.strip()) for part in inner[1].split(","))

@@ -45,7 +45,7 @@ class Place:
 
     @property
     def phrase(self) -> str:
-        """To end a sentence with: ` at a.cu:3`, ` in kernel`, or nothing."""
+        """The place as the end of a sentence: ` at a.cu:3`, ` in kernel`, or nothing."""
         return f" {'at' if self.file_line else 'in'} {self}" if str(self) else ""
 
     def is_in(self, path: str) -> bool:
@@ -90,16 +90,16 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Instruction:
+class ListedInstruction:
     place: Place
     text: str
 
 
-class Listing(Sequence[Instruction]):
+class Listing(Sequence[ListedInstruction]):
     """A function's instructions, without their lines. Few are ever looked at, so each is made on demand."""
 
     def __init__(self, start: int, texts: Sequence[str], original: object) -> None:
-        """Every copy of the same code has one `original`, wherever its rank has loaded it."""
+        # Every copy of the same code has one `original`, wherever its rank has loaded it.
         self.pcs, self.texts = range(start, start + SASS_BYTES * len(texts), SASS_BYTES), texts
         self.original = original
 
@@ -107,15 +107,15 @@ class Listing(Sequence[Instruction]):
         return len(self.texts)
 
     @overload
-    def __getitem__(self, position: int) -> Instruction: ...
+    def __getitem__(self, position: int) -> ListedInstruction: ...
 
     @overload
-    def __getitem__(self, position: slice) -> tuple[Instruction, ...]: ...
+    def __getitem__(self, position: slice) -> tuple[ListedInstruction, ...]: ...
 
-    def __getitem__(self, position: int | slice) -> Instruction | tuple[Instruction, ...]:
+    def __getitem__(self, position: int | slice) -> ListedInstruction | tuple[ListedInstruction, ...]:
         if isinstance(position, slice):
             return tuple(self[each] for each in range(len(self))[position])
-        return Instruction(Place(self.pcs[position]), self.texts[position])
+        return ListedInstruction(Place(self.pcs[position]), self.texts[position])
 
 
 @dataclass(frozen=True)

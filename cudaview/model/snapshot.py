@@ -11,7 +11,7 @@ from cudaview.model.census import Group
 from cudaview.model.findings import Finding
 from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
 from cudaview.model.hosts import Unread
-from cudaview.model.program import Breakpoint, HostThread, Instruction, Place, SourceFile, Variable
+from cudaview.model.program import Breakpoint, HostThread, ListedInstruction, Place, SourceFile, Variable
 from cudaview.model.ranks import JobNow
 from cudaview.model.stops import FATAL_SIGNALS, Fault, Stop
 from cudaview.model.waits import Role
@@ -87,7 +87,7 @@ class Snapshot:
     watches: tuple[Variable, ...] = ()
     registers: tuple[Variable, ...] = ()
     threads: tuple[HostThread, ...] = ()
-    instructions: tuple[Instruction, ...] = ()
+    instructions: tuple[ListedInstruction, ...] = ()
     source: SourceFile | None = None  # the file of `place`
     problems: Mapping[str, str] = field(default_factory=dict)  # by field name: why cuda-gdb could not fill it
     complete: bool = False  # nothing more is being fetched
@@ -127,13 +127,13 @@ class Snapshot:
 
     @property
     def lane_values(self) -> Mapping[int, Variable]:
-        """Of the newest watch that has a value in some lane."""
+        """Each lane's value of the newest watch that has one in some lane."""
         in_scope = [lanes for lanes in self.lane_watches.values() if not all(value.error for value in lanes.values())]
         return in_scope[-1] if in_scope else {}
 
     @property
     def has_crashed(self) -> bool:
-        """A live program has, and is still there to be looked at."""
+        """Whether a live program has crashed, and is still there to be looked at."""
         if self.phase is not Phase.STOPPED or self.is_dump or not self.stop:
             return False
         has_trapped = self.stop.signal == "SIGTRAP" and self.stop.focus is not None
@@ -141,7 +141,7 @@ class Snapshot:
 
     @property
     def cannot_resume(self) -> bool:
-        """Resuming would make cuda-gdb kill the program."""
+        """Whether resuming would make cuda-gdb kill the program."""
         return bool(self.fault and not self.fault.resumable and not self.is_dump)
 
     @property

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from cudaview.model.census import Cohort
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
-from cudaview.model.program import Chain, Instruction
+from cudaview.model.program import Chain, ListedInstruction
 
 
 class Lack(Enum):
@@ -66,7 +66,7 @@ class Buffer(NamedTuple):
 
 
 def buffer_holding(buffers: Sequence[Buffer], address: int, size: int = 1) -> Buffer | None:
-    """Of some buffers in order of address, the one that holds all of these bytes."""
+    """Finds the buffer that holds all of some bytes, among buffers in order of address."""
     before = bisect_right(buffers, address, key=lambda buffer: buffer.start)
     return buffers[before - 1] if before and address + size <= buffers[before - 1].end else None
 
@@ -113,7 +113,7 @@ class GpuState(Protocol):
     def threads(self) -> Threads: ...
 
     def warps(self, seats: Sequence[WarpSeat]) -> Sequence[Warp]:
-        """These warps, each with all of its lanes."""
+        """Gives these warps, each with all of its lanes."""
 
     def returns(self, lanes: Sequence[LaneSeat]) -> Sequence[tuple[int, ...] | Unknown]:
         """The return addresses of each lane, innermost first."""
@@ -122,14 +122,14 @@ class GpuState(Protocol):
         """Whether the driver says that each lane is held at a barrier. Older drivers do not say."""
 
     def registers(self, lanes: Sequence[LaneSeat], names: Collection[str]) -> Mapping[LaneSeat, Mapping[str, int]]:
-        """Registers by their names in SASS: R4, UR8, P0, UP1. One that is not known is left out."""
+        """Reads registers by their names in SASS: R4, UR8, P0, UP1. One that is not known is left out."""
 
     def memory(self, reads: Sequence[Read]) -> Sequence[bytes | Unknown]: ...
 
     def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         """The function and the lines of each PC."""
 
-    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[Instruction] | Unknown]:
+    def listings(self, pcs: Collection[int]) -> Mapping[int, Sequence[ListedInstruction] | Unknown]:
         """The whole function that holds each PC. The PCs of one function get the very same object."""
 
     def literal(self, pc: int, pointer: BankWord | int) -> str:

@@ -36,7 +36,7 @@ class Fault:
 
     @property
     def resumable(self) -> bool:
-        """cuda-gdb kills a program that is resumed after any other exception."""
+        """Whether the program can go on. cuda-gdb kills one that is resumed after any other exception."""
         return self.name == "Warp Assert"
 
 

@@ -18,7 +18,7 @@ _ELEMENTS = (  # by the number that PTX gives each; later ones are packed, and d
 
 
 class TensorMap(NamedTuple):
-    """Each tuple has the innermost dimension first."""
+    """A TMA descriptor. Each tuple has the innermost dimension first."""
 
     address: int
     element: str  # empty if its number is not known

@@ -14,7 +14,7 @@ IN_BLOCK = 0xFFFFFF  # the top byte of a shared address names a block of the clu
 
 
 class WaitKind(Enum):
-    """Each value is a `waits_on` of the JSON report."""
+    """What a thread can wait for. Each value is a `waits_on` of the JSON report."""
 
     __hash__ = object.__hash__  # Enum's own is slow, and there is a wait for every warp of a GPU
 
@@ -51,7 +51,7 @@ class Wait(NamedTuple):
 
     @property
     def bare(self) -> Wait:
-        """Without its object, which may differ from block to block."""
+        """The wait without its object, which may differ from block to block."""
         return Wait(self.kind, self.pc)
 
 
@@ -107,7 +107,7 @@ class Role:
     first_lane: LaneSeat  # in the first block: where to go to look at it
     callers: tuple[Place, ...] = ()  # the outer frames, innermost first, with those that are inlined
     releasers: tuple[Releaser, ...] = ()
-    outsiders: tuple[ExternalReleaser, ...] = ()
+    external: tuple[ExternalReleaser, ...] = ()
     stuck: bool = False  # whoever could release it is stuck too, or there is no one
     is_over: bool = False  # it has been released, and has yet to move on
     ranks: tuple[int, ...] = ()

@@ -47,7 +47,7 @@ class Player:
         return self._job.session
 
     def _tracepoint(self, breakpoint: Breakpoint) -> verbs.Trace | None:
-        """In a job, one that is set in the rank in focus is set in all."""
+        # In a job, one that is set in the rank in focus is set in all.
         return self._tracepoints.get(f"{breakpoint.request} {breakpoint.condition}")
 
     def stops(self, breakpoint: Breakpoint) -> bool:
@@ -70,7 +70,7 @@ class Player:
         return Motion.RUN if self.session.latest.phase is Phase.IDLE else Motion.CONTINUE
 
     async def move(self, result: Result, motion: Motion, location: str = "", visits_all: bool = False) -> Stop:
-        """Unless the caller `visits_all` the warps at a breakpoint, the log says how many others there are."""
+        """Goes to the next stop, and logs how many more warps are at a breakpoint, unless the caller `visits_all`."""
         await self._job.resume(motion, location)
         stop = await self._arrive(result)
         if stop.reason is Reason.BREAKPOINT and stop.focus and not visits_all:
@@ -80,7 +80,7 @@ class Player:
         return stop
 
     async def _trace(self, result: Result) -> bool:
-        """Logs every hit of a tracepoint, in every rank. Says whether the program has stopped only for those."""
+        # Logs every hit of a tracepoint, in every rank. Says whether the program has stopped only for those.
         stopping = []
         for session in self.ranks_at_breakpoints():
             stop, hits = session.latest.stop, await session.breakpoints.hits(self._tracepoint)

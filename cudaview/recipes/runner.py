@@ -66,7 +66,7 @@ class Runner:
         self._met: list[Finding] = []  # every error that a step has led to
         self._left_out = 0  # warps that had hit a breakpoint, and were moved on before their turn
         self._handled: Stop | None = None
-        self._current = Result("", "", 0)  # of the turn of a loop that is beginning
+        self._current = Result("", "", 0)  # of the iteration of a loop that is beginning
         self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
         if recipe.timeout:
             self._deadlines.append((time.monotonic() + recipe.timeout, "The recipe", recipe.timeout))
@@ -168,28 +168,28 @@ class Runner:
             await self._steps(self.recipe.on_exception, {}, 1)
 
     async def _loop(self, step: Step, counters: Counters, depth: int) -> None:
-        keys, turns = step.keys, self._turns(step)
+        keys, iterations = step.keys, self._iterations(step)
         limit = keys.times if isinstance(keys, verbs.Repeat) else None if keys.of == "hit" else keys.limit
         own = [(time.monotonic() + step.timeout, "The loop", step.timeout)] if step.timeout else []
         self._deadlines += own
         before = self.session.latest
         for number in itertools.count() if limit is None else range(limit):
-            result = Result(step.verb, f"{step.title}: turn {number + 1}", step.line, depth)
-            turn: list[Counters] = []
+            result = Result(step.verb, f"{step.title}: iteration {number + 1}", step.line, depth)
+            iteration: list[Counters] = []
 
-            async def begin(result: Result, turn: list[Counters] = turn) -> None:
+            async def begin(result: Result, iteration: list[Counters] = iteration) -> None:
                 self._current = result
-                if (following := await anext(turns, None)) is not None:
-                    turn.append(following)
+                if (following := await anext(iterations, None)) is not None:
+                    iteration.append(following)
 
             await self._attempt(result, begin, self.recipe.step_timeout, silent=True)
-            if turn or result.log:
-                result.title = result.title if turn else f"{step.title}: ended"
+            if iteration or result.log:
+                result.title = result.title if iteration else f"{step.title}: ended"
                 self._record(result)
             await self._on_exception()
-            if not turn:
+            if not iteration:
                 break
-            await self._steps(step.body, counters | {"i": str(number)} | turn[0], depth + 1)
+            await self._steps(step.body, counters | {"i": str(number)} | iteration[0], depth + 1)
         del self._deadlines[len(self._deadlines) - len(own) :]
         if self.session.latest.stop is before.stop and getattr(keys, "of", "") in ("warp", "lane"):
             back = Result(step.verb, "go back to the focus", step.line, depth)
@@ -213,7 +213,7 @@ class Runner:
                     visited = True
                     yield
             stops += visited  # the warps of the last stop may only have stopped the GPU again
-            if (now := self.session.latest.stop) and now.ended:  # the steps of a turn have run it to its end
+            if (now := self.session.latest.stop) and now.ended:  # the steps of an iteration have run it to its end
                 return
 
     async def _warps_that_hit(self, session: Session) -> AsyncIterator[None]:
@@ -240,8 +240,8 @@ class Runner:
         await (self.session.focus.to_seat(at.seat) if at else self.session.focus.to_host())
         await self.session.focus.to_frame(before.frame_index)
 
-    async def _turns(self, step: Step) -> AsyncIterator[Counters]:
-        """Moves the focus or the program for each turn, and gives that turn's variables."""
+    async def _iterations(self, step: Step) -> AsyncIterator[Counters]:
+        """Moves the focus or the program for each iteration, and gives that iteration's variables."""
         session, subject = self.session, getattr(step.keys, "of", "")
         while not subject:
             yield {}

@@ -86,7 +86,7 @@ class Excerpts:
 
 
 def _is_quoted(line: str, quote: str) -> bool:
-    """A log may have wrapped the line, or run it into the next."""
+    # A log may have wrapped the line, or run it into the next.
     line, quote = ("".join(masked(text).split()) for text in (line, quote))
     return bool(line) and (line in quote or quote in line)
 

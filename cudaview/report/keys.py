@@ -153,7 +153,7 @@ def _of_role(role: Role) -> Keys:
         **of_place(role.place),
         callers=[of_place(caller) for caller in role.callers],
         released_by=[known(warps=releaser.warps, **of_place(releaser.place)) for releaser in role.releasers],
-        or_by=[outsider.value for outsider in role.outsiders],
+        or_by=[releaser.value for releaser in role.external],
         stuck=role.stuck,
         released=role.is_over or None,
     )

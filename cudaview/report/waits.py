@@ -21,7 +21,7 @@ _PLAIN_KINDS = {
     WaitKind.EARLIER_KERNEL: "the kernel before it",
 }
 _NOUNS = {WaitKind.MBARRIER: "mbarrier", WaitKind.POLL: "flag", WaitKind.LOCK: "lock"}
-OUTSIDERS = {
+EXTERNAL = {
     ExternalReleaser.ITSELF: "it ends by itself",
     ExternalReleaser.COPY: "a copy in flight",
     ExternalReleaser.GIVING_UP: "its own time-out",
@@ -77,7 +77,7 @@ def released_by(role: Role) -> str:
     if role.is_over:
         return "already released"
     parts = [f"{numbered('warp', releaser.warps)} at {releaser.place}" for releaser in role.releasers]
-    parts += [OUTSIDERS[outsider] for outsider in role.outsiders]
+    parts += [EXTERNAL[releaser] for releaser in role.external]
     if not parts:
         return "no one" if role.stuck else "no other warp"
     return f"{'; '.join(parts)} (stuck)" if role.stuck else "; ".join(parts)

@@ -10,7 +10,7 @@ from cudaview.model.claims import Sure
 from cudaview.model.findings import Finding
 from cudaview.model.secrets import masked
 from cudaview.model.unread import UnreadInput
-from cudaview.report.wording import Block, Face, block, instruction, sentence
+from cudaview.report.wording import Face, TextBlock, block, instruction, sentence
 from cudaview.text import numbered
 
 __all__ = ["Face", "Words", "error_text", "summary", "unread_lines", "worded"]
@@ -28,7 +28,7 @@ class Words(NamedTuple):
     times: int
     claims: tuple[Sentence, ...]
     origin: str  # the ranks and the files that it comes from
-    exhibits: tuple[Block, ...]
+    exhibits: tuple[TextBlock, ...]
     fix: str
 
     @property
@@ -57,7 +57,9 @@ def summary(finding: Finding) -> str:
 def worded(finding: Finding, face: Face = Face.REPORT) -> Words:
     claims = tuple(Sentence(masked(sentence(claim.fact)), claim.sure) for claim in finding.claims)
     fix = " ".join(filter(None, (instruction(advice, face) for advice in finding.advice)))
-    exhibits = tuple(Block(masked(title), tuple(map(masked, lines))) for title, lines in map(block, finding.exhibits))
+    exhibits = tuple(
+        TextBlock(masked(title), tuple(map(masked, lines))) for title, lines in map(block, finding.exhibits)
+    )
     return Words(summary(finding), finding.count, claims, _origin(finding), exhibits, masked(fix))
 
 

@@ -79,7 +79,7 @@ class Session:
         demo: str = "",
         process: int = 0,
     ) -> None:
-        """With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables."""
+        # With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables.
         self.target, self.machine = target, machine
         self.debugger_name = debugger.name if debugger else ""
         self._interrupts, self._interrupted_move = 0, -1
@@ -427,7 +427,7 @@ class Session:
             return await self._gpu.all_warps()
 
     async def read_gpus_again(self) -> None:
-        """For an attach whose stop lists no kernel, though one may be running."""
+        """Has cuda-gdb read the GPUs anew, for an attach whose stop lists no kernel though one may be running."""
         async with self._lock.with_debugger(stopped=True, live=True) as mi:
             await control.read_devices_again(mi)
             self._tracker.stopped(self.latest.stop or Stop(Reason.OTHER))

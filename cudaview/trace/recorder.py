@@ -102,7 +102,7 @@ class Recorder:
 
 
 def _create(path: str) -> BinaryIO:
-    """An earlier trace is replaced. Any other file is kept, since the name may be the program's, typed too soon."""
+    # An earlier trace is replaced. Any other file is kept, since the name may be the program's, typed too soon.
     try:
         with contextlib.suppress(FileNotFoundError), open(path, "rb") as old:
             head = old.read(64)

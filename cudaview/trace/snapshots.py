@@ -34,7 +34,7 @@ class Snapshots:
         self._excerpts: dict[str, Excerpt] = {}
 
     def of(self, step: Step, slot: int | None, lane: int | None, findings: tuple[Finding, ...]) -> Snapshot:
-        """The focus is on the given warp and lane, and otherwise where it was when the step was recorded."""
+        """Makes a step's snapshot, with the focus on the given warp and lane, or else where it was recorded."""
         here, snapshot = _place(step.here), Snapshot()
         if chosen := step.warp_in(slot):
             snapshot = _block(step, chosen, lane)
@@ -95,7 +95,7 @@ def _warp(slot: int, block: Dim3, letters: str, branches: tuple[Branch, ...]) ->
 
 
 def _stand_in_pc(number: int, branch: Branch) -> int:
-    """Two branches of a warp can be on one line, and they still get different PCs. None gets 0."""
+    # Two branches of a warp can be on one line, and they still get different PCs. None gets 0.
     return branch.place * LANES + number + 1
 
 

@@ -40,7 +40,7 @@ class Needs(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Action(Generic[S]):
-    """Something that a key does. It has either `at_once` or `in_turn`."""
+    """Something that a key does. It has either `at_once` or `queued`."""
 
     id: str  # never changes, so that users can name it
     key: str
@@ -48,7 +48,7 @@ class Action(Generic[S]):
     needs: Needs = Needs.NOTHING
     _: KW_ONLY
     at_once: Callable[[S], None] | None = None
-    in_turn: Callable[[S], Awaitable[None]] | None = None  # waits for the keys that were typed before it
+    queued: Callable[[S], Awaitable[None]] | None = None  # waits for the keys that were typed before it
     other_keys: tuple[str, ...] = ()
     footer: str = ""  # its label there, if it is common enough
     useful: Callable[[Snapshot], bool] | None = None  # when the footer offers it, if not whenever it can run
@@ -159,35 +159,35 @@ TOGGLE_BREAKPOINT: Action[DebuggerScreen] = Action(
     at_once=lambda screen: screen.breaking.toggle(), footer="break")
 TOGGLE_BREAK_ON_LAUNCH: Action[DebuggerScreen] = Action(
     "break-on-launch", "L", "Break on every kernel launch, or stop doing so", Needs.PROGRAM,
-    in_turn=lambda screen: screen.breaking.toggle_on_launch())
+    queued=lambda screen: screen.breaking.toggle_on_launch())
 TOGGLE_BREAK_ON_FAILED_CALLS: Action[DebuggerScreen] = Action(
     "break-on-failed-calls", "E", "Break on every CUDA call that fails, or stop doing so", Needs.PROGRAM,
-    in_turn=lambda screen: screen.breaking.toggle_on_failed_calls())
+    queued=lambda screen: screen.breaking.toggle_on_failed_calls())
 NEXT_LANE: Action[DebuggerScreen] = Action(
     "next-lane", "]", "Next lane", Needs.STOP,
-    in_turn=lambda screen: screen.focusing.to_neighbour_lane(1))
+    queued=lambda screen: screen.focusing.to_neighbour_lane(1))
 PREVIOUS_LANE: Action[DebuggerScreen] = Action(
     "previous-lane", "[", "Previous lane", Needs.STOP,
-    in_turn=lambda screen: screen.focusing.to_neighbour_lane(-1))
+    queued=lambda screen: screen.focusing.to_neighbour_lane(-1))
 
 _RUN: Section[DebuggerScreen] = Section("Run", [
     Action("run", "r", "Run the program from its start", Needs.PROGRAM,
            moves_ranks=True,
-           in_turn=lambda screen: screen.running.run(), footer="run", useful=_can_start),
+           queued=lambda screen: screen.running.run(), footer="run", useful=_can_start),
     Action("continue", "c", "Continue", Needs.STOPPED_PROGRAM,
            moves_ranks=True,
-           in_turn=lambda screen: screen.running.resume(), footer="continue", useful=_can_go_on),
+           queued=lambda screen: screen.running.resume(), footer="continue", useful=_can_go_on),
     Action("next", "n", "Next line", Needs.STOPPED_PROGRAM,
            moves_ranks=True,
-           in_turn=lambda screen: screen.running.next_line(), footer="next", useful=_can_go_on),
+           queued=lambda screen: screen.running.next_line(), footer="next", useful=_can_go_on),
     Action("step", "s", "Step into a call", Needs.STOPPED_PROGRAM,
            moves_ranks=True,
-           in_turn=lambda screen: screen.running.step(), footer="step", useful=_can_go_on),
+           queued=lambda screen: screen.running.step(), footer="step", useful=_can_go_on),
     Action("step-instruction", "i", "Step one instruction", Needs.STOPPED_PROGRAM,
-           in_turn=lambda screen: screen.running.step_instruction()),
+           queued=lambda screen: screen.running.step_instruction()),
     Action("finish", "f", "Finish the function", Needs.STOPPED_PROGRAM,
            moves_ranks=True,
-           in_turn=lambda screen: screen.running.finish(), footer="finish", useful=_can_go_on),
+           queued=lambda screen: screen.running.finish(), footer="finish", useful=_can_go_on),
     Action("until", "u", "Run until the line under the cursor", Needs.STOPPED_PROGRAM,
            at_once=lambda screen: screen.running.until_cursor()),
     Action("interrupt", "ctrl+c", "Interrupt; again if the program blocks SIGINT", Needs.DEBUGGER,
@@ -216,39 +216,39 @@ _BREAK: Section[DebuggerScreen] = Section("Break", [
 
 _FOCUS: Section[DebuggerScreen] = Section("Focus", [
     Action("go-to-fault", "e", "Go to the fault and its lane; again for the next warp", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.to_fault(), footer="fault", useful=_has_fault),
+           queued=lambda screen: screen.focusing.to_fault(), footer="fault", useful=_has_fault),
     Action("go-to-thread", "g", "Go to a block and thread, or an SM, warp and lane", Needs.STOP,
            at_once=lambda screen: screen.focusing.ask_thread(), footer="go to"),
     Action("toggle-host", "h", "Switch between host and device", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.toggle_host()),
+           queued=lambda screen: screen.focusing.toggle_host()),
     NEXT_LANE,
     PREVIOUS_LANE,
     Action("next-warp", "}", "Next warp", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.to_neighbour_warp(1)),
+           queued=lambda screen: screen.focusing.to_neighbour_warp(1)),
     Action("previous-warp", "{", "Previous warp", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.to_neighbour_warp(-1)),
+           queued=lambda screen: screen.focusing.to_neighbour_warp(-1)),
     Action("frame-up", "<", "Up to the caller's frame", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.to_neighbour_frame(1)),
+           queued=lambda screen: screen.focusing.to_neighbour_frame(1)),
     Action("frame-down", ">", "Down to the callee's frame", Needs.STOP,
-           in_turn=lambda screen: screen.focusing.to_neighbour_frame(-1)),
+           queued=lambda screen: screen.focusing.to_neighbour_frame(-1)),
 ])
 
 _RANKS: Section[DebuggerScreen] = Section("Ranks", [
     Action("go-to-rank", "#", "Go to a rank",
            at_once=lambda screen: screen.choosing_ranks.ask()),
     Action("next-rank", "J", "Next rank",
-           in_turn=lambda screen: screen.choosing_ranks.to_neighbour(1), footer="rank", useful=_is_a_job),
+           queued=lambda screen: screen.choosing_ranks.to_neighbour(1), footer="rank", useful=_is_a_job),
     Action("previous-rank", "K", "Previous rank",
-           in_turn=lambda screen: screen.choosing_ranks.to_neighbour(-1)),
+           queued=lambda screen: screen.choosing_ranks.to_neighbour(-1)),
     Action("toggle-scope", "*", "Run, step and break in all ranks, or only in this one",
-           in_turn=lambda screen: screen.choosing_ranks.toggle_scope(), footer="all/one", useful=_is_a_job),
+           queued=lambda screen: screen.choosing_ranks.toggle_scope(), footer="all/one", useful=_is_a_job),
 ])
 
 _LOOK: Section[DebuggerScreen] = Section("Look", [
     Action("watch", "w", "Watch an expression, here and in every lane", Needs.DEBUGGER,
            at_once=lambda screen: screen.watching.ask_watch(), footer="watch"),
     Action("next-format", "%", "Show the variable or register in hex, binary or another format", Needs.STOP,
-           in_turn=lambda screen: screen.changing.next_format()),
+           queued=lambda screen: screen.changing.next_format()),
     Action("set-value", "p", "Put a new value in it", Needs.STOPPED_PROGRAM,
            at_once=lambda screen: screen.changing.ask_value()),
     TYPE_TO_CONSOLE,
@@ -274,15 +274,15 @@ _MANY_THREADS: Section[DebuggerScreen] = Section("Many threads", [
     Action("filter", "F", "Filter the SMs and warps by state, kernel, block or line",
            at_once=lambda screen: screen.surveying.ask_filter()),
     Action("verdict", "v", "Say why the kernel may hang", Needs.STOP,
-           in_turn=lambda screen: screen.surveying.verdict()),
+           queued=lambda screen: screen.surveying.verdict()),
     Action("show-waits", "V", "Show who waits for whom", Needs.STOP,
-           in_turn=lambda screen: screen.surveying.waits()),
+           queued=lambda screen: screen.surveying.waits()),
     Action("show-memory", "m", "Show memory as an array", Needs.STOP,
            at_once=lambda screen: screen.arrays.ask_array()),
     Action("save-array", "M", "Save that array as .npy", Needs.STOP,
            at_once=lambda screen: screen.arrays.ask_file()),
     Action("trace-warp", "A", "Trace this warp: step it, and record each stop", Needs.STOPPED_PROGRAM,
-           in_turn=lambda screen: screen.tracing.trace_warp()),
+           queued=lambda screen: screen.tracing.trace_warp()),
     Action("replay", "H", "Walk back through the stops so far",
            at_once=lambda screen: screen.tracing.replay()),
 ])

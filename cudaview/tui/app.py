@@ -83,7 +83,7 @@ class CudaviewApp(App[None]):
         return True
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would end the app for an error in a worker, and the stopped program with it."""
+        # Textual would end the app for an error in a worker, and the stopped program with it.
         if isinstance(error, WorkerFailed) and self.is_running:
             self._first_screen.in_front.report_bug(error.error)
         else:

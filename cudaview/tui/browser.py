@@ -37,7 +37,7 @@ class LogScreen(PaneScreen):
         locate: Callable[[Finding], Place],
         near: Sequence[str],
     ) -> None:
-        """`locate` gives a finding's line on this machine. `near` are the folders in which its file may be."""
+        # `locate` gives a finding's line on this machine. `near` are the folders in which its file may be.
         super().__init__(appearance, header_height=1)
         self.to_debug: Finding | None = None  # set when the user leaves for a live session
         self._path, self._findings, self._locate = path, findings, locate

@@ -13,7 +13,7 @@ _PATIENCE = 2  # seconds
 
 
 def _helpers() -> Iterator[list[str]]:
-    """The terminal gets the text by OSC 52, which passes through ssh. These cover those that do not take that."""
+    # The terminal gets the text by OSC 52, which passes through ssh. These cover those that do not take that.
     if os.environ.get("TMUX"):  # by default, tmux ignores that sequence from a program, but sends its own
         yield ["tmux", "load-buffer", "-"]
         yield ["tmux", "load-buffer", "-w", "-"]  # from 3.2 on
@@ -27,7 +27,7 @@ def _helpers() -> Iterator[list[str]]:
 
 
 def give_to_helpers(text: str) -> None:
-    """Blocks, so it is for a thread."""
+    """Gives text to the system's clipboard programs. It blocks, so it is for a thread."""
     for argv in _helpers():
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             quiet = subprocess.DEVNULL

@@ -29,7 +29,7 @@ from cudaview.tui.commands.ending import Ending
 from cudaview.tui.commands.focusing import Focusing
 from cudaview.tui.commands.opening import Opening
 from cudaview.tui.commands.ranks import ChoosingRanks
-from cudaview.tui.commands.reading import Reading
+from cudaview.tui.commands.reading import ReadingSource
 from cudaview.tui.commands.restarting import Restarting
 from cudaview.tui.commands.running import Running
 from cudaview.tui.commands.saving import Saving
@@ -57,7 +57,7 @@ class DebuggerScreen(PaneScreen):
     def __init__(
         self, appearance: Appearance, job: Job, timeline: Timeline | None, guidance: str, in_recipe: bool
     ) -> None:
-        """`guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes."""
+        # `guidance` is shown under the source, to say what to do first. A recipe goes on once its screen closes.
         super().__init__(appearance, header_height=2)
         session = self._shown = job.session
         self.job, self._guidance = job, guidance
@@ -79,7 +79,7 @@ class DebuggerScreen(PaneScreen):
         self.ending: Ending = Ending(self, quit_ends_session=not in_recipe)
         self.opening: Opening = Opening(self)
         self.focusing: Focusing = Focusing(self)
-        self.reading: Reading = Reading(self)
+        self.reading: ReadingSource = ReadingSource(self)
         self.restarting: Restarting = Restarting(self)
         self.running: Running = Running(self)
         self.saving: Saving = Saving(self)
@@ -230,14 +230,14 @@ class DebuggerScreen(PaneScreen):
         return await super().point(event)
 
     def perform(self, action: Action[DebuggerScreen]) -> None:
-        if work := action.in_turn:
-            self.queue.add(lambda: self._perform_in_turn(action, work))
+        if work := action.queued:
+            self.queue.add(lambda: self._perform_queued(action, work))
         elif action.at_once:
             with self.telling_errors():
                 self._check_needs(action)
                 action.at_once(self)
 
-    async def _perform_in_turn(
+    async def _perform_queued(
         self, action: Action[DebuggerScreen], work: Callable[[DebuggerScreen], Awaitable[None]]
     ) -> None:
         self._check_needs(action)  # only now, since the commands ahead of it may have changed the answer

@@ -112,7 +112,7 @@ class DebuggerPanes:
         return self._large_for_host()
 
     def _at_first(self, size: Size) -> Plan:
-        """Before the first stop, the panes that would only say so are tabs behind the breakpoints."""
+        # Before the first stop, the panes that would only say so are tabs behind the breakpoints.
         idle = (self.breakpoints, self.stack, self.threads, *self._data, *self._gpu)
         below = across(Part(self._reports, share=0.55 if is_small(size) else 0.62), Part(idle))
         return down(Part((self.source,), share=0.75), Part(below))

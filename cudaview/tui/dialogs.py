@@ -23,7 +23,7 @@ _FRAME = 2  # columns, and lines
 
 
 class Dialog:
-    """A subclass makes the rows, and takes the keys and clicks."""
+    """A box over the panes. A subclass makes the rows, and takes the keys and clicks."""
 
     title = note = ""
     is_open = True
@@ -32,7 +32,7 @@ class Dialog:
         raise NotImplementedError
 
     def take_key(self, key: str) -> None:
-        """Any key but Escape, which closes it."""
+        """Takes any key but Escape, which closes the dialog."""
 
     def paste(self, text: str) -> None:
         pass

@@ -9,7 +9,7 @@ _WHOLE, _START, _WORD, _INSIDE, _DETAIL, _SCATTERED = range(6)
 
 
 class Match(NamedTuple):
-    """The lower one is the better."""
+    """How well a name fits what was typed. The lower one is the better."""
 
     tier: int
     spread: int  # characters from the first that matched to the last
@@ -22,7 +22,7 @@ class Query:
         self._words = [(word, _in_order(word)) for word in text.lower().split()]
 
     def match(self, name: str, detail: str = "") -> Match | None:
-        """A word's letters may be scattered in the name. In the detail, such as a folder, they must be together."""
+        """Matches typed words. Their letters may be scattered in the name, but must be together in the detail."""
         name, worst, spread = name.lower(), _WHOLE, 0
         for word, in_order in self._words:
             if word in name:
@@ -48,7 +48,7 @@ class Query:
 
 
 def _in_order(word: str) -> re.Pattern[str]:
-    """Each step skips only what cannot match, so no name makes it slow."""
+    # Each step skips only what cannot match, so no name makes it slow.
     return re.compile("".join(f"[^{letter}]*({letter})" for letter in map(re.escape, word)))
 
 

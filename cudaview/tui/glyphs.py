@@ -40,7 +40,7 @@ def of_breakpoint(breakpoint: Breakpoint) -> tuple[str, str]:
 
 
 class AsciiFilter(LineFilter):
-    """Applied to all that is drawn, Textual's own widgets too."""
+    """Turns all that is drawn into ASCII, Textual's own widgets too."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [_ascii_segment(segment) for segment in segments]

@@ -25,7 +25,7 @@ class KeyQueue:
     def __init__(
         self, screen: PaneScreen, catch_up: Work, around: Callable[[], AbstractAsyncContextManager[None]]
     ) -> None:
-        """`catch_up` waits until the panes have been given the outcome of the last command. Each runs in `around`."""
+        # `catch_up` waits until the panes have been given the outcome of the last command. Each runs in `around`.
         self._screen, self._catch_up, self._around = screen, catch_up, around
         self._waiting: deque[_Waiting] = deque()
         self._working = False
@@ -34,7 +34,7 @@ class KeyQueue:
         self._add(_Waiting(work, moves_focus=False))
 
     def add_focus_move(self, work: Work) -> None:
-        """Of several moves that wait in a row, only the last is carried out."""
+        """Queues a move of the focus. Of several that wait in a row, only the last is carried out."""
         if self._waiting and self._waiting[-1].moves_focus:
             self._waiting.pop()
         self._add(_Waiting(work, moves_focus=True))

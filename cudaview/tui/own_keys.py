@@ -73,7 +73,7 @@ def _key_named(text: str) -> str:
 
 
 def _rival(action_id: str, key: str, found: dict[str, list[str]]) -> str:
-    """Another action of the same screen that the user has given this key."""
+    # Another action of the same screen that the user has given this key.
     for keymap in KEYMAPS:
         ids = [action.id for action in keymap.actions]
         for other in ids if action_id in ids else ():

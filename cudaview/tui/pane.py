@@ -111,17 +111,17 @@ class Pane(Widget, can_focus=True):
     # What keys and clicks do: for each pane to fill in
 
     def moved(self) -> None:
-        """The user has moved the cursor."""
+        """Reacts to a move of the cursor."""
 
     def activate(self) -> None:
-        """Enter was pressed."""
+        """Reacts to Enter."""
         self.moved()
 
     def toggle_row(self) -> None:
-        """Space was pressed."""
+        """Reacts to Space."""
 
     def delete_row(self) -> None:
-        """Delete was pressed."""
+        """Reacts to Delete."""
 
     def clicked(self, column: int) -> None:
         """A row was clicked, and the cursor is on it."""
@@ -139,7 +139,7 @@ class Pane(Widget, can_focus=True):
             self.put_cursor(current, centre=True)
 
     def show_or_say_why_not(self, snapshot: Snapshot) -> None:
-        """A bug in one pane leaves the others to be shown. This one tries again with the next snapshot."""
+        """Shows a snapshot, or the bug that keeps this pane from it. It tries again with the next."""
         try:
             self._is_broken = False
             self.show(snapshot)

@@ -37,7 +37,7 @@ class Picker(Dialog, Generic[T]):
         self._lines = 1
 
     def offer(self, items: Sequence[tuple[Item, T]]) -> None:
-        """Until this is called, the picker says that it is loading. Of equal matches, the first comes first."""
+        """Fills the picker, which until then says that it is loading. Of equal matches, the first comes first."""
         self._items, self._matched = items, None
 
     def _match(self) -> None:

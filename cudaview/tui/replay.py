@@ -161,7 +161,7 @@ class ReplayScreen(PaneScreen):
         self._go_to_next(self._timeline.steps_with_verdicts(), "No stop has a verdict.")
 
     def _go_to_next(self, indices: list[int], why_none: str) -> None:
-        """After the last of them comes the first."""
+        # After the last of them comes the first.
         if not indices:
             raise CommandError(why_none)
         self.go_to(next((index for index in indices if index > self._index), indices[0]))

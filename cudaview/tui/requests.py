@@ -74,7 +74,7 @@ class ShowFinding(Struct):
 
 
 class ToggleBreakpoint(Struct):
-    """On the line under the source's cursor."""
+    """Sets or clears a breakpoint on the line under the source's cursor."""
 
 
 class ToggleBreakOnLaunch(Struct):

@@ -45,7 +45,7 @@ def key_of(event: events.Key) -> str:
 
 
 class PaneScreen(Screen[None]):
-    """A subclass makes its panes, calls `set_up`, and gives each new snapshot to `show`."""
+    """A screen of panes. A subclass makes them, calls `set_up`, and gives each new snapshot to `show`."""
 
     has_program = False  # which Ctrl-C would interrupt
     DEFAULT_CSS = "PaneScreen { layers: base above; overflow: hidden hidden; }"
@@ -116,7 +116,7 @@ class PaneScreen(Screen[None]):
         self.show_hint()
 
     def show_hint(self) -> None:
-        """A hint is cut to its line, but a message is shown whole."""
+        """Draws the line under the panes. A hint is cut to that line, but a message is shown whole."""
         width, height = self.app.size
         most = max(1, min(_MOST_MESSAGE_LINES, height // 4))
         lines = folded(self.message, max(2, width - 1)) if self.message else [self.hint()]
@@ -210,7 +210,7 @@ class PaneScreen(Screen[None]):
                 action.at_once(self)
 
     def receive(self, request: Request) -> None:
-        """Every pane sends its requests here."""
+        """Takes the request of any pane."""
         match request:
             case ShowPane(pane):
                 self.workspace.choose(pane)

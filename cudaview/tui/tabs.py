@@ -17,7 +17,7 @@ class Tab(NamedTuple):
 
 
 def tabs_that_fit(panes: Sequence[Pane], front: Pane, width: int) -> list[Tab]:
-    """The front pane's tab is always there. The last ones give way first."""
+    """Chooses the tabs to draw. The front pane's is always there, and the last ones give way first."""
     shown = list(panes)
     while True:
         tabs = [_tab(pane, front, before) for before, pane in zip([None, *shown], shown, strict=False)]

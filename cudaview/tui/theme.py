@@ -39,13 +39,13 @@ class Theme:
         return styles
 
     def style(self, roles: str) -> Style:
-        """Later roles win: `text on-bar faulted`."""
+        """Gives the style of some roles, of which later ones win: `text on-bar faulted`."""
         if roles not in self._styles:
             self._styles[roles] = Style.combine(map(self._role_style, roles.split()))
         return self._styles[roles]
 
     def _role_style(self, role: str) -> Style:
-        """A program's own colour is written as in `fore=color(1)` or `back=#ff0000`."""
+        # A program's own colour is written as in `fore=color(1)` or `back=#ff0000`.
         side, _, color = role.partition("=")
         if not color:
             return self._styles[role]

@@ -22,12 +22,12 @@ class _Position(NamedTuple):
 
 
 class Workspace(Widget):
-    """The main pane is active at the start, and only the user can hide it."""
+    """The panes on screen. The main one is active at the start, and only the user can hide it."""
 
     DEFAULT_CSS = "Workspace { height: 1fr; overflow: hidden hidden; }"
 
     def __init__(self, main: Pane, numbered: Sequence[Group], plan: Callable[[Size], Plan], send: Send) -> None:
-        """`numbered` has every pane, under the digit that leads to it wherever a plan puts it."""
+        # `numbered` has every pane, under the digit that leads to it wherever a plan puts it.
         super().__init__()
         self._numbered, self._plan, self._send = numbered, plan, send
         self.panes = [main, *(pane for panes in numbered for pane in panes if pane is not main)]
@@ -128,7 +128,7 @@ class Workspace(Widget):
         return list(self._arranged.regions) if self._arranged else []
 
     def _group_of(self, pane: Pane) -> Group:
-        """Until there is a layout, every pane is taken to share its place with the main one."""
+        # Until there is a layout, every pane is taken to share its place with the main one.
         return next((group for group in self._groups if pane in group), (pane, self._main))
 
     def _front(self, group: Group) -> Pane:

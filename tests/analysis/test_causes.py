@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from tests.pinned import told
 from tests.rig import scoring, zoo
 from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Variation, sentences
@@ -21,9 +22,16 @@ BAD_TURN_UNKNOWN = {"sparse_column", "starts_past_the_end", "freed_page"}
 ELEMENT_SIZE_UNKNOWN = {"triton_bumped_pointer", "byte_cache"}
 
 
+def pinned_marks(crash, folder, snapshot):
+    report = scoring.explained(crash, folder)
+    marks = scoring.marks_of(report, crash)
+    assert not marks.false and told(report.to_dict()["findings"][:1]) == snapshot
+    return marks
+
+
 @every_bug
-def test_a_warp_that_halts_at_once_gives_line_argument_element_and_cause(bug, tmp_path):
-    marks = scoring.score(zoo.crash(bug, Variation()), tmp_path)
+def test_a_warp_that_halts_at_once_gives_line_argument_element_and_cause(bug, tmp_path, snapshot):
+    marks = pinned_marks(zoo.crash(bug, Variation()), tmp_path, snapshot)
     assert not marks.false and marks.right >= {"line", "argument"}
     assert marks.is_located or bug.name in BAD_TURN_UNKNOWN | ELEMENT_SIZE_UNKNOWN
     if bug.name not in SOURCE_NOT_FOLLOWED | BAD_TURN_UNKNOWN:
@@ -32,10 +40,15 @@ def test_a_warp_that_halts_at_once_gives_line_argument_element_and_cause(bug, tm
 
 
 @every_bug
-def test_nothing_false_is_said_whatever_the_hardware_does(bug, tmp_path):
-    for turn in range(2):
-        seed = 1000 * turn + BUGS.index(bug)
-        assert not scoring.score(zoo.crash(bug, Variation.drawn(seed)), tmp_path).false, seed
+@pytest.mark.parametrize("draw", range(3))
+def test_nothing_false_is_said_whatever_the_hardware_does(bug, draw, tmp_path, snapshot):
+    pinned_marks(zoo.crash(bug, Variation.drawn(1000 * draw + BUGS.index(bug))), tmp_path, snapshot)
+
+
+@pytest.mark.parametrize("name", [name for name, bug in zoo.BUGS.items() if bug not in BUGS])
+def test_all_that_is_said_of_an_assert_or_a_trap(name, tmp_path, snapshot):
+    report = scoring.explained(zoo.crash(zoo.BUGS[name], Variation()), tmp_path)
+    assert told(report.to_dict()["findings"][:1]) == snapshot
 
 
 def test_a_loop_whose_turns_cannot_be_counted_is_not_worked_back_past_its_start(tmp_path):

@@ -19,7 +19,7 @@ from cudaview.analysis.jobs.joining import joined
 from cudaview.analysis.jobs.launches import with_stack
 from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.hosts import Frame, HostProcess, HostThread
+from cudaview.model.hosts import Frame, HostProcess, SampledThread
 from cudaview.model.program import Place
 from cudaview.model.state import Argument
 from tests.analysis.test_addresses import ARGUMENTS, DATA, FROM_DATA, GIB, said
@@ -122,7 +122,7 @@ def test_a_gpu_that_only_polls_may_be_in_a_collective(sass, collective):
 @pytest.mark.parametrize(("threads", "is_the_launch"), [(1, True), (2, False)])
 def test_a_blocking_launch_is_the_main_threads_only_if_there_is_no_other(threads, is_the_launch):
     stack = (Frame("step", "/work/train.py", 5),)
-    process = HostProcess(pid=1, threads=tuple(HostThread(1 + n, stack) for n in range(threads)), blocking=True)
+    process = HostProcess(pid=1, threads=tuple(SampledThread(1 + n, stack) for n in range(threads)), blocking=True)
     found = with_stack(fault_of([], 0), process)
     assert (bool(found.launched_at), bool(found.surfaced_at)) == (is_the_launch, not is_the_launch)
 

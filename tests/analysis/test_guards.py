@@ -56,7 +56,7 @@ def test_a_load_that_faulted_may_have_written_anything():
     junk, addresses = 0x1234_5678, with_one(4352, 0)
     texts = ["LDS.U8 R0, [R2]", "IADD3 R4, R2, R0, RZ"]
     found = faulted(texts, addresses, OUT_OF_RANGE, R0=junk, R4=lambda lane: addresses[lane] + junk)
-    assert found.lanes == (5,) and "not as the code" not in said(found)
+    assert found.lanes == (5,) and "contradict the code" not in said(found)
 
 
 @pytest.mark.parametrize(("special", "lanes"), [("SR_CLOCKLO", ()), ("SR_SWINLO", (5,))])
@@ -79,7 +79,7 @@ HALVED = [DATA_IN_R6, "LDG.E R8, [R6.64]", "SHF.R.U32.HI R8, RZ, 0x1, R8", "IMAD
 
 def test_memory_that_has_changed_since_it_was_loaded_discredits_no_register():
     found = fault_of(HALVED, DATA + GIB, contents={DATA: bytes([6, 0, 0, 0])}, R8=GIB // 4)
-    assert found.cause.value == "index-loaded" and "not as the code" not in said(found)
+    assert found.cause.value == "index-loaded" and "contradict the code" not in said(found)
 
 
 @pytest.mark.parametrize(("rest", "is_read"), [(b"\1", True), (b"\0", False)])
@@ -173,7 +173,7 @@ def test_a_poll_that_counts_its_tries_may_give_up():
     tries = ["IADD3 R7, R7, 0x1, RZ", IS_ZERO, "ISETP.LT.AND P1, PT, R7, 0x1000, P1", "@P1 BRA @4"]
     sass = ["@P0 BRA @4", "BAR.SYNC 0x0", "EXIT", LOAD, *tries, "EXIT"]
     look = diagnosed(sass, MadeWarp(2, blocked=True), MadeWarp(4, AT_FLAG | {"R7": 3}))
-    assert alarms(look) == [] and any(ExternalReleaser.GIVING_UP in role.outsiders for role in look.waits)
+    assert alarms(look) == [] and any(ExternalReleaser.GIVING_UP in role.external for role in look.waits)
 
 
 def test_a_barrier_that_another_warp_has_passed_is_open():

@@ -151,7 +151,7 @@ def at_an_mbarrier(contents, turn=0, **options):
 
 
 @pytest.mark.parametrize(
-    ("contents", "verdicts", "outsiders"),
+    ("contents", "verdicts", "external"),
     [
         pytest.param(word(33, 1), ["block-deadlock"], (), id="an arrival is missing"),
         pytest.param(word(33, 1, 512), ["block-deadlock"], (), id="a copy would not be enough"),
@@ -161,9 +161,9 @@ def at_an_mbarrier(contents, turn=0, **options):
         pytest.param(None, [], (), id="shared memory was left out"),
     ],
 )
-def test_what_one_look_at_an_mbarrier_shows_and_that_two_settle_it(contents, verdicts, outsiders):
+def test_what_one_look_at_an_mbarrier_shows_and_that_two_settle_it(contents, verdicts, external):
     look = at_an_mbarrier(contents, shared=Windows(2048))
-    assert (alarms(look), look.waits[0].outsiders) == (verdicts, outsiders)
+    assert (alarms(look), look.waits[0].external) == (verdicts, external)
     assert [finding.id for finding in look.hangs] == (verdicts or ["all-waiting"])
     assert alarms(compared(look, look, seconds=1)) == ["block-deadlock"]
 

@@ -14,7 +14,7 @@ import pytest
 import cudaview
 from cudaview.analysis.jobs import story
 from cudaview.cli.main import main
-from cudaview.model.hosts import Frame, HostProcess, HostThread
+from cudaview.model.hosts import Frame, HostProcess, SampledThread
 from tests.conftest import dump
 from tests.rig import flight, launchers, toolchain
 from tests.rig.flight import call
@@ -147,7 +147,7 @@ def test_a_report_of_the_first_release_merges():
 def rank(number, *frames, collective=None, moved=False):
     stack = (*frames, Frame("step", "/work/train.py", 9))
     return HostProcess(
-        "n", number, number, (HostThread(number, stack),), None, moved, sampled=True, collective=collective
+        "n", number, number, (SampledThread(number, stack),), None, moved, sampled=True, collective=collective
     )
 
 

@@ -11,7 +11,7 @@ from cudaview.binary.sass.opcodes import OPCODES, Trait
 from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.registers import EVERY_REGISTER, written
 from cudaview.binary.sass.semantics.effects import LIFTERS
-from cudaview.binary.sass.ssa import Origin, Routines, Ssa
+from cudaview.binary.sass.ssa import Routines, Ssa, ValueKind
 from tests.rig.made_state import MadeState, pc
 
 DIAMOND = "MOV R4, 0x1; @P0 BRA @5; MOV R4, 0x2; BRA @6; MOV R5, 0x3; NOP; EXIT"
@@ -101,13 +101,13 @@ def test_dominators_and_reaching_definitions_are_those_of_their_definitions():
 def test_a_phi_stands_only_where_paths_bring_different_values():
     ssa = Ssa(Blocks(cfg_of(DIAMOND), pc(1)))
     held = {name: ssa.defined[ssa.value(Point(pc(7)), name)] for name in ("R4", "R6")}
-    assert held == {"R4": (Origin.PHI, "R4", Point(pc(6))), "R6": (Origin.ENTRY, "R6", Point(pc(1)))}
+    assert held == {"R4": (ValueKind.PHI, "R4", Point(pc(6))), "R6": (ValueKind.ENTRY, "R6", Point(pc(1)))}
     assert ssa.value(Point(pc(5)), "R4") == ssa.value(Point(pc(2)), "R4")
 
 
 def test_a_search_past_its_bound_gives_no_value():
     ssa = Ssa(Blocks(cfg_of(CALLER), pc(1)), most_instructions=2)
-    assert ssa.defined[ssa.value(Point(pc(4)), "R4")].origin is Origin.LOST and ssa.met_bound
+    assert ssa.defined[ssa.value(Point(pc(4)), "R4")].origin is ValueKind.LOST and ssa.met_bound
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,11 @@ def test_nothing_is_said_of_an_unknown_exceptions_precision(code, tmp_path):
 def test_a_devices_illegal_address_is_exact_and_has_no_thread(code, tmp_path):
     store = code.pc("scatter", "STG")
     (found,) = explained(one_block(code, "scatter", all_at(store, 10, error_pc=store)), tmp_path)
-    assert found["line"] == 4 and "The PC is exact" in found["text"] and "exited" not in found["text"]
+    assert (
+        found["line"] == 4
+        and "The GPU recorded the exact instruction" in found["text"]
+        and "exited" not in found["text"]
+    )
     assert not {"sm", "warp", "block", "thread", "lanes"} & found.keys()
 
 

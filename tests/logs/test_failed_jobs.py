@@ -11,6 +11,7 @@ import yaml
 
 from cudaview.logs import stream
 from tests.logs.forms import FORMS, explained, findings_in, ids, said
+from tests.pinned import told
 from tests.rig.toolchain import DATA
 
 JOBS = DATA / "logs/jobs"
@@ -37,6 +38,11 @@ def test_a_failed_job(explain, name):
     # Where an error surfaced is never given as the guilty place, and nobody is blamed without cause.
     for key in ("line", "ranks", "waiting_ranks"):
         assert key in wanted.get("first", {}) or key not in first or name == "sanitizer-probe"
+
+
+@pytest.mark.parametrize("path", sorted(JOBS.parent.rglob("*.log")), ids=lambda path: path.stem)
+def test_all_that_is_said_of_a_log(path, snapshot):
+    assert told(explained(path.read_text())) == snapshot
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -77,7 +83,7 @@ def test_an_xid_in_another_file_is_joined(explain, tmp_path):
     (tmp_path / "dmesg").write_text(text_of("xid-joined").splitlines()[1])
     (xid,) = explain(JOBS / "traceback.log", tmp_path / "dmesg")[1]
     assert (xid["id"], xid["error"], xid["surfaced_at"]["line"]) == ("xid-kernel", "cudaErrorIllegalAddress", 96)
-    assert any("same event" in sentence for sentence in xid["inferred"])
+    assert any("Also reported as" in sentence for sentence in xid["inferred"])
     assert ids(explain(JOBS / "oom.log", tmp_path / "dmesg")[1]) == ["xid-kernel", "out-of-memory"]
 
 

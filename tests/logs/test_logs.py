@@ -61,7 +61,7 @@ def test_what_is_said(explain):
         "cudaDeviceSynchronize failed with error 719",
     ):
         assert words in said(read)
-    assert 'index < size && "a: b"' in said(assertion) and "only follows" in said(assertion)
+    assert 'index < size && "a: b"' in said(assertion) and "As a result" in said(assertion)
     assert (console["sm"], console["kernel"], "thread" in console) == (1, "gather", False)
     assert "error 11 (cudaErrorInvalidValue)" in explain(LOGS / "tools.log")[1][3]["summary"]
     assert explain(LOGS / "xid.log")[1][2]["address"] == "0x7f3980000000"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from cudaview.model.census import Cohort
 from cudaview.model.faults import Trap
 from cudaview.model.gpu import LANES, Device, Dim3, Kernel, Lane, LaneState, Warp, WarpSeat, lowest_bit
-from cudaview.model.program import Instruction, Place
+from cudaview.model.program import ListedInstruction, Place
 from cudaview.model.state import Argument, Buffer, Lack, Threads, Unknown, Windows
 
 CODE, FILE, ALL_LANES = 0x7F00_1000_0000, "/made/up.cu", 0xFFFFFFFF
@@ -57,7 +57,7 @@ class MadeState:
         if not isinstance(self.sass, Unknown):
             words = (text.split(" ") for text in self.sass)
             texts = ([hex(pc(int(w[1:]))) if w[:1] == "@" and w[1:].isdigit() else w for w in line] for line in words)
-            self._listing = tuple(Instruction(Place(pc(n)), " ".join(text)) for n, text in enumerate(texts, 1))
+            self._listing = tuple(ListedInstruction(Place(pc(n)), " ".join(text)) for n, text in enumerate(texts, 1))
 
     @property
     def _per_block(self):

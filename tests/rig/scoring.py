@@ -104,8 +104,12 @@ def explained(crash: zoo.Crash, folder: Path):
 
 
 def score(crash: zoo.Crash, folder: Path) -> Marks:
+    return marks_of(explained(crash, folder), crash)
+
+
+def marks_of(report, crash: zoo.Crash) -> Marks:
     """The marks of the first finding, with the false claims of them all."""
-    findings = [finding for finding in explained(crash, folder).findings if finding.severity == "error"]
+    findings = [finding for finding in report.findings if finding.severity == "error"]
     first, *others = [_read_whole(finding, crash) for finding in findings] or [Marks()]
     return Marks(first.right, [claim for marks in (first, *others) for claim in marks.false])
 

@@ -26,11 +26,11 @@ def test_each_action_has_its_own_id_and_one_way_to_run():
     assert len({action.id for action in ACTIONS}) == len(ACTIONS)
     for action in ACTIONS:
         assert re.fullmatch("[a-z]+(-[a-z]+)*", action.id)
-        assert (action.at_once is None) != (action.in_turn is None), action.id
+        assert (action.at_once is None) != (action.queued is None), action.id
 
 
 def test_only_the_debugger_has_turns_to_wait_for():
-    assert not any(action.in_turn for keymap in (REPLAY_KEYS, LOG_KEYS) for action in keymap.actions)
+    assert not any(action.queued for keymap in (REPLAY_KEYS, LOG_KEYS) for action in keymap.actions)
 
 
 @pytest.mark.parametrize("keymap", KEYMAPS)

@@ -28,7 +28,7 @@ ROLES = (
         releasers=(Releaser((1, 2), Place(file="pipe.cu", line=96)),),
         stuck=True,
     ),
-    role((1, 2), 94, Wait(WaitKind.POLL, 0, argument=2), outsiders=(ExternalReleaser.ELSEWHERE,)),
+    role((1, 2), 94, Wait(WaitKind.POLL, 0, argument=2), external=(ExternalReleaser.ELSEWHERE,)),
     role((3,), 99, None),
 )
 

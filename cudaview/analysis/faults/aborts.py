@@ -136,7 +136,7 @@ def explained(state: GpuState, finding: Finding, trap: Trap, warp: Warp, code: R
 
 
 def _lanes(state: GpuState, trap: Trap, warp: Warp, code: Routines) -> tuple[int, ...]:
-    """Of the lanes that stand at a guarded trap, only those whose guard holds have run it."""
+    # Of the lanes that stand at a guarded trap, only those whose guard holds have run it.
     lanes = tuple(lane for lane in bits(trap.lanes or warp.active) if warp.lanes[lane].pc is not None)
     lanes = tuple(lane for lane in lanes if warp.lanes[lane].exception) or lanes
     guard = code.cfg[trap.pc or 0].guard if trap.exception == TRAP else None

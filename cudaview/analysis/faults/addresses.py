@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from cudaview.analysis.faults.provenance.memory import PAGE, SMALLEST_PAGE, WINDOW, Memory
-from cudaview.analysis.faults.provenance.recovery import Address, Reading
+from cudaview.analysis.faults.provenance.memory import PAGE, SMALLEST_PAGE, WINDOW, MemoryProbe
+from cudaview.analysis.faults.provenance.recovery import Address, Execution
 from cudaview.analysis.patterns import outliers
 from cudaview.binary.sass.accesses import Access
 from cudaview.binary.sass.semantics.expressions import signed
@@ -54,27 +54,27 @@ def nearest(address: Address, pointer: int) -> int | None:
 class AddressCheck:
     access: Access
     is_misaligned: bool  # which the exception says
-    memory: Memory
+    memory: MemoryProbe
     reserves_shared: bool  # the GPU keeps the first of a block's shared memory for itself
     array: Passed | None = None  # the argument that every lane's address starts from
     pointer: int | None = None  # its value
     first_bad: int | None = None  # an address above the argument at which another warp faulted
     limits: tuple[int, ...] = ()  # where the array would end, if an integer argument were its length
 
-    def __call__(self, reading: Reading, has_faulted: bool) -> BadLanes:
-        """Picks out the bad lanes. With `has_faulted`, some lane of this reading is known to be bad."""
-        if not reading.addresses:
+    def __call__(self, execution: Execution, has_faulted: bool) -> BadLanes:
+        """Picks out the bad lanes. With `has_faulted`, some lane of this execution is known to be bad."""
+        if not execution.addresses:
             return _nobody(Obstacle.NO_LANE_RAN, clears_all=True)
-        sure = {lane: address for lane, address in reading.addresses.items() if lane not in reading.doubtful}
-        bad = self._judged(sure, has_faulted and not reading.doubtful) if sure else BadLanes(clears_all=True)
-        if bad.lanes or not reading.doubtful:
+        sure = {lane: address for lane, address in execution.addresses.items() if lane not in execution.doubtful}
+        bad = self._judged(sure, has_faulted and not execution.doubtful) if sure else BadLanes(clears_all=True)
+        if bad.lanes or not execution.doubtful:
             return bad
         # A lane that is masked may point anywhere. It is blamed only if it alone can have faulted.
-        everyone = self._judged(reading.addresses, has_faulted)
-        exact = {lane for lane, address in reading.addresses.items() if not address.unknown}
-        if everyone.clears_all or (has_faulted and len(everyone.lanes) == 1 and exact == reading.addresses.keys()):
+        everyone = self._judged(execution.addresses, has_faulted)
+        exact = {lane for lane, address in execution.addresses.items() if not address.unknown}
+        if everyone.clears_all or (has_faulted and len(everyone.lanes) == 1 and exact == execution.addresses.keys()):
             return everyone
-        if has_faulted and everyone.lanes and reading.doubtful.isdisjoint(everyone.lanes):
+        if has_faulted and everyone.lanes and execution.doubtful.isdisjoint(everyone.lanes):
             return everyone
         return _nobody(Obstacle.MASK_LOST) if everyone.lanes else everyone
 

@@ -13,10 +13,10 @@ from cudaview.analysis.faults.iterations import FaultingIteration, faulting_iter
 from cudaview.analysis.faults.provenance import definitions
 from cudaview.analysis.faults.provenance.index import Index
 from cudaview.analysis.faults.provenance.launch import Ids, Launch
-from cudaview.analysis.faults.provenance.memory import PAGE, Memory
+from cudaview.analysis.faults.provenance.memory import PAGE, MemoryProbe
 from cudaview.analysis.faults.provenance.origin import Origins, Pointer
 from cudaview.analysis.faults.provenance.paths import paths_to
-from cudaview.analysis.faults.provenance.recovery import Reading, Recovery, Trust
+from cudaview.analysis.faults.provenance.recovery import Execution, Recovery, Trust
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.binary.sass import accesses
@@ -62,19 +62,19 @@ class Blame:
             yield AccessSite(paths, self._access, self._in_triton)
 
     def without_a_warp(self) -> Finding:
-        """The warp has exited, so there are only the code and the arguments to go by."""
+        """Explains a fault whose warp has exited, from the code and the arguments alone."""
         site, *others = self._sites([])
         solver = Solver(site.roots, site.ssa.inputs, self._launch.given)
         index = self._index(site, solver, 0)
         if others or not index.array:
             return self._finding
-        explanation = Explainer(self._state, index, Memory(self._state, None)).unblamed(self._is_misaligned)
+        explanation = Explainer(self._state, index, MemoryProbe(self._state, None)).unblamed(self._is_misaligned)
         claims = [derived(facts.ThroughArgument(self._access.verb, index.array)), *explanation.claims]
         return self._told(claims, explanation, index, Target(0, None))
 
     def of(self, warp: Warp) -> Finding:
         first_lane = warp.seat.lane(warp.first_lane)
-        memory = Memory(self._state, first_lane)
+        memory = MemoryProbe(self._state, first_lane)
         memory.calibrate(self._launch.pointers())
         (returns,) = self._state.returns([first_lane])
         sites = self._sites([warp.pc, *(() if isinstance(returns, Unknown) else returns)])
@@ -89,12 +89,12 @@ class Blame:
     def _index(self, site: AccessSite, values: Solver, lane: int) -> Index:
         return Index(site, Origins(site.ssa, values, self._launch, lane), site.address, self._access.size)
 
-    def _pointers(self, recovery: Recovery, reading: Reading) -> dict[int, Pointer | None]:
-        """Lanes can choose between pointers."""
-        values, lanes = recovery.values(reading), reading.addresses or recovery.candidates
+    def _pointers(self, recovery: Recovery, execution: Execution) -> dict[int, Pointer | None]:
+        # Lanes can choose between pointers.
+        values, lanes = recovery.values(execution), execution.addresses or recovery.candidates
         return {lane: self._index(recovery.site, values, lane).pointer for lane in lanes}
 
-    def _case(self, site: AccessSite, warp: Warp, memory: Memory) -> _Case:
+    def _case(self, site: AccessSite, warp: Warp, memory: MemoryProbe) -> _Case:
         launch = self._launch
         recovery = Recovery(self._state, site, warp, Ids(launch, [warp.block], [warp.base(launch.kernel) or 0]), memory)
         pointers = self._pointers(recovery, recovery.latest)
@@ -108,22 +108,22 @@ class Blame:
             limits = tuple(start + count * (index.element_size or 0) for _, count in counts(index))
             check = replace(check, first_bad=ends.first_bad if ends else None, limits=limits)
         faulting = faulting_iteration(recovery, check)
-        lane = next(iter(_told_lanes(faulting) or faulting.reading.addresses), warp.first_lane)
-        return _Case(recovery, faulting, self._index(site, recovery.values(faulting.reading), lane), ends)
+        lane = next(iter(_told_lanes(faulting) or faulting.execution.addresses), warp.first_lane)
+        return _Case(recovery, faulting, self._index(site, recovery.values(faulting.execution), lane), ends)
 
-    def _explanation(self, case: _Case, memory: Memory) -> Explanation:
+    def _explanation(self, case: _Case, memory: MemoryProbe) -> Explanation:
         explainer, guilty = Explainer(self._state, case.index, memory), case.faulting.bad.lanes
         if not guilty or self._is_misaligned or case.recovery.trust is Trust.REGISTERS_ALONE:
             return explainer.unblamed(self._is_misaligned)
-        innocent = [lane for lane in case.faulting.reading.addresses if lane not in guilty]
+        innocent = [lane for lane in case.faulting.execution.addresses if lane not in guilty]
         return explainer.out_of_bounds(guilty, innocent, case.ends)
 
     # Telling
 
     def _targets(self, case: _Case) -> dict[int, Target]:
-        reading, index = case.faulting.reading, case.index
-        pointers, targets = self._pointers(case.recovery, reading), {}
-        for lane, address in sorted(reading.addresses.items()):
+        execution, index = case.faulting.execution, case.index
+        pointers, targets = self._pointers(case.recovery, execution), {}
+        for lane, address in sorted(execution.addresses.items()):
             exact = None if address.unknown else address.value
             start = index.pointer.value if index.pointer and index.array and pointers[lane] == index.pointer else None
             closest = None if start is None else nearest(address, start)
@@ -198,18 +198,18 @@ class Blame:
 
 def _told_lanes(faulting: FaultingIteration) -> tuple[int, ...]:
     """The guilty lanes. With none, those that surely ran the instruction, unless they may have run it since."""
-    reading = faulting.reading
+    execution = faulting.execution
     if faulting.bad.lanes or not faulting.is_the_fault or faulting.bad.clears_all:
         return faulting.bad.lanes
-    return tuple(sorted(reading.addresses.keys() - reading.doubtful))
+    return tuple(sorted(execution.addresses.keys() - execution.doubtful))
 
 
 def _far_in_latest_iteration(case: _Case, targets: Mapping[int, Target]) -> tuple[Target, ...]:
     """Gives the lanes that surely went far from their argument in the latest iteration, if the bad one is unknown."""
-    reading, bad, is_the_fault = case.faulting
+    execution, bad, is_the_fault = case.faulting
     if bad.lanes or bad.clears_all or is_the_fault or case.recovery.trust is not Trust.EVERYTHING:
         return ()
-    sure = (target for lane, target in targets.items() if target.address is not None and lane not in reading.doubtful)
+    sure = (target for lane, target in targets.items() if target.address is not None and lane not in execution.doubtful)
     return tuple(target for target in sure if abs(target.offset or 0) >= PAGE)
 
 
@@ -224,13 +224,13 @@ def _bad_range(case: _Case) -> Iterator[Claim]:
 
 def _doubts(case: _Case) -> Iterator[Claim]:
     """How the addresses were come by, and what kept them from saying more."""
-    recovery, (reading, bad, is_the_fault) = case.recovery, case.faulting
+    recovery, (execution, bad, is_the_fault) = case.recovery, case.faulting
     if bad.lanes:
-        if reading.is_unwritten:
+        if execution.is_unwritten:
             yield likely(facts.LoadWroteNothing())
-        elif reading.iterations_back or recovery.live.lost_register:
-            again = facts.WorkedOutAgain(reading.iterations_back, reading.used_memory)
-            yield likely(again) if reading.iterations_back or reading.used_memory else derived(again)
+        elif execution.iterations_back or recovery.live.lost_register:
+            again = facts.WorkedOutAgain(execution.iterations_back, execution.used_memory)
+            yield likely(again) if execution.iterations_back or execution.used_memory else derived(again)
         if not is_the_fault:
             yield derived(facts.MayHaveFaultedSooner())
     elif not bad.claims:
@@ -242,7 +242,7 @@ def _doubts(case: _Case) -> Iterator[Claim]:
 
 
 def _obstacle(case: _Case) -> NoLaneBlamed | facts.AddressOverwritten:
-    live, is_whole = case.recovery.live, case.faulting.reading.is_whole
+    live, is_whole = case.recovery.live, case.faulting.execution.is_whole
     if not live.halts and not is_whole:
         return NoLaneBlamed(Obstacle.RAN_INTO_OTHER_CODE)
     if live.lost_register and not is_whole:

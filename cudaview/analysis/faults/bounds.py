@@ -22,7 +22,7 @@ MOST_WARPS = 256  # of each kind: the first that faulted, and the last that did 
 
 
 class AllocationEnd(NamedTuple):
-    """Its addresses lie at or above the argument."""
+    """Where an argument's memory ends. Its addresses lie at or above the argument."""
 
     last_good: int | None
     first_bad: int
@@ -65,7 +65,7 @@ def allocation_end(state: GpuState, site: AccessSite, launch: Launch, pointer: i
 
 
 def _first_in_farthest_page(addresses: list[int]) -> int:
-    """Whichever lanes of a faulted warp are good, this one is not."""
+    # Whichever lanes of a faulted warp are good, this one is not.
     page = max(addresses) // PAGE
     return min(address for address in addresses if address // PAGE == page)
 
@@ -75,7 +75,7 @@ def _in_order(cohorts: list[Cohort]) -> list[Cohort]:
 
 
 def _addresses(site: AccessSite, launch: Launch, cohorts: Sequence[Cohort]) -> list[list[int]]:
-    """For each cohort, those of the lanes that made the access. There are no rows if any address is not known."""
+    # For each cohort, those of the lanes that made the access. There are no rows if any address is not known.
     bases = [cohort.base or 0 for cohort in cohorts]
     ids = Ids(launch, [cohort.block for cohort in cohorts], bases)
     solver = Solver([site.address, site.wanted, site.reached], site.ssa.inputs, ids)

@@ -11,7 +11,7 @@ from cudaview.analysis.faults.bounds import AllocationEnd
 from cudaview.analysis.faults.counts import Counts
 from cudaview.analysis.faults.provenance.describing import Describer, is_clear
 from cudaview.analysis.faults.provenance.index import Index, Overflow
-from cudaview.analysis.faults.provenance.memory import PAGE, Memory
+from cudaview.analysis.faults.provenance.memory import PAGE, MemoryProbe
 from cudaview.analysis.faults.provenance.origin import Origins
 from cudaview.analysis.faults.provenance.trees import walk
 from cudaview.analysis.patterns import outliers
@@ -41,7 +41,7 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, state: GpuState, index: Index, memory: Memory) -> None:
+    def __init__(self, state: GpuState, index: Index, memory: MemoryProbe) -> None:
         self._state, self._index, self._memory = state, index, memory
         self._site, self._in_triton = index.site, index.site.in_triton
         self._origins: Origins = index.origins
@@ -65,7 +65,7 @@ class Explainer:
         return Explanation(claims=[derived(fact) for fact in told[:_MOST_LOADS]])
 
     def out_of_bounds(self, guilty: Sequence[int], innocent: Sequence[int], ends: AllocationEnd | None) -> Explanation:
-        """The lanes are those that made the access. The one that is explained is the first that is guilty."""
+        """Explains the first guilty lane's address, beside those of the innocent lanes that made the access."""
         pointer, address = self._index.pointer, self._origins.value(self._site.address)
         is_global = self._site.access.space in ("global", "generic")
         if explanation := self._bad_pointer():
@@ -190,7 +190,7 @@ class Explainer:
         return self._index.value(word) if value is None else value
 
     def _culprit(self, loads: Sequence[Variable]) -> Variable | None:
-        """Of several loads, the one whose value is negative, or far larger than the others."""
+        # Of several loads, the one whose value is negative, or far larger than the others.
         if len({self._loaded(load) for load in loads}) == 1 and (len(loads) == 1 or self._loaded(loads[0]).array):
             return loads[0]
         values = {load: value for load in loads if (value := self._loaded_value(load)) is not None}
@@ -262,12 +262,12 @@ class Explainer:
         return overflow.exact * size < MOST_MEMORY and all(value < _WILD_INDEX for value in values)
 
     def _seems_negative(self, load: Variable) -> bool:
-        """Its top bits may be lost. Then it is taken for a sentinel, or else any positive value that fits is wild."""
+        # Its top bits may be lost. Then it is taken for a sentinel, or else any positive value that fits is wild.
         value, bits = self._least_value(load), self._low_bits_known(load)
         return value < 0 and (value >= -_LARGEST_SENTINEL or value + (1 << bits) >= _WILD_INDEX)
 
     def _least_value(self, load: Variable) -> int:
-        """Of the values that fit the low bits which are known, the nearest to zero."""
+        # Of the values that fit the low bits which are known, the nearest to zero.
         value, bits = int(self._index.solver[load].value[self._origins.lane]), self._low_bits_known(load)
         return signed(value % (1 << bits), bits) if bits else 0
 

@@ -47,7 +47,7 @@ class Counts:
         return count in _arguments_in(self._index, [self._index.site.wanted, self._index.site.reached])
 
     def passed(self, guilty: Sequence[int], innocent: Sequence[int]) -> PassesCount | None:
-        """The whole index is tried first, and then each part of it that has a stride, such as a row."""
+        """Finds a count that the index has passed, or else one of its parts that has a stride, such as a row."""
         index, size = self._index, self._index.element_size
         start = index.pointer.value if index.pointer and index.array else None
         if not size or start is None:
@@ -66,7 +66,7 @@ class Counts:
     def _passed(
         self, part: Expression | None, values: Mapping[int, int], guilty: Sequence[int], slack: int
     ) -> PassesCount | None:
-        """The largest count that the guilty lanes have passed. Others may be past it by `slack` and not fault."""
+        # The largest count that the guilty lanes have passed. Others may be past it by `slack` and not fault.
         if not values.keys() >= set(guilty):
             return None
         least = min(values[lane] for lane in guilty)

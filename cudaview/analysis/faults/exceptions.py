@@ -22,7 +22,7 @@ from cudaview.model.faults import FaultReport, Trap
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import is_triton, own_frame
 from cudaview.model.gpu import Kernel, Warp
-from cudaview.model.program import SASS_BYTES, Chain, Instruction, Place
+from cudaview.model.program import SASS_BYTES, Chain, ListedInstruction, Place
 from cudaview.model.state import Argument, Buffer, GpuState, Lack, Unknown, buffer_holding
 from cudaview.model.stops import Stop
 
@@ -211,7 +211,7 @@ def examined(state: GpuState, incident: Incident) -> Finding:
 
 
 def _with_doubt_of_line(finding: Finding, code: Routines) -> Finding:
-    """Only a load or an atomic can be put late, so the doubt stays only while the instruction may be one."""
+    # Only a load or an atomic can be put late, so the doubt stays only while the instruction may be one.
     if not finding.place.may_be_late or code.cfg[finding.place.pc or 0].opcode not in ("", "LDG", "ATOMG"):
         return finding
     return replace(finding, claims=(likely(facts.LineMayBeLate()), *finding.claims))
@@ -244,11 +244,13 @@ def _arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer] | Unknow
 
 
 def _instructions(
-    listing: Sequence[Instruction], pc: int | None, warp: Warp | None, report: FaultReport
+    listing: Sequence[ListedInstruction], pc: int | None, warp: Warp | None, report: FaultReport
 ) -> list[Exhibit]:
     if pc is None:
         return []
     has_source = any(place.line for chain in report.stack for place in chain)
     reach = 0 if has_source else _AROUND * SASS_BYTES
-    shown = tuple(Instruction(Place(at.place.pc), at.text) for at in listing if abs((at.place.pc or 0) - pc) <= reach)
+    shown = tuple(
+        ListedInstruction(Place(at.place.pc), at.text) for at in listing if abs((at.place.pc or 0) - pc) <= reach
+    )
     return [facts.Instructions(shown, pc, warp.pc if warp else None)] if shown else []

@@ -127,7 +127,7 @@ def _from_the_code(code: Routines, pc: int, register: str, arguments: Sequence[A
 
 
 def _overwritten(warp: Warp, code: Routines, pc: int) -> frozenset[str]:
-    """Uniform registers belong to the warp, so any lane that has come from `pc` may have written one."""
+    # Uniform registers belong to the warp, so any lane that has come from `pc` may have written one.
     ways = [code.cfg.between(pc, halt) for halt in {lane.pc for lane in warp.lanes if lane.pc} | {warp.pc}]
     since = {at for way in ways if way is not None for at in way}
     if code.cfg.between(pc, warp.pc) is None or any(code.cfg[at].opcode == "CALL" for at in since):
@@ -182,7 +182,7 @@ def _broken_by(operand: Operand, operation: TensorOperation, limits: _Limits) ->
 
 
 def _broken_by_length(sound: Sequence[Operand], limits: _Limits) -> Iterator[BrokenRule]:
-    """The ends of a bulk copy, which has its size among its operands."""
+    # The ends of a bulk copy, which has its size among its operands.
     size = next((operand.value for operand in sound if operand.role == "bytes"), None)
     if not size:
         return
@@ -221,7 +221,7 @@ def _broken_by_map(tensor: TensorMap, operands: Sequence[Operand], limits: _Limi
 
 
 def _find_map(state: GpuState, warp: Warp, code: Routines, pc: int, operands: Sequence[Operand]) -> _FoundMap | None:
-    """Most kernels take their maps as arguments, which a dump keeps even without global memory."""
+    # Most kernels take their maps as arguments, which a dump keeps even without global memory.
     pointer = next((operand for operand in operands if operand.role == "tensor-map"), None)
     if not pointer:
         return None

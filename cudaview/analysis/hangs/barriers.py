@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cudaview.analysis.hangs.block import Block, Member, WaitState
-from cudaview.analysis.hangs.code import Code, Function
+from cudaview.analysis.hangs.block import Block, BlockCohort, WaitState
+from cudaview.analysis.hangs.code import FunctionCode, Reachability
 from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, PcPosition, WaitSite
 from cudaview.binary.sass.barriers import named_values
 from cudaview.binary.sass.registers import read, written
@@ -20,30 +20,30 @@ from cudaview.model.waits import Wait, WaitKind
 Registers = Mapping[str, int]
 
 
-def _skipping_branch(function: Function, site: WaitSite, pc: int) -> int | None:
+def _skipping_branch(function: FunctionCode, site: WaitSite, pc: int) -> int | None:
     """The one branch that leads round a barrier to the instructions just after it."""
     between = range(site.pc + SASS_BYTES, pc + SASS_BYTES, SASS_BYTES)
     branches = [branch for target in between for branch in function.cfg.jumps_to.get(target, ())]
     return branches[0] if len(branches) == 1 and branches[0] < site.pc else None
 
 
-def registers_needed(function: Function, site: WaitSite, pc: int) -> set[str]:
+def registers_needed(function: FunctionCode, site: WaitSite, pc: int) -> set[str]:
     branch = _skipping_branch(function, site, pc)
     return {name for at in (site.pc, branch) if at for name in read(function.cfg[at])}
 
 
-def _as_they_were(function: Function, earlier: int, pc: int, registers: Registers) -> Registers:
+def _as_they_were(function: FunctionCode, earlier: int, pc: int, registers: Registers) -> Registers:
     """The registers that no instruction has changed between an earlier one and a PC."""
     changed = {name for at in range(earlier, pc, SASS_BYTES) for name in written(function.cfg[at])}
     return {name: value for name, value in registers.items() if name not in changed}
 
 
-def _guard_held(function: Function, earlier: int, pc: int, registers: Registers) -> bool | None:
+def _guard_held(function: FunctionCode, earlier: int, pc: int, registers: Registers) -> bool | None:
     guard = function.cfg[earlier].guard
     return guard.holds(_as_they_were(function, earlier, pc, registers)) if guard else True
 
 
-def has_arrived(function: Function, site: WaitSite, pc: int, registers: Registers) -> bool | None:
+def has_arrived(function: FunctionCode, site: WaitSite, pc: int, registers: Registers) -> bool | None:
     """Whether a thread takes part in the barrier at which it stands, and has not been led round it. None if unsure."""
     cfg, takes_part = function.cfg, _guard_held(function, site.pc, pc, registers)
     if site.position is not PcPosition.PAST or takes_part is False or function.dominates(site.pc, pc):
@@ -55,7 +55,7 @@ def has_arrived(function: Function, site: WaitSite, pc: int, registers: Register
     return None if was_taken is None else not was_taken and takes_part
 
 
-def barrier_wait(function: Function, site: WaitSite, pc: int, registers: Registers) -> Wait:
+def barrier_wait(function: FunctionCode, site: WaitSite, pc: int, registers: Registers) -> Wait:
     """Reads a barrier's id and count, which are numbers or lie in registers."""
     operands = named_values(function.cfg[site.pc])
     known = {"RZ": 0, **_as_they_were(function, min(site.pc, pc), max(site.pc, pc), registers)}
@@ -69,11 +69,11 @@ def barrier_wait(function: Function, site: WaitSite, pc: int, registers: Registe
 class Barriers:
     """Judges the barriers of one block."""
 
-    def __init__(self, code: Code, block: Block) -> None:
+    def __init__(self, code: Reachability, block: Block) -> None:
         self._code, self._block = code, block
 
-    def hold(self, member: Member, wait: Wait) -> WaitState:
-        """Of a cohort that has arrived, by the code alone."""
+    def hold(self, member: BlockCohort, wait: Wait) -> WaitState:
+        """Tells from the code alone whether a barrier still holds a cohort that has arrived."""
         if wait.kind is WaitKind.NAMED_BARRIER:
             return self._of_named(member, wait)
         if wait.kind is WaitKind.CLUSTER_BARRIER:
@@ -86,11 +86,11 @@ class Barriers:
             return WaitState.HOLDS
         return WaitState.DOUBTFUL
 
-    def absent(self, member: Member, wait: Wait) -> list[Member]:
+    def absent(self, member: BlockCohort, wait: Wait) -> list[BlockCohort]:
         """The cohorts that are not at the same barrier. Those that have exited count as arrived."""
         return [other for other in self._block.members if other is not member and not _meets(other, member, wait)]
 
-    def _is_beyond(self, other: Member, member: Member, wait: Wait) -> bool:
+    def _is_beyond(self, other: BlockCohort, member: BlockCohort, wait: Wait) -> bool:
         """Whether a thread has been through this barrier, which is run only once, so that it has opened."""
         if other.cohort.returns != () or member.cohort.returns != ():
             return False
@@ -99,7 +99,7 @@ class Barriers:
         is_guarded = function.cfg[wait.pc].guard
         return not is_in_a_loop and not is_guarded and function.dominates(wait.pc, other.cohort.pc)
 
-    def _may_have_arrived(self, other: Member, member: Member, wait: Wait) -> bool:
+    def _may_have_arrived(self, other: BlockCohort, member: BlockCohort, wait: Wait) -> bool:
         """Whether a thread can have come from this barrier, or from one in another branch that pairs with it."""
         fork = self._code.fork(member.cohort, wait.pc, other.cohort)
         if not fork:
@@ -110,8 +110,8 @@ class Barriers:
             partners = frozenset(pc for pc in partners if not function.dominates(pc, fork.ours))
         return function.leads(partners, fork.theirs)
 
-    def _of_named(self, member: Member, wait: Wait) -> WaitState:
-        """It counts whole warps. One that only arrives, or that has exited, may have been counted already."""
+    def _of_named(self, member: BlockCohort, wait: Wait) -> WaitState:
+        # It counts whole warps. One that only arrives, or that has exited, may have been counted already.
         if wait.threads is None or wait.barrier is None:
             return WaitState.DOUBTFUL
         members, absent = self._block.members, self.absent(member, wait)
@@ -127,7 +127,7 @@ class Barriers:
                 counted.add(warp)
         return WaitState.HOLDS if LANES * len(counted) < wait.threads else WaitState.DOUBTFUL
 
-    def _can_run_barrier(self, warp: int, member: Member, wait: Wait) -> bool:
+    def _can_run_barrier(self, warp: int, member: BlockCohort, wait: Wait) -> bool:
         """Whether the branches on the thread's index let a warp come to a barrier with this id."""
         if member.cohort.returns != ():
             return True
@@ -137,7 +137,7 @@ class Barriers:
         return reachable is None or not reachable.isdisjoint(wanted)
 
 
-def _meets(other: Member, member: Member, wait: Wait) -> bool:
+def _meets(other: BlockCohort, member: BlockCohort, wait: Wait) -> bool:
     if not other.site or not other.wait or other.kind not in BLOCK_BARRIERS:
         return False
     positions = {found.site.position for found in (other, member) if found.site}
@@ -146,13 +146,15 @@ def _meets(other: Member, member: Member, wait: Wait) -> bool:
     return None in (other.wait.barrier, wait.barrier) or other.wait.barrier == wait.barrier
 
 
-def _reachable_by(function: Function, kernel: Kernel, warp: int) -> frozenset[int] | None:
+def _reachable_by(function: FunctionCode, kernel: Kernel, warp: int) -> frozenset[int] | None:
     # Imported here, since most dumps never need the meaning of an instruction.
     import numpy as np
 
-    from cudaview.analysis.hangs.values import Values
+    from cudaview.analysis.hangs.values import StaticValues
 
     last = kernel.block.volume - 1
     threads = [kernel.block.coordinate(min(LANES * warp + lane, last)) for lane in range(LANES)]
     axes = zip("XYZ", zip(*threads, strict=True), strict=True)
-    return Values(function.routines, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}).reachable()
+    return StaticValues(
+        function.routines, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}
+    ).reachable()

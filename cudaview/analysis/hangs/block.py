@@ -19,14 +19,16 @@ class WaitState(Enum):
 
 
 @dataclass(eq=False)
-class Member:
+class BlockCohort:
     cohort: Cohort
     warp: int  # by its position in the block
     site: WaitSite | None = None  # None if it is at work
     wait: Wait | None = None
-    hold: WaitState = WaitState.OVER
-    needs: list[Member] = field(default_factory=list)  # all of these must come or exit, if its kind of wait says who
-    outsiders: set[ExternalReleaser] = field(default_factory=set)
+    wait_state: WaitState = WaitState.OVER
+    needs: list[BlockCohort] = field(
+        default_factory=list
+    )  # all of these must come or exit, if its kind of wait says who
+    external: set[ExternalReleaser] = field(default_factory=set)
     word: MbarrierWord | None = None  # None too if the bytes there make no sense
 
     @property
@@ -34,13 +36,13 @@ class Member:
         return self.wait.kind if self.wait else None
 
     def set_to_work(self) -> None:
-        self.site, self.wait, self.hold = None, None, WaitState.OVER
+        self.site, self.wait, self.wait_state = None, None, WaitState.OVER
 
 
 @dataclass(eq=False)
 class Block:
     kernel: Kernel
-    members: list[Member]
+    members: list[BlockCohort]
     stands_for: list[Dim3]  # itself first, and then blocks in the same state that were not examined
 
     @property
@@ -50,12 +52,12 @@ class Block:
     @property
     def is_idle(self) -> bool:
         """Whether every thread is in a wait that is not known to be over."""
-        return all(member.hold is not WaitState.OVER for member in self.members)
+        return all(member.wait_state is not WaitState.OVER for member in self.members)
 
-    def warp_of(self, member: Member) -> list[Member]:
+    def warp_of(self, member: BlockCohort) -> list[BlockCohort]:
         """The other cohorts of the same warp."""
         return [other for other in self.members if other.warp == member.warp and other is not member]
 
 
-def warps_of(members: Iterable[Member]) -> tuple[int, ...]:
+def warps_of(members: Iterable[BlockCohort]) -> tuple[int, ...]:
     return tuple(sorted({member.warp for member in members}))

@@ -7,27 +7,27 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cudaview.analysis.hangs.releases import Releases
-from cudaview.analysis.hangs.sites import Sites, WaitSite
+from cudaview.analysis.hangs.sites import WaitSite, WaitSites
 from cudaview.binary.sass.barriers import barrier_kind
 from cudaview.binary.sass.cfg import Cfg
 from cudaview.binary.sass.registers import written
 from cudaview.binary.sass.ssa import Routines
 from cudaview.model.census import Cohort
-from cudaview.model.program import SASS_BYTES, Instruction
+from cudaview.model.program import SASS_BYTES, ListedInstruction
 from cudaview.model.waits import WaitKind
 
 
-class Function:
+class FunctionCode:
     """One function's code, with all that has been worked out about it."""
 
-    def __init__(self, listing: Sequence[Instruction]) -> None:
+    def __init__(self, listing: Sequence[ListedInstruction]) -> None:
         self.cfg = Cfg(listing)
         self.routines = Routines(self.cfg)
         self.releases, self.dominates = Releases(self.routines), self.routines.dominates
 
     @cached_property
-    def sites(self) -> Sites:
-        return Sites(self.cfg)
+    def sites(self) -> WaitSites:
+        return WaitSites(self.cfg)
 
     def leads(self, starts: frozenset[int], pc: int) -> bool:
         """Whether a way may lead from any of some instructions to a PC."""
@@ -52,7 +52,7 @@ class Function:
         return frozenset(pc for pc in unguarded if barrier_kind(self.cfg[pc]) is WaitKind.BARRIER)
 
 
-Wanted = Callable[[Function], frozenset[int]]  # picks some instructions of any function
+Wanted = Callable[[FunctionCode], frozenset[int]]  # picks some instructions of any function
 
 
 class Candidates(NamedTuple):
@@ -65,7 +65,7 @@ class Candidates(NamedTuple):
 class Fork(NamedTuple):
     """Where two threads are, in the outermost function in which they differ."""
 
-    function: Function
+    function: FunctionCode
     ours: int
     theirs: int
 
@@ -75,17 +75,17 @@ class Ahead(NamedTuple):
     is_whole: bool  # no jump, callee or caller was left unread
 
 
-class Code:
-    def __init__(self, listings: Mapping[int, Sequence[Instruction]]) -> None:
-        """`listings` has the function that holds each PC."""
+class Reachability:
+    def __init__(self, listings: Mapping[int, Sequence[ListedInstruction]]) -> None:
+        # `listings` has the function that holds each PC.
         self._listings = listings
-        self._functions: dict[int, Function] = {}
+        self._functions: dict[int, FunctionCode] = {}
         self._candidates: dict[int, Candidates] = {}
 
-    def function(self, pc: int) -> Function:
+    def function(self, pc: int) -> FunctionCode:
         listing = self._listings.get(pc, ())
         if id(listing) not in self._functions:
-            self._functions[id(listing)] = Function(listing)
+            self._functions[id(listing)] = FunctionCode(listing)
         return self._functions[id(listing)]
 
     def candidates(self, pc: int) -> Candidates:

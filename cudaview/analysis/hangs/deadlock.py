@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from cudaview.analysis.hangs.block import Block, Member
-from cudaview.analysis.hangs.code import Code
+from cudaview.analysis.hangs.block import Block, BlockCohort
+from cudaview.analysis.hangs.code import Reachability
 from cudaview.analysis.hangs.sites import BLOCK_BARRIERS
 from cudaview.model.gpu import LANES
 from cudaview.model.waits import WaitKind
 
 
-def stuck_in(code: Code, block: Block, holds: Callable[[Member], bool]) -> list[Member]:
+def stuck_in(code: Reachability, block: Block, holds: Callable[[BlockCohort], bool]) -> list[BlockCohort]:
     """Finds the cohorts of a block whose waits can never end.
 
     `holds` says whether to take a wait as one that only the block's own threads can end.
@@ -25,7 +25,7 @@ def stuck_in(code: Code, block: Block, holds: Callable[[Member], bool]) -> list[
         stuck = still
 
 
-def _can_be_released(code: Code, block: Block, member: Member, free: Collection[Member]) -> bool:
+def _can_be_released(code: Reachability, block: Block, member: BlockCohort, free: Collection[BlockCohort]) -> bool:
     wait = member.wait
     assert wait
     if member.needs:
@@ -41,7 +41,7 @@ def _can_be_released(code: Code, block: Block, member: Member, free: Collection[
     )
 
 
-def can_arrive_or_exit(code: Code, member: Member) -> bool:
+def can_arrive_or_exit(code: Reachability, member: BlockCohort) -> bool:
     """Says whether a cohort can still come to a barrier or end.
 
     False only for a cohort in a loop that has no way out.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cudaview.analysis.hangs import barriers
-from cudaview.analysis.hangs.block import Block, Member, WaitState
-from cudaview.analysis.hangs.code import Code
+from cudaview.analysis.hangs.block import Block, BlockCohort, WaitState
+from cudaview.analysis.hangs.code import Reachability
 from cudaview.analysis.hangs.sites import PcPosition, WaitSite
 from cudaview.binary.sass.barriers import barrier_kind, lane_mask
 from cudaview.model.census import Cohort
@@ -17,10 +17,10 @@ from cudaview.model.waits import ExternalReleaser, Wait, WaitKind
 _END_BY_THEMSELVES = (WaitKind.SLEEP, WaitKind.ASYNC_COPY, WaitKind.TENSOR_CORE)
 
 
-def examined(state: GpuState, code: Code, kernel: Kernel, cohorts: Sequence[Cohort]) -> Block:
+def examined(state: GpuState, code: Reachability, kernel: Kernel, cohorts: Sequence[Cohort]) -> Block:
     slots = sorted({cohort.seat.warp for cohort in cohorts})
     members = [
-        Member(cohort, slots.index(cohort.seat.warp) if cohort.base is None else cohort.base // LANES)
+        BlockCohort(cohort, slots.index(cohort.seat.warp) if cohort.base is None else cohort.base // LANES)
         for cohort in cohorts
     ]
     block = Block(kernel, sorted(members, key=lambda member: member.warp), [cohorts[0].block])
@@ -29,12 +29,12 @@ def examined(state: GpuState, code: Code, kernel: Kernel, cohorts: Sequence[Coho
 
 
 class _Examination:
-    def __init__(self, state: GpuState, code: Code, block: Block) -> None:
+    def __init__(self, state: GpuState, code: Reachability, block: Block) -> None:
         self._state, self._code, self._block = state, code, block
         self._barriers = barriers.Barriers(code, block)
         self._registers = self._read_registers()
 
-    def _read_registers(self) -> dict[Member, barriers.Registers]:
+    def _read_registers(self) -> dict[BlockCohort, barriers.Registers]:
         """Those that barriers and collectives name. Most name none."""
         needs = {}
         for member in self._block.members:
@@ -63,35 +63,35 @@ class _Examination:
             if member.kind is WaitKind.WARP_COLLECTIVE:
                 self._judge_collective(member)
             elif member.kind is WaitKind.EARLIER_KERNEL:
-                member.hold, member.outsiders = WaitState.DOUBTFUL, {ExternalReleaser.ELSEWHERE}
+                member.wait_state, member.external = WaitState.DOUBTFUL, {ExternalReleaser.ELSEWHERE}
             elif member.kind in _END_BY_THEMSELVES:
-                member.outsiders.add(ExternalReleaser.ITSELF)
+                member.external.add(ExternalReleaser.ITSELF)
         for member in members:
             if member.kind is WaitKind.RECONVERGENCE:
                 self._judge_reconvergence(member)
-            elif member.site and member.site.position is PcPosition.PAST and member.hold is WaitState.OVER:
+            elif member.site and member.site.position is PcPosition.PAST and member.wait_state is WaitState.OVER:
                 member.set_to_work()
 
-    def _is_at_barrier(self, member: Member) -> bool:
+    def _is_at_barrier(self, member: BlockCohort) -> bool:
         site = member.site
         return bool(site and barrier_kind(self._code.function(member.cohort.pc).cfg[site.pc]))
 
-    def _has_arrived(self, member: Member, site: WaitSite) -> bool | None:
+    def _has_arrived(self, member: BlockCohort, site: WaitSite) -> bool | None:
         pc = member.cohort.pc
         return barriers.has_arrived(self._code.function(pc), site, pc, self._registers[member])
 
-    def _barrier_wait(self, member: Member, site: WaitSite) -> Wait:
+    def _barrier_wait(self, member: BlockCohort, site: WaitSite) -> Wait:
         pc = member.cohort.pc
         return barriers.barrier_wait(self._code.function(pc), site, pc, self._registers[member])
 
-    def _place(self, member: Member, site: WaitSite | None) -> None:
+    def _place(self, member: BlockCohort, site: WaitSite | None) -> None:
         if not site or (site.position is PcPosition.PAST and self._has_arrived(member, site) is False):
             return
         member.site = site
         member.wait = self._barrier_wait(member, site) if self._is_at_barrier(member) else Wait(site.kind, site.pc)
 
-    def _prefer_barrier_behind(self, member: Member) -> None:
-        """A PC on one wait can be just past a barrier too. If that barrier has not opened, the thread is there."""
+    def _prefer_barrier_behind(self, member: BlockCohort) -> None:
+        # A PC on one wait can be just past a barrier too. If that barrier has not opened, the thread is there.
         here, behind = self._code.candidates(member.cohort.pc)
         if not here or not behind:
             return
@@ -106,30 +106,30 @@ class _Examination:
         if is_behind:
             self._place(member, behind)
 
-    def _is_blocked(self, member: Member) -> bool:
+    def _is_blocked(self, member: BlockCohort) -> bool:
         return self._state.blocked([member.cohort.first_lane]) == [True]
 
-    def _judge_barriers(self, members: Sequence[Member]) -> None:
+    def _judge_barriers(self, members: Sequence[BlockCohort]) -> None:
         for member in members:
             assert member.site and member.wait
             arrived = self._has_arrived(member, member.site)
-            member.hold = self._barriers.hold(member, member.wait)
-            if not arrived and member.hold is WaitState.HOLDS:
-                member.hold = WaitState.DOUBTFUL
+            member.wait_state = self._barriers.hold(member, member.wait)
+            if not arrived and member.wait_state is WaitState.HOLDS:
+                member.wait_state = WaitState.DOUBTFUL
             if member.kind is WaitKind.BARRIER:
                 member.needs = self._barriers.absent(member, member.wait)
             elif member.kind is WaitKind.CLUSTER_BARRIER:
-                member.outsiders.add(ExternalReleaser.CLUSTER)
-        self._ask_driver([member for member in members if member.hold is WaitState.DOUBTFUL])
+                member.external.add(ExternalReleaser.CLUSTER)
+        self._ask_driver([member for member in members if member.wait_state is WaitState.DOUBTFUL])
 
-    def _ask_driver(self, doubtful: Sequence[Member]) -> None:
+    def _ask_driver(self, doubtful: Sequence[BlockCohort]) -> None:
         answers = self._state.blocked([member.cohort.first_lane for member in doubtful]) if doubtful else ()
         for member, is_blocked in zip(doubtful, answers, strict=True):
             if not isinstance(is_blocked, Unknown):
-                member.hold = WaitState.HOLDS if is_blocked else WaitState.OVER
+                member.wait_state = WaitState.HOLDS if is_blocked else WaitState.OVER
 
-    def _judge_collective(self, member: Member) -> None:
-        """Lanes that have exited are not waited for, and lanes may meet at two different collectives."""
+    def _judge_collective(self, member: BlockCohort) -> None:
+        # Lanes that have exited are not waited for, and lanes may meet at two different collectives.
         assert member.wait
         cohort = member.cohort
         operand = lane_mask(self._code.function(cohort.pc).cfg[cohort.pc])
@@ -139,23 +139,25 @@ class _Examination:
         member.needs = [other for other in others if mask is None or other.cohort.mask & mask]
         if member.needs:
             is_sure = mask is not None and not all(self._has_passed(other, member) for other in member.needs)
-            member.hold = WaitState.HOLDS if is_sure else WaitState.DOUBTFUL
+            member.wait_state = WaitState.HOLDS if is_sure else WaitState.DOUBTFUL
 
-    def _has_passed(self, other: Member, member: Member) -> bool:
+    def _has_passed(self, other: BlockCohort, member: BlockCohort) -> bool:
         fork = self._code.fork(member.cohort, member.cohort.pc, other.cohort)
         return not fork or fork.function.dominates(fork.ours, fork.theirs)
 
-    def _judge_reconvergence(self, member: Member) -> None:
-        """It counts as a wait only while the other lanes wait too. A GPU lets it go on if those yield."""
+    def _judge_reconvergence(self, member: BlockCohort) -> None:
+        # It counts as a wait only while the other lanes wait too. A GPU lets it go on if those yield.
         here = frozenset({member.cohort.pc})
         others = [other for other in self._block.warp_of(member) if other.cohort.pc != member.cohort.pc]
         coming = [other for other in others if self._code.may_reach(other.cohort, lambda function: here)]
-        member.needs = [other for other in coming if other.hold is not WaitState.OVER and other.kind is not member.kind]
+        member.needs = [
+            other for other in coming if other.wait_state is not WaitState.OVER and other.kind is not member.kind
+        ]
         if not member.needs:
             member.set_to_work()
         else:
-            member.hold = WaitState.HOLDS if any(map(self._never_yields, member.needs)) else WaitState.DOUBTFUL
+            member.wait_state = WaitState.HOLDS if any(map(self._never_yields, member.needs)) else WaitState.DOUBTFUL
 
-    def _never_yields(self, member: Member) -> bool:
+    def _never_yields(self, member: BlockCohort) -> bool:
         cfg, loop = self._code.function(member.cohort.pc).cfg, member.site and member.site.loop
         return bool(loop and (loop.kind is WaitKind.MBARRIER or loop.body.isdisjoint(cfg.named("YIELD"))))

@@ -6,8 +6,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaview.analysis.hangs.block import Block, Member
-from cudaview.analysis.hangs.lines import Lines
+from cudaview.analysis.hangs.block import Block, BlockCohort
+from cudaview.analysis.hangs.lines import WaitLines
 from cudaview.model.census import threads_in
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
 from cudaview.model.facts import hangs as facts
@@ -20,7 +20,7 @@ _MOST_ROLES_TOLD = 6
 _WITHIN_A_WARP = (WaitKind.RECONVERGENCE, WaitKind.WARP_COLLECTIVE)
 
 
-class Case(NamedTuple):
+class BlockFinding(NamedTuple):
     """A verdict on one block. Those that are alike, in any blocks, become one finding."""
 
     finding: Finding
@@ -28,7 +28,7 @@ class Case(NamedTuple):
     likeness: Hashable
 
 
-def merged(cases: Sequence[Case]) -> Finding:
+def merged(cases: Sequence[BlockFinding]) -> Finding:
     first = min(cases, key=lambda case: case.block.stands_for[0].in_order)
     blocks = sorted((index for case in cases for index in case.block.stands_for), key=lambda index: index.in_order)
     claims = list(first.finding.claims)
@@ -40,7 +40,7 @@ def merged(cases: Sequence[Case]) -> Finding:
     return replace(first.finding, claims=tuple(claims), count=len(blocks))
 
 
-def _in_block(finding: Finding, block: Block, first: Member) -> Finding:
+def _in_block(finding: Finding, block: Block, first: BlockCohort) -> Finding:
     seat = first.cohort.seat
     return replace(
         finding,
@@ -52,16 +52,18 @@ def _in_block(finding: Finding, block: Block, first: Member) -> Finding:
     )
 
 
-def _places(lines: Lines, members: Sequence[Member]) -> tuple[Place, ...]:
+def _places(lines: WaitLines, members: Sequence[BlockCohort]) -> tuple[Place, ...]:
     by_name = {str(place): place for place in (lines.of(member)[0] for member in members)}
     return tuple(by_name[name] for name in sorted(by_name))
 
 
-def _place_of_wait(lines: Lines, member: Member) -> Place:
+def _place_of_wait(lines: WaitLines, member: BlockCohort) -> Place:
     return replace(lines.of(member)[0], pc=member.wait.pc if member.wait else member.cohort.pc)
 
 
-def divergent_barrier(lines: Lines, block: Block, waiting: Sequence[Member], astray: Sequence[Member]) -> Case:
+def divergent_barrier(
+    lines: WaitLines, block: Block, waiting: Sequence[BlockCohort], astray: Sequence[BlockCohort]
+) -> BlockFinding:
     first, place = waiting[0], _place_of_wait(lines, waiting[0])
     present, absent = (threads_in(member.cohort for member in members) for members in (waiting, astray))
     elsewhere = _places(lines, astray)
@@ -74,10 +76,10 @@ def divergent_barrier(lines: Lines, block: Block, waiting: Sequence[Member], ast
         sure=Sure.DERIVED,
         place=place,
     )
-    return Case(_in_block(finding, block, first), block, (block.kernel, place, present, absent, elsewhere))
+    return BlockFinding(_in_block(finding, block, first), block, (block.kernel, place, present, absent, elsewhere))
 
 
-def mask_mismatch(lines: Lines, block: Block, waiter: Member, astray: Sequence[Member]) -> Case:
+def mask_mismatch(lines: WaitLines, block: Block, waiter: BlockCohort, astray: Sequence[BlockCohort]) -> BlockFinding:
     assert waiter.wait and waiter.wait.mask is not None
     named, place = waiter.wait.mask, _place_of_wait(lines, waiter)
     absent = named & sum(member.cohort.mask for member in astray)
@@ -94,11 +96,11 @@ def mask_mismatch(lines: Lines, block: Block, waiter: Member, astray: Sequence[M
         warp=waiter.cohort.seat.warp,
         lanes=tuple(bits(absent)),
     )
-    return Case(_in_block(finding, block, waiter), block, (block.kernel, short))
+    return BlockFinding(_in_block(finding, block, waiter), block, (block.kernel, short))
 
 
 def _told(roles: Sequence[Role]) -> list[Role]:
-    """The waits that are worth a sentence, with the likeliest cause first: one that no one signals."""
+    # The waits that are worth a sentence, with the likeliest cause first: one that no one signals.
     waiting = [role for role in roles if role.wait and role.wait.kind not in _WITHIN_A_WARP]
     return sorted(waiting or [role for role in roles if role.wait], key=_blamelessness)[:_MOST_ROLES_TOLD]
 
@@ -123,8 +125,8 @@ def _at_role(finding: Finding, role: Role) -> Finding:
 
 
 def deadlock(
-    block: Block, roles: Sequence[Role], stuck: Collection[Member], bystanders: Sequence[Role], is_settled: bool
-) -> Case:
+    block: Block, roles: Sequence[Role], stuck: Collection[BlockCohort], bystanders: Sequence[Role], is_settled: bool
+) -> BlockFinding:
     """Describes a block's deadlock. `bystanders` are the roles of other blocks, which wait at the cluster's barrier."""
     told = _told([role for role in roles if role.stuck])
     kinds = {member.kind for member in stuck}
@@ -146,10 +148,10 @@ def deadlock(
         advice=tuple(advice or [facts.BreakTheCycle()]),
         sure=Sure.LIKELY if is_settled or WaitKind.MBARRIER in kinds else Sure.DERIVED,
     )
-    return Case(_at_role(finding, told[0]), block, tuple(role.likeness for role in told))
+    return BlockFinding(_at_role(finding, told[0]), block, tuple(role.likeness for role in told))
 
 
-def _about_mbarriers(stuck: Collection[Member], is_settled: bool) -> list[Claim]:
+def _about_mbarriers(stuck: Collection[BlockCohort], is_settled: bool) -> list[Claim]:
     waiting = {member.wait.address: member for member in stuck if member.wait and member.kind is WaitKind.MBARRIER}
     counts = [
         facts.MbarrierCounts(member.wait, member.word) for member in waiting.values() if member.wait and member.word
@@ -161,17 +163,17 @@ def _about_mbarriers(stuck: Collection[Member], is_settled: bool) -> list[Claim]
 
 
 def all_waiting(kernel: Kernel, roles: Sequence[Role]) -> Finding | None:
-    """For a kernel in which every thread waits, but not past all help."""
+    """Describes a kernel in which every thread waits, though something may yet release it."""
     ours = [role for role in roles if role.kernel == kernel]
     if not ours:
         return None
     told = _told([role for role in ours if role.blocks == ours[0].blocks])
-    outsiders = tuple(kind for kind in ExternalReleaser if any(kind in role.outsiders for role in ours))
+    external = tuple(kind for kind in ExternalReleaser if any(kind in role.external for role in ours))
     finding = Finding(
         "all-waiting",
         Severity.NOTE,
         facts.AllWaiting(kernel.name, tuple(told)),
-        claims=(*(likely(facts.RoleWaits(role)) for role in told), likely(facts.OneLookCannotTell(outsiders))),
+        claims=(*(likely(facts.RoleWaits(role)) for role in told), likely(facts.OneLookCannotTell(external))),
         advice=(facts.LookAgain(),),
     )
     return _at_role(finding, told[0])

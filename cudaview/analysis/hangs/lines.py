@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview.analysis.hangs.block import Member
-from cudaview.analysis.hangs.code import Code
+from cudaview.analysis.hangs.block import BlockCohort
+from cudaview.analysis.hangs.code import Reachability
 from cudaview.model.census import Census, Cohort
 from cudaview.model.frames import is_library, own_frame
 from cudaview.model.program import SASS_BYTES, Chain, Place
@@ -19,8 +19,8 @@ _COMPILERS_OWN = re.compile(r"__cuda_sm\d")
 _PLAIN = (WaitKind.BARRIER, WaitKind.WARP_COLLECTIVE, WaitKind.RECONVERGENCE)
 
 
-class Lines:
-    def __init__(self, state: GpuState, census: Census, code: Code) -> None:
+class WaitLines:
+    def __init__(self, state: GpuState, census: Census, code: Reachability) -> None:
         self._state, self._code, self._chains = state, code, dict(census.chains)
 
     def _chain(self, pc: int) -> Chain:
@@ -32,7 +32,7 @@ class Lines:
         """The frames of an instruction that signals, from the one to name outwards."""
         return _without_helpers(self._chain(pc))
 
-    def of(self, member: Member) -> tuple[Place, ...]:
+    def of(self, member: BlockCohort) -> tuple[Place, ...]:
         """The frames of a cohort, from the one to name outwards."""
         callers = [frame for pc in member.cohort.returns or () for frame in self._chain(pc)]
         if member.wait:
@@ -51,7 +51,7 @@ class Lines:
         return replace(frames[0], pc=wait.pc)
 
     def _of_wait(self, cohort: Cohort, wait: Wait) -> Chain:
-        """A retry loop's chain is stale, so that of the first try is taken, unless the line table skips that."""
+        # A retry loop's chain is stale, so that of the first try is taken, unless the line table skips that.
         site, chain = self._code.candidates(cohort.pc).here, self._chain(wait.pc)
         if not site or not site.loop or site.pc != wait.pc or site.pc == site.loop.probe:
             return chain
@@ -64,7 +64,7 @@ class Lines:
 
 
 def _bare(frames: Sequence[Place]) -> tuple[Place, ...]:
-    """Without their PCs, so that those of one line are equal."""
+    # Without their PCs, so that those of one line are equal.
     return tuple(replace(frame, pc=None) if frame.line else frame for frame in frames)
 
 

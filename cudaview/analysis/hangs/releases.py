@@ -14,7 +14,7 @@ from cudaview.binary.sass.ssa import Routines
 from cudaview.model.waits import IN_BLOCK, Wait, WaitKind
 
 if TYPE_CHECKING:
-    from cudaview.analysis.hangs.values import Values
+    from cudaview.analysis.hangs.values import StaticValues
 
 MBARRIER_SIGNALS = Trait.ARRIVES | Trait.COUNTS_BYTES
 _OF_KIND = {
@@ -50,16 +50,16 @@ class Releases:
         self._targets: dict[int, Target | None] = {}
 
     @cached_property
-    def _values(self) -> Values:
+    def _values(self) -> StaticValues:
         # Imported here, since most dumps never need the meaning of an instruction.
-        from cudaview.analysis.hangs.values import Values
+        from cudaview.analysis.hangs.values import StaticValues
         from cudaview.binary.sass.semantics.evaluation import in_every_lane
 
-        return Values(self._code, {"SR_CgaCtaId": in_every_lane(0)})
+        return StaticValues(self._code, {"SR_CgaCtaId": in_every_lane(0)})
 
     @property
     def uses_cluster(self) -> bool:
-        """Blocks that touch each other's shared memory must first meet at the cluster's barrier."""
+        """Whether blocks may touch each other's shared memory, for which they must meet at the cluster's barrier."""
         return bool(self._cfg.named("UCGABAR_ARV", "UCGABAR_WAIT"))
 
     @property

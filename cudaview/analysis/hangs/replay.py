@@ -49,7 +49,7 @@ class Replay:
         self._probed = Replayed(Outcome.UNKNOWN)
 
     def run(self, start: int) -> Replayed:
-        """It stays if it comes to its probe for a second time."""
+        """Follows the thread from a PC until it leaves the loop, or comes to its probe for a second time."""
         cfg, body = self._cfg, self._loop.body
         allowed = body if start in body else body.union(cfg.straight_from(start))
         pc, probes, is_sure = start, 0, True

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from cudaview.analysis.hangs.block import Block, Member, WaitState
-from cudaview.analysis.hangs.code import Code, Function
+from cudaview.analysis.hangs.block import Block, BlockCohort, WaitState
+from cudaview.analysis.hangs.code import FunctionCode, Reachability
 from cudaview.analysis.hangs.loops import RetryLoop
 from cudaview.analysis.hangs.releases import MBARRIER_SIGNALS, signals_globally
 from cudaview.analysis.hangs.replay import Outcome, Replay, Replayed, inputs
@@ -23,13 +23,13 @@ _NEAR_ARGUMENT = 1 << 16  # bytes past a pointer, within which a flag is named b
 class Retries:
     """Judges the retry loops of one block."""
 
-    def __init__(self, state: GpuState, code: Code, block: Block) -> None:
+    def __init__(self, state: GpuState, code: Reachability, block: Block) -> None:
         self._state, self._code, self._block = state, code, block
         self._lane = block.members[0].cohort.first_lane
         self._windows = state.windows(self._lane.warp_seat)
         self._read: dict[Read, bytes | Unknown] = {}
 
-    def judge(self, waiting: Mapping[Member, RetryLoop]) -> None:
+    def judge(self, waiting: Mapping[BlockCohort, RetryLoop]) -> None:
         lanes = {member: self._lanes_to_replay(member, loop) for member, loop in waiting.items()}
         for loop in set(waiting.values()):
             members = [member for member in waiting if waiting[member] == loop]
@@ -51,8 +51,8 @@ class Retries:
                 for member in members:
                     member.wait = found or member.wait
 
-    def _lanes_to_replay(self, member: Member, loop: RetryLoop) -> list[LaneSeat]:
-        """One lane may have won a lock, or have a flag of its own. Its block's fate can rest on that."""
+    def _lanes_to_replay(self, member: BlockCohort, loop: RetryLoop) -> list[LaneSeat]:
+        # One lane may have won a lock, or have a flag of its own. Its block's fate can rest on that.
         cohort = member.cohort
         access = access_of(self._code.function(cohort.pc).cfg[loop.probe])
         if loop.kind is WaitKind.LOCK or (loop.kind is WaitKind.POLL and access and access.space == "shared"):
@@ -60,7 +60,7 @@ class Retries:
         return [cohort.first_lane]
 
     def _resolved(self, space: str, address: int) -> Read:
-        """A generic address is one in shared memory, or else in global memory."""
+        # A generic address is one in shared memory, or else in global memory.
         start = self._windows.shared_start
         if space == "generic" and start and 0 <= address - start <= IN_BLOCK:
             return Read(self._lane, "shared", address - start, 0)
@@ -75,36 +75,36 @@ class Retries:
         data = self._read[read]
         return None if isinstance(data, Unknown) else data
 
-    def _conclude(self, member: Member, loop: RetryLoop, results: Sequence[Replayed]) -> None:
+    def _conclude(self, member: BlockCohort, loop: RetryLoop, results: Sequence[Replayed]) -> None:
         assert member.site
         outcomes = {result.outcome for result in results}
         member.wait = wait = self._wait(member, loop, results[0])
         releases = self._code.function(member.cohort.pc).releases
         if Outcome.LEAVES in outcomes and not loop.spans_barriers:
-            member.hold = WaitState.OVER
+            member.wait_state = WaitState.OVER
         elif loop.kind is WaitKind.MBARRIER:
-            member.hold = self._of_mbarrier(member, loop, wait)
+            member.wait_state = self._of_mbarrier(member, loop, wait)
         elif outcomes == {Outcome.STAYS} or (loop.kind is WaitKind.POLL and self._cannot_have_been_set(member, wait)):
-            member.hold = WaitState.HOLDS
+            member.wait_state = WaitState.HOLDS
         else:
-            member.hold = WaitState.DOUBTFUL
+            member.wait_state = WaitState.DOUBTFUL
         if loop.may_give_up:
-            member.outsiders.add(ExternalReleaser.GIVING_UP)
+            member.external.add(ExternalReleaser.GIVING_UP)
         if loop.spans_barriers:
-            member.hold = WaitState.DOUBTFUL
+            member.wait_state = WaitState.DOUBTFUL
         if wait.space == "global":
-            member.outsiders.add(ExternalReleaser.ELSEWHERE)
+            member.external.add(ExternalReleaser.ELSEWHERE)
         elif wait.space == "shared" and releases.uses_cluster:
-            member.outsiders.add(ExternalReleaser.CLUSTER)
+            member.external.add(ExternalReleaser.CLUSTER)
         if releases.writes_later(member.site, wait):
-            member.outsiders.add(ExternalReleaser.COPY)
+            member.external.add(ExternalReleaser.COPY)
 
     def _word(self, address: int | None) -> MbarrierWord | None:
         data = None if address is None else self._memory("shared", address, 8)
         return MbarrierWord.decoded(data) if data else None
 
-    def _of_mbarrier(self, member: Member, loop: RetryLoop, wait: Wait) -> WaitState:
-        """A GPU may keep its mbarriers in a cache, and leave their words in shared memory as they began."""
+    def _of_mbarrier(self, member: BlockCohort, loop: RetryLoop, wait: Wait) -> WaitState:
+        # A GPU may keep its mbarriers in a cache, and leave their words in shared memory as they began.
         if wait.address is None or wait.parity is None:
             return WaitState.DOUBTFUL
         function, word = self._code.function(member.cohort.pc), self._word(wait.address)
@@ -114,20 +114,20 @@ class Retries:
         if word.is_as_new and not self._some_word_has_changed(function):
             is_untouched = wait.parity == 0 and not self._may_have_signalled(function)
             if not is_untouched and function.releases.copies_in_bulk:
-                member.outsiders.add(ExternalReleaser.COPY)
+                member.external.add(ExternalReleaser.COPY)
             return WaitState.HOLDS if is_untouched else WaitState.DOUBTFUL
         member.word = word
         if word.bytes_due and not word.pending:
-            member.outsiders.add(ExternalReleaser.COPY)
+            member.external.add(ExternalReleaser.COPY)
         return WaitState.HOLDS if word.phase == wait.parity else WaitState.DOUBTFUL
 
-    def _some_word_has_changed(self, function: Function) -> bool:
-        """If one of the block's has, they are taken to be up to date."""
+    def _some_word_has_changed(self, function: FunctionCode) -> bool:
+        # If one of the block's has, they are taken to be up to date.
         targets = filter(None, map(function.releases.target, function.cfg.named("SYNCS.EXCH")))
         words = [self._word(address) for address in sorted({at.address for at in targets})[:_MOST_WORDS]]
         return any(word and not word.is_as_new for word in words)
 
-    def _may_have_signalled(self, function: Function) -> bool:
+    def _may_have_signalled(self, function: FunctionCode) -> bool:
         """Whether any thread can have arrived at any mbarrier yet, or begun a copy that will."""
         cohorts = [member.cohort for member in self._block.members]
         if threads_in(cohorts) < self._block.kernel.block.volume or function.releases.uses_cluster:
@@ -139,14 +139,14 @@ class Retries:
             cohort.returns != () or function.leads(signals - (once & {cohort.pc}), cohort.pc) for cohort in cohorts
         )
 
-    def _cannot_have_been_set(self, member: Member, wait: Wait) -> bool:
-        """For a flag that cannot be read: whether no thread of the block has been past a store that could set it."""
+    def _cannot_have_been_set(self, member: BlockCohort, wait: Wait) -> bool:
+        # For a flag that cannot be read: whether no thread of the block has been past a store that could set it.
         function = self._code.function(member.cohort.pc)
         signals = frozenset(pc for pc in function.cfg.where(signals_globally) if "CAS" not in function.cfg.text[pc])
         others = [other.cohort for other in self._block.members]
         return wait.space == "global" and not any(function.leads(signals, cohort.pc) for cohort in others)
 
-    def _wait(self, member: Member, loop: RetryLoop, probed: Replayed) -> Wait:
+    def _wait(self, member: BlockCohort, loop: RetryLoop, probed: Replayed) -> Wait:
         assert member.site
         function = self._code.function(member.cohort.pc)
         wait = Wait(loop.kind, member.site.pc, parity=probed.parity)
@@ -173,7 +173,7 @@ class Retries:
         start = max((start for start in pointers if 0 <= wait.address - start < _NEAR_ARGUMENT), default=None)
         return wait if start is None else wait._replace(argument=pointers[start], offset=wait.address - start)
 
-    def _with_symbol(self, member: Member, wait: Wait) -> Wait:
+    def _with_symbol(self, member: BlockCohort, wait: Wait) -> Wait:
         in_kernel = (member.cohort.pc, *(member.cohort.returns or ()))[-1]
         for variable in self._state.shared_variables(in_kernel):
             if wait.address is not None and 0 <= wait.address - variable.start < variable.size:

@@ -39,7 +39,7 @@ class WaitSite(NamedTuple):
     loop: RetryLoop | None = None
 
 
-class Sites:
+class WaitSites:
     """The waits of one function."""
 
     def __init__(self, cfg: Cfg) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from cudaview.analysis.groups import own_place, thread_sets
-from cudaview.analysis.hangs.block import Member
+from cudaview.analysis.hangs.block import BlockCohort
 from cudaview.analysis.hangs.survey import Survey
 from cudaview.analysis.hangs.verdicts import BlockVerdicts
 from cudaview.binary.sass.operands import Register
@@ -24,20 +24,20 @@ _COUNTING = ("IADD3", "UIADD3", "VIADD", "IADD", "IMAD.IADD", "IMAD.MOV", "MOV",
 _MOST_WITNESSES = 3  # threads whose registers are compared
 
 
-def standstill(state: GpuState, survey: Survey, judge: BlockVerdicts) -> Standstill | None:
+def standstill(state: GpuState, survey: Survey, verdicts: BlockVerdicts) -> Standstill | None:
     """Records the state that a second look is compared with. None unless every thread of the GPU waits."""
-    if not survey.is_whole or not survey.shapes or not all(map(survey.is_idle, survey.kernels)):
+    if not survey.is_whole or not survey.classes or not all(map(survey.is_idle, survey.kernels)):
         return None
     members = [member for block in survey.blocks for member in block.members]
     objects = frozenset((member.cohort.block, member.warp, member.wait) for member in members)
     witnesses = list({member.wait and member.wait.pc: member for member in reversed(members)}.values())
     progress = tuple(_progress(state, survey, member) for member in witnesses[-_MOST_WITNESSES:])
     launches = {number: kernel.grid_id for number, kernel in state.kernels().items()}  # a number is one look's own
-    verdicts = judge.if_nothing_moves()
-    return Standstill((launches, survey.states, objects, progress), verdicts.findings, verdicts.roles)
+    settled = verdicts.if_nothing_moves()
+    return Standstill((launches, survey.states, objects, progress), settled.findings, settled.roles)
 
 
-def _progress(state: GpuState, survey: Survey, member: Member) -> Hashable:
+def _progress(state: GpuState, survey: Survey, member: BlockCohort) -> Hashable:
     """Gives a thread's registers outside its retry loop, which tell one iteration of a pipeline from the next."""
     cfg, lane = survey.code.function(member.cohort.pc).cfg, member.cohort.first_lane
     loop = member.site.loop.body if member.site and member.site.loop else ()

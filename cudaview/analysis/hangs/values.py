@@ -33,9 +33,9 @@ class Value(NamedTuple):
 _UNKNOWN = Value(in_every_lane(0), exact=False)
 
 
-class Values:
+class StaticValues:
     def __init__(self, code: Routines, special: Mapping[str, Lanes]) -> None:
-        """`special` has the special registers that are known, such as SR_TID.X."""
+        # `special` has the special registers that are known, such as SR_TID.X.
         self._code, self._cfg, self._special = code, code.cfg, special
         self._results: dict[tuple[int, str], Value] = {}
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cudaview.analysis.hangs import findings, roles
-from cudaview.analysis.hangs.block import Block, Member, WaitState
-from cudaview.analysis.hangs.code import Function
+from cudaview.analysis.hangs.block import Block, BlockCohort, WaitState
+from cudaview.analysis.hangs.code import FunctionCode
 from cudaview.analysis.hangs.deadlock import can_arrive_or_exit, stuck_in
-from cudaview.analysis.hangs.findings import Case
-from cudaview.analysis.hangs.lines import Lines
+from cudaview.analysis.hangs.findings import BlockFinding
+from cudaview.analysis.hangs.lines import WaitLines
 from cudaview.analysis.hangs.releases import signals_globally
 from cudaview.analysis.hangs.sites import PcPosition
 from cudaview.analysis.hangs.survey import Survey
@@ -32,12 +32,12 @@ class Verdicts(NamedTuple):
 
 
 class BlockVerdicts:
-    def __init__(self, survey: Survey, lines: Lines) -> None:
+    def __init__(self, survey: Survey, lines: WaitLines) -> None:
         self._survey, self._code, self._lines = survey, survey.code, lines
 
     def at_this_moment(self) -> Verdicts:
-        def holds(member: Member) -> bool:
-            return member.hold is WaitState.HOLDS and member.outsiders <= {ExternalReleaser.CLUSTER}
+        def holds(member: BlockCohort) -> bool:
+            return member.wait_state is WaitState.HOLDS and member.external <= {ExternalReleaser.CLUSTER}
 
         verdicts = self._verdicts(holds, is_settled=False)
         judged = {finding.kernel for finding in errors(verdicts.findings)}
@@ -48,15 +48,15 @@ class BlockVerdicts:
     def if_nothing_moves(self) -> Verdicts:
         """What a second look that finds the same would show: no copy is in flight, and no barrier has just opened."""
 
-        def holds(member: Member) -> bool:
-            return member.hold is not WaitState.OVER and member.outsiders <= {
+        def holds(member: BlockCohort) -> bool:
+            return member.wait_state is not WaitState.OVER and member.external <= {
                 ExternalReleaser.CLUSTER,
                 ExternalReleaser.COPY,
             }
 
         return self._verdicts(holds, is_settled=True)
 
-    def _verdicts(self, holds: Callable[[Member], bool], is_settled: bool) -> Verdicts:
+    def _verdicts(self, holds: Callable[[BlockCohort], bool], is_settled: bool) -> Verdicts:
         cases, table = defaultdict(list), list[list[Role]]()
         for kernel in self._survey.kernels:
             stuck_of = self._stuck_in_kernel(kernel, holds)
@@ -73,18 +73,18 @@ class BlockVerdicts:
         merged = sorted(map(findings.merged, cases.values()), key=lambda finding: -finding.count)
         return Verdicts(worst_first(merged)[:MOST_VERDICTS], roles.merged(table))
 
-    def _stuck_in_kernel(self, kernel: Kernel, holds: Callable[[Member], bool]) -> dict[Block, list[Member]]:
-        """Some waits count only while the rest of the kernel stands still too."""
-        shapes = [shape for shape in self._survey.shapes if shape.kernel == kernel]
-        stuck = {block: stuck_in(self._code, block, holds) for shape in shapes for block in shape.examined}
+    def _stuck_in_kernel(self, kernel: Kernel, holds: Callable[[BlockCohort], bool]) -> dict[Block, list[BlockCohort]]:
+        # Some waits count only while the rest of the kernel stands still too.
+        classes = [alike for alike in self._survey.classes if alike.kernel == kernel]
+        stuck = {block: stuck_in(self._code, block, holds) for alike in classes for block in alike.examined}
         # A block that is at work may signal the others of its cluster, and shows that mbarriers' words may be stale.
-        is_seen = all(shape.is_uniform and (shape.examined or shape.all_wait) for shape in shapes)
+        is_seen = all(alike.is_uniform and (alike.examined or alike.all_wait) for alike in classes)
         all_stuck = is_seen and all(len(members) == len(block.members) for block, members in stuck.items())
         all_stuck = all_stuck and not all(map(_only_wait_for_cluster, stuck.values()))
         none_advances = is_seen and all(members or block.is_idle for block, members in stuck.items())
 
-        def still_holds(member: Member) -> bool:
-            if ExternalReleaser.CLUSTER in member.outsiders:
+        def still_holds(member: BlockCohort) -> bool:
+            if ExternalReleaser.CLUSTER in member.external:
                 return all_stuck and holds(member)
             return holds(member) and (none_advances or member.kind is not WaitKind.MBARRIER)
 
@@ -93,12 +93,12 @@ class BlockVerdicts:
     # Threads that have gone another way
 
     @cached_property
-    def _unhelped(self) -> dict[Block, list[Member]]:
+    def _unhelped(self) -> dict[Block, list[BlockCohort]]:
         """The cohorts that stay where they are, unless the host or another GPU sets a flag."""
 
-        def holds(member: Member) -> bool:
-            waits = member.hold is WaitState.HOLDS or member.kind is WaitKind.RECONVERGENCE
-            return waits and member.outsiders <= {ExternalReleaser.ELSEWHERE}
+        def holds(member: BlockCohort) -> bool:
+            waits = member.wait_state is WaitState.HOLDS or member.kind is WaitKind.RECONVERGENCE
+            return waits and member.external <= {ExternalReleaser.ELSEWHERE}
 
         return {block: stuck_in(self._code, block, holds) for block in self._survey.blocks}
 
@@ -107,20 +107,20 @@ class BlockVerdicts:
         free = [
             member.cohort for block, stuck in self._unhelped.items() for member in block.members if member not in stuck
         ]
-        unseen = (shape for shape in self._survey.shapes if not shape.examined or not shape.is_uniform)
-        free += [cohort for shape in unseen for cohort in shape.blocks[0]]
+        unseen = (alike for alike in self._survey.classes if not alike.examined or not alike.is_uniform)
+        free += [cohort for alike in unseen for cohort in alike.blocks[0]]
         distinct = {(cohort.pc, cohort.returns): cohort for cohort in free}.values()
         return any(self._code.may_reach(cohort, lambda at: at.cfg.where(signals_globally)) for cohort in distinct)
 
-    def _stays_away(self, block: Block, member: Member) -> bool:
+    def _stays_away(self, block: Block, member: BlockCohort) -> bool:
         if member not in self._unhelped[block]:
             return not member.wait and not can_arrive_or_exit(self._code, member)
         return all(self._stays_put(other) for other in (member, *member.needs))
 
-    def _stays_put(self, member: Member) -> bool:
-        return ExternalReleaser.ELSEWHERE not in member.outsiders or not self._some_block_may_signal
+    def _stays_put(self, member: BlockCohort) -> bool:
+        return ExternalReleaser.ELSEWHERE not in member.external or not self._some_block_may_signal
 
-    def _divergent_barrier(self, block: Block) -> Iterator[Case]:
+    def _divergent_barrier(self, block: Block) -> Iterator[BlockFinding]:
         sites = defaultdict(list)
         for member in self._unhelped[block]:
             if member.wait and member.kind is WaitKind.BARRIER:
@@ -134,8 +134,8 @@ class BlockVerdicts:
         if astray and all(cause.kind in _ASTRAY_IN for cause in causes):
             yield findings.divergent_barrier(self._lines, block, waiting, astray)
 
-    def _may_come(self, member: Member, waiting: Sequence[Member]) -> bool:
-        """Lanes of one warp must meet at the very same instruction. For another warp, any barrier may do."""
+    def _may_come(self, member: BlockCohort, waiting: Sequence[BlockCohort]) -> bool:
+        # Lanes of one warp must meet at the very same instruction. For another warp, any barrier may do.
         first = waiting[0]
         if first.wait and first.cohort.returns == () and any(other.warp == member.warp for other in waiting):
             if member.site and member.site.position is PcPosition.BEFORE:
@@ -144,15 +144,15 @@ class BlockVerdicts:
             return self._code.may_reach(member.cohort, lambda function: barrier, past_barriers=False)
         return self._code.may_reach(member.cohort, lambda function: function.releases.barriers(None))
 
-    def _mask_mismatches(self, block: Block) -> Iterator[Case]:
+    def _mask_mismatches(self, block: Block) -> Iterator[BlockFinding]:
         for member in self._unhelped[block]:
             if member.kind is WaitKind.WARP_COLLECTIVE:
                 astray = [other for other in member.needs if self._misses_collective(block, other)]
                 if astray:
                     yield findings.mask_mismatch(self._lines, block, member, astray)
 
-    def _misses_collective(self, block: Block, member: Member) -> bool:
-        def collectives(function: Function) -> frozenset[int]:
+    def _misses_collective(self, block: Block, member: BlockCohort) -> bool:
+        def collectives(function: FunctionCode) -> frozenset[int]:
             sites = filter(None, map(function.sites.at, function.cfg.named("WARPSYNC")))
             return frozenset(site.pc for site in sites if site.kind is WaitKind.WARP_COLLECTIVE)
 
@@ -161,5 +161,5 @@ class BlockVerdicts:
         return member.kind is WaitKind.BARRIER or not self._code.may_reach(member.cohort, collectives, False)
 
 
-def _only_wait_for_cluster(members: Sequence[Member]) -> bool:
+def _only_wait_for_cluster(members: Sequence[BlockCohort]) -> bool:
     return all(member.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.RECONVERGENCE) for member in members)

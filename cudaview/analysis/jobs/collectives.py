@@ -14,7 +14,7 @@ from cudaview.model.claims import Claim, Sure, derived, likely, seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.hosts import Call, Lag, Lags
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.hosts import FlightRecord, Operation
+from cudaview.model.hosts import FlightRecord, RecordedCall
 
 _BRIEF = 5.0  # seconds, for which the ranks of a healthy job may wait, and by which their records may differ
 _MOST_CLAIMS = 6
@@ -22,7 +22,7 @@ _MOST_CLAIMS = 6
 
 class _Wait(NamedTuple):
     group: ProcessGroup
-    operation: Operation
+    operation: RecordedCall
 
     @property
     def call(self) -> Call:
@@ -140,7 +140,7 @@ def testimony(job: Records) -> Testimony:
     )
 
 
-def _is_older(record: FlightRecord, operation: Operation) -> bool:
+def _is_older(record: FlightRecord, operation: RecordedCall) -> bool:
     return 0 < record.written < operation.created - _BRIEF
 
 
@@ -156,8 +156,8 @@ def _lags_in(group: ProcessGroup, job: Records) -> Iterator[Lags]:
                 yield Lags((peer,), Lag.NOT_JOINED, group.call(operation), (rank,))
 
 
-def _not_joined(group: ProcessGroup, job: Records, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
-    waiters: defaultdict[int, dict[int, Operation]] = defaultdict(dict)  # by number, and then by rank
+def _not_joined(group: ProcessGroup, job: Records, waits: Mapping[int, list[RecordedCall]]) -> Iterator[Lags]:
+    waiters: defaultdict[int, dict[int, RecordedCall]] = defaultdict(dict)  # by number, and then by rank
     for rank, operations in waits.items():
         for operation in operations:
             waiters[operation.number][rank] = operation
@@ -171,11 +171,11 @@ def _not_joined(group: ProcessGroup, job: Records, waits: Mapping[int, list[Oper
             yield Lags(tuple(absent), Lag.NOT_JOINED, group.call(operation), tuple(waiters[number]))
 
 
-def _not_finished(group: ProcessGroup, waits: Mapping[int, list[Operation]]) -> Iterator[Lags]:
+def _not_finished(group: ProcessGroup, waits: Mapping[int, list[RecordedCall]]) -> Iterator[Lags]:
     """What a peer has finished lacks nobody, so a rank that is still in it has a fault of its own."""
     furthest = max(group.of_rank, key=group.finished_up_to)
     finished = group.finished_up_to(furthest)
-    behind: defaultdict[int, dict[int, Operation]] = defaultdict(dict)
+    behind: defaultdict[int, dict[int, RecordedCall]] = defaultdict(dict)
     for rank, operations in waits.items():
         left = (operation for operation in operations if 0 < operation.number <= finished and needs_all(operation))
         if operation := next(left, None):
@@ -185,7 +185,7 @@ def _not_finished(group: ProcessGroup, waits: Mapping[int, list[Operation]]) -> 
 
 
 def _not_started(group: ProcessGroup, job: Records) -> Iterator[Lags]:
-    """With timing on, a rank whose GPU has not reached its oldest collective is busy with a kernel of its own."""
+    # With timing on, a rank whose GPU has not reached its oldest collective is busy with a kernel of its own.
     for of_rank in group.by_number():
         started = [rank for rank, operation in of_rank.items() if operation.started and not operation.finished]
         oldest = [rank for rank, operation in of_rank.items() if job.oldest_wait.get(rank) == (group, operation)]

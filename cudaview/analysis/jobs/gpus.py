@@ -32,7 +32,7 @@ _NCCL_ROUTINE = re.compile(r"nccl(?:DevFunc|Function)_\w+")
 
 
 def has_collective_name(kernel: str) -> bool:
-    """A word in a name tells nothing: Inductor names a kernel after nodes of its graph whose work it does not do."""
+    """Whether a kernel is a known collective. One word is not enough: Inductor names kernels after nearby nodes."""
     bare = re.split(r"[<(]", kernel.replace("(anonymous namespace)::", "").removeprefix("void "))[0]
     return bool(_COLLECTIVE.fullmatch(bare))
 
@@ -51,7 +51,7 @@ def _in_collective(diagnosis: Diagnosis) -> facts.InCollective | None:
 
 
 def _routine(diagnosis: Diagnosis, kernel: Kernel) -> str:
-    """The suffix of NCCL's kernel names only a default. It calls the real routine through a table."""
+    # The suffix of NCCL's kernel names only a default. It calls the real routine through a table.
     groups = [group for group in diagnosis.groups or () if group.kernel == kernel.name]
     groups.sort(key=lambda group: -group.threads)
     for place in (place for group in groups for place in (group.place, *(group.callers or ()))):

@@ -60,7 +60,7 @@ def _is_same_event(ours: Finding, theirs: Finding) -> bool:
 
 
 def _saved_exception(finding: Finding) -> str:
-    """A saved report keeps no facts, but the id of a fault is its exception's name."""
+    # A saved report keeps no facts, but the id of a fault is its exception's name.
     return finding.id.replace("-", " ") if finding.seat and isinstance(finding.what, Quoted) else ""
 
 

@@ -8,13 +8,13 @@ from cudaview.model.claims import derived, likely, seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.faults import Launched, Raised
 from cudaview.model.findings import Finding
-from cudaview.model.hosts import HostProcess, HostThread, Unread, own_frame
+from cudaview.model.hosts import HostProcess, SampledThread, Unread, own_frame
 
 _LOW_HALF = 0xFFFFFFFF
 
 
 def with_stack(finding: Finding, process: HostProcess) -> Finding:
-    """Only a blocking launch holds its thread at the line, and only that thread's line is the launch."""
+    """Adds the host's line to a fault. It is the launch's only if that blocks, and only in the thread that made it."""
     if not finding.fact(Raised) or finding.surfaced_at or finding.launched_at:
         return finding
     if process.unread:
@@ -37,7 +37,7 @@ def with_stack(finding: Finding, process: HostProcess) -> Finding:
     return replace(finding, surfaced_at=frame.place, claims=claims, advice=advice)
 
 
-def _thread_with(process: HostProcess, launcher: int | None) -> HostThread | None:
-    """It is not known whether the driver notes the kernel's id of a thread, or half of its pthread."""
+def _thread_with(process: HostProcess, launcher: int | None) -> SampledThread | None:
+    # It is not known whether the driver notes the kernel's id of a thread, or half of its pthread.
     matching = (thread for thread in process.threads if launcher in (thread.id, thread.pthread & _LOW_HALF))
     return next(matching, None) if launcher else None

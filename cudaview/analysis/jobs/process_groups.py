@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
 from cudaview.model.facts.hosts import Call
-from cudaview.model.hosts import FlightRecord, GroupRecord, Operation
+from cudaview.model.hosts import FlightRecord, GroupRecord, RecordedCall
 
 _DEFAULT_GROUP = "default_pg"
 _MOST_MEMBERS = 1 << 20
@@ -20,11 +20,11 @@ _SAME_INPUT = re.compile(r"_?(all_reduce|broadcast|reduce|(all_?gather|reduce_sc
 _PEER = re.compile(r"(?:send \d+->|recv \d+<-)(\d{1,7})")
 
 
-def needs_all(operation: Operation) -> bool:
+def needs_all(operation: RecordedCall) -> bool:
     return bool(_NEEDS_ALL.search(operation.name))
 
 
-def signature(operation: Operation) -> Hashable:
+def signature(operation: RecordedCall) -> Hashable:
     """What must be equal on every rank. Shapes may differ, if they hold as many elements."""
     if _SAME_INPUT.fullmatch(operation.name):
         return operation.name, sum(map(math.prod, operation.sizes)), frozenset(operation.types)
@@ -36,12 +36,12 @@ class ProcessGroup:
         self.of_rank, self._records = of_rank, records
         self._any = next(iter(of_rank.values()))
 
-    def call(self, operation: Operation) -> Call:
+    def call(self, operation: RecordedCall) -> Call:
         return Call(operation, self._any.name, self._any.description)
 
     @cached_property
     def listed(self) -> list[int]:
-        """Its ranks in its own order. Gloo's records do not list them."""
+        """The group's ranks in its own order. Gloo's records do not list them."""
         runs = next((group.members for group in self.of_rank.values() if group.members), ())
         ranges = [range(start, stop, step) for start, stop, step in runs if step > 0]
         return [rank for run in ranges for rank in run] if sum(map(len, ranges)) <= _MOST_MEMBERS else []
@@ -63,7 +63,7 @@ class ProcessGroup:
         """A record that leaves finished operations out has only its counts, which name no group."""
         return rank not in self.of_rank and number in self._records[rank].idle_after
 
-    def peer(self, operation: Operation) -> int | None:
+    def peer(self, operation: RecordedCall) -> int | None:
         """The other rank of a send or a receive."""
         named = _PEER.fullmatch(operation.name)
         return self.listed[int(named[1])] if named and int(named[1]) < len(self.listed) else None
@@ -72,8 +72,8 @@ class ProcessGroup:
     def least_issued(self) -> int:
         return min(map(self.issued, self.recorded))
 
-    def unfinished(self, rank: int) -> list[Operation]:
-        """Gloo also marks as finished what has timed out, but it cannot have succeeded if a rank never joined it."""
+    def unfinished(self, rank: int) -> list[RecordedCall]:
+        """Gives what a rank still waits in, and what Gloo has marked as finished though a peer never joined it."""
         group = self.of_rank[rank]
         return [
             operation
@@ -81,7 +81,7 @@ class ProcessGroup:
             if not operation.finished or (self._is_given_up(operation) and operation.number == group.issued)
         ]
 
-    def _is_given_up(self, operation: Operation) -> bool:
+    def _is_given_up(self, operation: RecordedCall) -> bool:
         return self._any.backend == "gloo" and needs_all(operation) and operation.number > self.least_issued
 
     def finished_up_to(self, rank: int) -> int:
@@ -91,9 +91,9 @@ class ProcessGroup:
         waiting = [operation.number for operation in self.unfinished(rank) if operation.number]
         return waiting[0] - 1 if waiting else self.issued(rank)
 
-    def by_number(self) -> Iterator[dict[int, Operation]]:
+    def by_number(self) -> Iterator[dict[int, RecordedCall]]:
         """Each collective that is still on record, oldest first, as each rank has it."""
-        numbered: defaultdict[int, dict[int, Operation]] = defaultdict(dict)
+        numbered: defaultdict[int, dict[int, RecordedCall]] = defaultdict(dict)
         for rank, group in self.of_rank.items():
             for operation in group.operations:
                 numbered[operation.number][rank] = operation

@@ -16,7 +16,7 @@ from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.hosts import Branch, Who
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import is_library
-from cudaview.model.hosts import Frame, HostProcess, HostThread, Unread, own_frame
+from cudaview.model.hosts import Frame, HostProcess, SampledThread, Unread, own_frame
 from cudaview.model.program import Place
 
 _TORCH_COLLECTIVES = "torch/distributed/distributed_c10d.py"
@@ -51,7 +51,7 @@ def overview(processes: Sequence[HostProcess]) -> Finding | None:
 
 
 def _path(frames: Sequence[Frame]) -> tuple[Frame, ...]:
-    """From the outermost frame inwards. Under Python, only the native frames below the last Python frame tell much."""
+    # From the outermost frame inwards. Under Python, only the native frames below the last Python frame tell much.
     named = [frame for frame in frames if not frame.function.startswith("0x")]
     # MPI polls, so below its entry point equal ranks differ from one moment to the next.
     calls = [level for level, frame in enumerate(named) if _MPI_WAIT.fullmatch(frame.function)]
@@ -61,7 +61,7 @@ def _path(frames: Sequence[Frame]) -> tuple[Frame, ...]:
 
 
 def _branches(paths: Sequence[_Stack]) -> tuple[Branch, ...]:
-    """The fewest ranks come first, since they are the odd ones."""
+    # The fewest ranks come first, since they are the odd ones.
     by_first = defaultdict(list)
     for path in paths:
         by_first[path.frames[:1]].append(path)
@@ -104,7 +104,7 @@ def _innermost_outside_users_code(frames: Sequence[Frame]) -> str:
 
 
 def _waits_for_nobody(stack: _Stack) -> bool:
-    """Without native frames, or a look at its GPU, any line may be waiting for a collective on the GPU."""
+    # Without native frames, or a look at its GPU, any line may be waiting for a collective on the GPU.
     inside = _innermost_outside_users_code(stack.frames)
     if _collective_call(stack.frames) or stack.process.collective or _ON_A_PEER.search(inside):
         return False
@@ -119,7 +119,7 @@ def waits_for_gpu(process: HostProcess) -> bool:
 
 
 def may_wait_for_gpu(process: HostProcess) -> bool:
-    """Without native frames, any line may be such a call."""
+    """Whether a process may be waiting for its GPU. Without native frames, any line may be such a call."""
     has_native = any(frame.native for thread in process.threads for frame in thread.frames)
     return process.unread is not Unread.GONE and (not has_native or waits_for_gpu(process))
 
@@ -146,7 +146,7 @@ def with_native(process: HostProcess, samples: Sequence[Sequence[Place]]) -> Hos
 
     def at(places: Sequence[Place]) -> HostProcess:
         frames = (Frame(at.function or f"{at.pc or 0:#x}", at.file or at.library, at.line or 0, True) for at in places)
-        return replace(process, threads=(HostThread(process.pid, tuple(frames)),), unread=None)
+        return replace(process, threads=(SampledThread(process.pid, tuple(frames)),), unread=None)
 
     moved = has_moved(at(samples[0]), at(samples[-1])) if len(samples) > 1 else None
     return replace(at(samples[-1]), moved=moved)

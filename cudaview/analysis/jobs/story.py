@@ -36,7 +36,7 @@ def told(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> tuple
 
 
 def _cause_first(findings: Sequence[Finding]) -> list[Finding]:
-    """A time-out is only a symptom, if another rank has failed for a reason of its own."""
+    # A time-out is only a symptom, if another rank has failed for a reason of its own.
     waits = [finding for finding in findings if finding.id in _WAITS]
     cause = next((finding for finding in errors(findings) if finding.ranks and finding.id not in _WAITS), None)
     if not (cause and waits):
@@ -72,7 +72,7 @@ def about_the_job(findings: Sequence[Finding], is_held: bool) -> tuple[Finding, 
 
 
 def _around(verdict: Finding, findings: Sequence[Finding]) -> list[Finding]:
-    """A failure on a blamed rank is why it holds the others up, and time-outs only follow."""
+    # A failure on a blamed rank is why it holds the others up, and time-outs only follow.
     causes, others = [], []
     for finding in findings:
         if finding.id == verdict.id == "straggler":  # from a saved report that has no evidence to draw it from

@@ -48,7 +48,7 @@ def diagnose_logs(logs: Mapping[str, Log]) -> list[Finding]:
 
 
 def _by_job(ranks: Mapping[str, set[int]]) -> list[list[str]]:
-    """Two files that both speak for one rank are of different runs. One with no ranks, such as dmesg, fits any."""
+    # Two files that both speak for one rank are of different runs. One with no ranks, such as dmesg, fits any.
     jobs: list[list[str]] = [[]]
     taken: set[int] = set()
     for name, own in ranks.items():

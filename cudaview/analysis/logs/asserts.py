@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cudaview.analysis.logs.events import Event, Role, spread
+from cudaview.analysis.logs.events import Event, EventRole, spread
 from cudaview.model.claims import derived, seen
 from cudaview.model.facts import asserts as facts
 from cudaview.model.facts.asserts import BadInput
@@ -51,4 +51,4 @@ def events(log: Log) -> Iterator[Event]:
             message=failed.expression,
             error=ASSERT,
         )
-        yield Event(finding, entry.trail, Role.KERNEL, raises=(ASSERT,))
+        yield Event(finding, entry.trail, EventRole.KERNEL, raises=(ASSERT,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, Role, error_class
+from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, EventRole, error_class
 from cudaview.catalogue.cuda_errors import ErrorClass
 from cudaview.model.claims import Claim, likely
 from cudaview.model.facts.collective_logs import NcclWarned
@@ -15,7 +15,7 @@ from cudaview.model.facts.sanitizer import CallFailed
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Origin, Trail
 
-_REPORTS = (Role.ERROR, Role.FAILED_CALL)
+_REPORTS = (EventRole.ERROR, EventRole.FAILED_CALL)
 _MOST_FOLLOWED = 8
 _MOST_CAUSES = 50  # that each rule tries, so that a log with hundreds of different errors stays quick
 
@@ -39,7 +39,7 @@ def in_order_of_cause(events: list[Event]) -> list[Finding]:
 
 
 def _importance(event: Event) -> tuple[int, int, bool, int]:
-    names_no_rank = event.role is Role.WAITING and not event.finding.waiting_ranks
+    names_no_rank = event.role is EventRole.WAITING and not event.finding.waiting_ranks
     return event.finding.severity.rank, event.role, names_no_rank, event.trail.start
 
 
@@ -170,8 +170,8 @@ def _after_a_sticky_error(events: list[Event]) -> None:
 
 
 def _spoiled_captures(events: list[Event]) -> None:
-    """Any error while a graph is captured makes the end of the capture fail too."""
-    errors = [event for event in events if event.role in (Role.ERROR, Role.EXCEPTION)]
+    # Any error while a graph is captured makes the end of the capture fail too.
+    errors = [event for event in events if event.role in (EventRole.ERROR, EventRole.EXCEPTION)]
     for effect in errors:
         if effect.finding.error == "cudaErrorStreamCaptureInvalidated":
             for cause in errors[:_MOST_CAUSES]:
@@ -186,48 +186,54 @@ def _last_errors(events: list[Event]) -> None:
         for cause, failed in causes:
             if asked.call.endswith("LastError") and failed.number == asked.number:
                 _fold(cause, effect, Rule.LAST_ERROR, _later_in_process_of(cause, effect))
-    for raised in [event for event in events if event.role is Role.ERROR and event.finding.error][:_MOST_CAUSES]:
+    for raised in [event for event in events if event.role is EventRole.ERROR and event.finding.error][:_MOST_CAUSES]:
         for call, _ in calls:
             if call.finding.error == raised.finding.error:
                 _fold(raised, call, Rule.SAME_EVENT, _in_process_of(raised, call))
 
 
 def _nccl_statuses(events: list[Event]) -> None:
-    """NCCL's status only says which sort of thing failed. Its warning, or the CUDA error in that, says what."""
+    # NCCL's status only says which sort of thing failed. Its warning, or the CUDA error in that, says what.
     for effect in events:
         if not (effect.finding.error.startswith("nccl") and effect.finding.fact(ErrorReported)):
             continue
         if effect.finding.error == "ncclUnhandledCudaError":
             causes = [event for event in events if event.is_in_nccl]
         else:
-            causes = [event for event in events if event.finding.fact(NcclWarned) and event.role is not Role.TEARDOWN]
-        if effect.role is Role.WAITING:  # the rank that only lost its peer is not the one that warned of a fault
-            causes = [event for event in causes if event.role is Role.WAITING]
+            causes = [
+                event for event in events if event.finding.fact(NcclWarned) and event.role is not EventRole.TEARDOWN
+            ]
+        if effect.role is EventRole.WAITING:  # the rank that only lost its peer is not the one that warned of a fault
+            causes = [event for event in causes if event.role is EventRole.WAITING]
         for cause in causes:
             _fold(cause, effect, Rule.PASSED_ON, _beside(cause, effect))
 
 
 def _chained(events: list[Event]) -> None:
     """An exception that says nothing of the GPU belongs to the one that Python was handling when it was raised."""
-    raised = [event for event in events if event.role in (Role.ERROR, Role.EXCEPTION, Role.WAITING, Role.KERNEL)]
+    raised = [
+        event
+        for event in events
+        if event.role in (EventRole.ERROR, EventRole.EXCEPTION, EventRole.WAITING, EventRole.KERNEL)
+    ]
     for effect in sorted(events, key=lambda event: -event.trail.start):
-        if effect.is_chained and effect.role in (Role.EXCEPTION, Role.TEARDOWN):
+        if effect.is_chained and effect.role in (EventRole.EXCEPTION, EventRole.TEARDOWN):
             earlier = [event for event in raised if event.trail.first and event.trail.start < effect.trail.start]
             for cause in sorted(earlier, key=lambda event: -event.trail.start)[:_MOST_CAUSES]:
                 _fold(cause, effect, Rule.RAISED_FROM, _later_in_process_of(cause, effect))
 
 
 def _peers(events: list[Event]) -> None:
-    """Ranks time out, or lose their connections, after another has died."""
+    # Ranks time out, or lose their connections, after another has died.
     deaths = [event for event in events if _is_fatal(event)][:_MOST_CAUSES]
-    for effect in (event for event in events if event.role is Role.WAITING):
+    for effect in (event for event in events if event.role is EventRole.WAITING):
         if cause := next((cause for cause in deaths if _leaves_waiting(cause, effect)), None):
             _fold(cause, effect, Rule.PEER_FAILED, list(effect.trail.first))
 
 
 def _is_fatal(event: Event) -> bool:
     kills_kernel = bool(event.raises) and (not event.is_xid or bool(event.finding.error))
-    is_failure = event.finding.severity is Severity.ERROR and event.role < Role.WAITING
+    is_failure = event.finding.severity is Severity.ERROR and event.role < EventRole.WAITING
     return is_failure and (event.ends_process or kills_kernel)
 
 
@@ -238,7 +244,7 @@ def _leaves_waiting(cause: Event, effect: Event) -> bool:
     if cause.is_xid:
         return bool(dead)  # the driver tells of it in its own time
     if cause.trail.logs == effect.trail.logs and len(cause.trail.logs) <= 1:
-        return cause.role is Role.DEATH or cause.trail.start < effect.trail.start  # a launcher speaks last
+        return cause.role is EventRole.DEATH or cause.trail.start < effect.trail.start  # a launcher speaks last
     return bool(dead and waiting)  # separate files have no order, so only the ranks can tell
 
 
@@ -247,7 +253,7 @@ def _teardown(events: list[Event]) -> None:
     # An Xid may be another program's, unless this job's error has been joined to it.
     failures = [event for event in events if event.finding.error or not event.is_xid]
     failures = [event for event in failures if event.finding.severity is Severity.ERROR]
-    for effect in (event for event in reversed(events) if event.role is Role.TEARDOWN):
+    for effect in (event for event in reversed(events) if event.role is EventRole.TEARDOWN):
         for cause in failures[:_MOST_CAUSES]:
             _fold(cause, effect, Rule.TEARDOWN, _ending_after(cause, effect))
 
@@ -256,7 +262,7 @@ def _ending_after(cause: Event, effect: Event) -> list[Origin]:
     def holds(origin: Origin, other: Origin) -> bool:
         if origin.log != other.log:  # the launcher's own file, beside those of its ranks
             return origin.rank is None and other.rank is not None
-        is_out_of_order = cause.role is Role.DEATH or effect.comes_first
+        is_out_of_order = cause.role is EventRole.DEATH or effect.comes_first
         return is_out_of_order or cause.trail.first[other] < effect.trail.first[origin]
 
-    return [] if cause.role is Role.FAILED_CALL else _matching(effect.trail, cause.trail, holds)
+    return [] if cause.role is EventRole.FAILED_CALL else _matching(effect.trail, cause.trail, holds)

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from cudaview.analysis.jobs.rules import holding_up, odd_ranks
 from cudaview.analysis.logs.causes import in_order_of_cause
-from cudaview.analysis.logs.events import Event, Role
+from cudaview.analysis.logs.events import Event, EventRole
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
 from cudaview.model.facts import collective_logs as facts
@@ -96,11 +96,11 @@ def _missed_barrier(entry: Entry[MissedBarrier]) -> Event:
         ranks=ranks,
         waiting_ranks=entry.trail.ranks,
     )
-    return Event(finding, entry.trail, Role.WAITING, is_counted=False)
+    return Event(finding, entry.trail, EventRole.WAITING, is_counted=False)
 
 
 def _group_of(wait: CollectiveWait, waits: _Waits) -> Hashable:
-    """A paste can lack the line that names a rank's group. Then it is that of the ranks in the same collective."""
+    # A paste can lack the line that names a rank's group. Then it is that of the ranks in the same collective.
     if not wait.group:
         named = (entry.record for entry in waits if entry.record.group and entry.record.shift == wait.shift)
         wait = next((other for other in named if other.waits_in == wait.waits_in), wait)
@@ -161,7 +161,7 @@ def _timeout(group: _Waits, waiting_anywhere: set[int], world: int | None) -> Ev
         finding = replace(
             finding, id="collective-mismatch", what=what, sure=sure, advice=(facts.MakeCollectivesAgree(),)
         )
-    role = Role.ERROR if verdict.is_mismatch and finding.sure is not Sure.LIKELY else Role.WAITING
+    role = EventRole.ERROR if verdict.is_mismatch and finding.sure is not Sure.LIKELY else EventRole.WAITING
     return Event(finding, combined(entry.trail for entry in waiting), role, is_counted=False)
 
 
@@ -211,7 +211,7 @@ def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bo
 
 
 def _size_from(collective: Collective) -> int | None:
-    """A gather's output is its input from every rank, and a scatter's is the reverse."""
+    # A gather's output is its input from every rank, and a scatter's is the reverse.
     small, large = sorted((collective.elements_in or 0, collective.elements_out or 0))
     if collective.operation in _SIZE_SHOWS_GROUP and small and large % small == 0:
         return large // small
@@ -253,4 +253,6 @@ def _mismatch(entries: list[Entry[CollectiveMismatch]]) -> Event:
         surfaced_at=users_frame(traceback.frames),
         ranks=odd_ranks({side.rank for side in sides if side.description == called} for called in shown),
     )
-    return Event(finding, combined(entry.trail for entry in entries), Role.ERROR, ends_process=True, is_counted=False)
+    return Event(
+        finding, combined(entry.trail for entry in entries), EventRole.ERROR, ends_process=True, is_counted=False
+    )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from cudaview import catalogue
 from cudaview.analysis.logs.asserts import ASSERT
 from cudaview.analysis.logs.dumps import TRUNCATED
-from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, Role, error_after
+from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, EventRole, error_after
 from cudaview.model.claims import Advice, Claim, Exhibit, derived, likely, seen
 from cudaview.model.facts import logs as facts
 from cudaview.model.facts.asserts import AssertFailed
@@ -46,7 +46,7 @@ _WAITS_FOR_GPU = re.compile(r"cu(?:da)?(?:(?:Stream|Device|Ctx|Event|Thread)Sync
 def events(log: Log) -> Iterator[Event]:
     gpu_stops, host_stops = log.of(GpuStop), log.of(HostStop)
     yield from (_gpu_event(entry, log) for entry in gpu_stops)
-    yield from (Event(_host_finding(entry.record, log), entry.trail, Role.EXCEPTION) for entry in host_stops)
+    yield from (Event(_host_finding(entry.record, log), entry.trail, EventRole.EXCEPTION) for entry in host_stops)
     if not host_stops:
         for stacks in log.of(HostStacks):
             if frames := _waiting_stack(log) or (stacks.record.stacks[-1] if not gpu_stops else ()):
@@ -83,17 +83,17 @@ def _gpu_event(entry: Entry[GpuStop], log: Log) -> Event:
             exhibits=_backtrace(stop.frames),
             place=own,
         )
-        return Event(finding, entry.trail, Role.KERNEL)
+        return Event(finding, entry.trail, EventRole.KERNEL)
     if stop.exception == "Warp Assert":
         # The assert's own line has its text, so that is the finding if the log holds it.
         finding = _halted(stop, Finding("warp-assert", Severity.ERROR, AssertFailed(own, ""), error=ASSERT))
-        role = Role.ERROR if log.of(DeviceAssert) else Role.KERNEL
+        role = EventRole.ERROR if log.of(DeviceAssert) else EventRole.KERNEL
         return Event(replace(finding, thread=stop.seat.thread), entry.trail, role, raises=(ASSERT,))
     if stop.exception:
-        return Event(_fault(stop), entry.trail, Role.KERNEL, raises=(error_after(stop.exception),))
+        return Event(_fault(stop), entry.trail, EventRole.KERNEL, raises=(error_after(stop.exception),))
     if stop.signal == "SIGTRAP":
         finding = _halted(stop, Finding("warp-trap", Severity.ERROR, facts.KernelTrapped(own)))
-        return Event(finding, entry.trail, Role.KERNEL, raises=(LAUNCH_FAILURE,))
+        return Event(finding, entry.trail, EventRole.KERNEL, raises=(LAUNCH_FAILURE,))
     severity = Severity.NOTE if stop.signal in _HARMLESS_SIGNALS else Severity.ERROR
     return Event(_halted(stop, Finding("device-stop", severity, facts.GpuStopped(stop.signal, own))), entry.trail)
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import Event, Role, error_class
+from cudaview.analysis.logs.events import Event, EventRole, error_class
 from cudaview.analysis.logs.memory import memory_claims, why_short
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.catalogue.cuda_errors import ErrorClass
@@ -25,7 +25,11 @@ OUT_OF_MEMORY = "cudaErrorMemoryAllocation"
 _NO_IMAGE = "cudaErrorNoKernelImageForDevice"
 _IDS = {OUT_OF_MEMORY: "out-of-memory", "cudaErrorLaunchOutOfResources": "launch-out-of-resources"}
 _STICKY = (ErrorClass.FAULT, ErrorClass.HARDWARE)
-_ROLES = {"ncclRemoteError": Role.WAITING, "ncclTimeout": Role.WAITING, "cudaErrorCudartUnloading": Role.TEARDOWN}
+_ROLES = {
+    "ncclRemoteError": EventRole.WAITING,
+    "ncclTimeout": EventRole.WAITING,
+    "cudaErrorCudartUnloading": EventRole.TEARDOWN,
+}
 # The checks inside a framework are the same for every caller, so their lines say nothing.
 _INSIDE_A_FRAMEWORK = re.compile(
     r"\b(?:c10|c10d|aten|ATen|THC|xla|tensorflow|stream_executor)[/\\]|torch[/\\]csrc|ProcessGroupNCCL|NCCLUtils"
@@ -114,9 +118,9 @@ def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None)
         error=report.error,
         surfaced_at=surfaced_at,
     )
-    role = _ROLES.get(report.error, Role.ERROR)
+    role = _ROLES.get(report.error, EventRole.ERROR)
     if report.traceback.is_ignored and not is_sticky:
-        role = Role.TEARDOWN
+        role = EventRole.TEARDOWN
     trail = combined(entry.trail for entry in reports)
     is_in_nccl = any(entry.record.is_in_nccl for entry in reports)
     return Event(finding, trail, role, ends_process=not is_warning, is_in_nccl=is_in_nccl, is_counted=False)

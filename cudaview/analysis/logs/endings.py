@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import Event, Role
+from cudaview.analysis.logs.events import Event, EventRole
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import endings as facts
@@ -56,7 +56,7 @@ def events(log: Log) -> Iterator[Event]:
             advice=(facts.ExplainAllLogs(),),
             surfaced_at=users_frame(first.traceback.frames),
         )
-        yield Event(finding, combined(entry.trail for entry in lost), Role.WAITING, is_counted=False)
+        yield Event(finding, combined(entry.trail for entry in lost), EventRole.WAITING, is_counted=False)
 
 
 def _exception(entry: Entry[PythonException]) -> Event:
@@ -70,24 +70,24 @@ def _exception(entry: Entry[PythonException]) -> Event:
         subject=f"{exception.kind} {place or ''}".strip(),
         surfaced_at=place,
     )
-    role, said = Role.EXCEPTION, f"{exception.kind}: {exception.message}"
+    role, said = EventRole.EXCEPTION, f"{exception.kind}: {exception.message}"
     quotes_a_child = bool(_QUOTES_A_CHILD.search(said))
     if exception.is_warning or traceback.is_ignored:
         finding = replace(finding, severity=Severity.WARNING, claims=(*finding.claims, seen(OnlyAWarning())))
-        role = Role.TEARDOWN if traceback.is_ignored else Role.OTHER
+        role = EventRole.TEARDOWN if traceback.is_ignored else EventRole.OTHER
     elif exception.kind == "KeyboardInterrupt":
-        finding, role = replace(finding, severity=Severity.WARNING), Role.TEARDOWN
+        finding, role = replace(finding, severity=Severity.WARNING), EventRole.TEARDOWN
     elif quotes_a_child or _OF_A_PARENT.search(said):
-        finding, role = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),)), Role.TEARDOWN
+        finding, role = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),)), EventRole.TEARDOWN
     elif not exception.kind:
         claims = (seen(facts.TracebackReaches(place or traceback.frames[-1])),)
-        finding, role = replace(finding, claims=claims, advice=(facts.ExplainAllLogs(),)), Role.TEARDOWN
+        finding, role = replace(finding, claims=claims, advice=(facts.ExplainAllLogs(),)), EventRole.TEARDOWN
     elif exception.kind.endswith(_OF_WAITING):
-        finding, role = replace(finding, advice=(facts.ExplainAllLogs(),)), Role.WAITING
+        finding, role = replace(finding, advice=(facts.ExplainAllLogs(),)), EventRole.WAITING
     else:
         finding = replace(finding, advice=(facts.DebugInPython(),))
     # With no prefix, nothing says that it was a rank, or that the process did not catch it.
-    ends_process = role is Role.EXCEPTION and bool(entry.trail.ranks)
+    ends_process = role is EventRole.EXCEPTION and bool(entry.trail.ranks)
     return Event(
         finding,
         entry.trail,
@@ -109,7 +109,7 @@ def _watchdog(entries: list[Entry[Watchdog]]) -> Event:
         advice=(LookAtRanks(()), SnapIt()),
         subject=first.program,
     )
-    return Event(finding, combined(entry.trail for entry in entries), Role.WAITING, is_counted=False)
+    return Event(finding, combined(entry.trail for entry in entries), EventRole.WAITING, is_counted=False)
 
 
 def _ended(entry: Entry[ProcessEnded]) -> Event:
@@ -126,5 +126,5 @@ def _ended(entry: Entry[ProcessEnded]) -> Event:
     else:
         if ended.ending is not Ending.TIME_LIMIT:
             finding = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),))
-        return Event(finding, entry.trail, Role.TEARDOWN, is_counted=False)
-    return Event(finding, entry.trail, Role.DEATH, ends_process=True, is_counted=False)
+        return Event(finding, entry.trail, EventRole.TEARDOWN, is_counted=False)
+    return Event(finding, entry.trail, EventRole.DEATH, ends_process=True, is_counted=False)

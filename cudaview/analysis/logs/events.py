@@ -32,7 +32,7 @@ _ERROR_OF = {
 }
 
 
-class Role(IntEnum):
+class EventRole(IntEnum):
     """The part that something plays in a failure. Findings of one severity are reported in this order."""
 
     HARDWARE = auto()
@@ -50,7 +50,7 @@ class Role(IntEnum):
 class Event:
     finding: Finding
     trail: Trail
-    role: Role = Role.OTHER
+    role: EventRole = EventRole.OTHER
     raises: tuple[str, ...] = ()  # if it ends a kernel: the errors that its process then gets
     is_xid: bool = False  # then it has its own clock, and its place in a file says nothing of its order
     is_chained: bool = False  # Python raised it while it handled the exception before it

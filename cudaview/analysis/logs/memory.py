@@ -45,7 +45,7 @@ def why_short(figures: MemoryFigures) -> WhyShort:
 
 
 def _own_process(figures: MemoryFigures, reserved: int) -> MemoryUser | None:
-    """In a container PyTorch does not know its own pid, and lists itself as if it were another process."""
+    # In a container PyTorch does not know its own pid, and lists itself as if it were another process.
     if figures.own:
         return None
     large_enough = [process for process in figures.processes if process.size.bytes >= 0.99 * reserved]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cudaview.analysis.logs.events import Event, Role
+from cudaview.analysis.logs.events import Event, EventRole
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import collective_logs as facts
 from cudaview.model.facts.common import QuotedLines
@@ -14,10 +14,10 @@ from cudaview.model.logs import Entry, Log, combined
 from cudaview.model.logs.programs import NcclTrouble, NcclWarning, ReportedError
 
 _ROLES = {
-    NcclTrouble.PEER_GONE: Role.WAITING,
-    NcclTrouble.CANNOT_CONNECT: Role.WAITING,
-    NcclTrouble.INFINIBAND: Role.WAITING,
-    NcclTrouble.ECHO: Role.TEARDOWN,
+    NcclTrouble.PEER_GONE: EventRole.WAITING,
+    NcclTrouble.CANNOT_CONNECT: EventRole.WAITING,
+    NcclTrouble.INFINIBAND: EventRole.WAITING,
+    NcclTrouble.ECHO: EventRole.TEARDOWN,
 }
 _MAY_BE_SURVIVED = (NcclTrouble.OTHER, NcclTrouble.NVLS, NcclTrouble.PEER_ACCESS)
 _MOST_QUOTED = 5
@@ -42,5 +42,5 @@ def events(log: Log) -> Iterator[Event]:
             subject=trouble.name.lower(),
         )
         trail = combined(entry.trail for entry in (first, *others))
-        role = Role.FAILED_CALL if trouble is NcclTrouble.OTHER else _ROLES.get(trouble, Role.ERROR)
-        yield Event(finding, trail, role, ends_process=role is Role.ERROR, is_counted=False)
+        role = EventRole.FAILED_CALL if trouble is NcclTrouble.OTHER else _ROLES.get(trouble, EventRole.ERROR)
+        yield Event(finding, trail, role, ends_process=role is EventRole.ERROR, is_counted=False)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, Role, error_after, spread
+from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, EventRole, error_after, spread
 from cudaview.catalogue.cuda_errors import error_named, error_numbered, error_numbered_before_10_1
 from cudaview.model.claims import Advice, Claim, derived, likely, seen
 from cudaview.model.exceptions import slug
@@ -81,7 +81,7 @@ def _status(entry: Entry[SanitizerStatus]) -> Event:
         claims=(seen(facts.NeitherBugNorClean()),),
         subject=entry.record.text[:60],
     )
-    return Event(finding, entry.trail, Role.TEARDOWN if entry.record.is_about_target else Role.OTHER)
+    return Event(finding, entry.trail, EventRole.TEARDOWN if entry.record.is_about_target else EventRole.OTHER)
 
 
 def _verdict(log: Log) -> Iterator[Event]:
@@ -136,7 +136,7 @@ def _failed_call(entry: Entry[ApiFailure]) -> Event:
         place=caller,
         error=name,
     )
-    return Event(finding, entry.trail, Role.FAILED_CALL)
+    return Event(finding, entry.trail, EventRole.FAILED_CALL)
 
 
 def _id(report: SanitizerReport) -> str:
@@ -173,7 +173,7 @@ def _defect(entry: Entry[SanitizerReport], calls: list[Event]) -> Event:
         block=report.block,
         thread=report.thread,
     )
-    return Event(finding, entry.trail, Role.KERNEL, _raises(report))
+    return Event(finding, entry.trail, EventRole.KERNEL, _raises(report))
 
 
 def _raises(report: SanitizerReport) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, Role, error_after
+from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, EventRole, error_after
 from cudaview.catalogue.xids import XidClass, xid
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import xids as facts
@@ -37,14 +37,14 @@ def events(log: Log) -> Iterator[Event]:
         for cause, *effects in _by_cause(entry.record.lines):
             kind = xid(cause.code).kind
             finding = _finding(entry.record, cause, effects)
-            role = Role.KERNEL if kind is XidClass.KERNEL else Role.HARDWARE
+            role = EventRole.KERNEL if kind is XidClass.KERNEL else EventRole.HARDWARE
             raises = _raises(cause) if finding.severity is Severity.ERROR else ()
             yield Event(finding, entry.trail, role, raises, is_xid=True)
     codes = {line.code for entry in log.of(XidIncident) for line in entry.record.lines}
     for lost in log.of(GpuLost) if _OFF_THE_BUS not in codes else ():
         claims, advice = (likely(facts.XidBlames(_OFF_THE_BUS)),), (facts.ActOnXid(_OFF_THE_BUS),)
         finding = Finding("xid-hardware", Severity.ERROR, facts.FellOffTheBus(), claims=claims, advice=advice)
-        yield Event(finding, lost.trail, Role.HARDWARE, _ANY_FAILURE, is_xid=True, is_counted=False)
+        yield Event(finding, lost.trail, EventRole.HARDWARE, _ANY_FAILURE, is_xid=True, is_counted=False)
 
 
 def _by_cause(lines: tuple[XidLine, ...]) -> list[list[XidLine]]:

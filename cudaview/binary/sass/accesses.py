@@ -150,7 +150,7 @@ def terms_of(place: Memory, is_long: bool) -> tuple[Term, ...]:
 
 
 def _indexed_constant(instruction: Instruction) -> list[Access]:
-    """Without an index, a constant is an operand like any other and cannot fault."""
+    # Without an index, a constant is an operand like any other and cannot fault.
     source = instruction.operands[-1] if instruction.operands else None
     if not isinstance(source, Constant) or not source.index or source.index.is_zero:
         return []
@@ -172,7 +172,7 @@ def _async_copy(instruction: Instruction, target: Memory, source: Memory) -> lis
 
 
 def _store_to_cluster(instruction: Instruction, verb: Verb, place: Memory) -> list[Access]:
-    """Its pair of registers is no long address: the first says where to store, and the second names an mbarrier."""
+    # Its pair of registers is no long address: the first says where to store, and the second names an mbarrier.
     if len(place.registers) != 1 or place.registers[0].suffixes != ("64",) or place.registers[0].is_zero:
         raise NotUnderstood
     target, barrier = place.registers[0].span(2)

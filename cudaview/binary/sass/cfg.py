@@ -15,8 +15,7 @@ from cudaview.binary.sass.control import Control, control_of, written_target
 from cudaview.binary.sass.graph import postorder
 from cudaview.binary.sass.opcodes import Trait, Transfer
 from cudaview.binary.sass.operands import Instruction, parse
-from cudaview.model import program
-from cudaview.model.program import SASS_BYTES, Listing
+from cudaview.model.program import SASS_BYTES, ListedInstruction, Listing
 
 _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?(\S*)")
 
@@ -26,7 +25,7 @@ class Successor(NamedTuple):
     jumps: bool | None = None  # whether the instruction's conditions then hold; None if they do not decide it
 
 
-def text_at(listing: Sequence[program.Instruction], pc: int) -> str:
+def text_at(listing: Sequence[ListedInstruction], pc: int) -> str:
     """Gives the instruction at a PC, in a function's listing. Empty if it is not there."""
     position = (pc - (listing[0].place.pc or 0)) // SASS_BYTES if listing else -1
     return listing[position].text if 0 <= position < len(listing) and listing[position].place.pc == pc else ""
@@ -48,7 +47,7 @@ _OUTLINES: WeakKeyDictionary[object, _Outline] = WeakKeyDictionary()
 
 
 class Cfg:
-    def __init__(self, *listings: Sequence[program.Instruction]) -> None:
+    def __init__(self, *listings: Sequence[ListedInstruction]) -> None:
         self.text: dict[int, str] = {}
         self._outlines: dict[int, _Outline] = {}  # by where each listing starts
         for listing in filter(None, listings):

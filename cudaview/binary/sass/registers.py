@@ -162,7 +162,7 @@ def _width_pattern(instruction: Instruction) -> tuple[int, ...]:
 
 
 def _halves(instruction: Instruction) -> tuple[int, ...]:
-    """An access of 32 bytes names two halves, the upper first. A mask may leave out words at either end of each."""
+    # An access of 32 bytes names two halves, the upper first. A mask may leave out words at either end of each.
     last = instruction.operands[-1] if instruction.operands else None
     words = last.value if isinstance(last, Immediate) else 0xFF
     return tuple(len(f"{half:04b}".strip("0")) for half in (words >> 4 & 0xF, words & 0xF))
@@ -189,7 +189,7 @@ def _tensor_memory_words(modifiers: tuple[str, ...]) -> int:
 
 
 def _product_widths(instruction: Instruction) -> tuple[int, ...]:
-    """D = A * B + C. Each matrix is spread evenly over a warp, or over the four warps of a warpgroup."""
+    # D = A * B + C. Each matrix is spread evenly over a warp, or over the four warps of a warpgroup.
     opcode, (shape, *types) = instruction.opcode, instruction.modifiers or ("",)
     sides = re.fullmatch(r"(16|8|64)x?(8|[0-9]{2,3}(?=x))x?([0-9]{1,3})", shape)
     if not sides or "SP" in types or not (types or opcode == "DMMA"):

@@ -21,7 +21,7 @@ from cudaview.binary.sass.semantics.expressions import Variable
 from cudaview.model.program import SASS_BYTES
 
 
-class Origin(Enum):
+class ValueKind(Enum):
     RESULT = auto()
     PHI = auto()
     ENTRY = auto()
@@ -34,7 +34,7 @@ class Origin(Enum):
 
 
 class Definition(NamedTuple):
-    origin: Origin
+    origin: ValueKind
     register: str
     point: Point
 
@@ -115,7 +115,7 @@ class Ssa:
         return self._held(edge.source, edge.source._replace(pc=self.blocks.end_of(edge.source)), register)
 
     def _held(self, block: Point | None, point: Point, register: str) -> Variable:
-        origin = Origin.LOST
+        origin = ValueKind.LOST
         try:
             if block:
                 origin, point = self._search(block, point.pc, register)
@@ -123,26 +123,26 @@ class Ssa:
             self.met_bound = True
         return self.named(origin, register, point)
 
-    def named(self, origin: Origin, register: str, point: Point, bits: int = 0) -> Variable:
+    def named(self, origin: ValueKind, register: str, point: Point, bits: int = 0) -> Variable:
         name = f"{register} {origin.name} {point.pc:#x}{' copy' * point.is_copy}"
         value = Variable(name, bits or (1 if "P" in register else 32))
         self.defined[value] = Definition(origin, register, point)
         return value
 
-    def _search(self, block: Point, pc: int, register: str) -> tuple[Origin, Point]:
+    def _search(self, block: Point, pc: int, register: str) -> tuple[ValueKind, Point]:
         blocks = self.blocks
         while True:
             for earlier in range(pc - SASS_BYTES, block.pc - 1, -SASS_BYTES):
                 if register in self.written(earlier):
-                    return Origin.RESULT, Point(earlier, block.is_copy)
+                    return ValueKind.RESULT, Point(earlier, block.is_copy)
             if block.is_copy and block in blocks.roots:  # a copy goes on from where its original starts
                 block, pc = Point(block.pc), block.pc
                 if block not in blocks.outgoing:
-                    return Origin.ENTRY, block
+                    return ValueKind.ENTRY, block
             elif register in self._written_since_dominator(block):
-                return Origin.PHI, block
+                return ValueKind.PHI, block
             elif block not in blocks.dominator:
-                return Origin.ENTRY, block
+                return ValueKind.ENTRY, block
             else:
                 block = blocks.dominator[block]
                 pc = blocks.end_of(block)
@@ -152,14 +152,14 @@ class Ssa:
 
         def merged(value: Variable) -> list[Variable]:
             origin, _, point = self.defined[value]
-            if origin is Origin.PHI:
+            if origin is ValueKind.PHI:
                 return [self.along(edge, register) for edge in self.blocks.incoming[point]]
-            return [self.value(point, register)] if origin is Origin.RESULT and self.cfg[point.pc].guard else []
+            return [self.value(point, register)] if origin is ValueKind.RESULT and self.cfg[point.pc].guard else []
 
         found = [self.defined[value] for value in postorder([self.value(Point(pc), register)], merged)]
-        others = [point for origin, _, point in found if origin is not Origin.RESULT]
+        others = [point for origin, _, point in found if origin is not ValueKind.RESULT]
         may_be_unset = any(point in self.blocks.roots or not self.blocks.block_of(point) for point in others)
-        return Writers(sorted(point.pc for origin, _, point in found if origin is Origin.RESULT), may_be_unset)
+        return Writers(sorted(point.pc for origin, _, point in found if origin is ValueKind.RESULT), may_be_unset)
 
 
 class Routines:

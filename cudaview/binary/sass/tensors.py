@@ -144,7 +144,7 @@ def _tile_copy(instruction: Instruction) -> tuple[Field, ...]:
 
 
 def _bulk_copy(instruction: Instruction) -> tuple[Field, ...]:
-    """Its first two modifiers name the spaces of the target and of the source."""
+    # Its first two modifiers name the spaces of the target and of the source.
     *places, count = _without_cache_policy(instruction, 2 if instruction.opcode == "UBLKPF" else 3)
     size = Field("bytes", _uniform(count).span(1), bits=16, scale=16)
     if instruction.opcode == "UBLKPF":

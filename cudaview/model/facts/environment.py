@@ -13,7 +13,7 @@ class VariableSet(Fact, frozen=True):
 
 
 class VariableProblem(Enum):
-    """Some of these have a detail, which the comment names."""
+    """What is wrong with an environment variable. Some have a detail, which the comment names."""
 
     NOT_ONE = auto()  # its value
     SWITCH_NOT_SET = auto()  # the variable without which it has no effect

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudaview.model.claims import Advice, Exhibit, Fact
 from cudaview.model.gpu import Dim3, Kernel
-from cudaview.model.program import Chain, Instruction, Place
+from cudaview.model.program import Chain, ListedInstruction, Place
 from cudaview.model.state import Argument, Buffer, Unknown
 
 
@@ -72,7 +72,7 @@ class CallChain(Exhibit, frozen=True):
 
 
 class Instructions(Exhibit, frozen=True):
-    shown: tuple[Instruction, ...]
+    shown: tuple[ListedInstruction, ...]
     pc: int
     halt_pc: int | None
 

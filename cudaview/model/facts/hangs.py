@@ -92,7 +92,7 @@ class OneLookAtMbarriers(Fact, frozen=True):
 
 
 class OneLookCannotTell(Fact, frozen=True):
-    outsiders: tuple[ExternalReleaser, ...]  # if there is none, a wait may have only just ended
+    external: tuple[ExternalReleaser, ...]  # if there is none, a wait may have only just ended
 
 
 class NothingMoved(Fact, frozen=True):

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from cudaview.model.claims import Advice, Exhibit, Fact
-from cudaview.model.hosts import Frame, Operation, Unread
+from cudaview.model.hosts import Frame, RecordedCall, Unread
 from cudaview.model.program import Place
 
 
@@ -22,7 +22,7 @@ class Who(Struct, frozen=True):
 class Call(Struct, frozen=True):
     """An operation in a process group."""
 
-    operation: Operation
+    operation: RecordedCall
     group: str
     description: str = ""
 
@@ -71,7 +71,7 @@ class CallsDiffer(Fact, frozen=True):
 
 class RanksCalled(Fact, frozen=True):
     ranks: tuple[int, ...]
-    operation: Operation
+    operation: RecordedCall
 
 
 class WaitForEachOther(Fact, frozen=True):

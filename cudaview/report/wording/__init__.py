@@ -22,7 +22,7 @@ class Face(Enum):
     REPORT = auto()
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """An exhibit as text. Its lines are shown as they are, and never wrapped."""
 
     title: str
@@ -37,7 +37,7 @@ def says(kind: type[F], write: Callable[[F], str]) -> None:
     _writers[kind] = write
 
 
-def shows(kind: type[E], write: Callable[[E], Block]) -> None:
+def shows(kind: type[E], write: Callable[[E], TextBlock]) -> None:
     _writers[kind] = write
 
 
@@ -66,8 +66,8 @@ def sentence(fact: Fact) -> str:
     return str(writer(type(fact))(fact))
 
 
-def block(exhibit: Exhibit) -> Block:
-    written: Block = writer(type(exhibit))(exhibit)
+def block(exhibit: Exhibit) -> TextBlock:
+    written: TextBlock = writer(type(exhibit))(exhibit)
     return written
 
 

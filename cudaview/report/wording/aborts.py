@@ -30,7 +30,10 @@ def _find_who_was_late(advice: facts.FindWhoWasLate, face: Face) -> str:
 
 says(facts.Asserted, lambda asserted: f"The assert says: {asserted.message}")
 says(facts.WhoAborted, _who)
-says(facts.Printed, lambda printed: f"It prints this first, so look in the program's output: {printed.format}")
+says(
+    facts.Printed,
+    lambda printed: f"Look in the program's output for what it prints just before the trap: {printed.format}",
+)
 says(facts.TimedOut, _timed_out)
 says(
     facts.TrapsInARow, lambda row: f"The next instruction is a trap too{row.other.phrase}, and may be the one that ran."

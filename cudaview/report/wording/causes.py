@@ -93,7 +93,7 @@ def _add_bound(advice: facts.AddBound, face: Face) -> str:
         return f"Check this access's strides and {bound} against the size of the array."
     count = name_of(advice.count)
     if advice.is_tested:
-        return f"The code tests against {count}, but lets this index through. Hold the index itself below {count}."
+        return f"The code tests against {count}, but lets this index through. Test the index itself against {count}."
     return f"Mask the access: mask=… < {count}" if advice.in_triton else f"Guard the access: if (… < {count})"
 
 

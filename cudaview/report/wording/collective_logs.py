@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cudaview.model.facts import collective_logs as facts
 from cudaview.model.logs.programs import DEFAULT_GROUP, Collective, NcclTrouble
-from cudaview.report.wording import Block, Face, advises, always, says, shows
+from cudaview.report.wording import Face, TextBlock, advises, always, says, shows
 from cudaview.report.wording.cuda_errors import spot
 from cudaview.text import counted, numbered
 
@@ -118,7 +118,7 @@ def _nobody(nobody: facts.NobodyStandsOut) -> str:
     )
 
 
-def _side_by_side(table: facts.RanksSideBySide) -> Block:
+def _side_by_side(table: facts.RanksSideBySide) -> TextBlock:
     rows = []
     for row in table.rows[:_MOST_ROWS]:
         doing = f"idle, after number {row.enqueued}"
@@ -128,7 +128,7 @@ def _side_by_side(table: facts.RanksSideBySide) -> Block:
     if table.absent:
         rows.append((numbered("rank", table.absent), "not in this log"))
     width = max(len(ranks) for ranks, _ in rows)
-    return Block("Where the ranks were", tuple(f"{ranks:<{width}}  {doing}" for ranks, doing in rows))
+    return TextBlock("Where the ranks were", tuple(f"{ranks:<{width}}  {doing}" for ranks, doing in rows))
 
 
 def _look_at(look: facts.LookAtRanks, face: Face) -> str:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from cudaview import catalogue
 from cudaview.model.facts import common as facts
-from cudaview.report.wording import Block, advises, always, by_face, says, shows
+from cudaview.report.wording import TextBlock, advises, always, by_face, says, shows
 
 _WIDEST_SOURCE = 200
 
 
-def _source(source: facts.SourceLines) -> Block:
+def _source(source: facts.SourceLines) -> TextBlock:
     width = len(str(source.first + len(source.lines) - 1))
     lines = []
     for number, text in enumerate(source.lines, source.first):
         mark = ">" if number == source.place.line else " "
         lines.append(f"{mark} {number:>{width}}  {text[:_WIDEST_SOURCE]}".rstrip())
     if source.changed_since:
-        return Block(f"{source.place.file} (changed since, so the line may be off)", tuple(lines))
-    return Block(source.place.file, tuple(lines))
+        return TextBlock(f"{source.place.file} (changed since, so the line may be off)", tuple(lines))
+    return TextBlock(source.place.file, tuple(lines))
 
 
 says(facts.Quoted, lambda quoted: quoted.text)
@@ -25,7 +25,7 @@ says(facts.KnownFailure, lambda failure: catalogue.entries()[failure.entry].summ
 says(facts.KnownCause, lambda cause: catalogue.entries()[cause.entry].cause)
 says(facts.SourceMissing, lambda source: f"{source.path} is not here. To see the source, add --source-map OLD=NEW.")
 
-shows(facts.QuotedLines, lambda quoted: Block(quoted.title, quoted.lines))
+shows(facts.QuotedLines, lambda quoted: TextBlock(quoted.title, quoted.lines))
 shows(facts.SourceLines, _source)
 
 advises(facts.KnownFix, lambda fix, face: catalogue.entries()[fix.entry].fix)

@@ -8,7 +8,7 @@ import struct
 from cudaview.model.exceptions import Cause, kind_named
 from cudaview.model.facts import faults as facts
 from cudaview.model.state import Argument, Buffer, Lack
-from cudaview.report.wording import Block, advises, always, by_face, says, shows
+from cudaview.report.wording import TextBlock, advises, always, by_face, says, shows
 from cudaview.text import counted, short_name, size_in_words
 
 _MOST_ROWS, _MOST_BYTES = 64, 32
@@ -84,7 +84,7 @@ def _several_functions(several: facts.SeveralFunctions) -> str:
 
 def _precision(precision: facts.Precision) -> str:
     if precision.exact:
-        return "The PC is exact."
+        return "The GPU recorded the exact instruction."
     return "This exception is not precise: the instruction may only be near the one that faulted."
 
 
@@ -94,7 +94,7 @@ def _arguments_unknown(unknown: facts.ArgumentsUnknown) -> str:
     return "The kernel's arguments could not be read."
 
 
-def _call_chain(chain: facts.CallChain) -> Block:
+def _call_chain(chain: facts.CallChain) -> TextBlock:
     lines: list[str] = []
     for frame in chain.stack:
         for depth, place in enumerate(frame):
@@ -105,16 +105,16 @@ def _call_chain(chain: facts.CallChain) -> Block:
             where = f"{place.file}:{place.line}" if place.line else ""
             mark = "  < your code" if lines and place == chain.own else ""
             lines.append(f"{relation:<11} {where}  {short_name(place.function)}{mark}")
-    return Block("Call chain", tuple(lines[:_MOST_ROWS]))
+    return TextBlock("Call chain", tuple(lines[:_MOST_ROWS]))
 
 
-def _instructions(listing: facts.Instructions) -> Block:
+def _instructions(listing: facts.Instructions) -> TextBlock:
     lines = []
     for instruction in listing.shown:
         pc = instruction.place.pc
         line = f"{'>' if pc == listing.pc else ' '} {pc:#x}  {instruction.text}"
         lines.append(f"{line}  < halted" if pc == listing.halt_pc != listing.pc else line)
-    return Block("Instruction", tuple(lines))
+    return TextBlock("Instruction", tuple(lines))
 
 
 def _value(argument: Argument) -> str:
@@ -139,13 +139,13 @@ def _pointee(argument: Argument, buffer: Buffer | None) -> str:
     return "  (in no buffer of the dump)" if address and argument.type.endswith("*") else ""
 
 
-def _arguments(passed: facts.Arguments) -> Block:
+def _arguments(passed: facts.Arguments) -> TextBlock:
     lines = []
     for position, argument in enumerate(passed.arguments[:_MOST_ROWS]):
         pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers[position])
         declared = f"{short_name(argument.type)} {argument.name}".strip()
         lines.append(f"{position}  {declared}  {_value(argument)}{pointee}")
-    return Block("Arguments", tuple(lines))
+    return TextBlock("Arguments", tuple(lines))
 
 
 says(facts.Raised, lambda raised: raised.exception + raised.place.phrase)

@@ -7,8 +7,8 @@ from cudaview.model.gpu import LANES, bits
 from cudaview.model.program import Place
 from cudaview.model.waits import ExternalReleaser, Role, WaitKind
 from cudaview.report.threads import spanned, thread_sets
-from cudaview.report.waits import OUTSIDERS, wait_object
-from cudaview.report.wording import Block, advises, always, by_face, says, shows
+from cudaview.report.waits import EXTERNAL, wait_object
+from cudaview.report.wording import TextBlock, advises, always, by_face, says, shows
 from cudaview.text import counted, numbered, short_name
 
 _ONE_MOMENT = "One snapshot does not prove a hang."
@@ -61,7 +61,7 @@ def _who_releases(role: Role) -> str:
     signals = [f"{_do(releaser.warps, 'signal')} at {releaser.place}" for releaser in role.releasers]
     if signals:
         return f", which {' and '.join(signals)}"
-    if ExternalReleaser.UNREAD_CODE in role.outsiders or role.wait.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.LOCK):
+    if ExternalReleaser.UNREAD_CODE in role.external or role.wait.kind in (WaitKind.CLUSTER_BARRIER, WaitKind.LOCK):
         return ""
     if role.wait.kind is WaitKind.NAMED_BARRIER:
         return ", and no other warp can still come to it"
@@ -89,9 +89,7 @@ def _mbarrier_counts(counts: facts.MbarrierCounts) -> str:
 
 def _one_look(look: facts.OneLookCannotTell) -> str:
     ways = [
-        OUTSIDERS[kind]
-        for kind in look.outsiders
-        if kind not in (ExternalReleaser.ITSELF, ExternalReleaser.UNREAD_CODE)
+        EXTERNAL[kind] for kind in look.external if kind not in (ExternalReleaser.ITSELF, ExternalReleaser.UNREAD_CODE)
     ]
     hope = f"This may yet be ended by {', or by '.join(ways)}" if ways else "One of these waits may have just ended"
     return f"{hope}, so one snapshot cannot tell whether it is a hang."
@@ -175,7 +173,8 @@ says(facts.EarliestError, _earliest)
 says(facts.CollectiveLostItsPeer, lambda _: "A collective often faults only because a peer has died.")
 
 shows(
-    facts.LaneMasks, lambda masks: Block("Lanes", (_mask_row("mask", masks.named), _mask_row("active", masks.present)))
+    facts.LaneMasks,
+    lambda masks: TextBlock("Lanes", (_mask_row("mask", masks.named), _mask_row("active", masks.present))),
 )
 
 advises(

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.hosts import Branch, Call, Lag, Who
-from cudaview.model.hosts import Frame, Operation, Unread
-from cudaview.report.wording import Block, Face, advises, always, by_face, says, sentence, shows
+from cudaview.model.hosts import Frame, RecordedCall, Unread
+from cudaview.report.wording import Face, TextBlock, advises, always, by_face, says, sentence, shows
 from cudaview.text import counted, numbered, ranges, short_name
 
 _MOST_ROWS, _MOST_BRANCHES, _MOST_SIZES, _MOST_DUMPS = 12, 8, 3, 3
@@ -58,14 +58,14 @@ def _spot(frame: Frame) -> str:
     return _where(frame) if frame.function == "<module>" else f"{_where(frame)}, in {short_name(frame.function)}"
 
 
-def _inputs(operation: Operation) -> str:
+def _inputs(operation: RecordedCall) -> str:
     tensors = zip(operation.types, operation.sizes, strict=False)
     listed = [f"{kind}[{', '.join(map(str, size))}]" for kind, size in tensors]
     more = f" and {len(listed) - _MOST_SIZES} more" if len(listed) > _MOST_SIZES else ""
     return f" of {', '.join(listed[:_MOST_SIZES])}{more}" if listed else ""
 
 
-def _operation(operation: Operation) -> str:
+def _operation(operation: RecordedCall) -> str:
     return f"{operation.name} #{operation.number}" if operation.number else operation.name
 
 
@@ -75,7 +75,7 @@ def _group(call: Call) -> str:
     return f"group {call.group} ({call.description})" if call.description else f"group {call.group}"
 
 
-def _called(operation: Operation) -> str:
+def _called(operation: RecordedCall) -> str:
     return f" at {_spot(operation.called_at)}" if operation.called_at else ""
 
 
@@ -116,7 +116,7 @@ def _unfinished(stalled: facts.Unfinished) -> str:
     return f"{call} has not finished, and the records blame no rank"
 
 
-def _waits(waits: facts.RanksWait) -> Block:
+def _waits(waits: facts.RanksWait) -> TextBlock:
     rows = [
         (ranges(ranks), f"{_operation(call.operation)}{_called(call.operation)}", call) for ranks, call in waits.rows
     ]
@@ -125,7 +125,7 @@ def _waits(waits: facts.RanksWait) -> Block:
     lines = [f"{ranks:<{ranks_width}}  {called:<{call_width}}  {_group(call)}" for ranks, called, call in rows]
     if left_out > 0:
         lines.append(f"and {left_out:,} more")
-    return Block("The oldest unfinished call of each rank", tuple(lines))
+    return TextBlock("The oldest unfinished call of each rank", tuple(lines))
 
 
 def _is_at(place: facts.IsAt) -> str:
@@ -169,13 +169,13 @@ def _tree_lines(branches: Sequence[Branch]) -> Iterator[str]:
         yield f"and {counted(len(branches) - len(shown), 'other place')}"
 
 
-def _python_stack(stack: facts.PythonStack) -> Block:
+def _python_stack(stack: facts.PythonStack) -> TextBlock:
     level = stack.frames.index(stack.own)
     lines = [f"  {line}" for line in _frame_lines(stack.frames[level:])]
     lines[0] = f"> {lines[0].lstrip()}"
     if level:
         lines += ["It had called, innermost first:", *(f"  {line}" for line in _frame_lines(stack.frames[:level]))]
-    return Block("Python stack" if stack.rank is None else f"Python stack of rank {stack.rank}", tuple(lines))
+    return TextBlock("Python stack" if stack.rank is None else f"Python stack of rank {stack.rank}", tuple(lines))
 
 
 def _host_was_at(host: facts.HostWasAt) -> str:
@@ -246,7 +246,7 @@ says(facts.GpuIsIn, _gpu_is_in)
 says(facts.MayOnlyBeSlow, lambda _: "It may only be slower than the others: one look cannot tell slow from stuck.")
 
 shows(facts.RanksWait, _waits)
-shows(facts.StackTree, lambda tree: Block("Main threads, the odd ones first", tuple(_tree_lines(tree.branches))))
+shows(facts.StackTree, lambda tree: TextBlock("Main threads, the odd ones first", tuple(_tree_lines(tree.branches))))
 shows(facts.PythonStack, _python_stack)
 
 advises(facts.LookAtStraggler, _look_at)

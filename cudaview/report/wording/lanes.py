@@ -7,7 +7,7 @@ from cudaview.model.facts.lanes import Ground, Obstacle, Target
 from cudaview.model.formulas import Passed
 from cudaview.model.state import Lack
 from cudaview.report.formulas import described, element_of, name_of
-from cudaview.report.wording import Block, advises, always, says, shows
+from cudaview.report.wording import TextBlock, advises, always, says, shows
 from cudaview.text import counted, numbered, size_in_words
 
 _WIDEST_ROW = 72
@@ -20,7 +20,7 @@ _OBSTACLES = {
     ),
     Obstacle.NO_REGISTERS: "No lane is blamed: the registers that hold the address are not known.",
     Obstacle.NO_LANE_RAN: "No lane is blamed: none of those that are left seems to have run the instruction.",
-    Obstacle.MASK_LOST: "No lane is blamed: what told which lanes ran the instruction has been overwritten.",
+    Obstacle.MASK_LOST: "No lane is blamed: the predicate that chose the lanes has been overwritten.",
     Obstacle.ALL_ALIGNED: "No lane is blamed: every address is aligned.",
     Obstacle.ALL_ALLOCATED: "No lane is blamed: every address lies in memory that exists.",
     Obstacle.RAN_AGAIN: "No lane is blamed: the warp may have run the instruction again since it faulted.",
@@ -36,7 +36,7 @@ _GROUNDS = {
 
 
 def _length(size: int) -> str:
-    """A short one is given exactly, since it may show the size of the slip."""
+    # A short one is given exactly, since it may show the size of the slip.
     return counted(size, "byte") if size < _SHORT and size % 1024 else size_in_words(size)
 
 
@@ -116,13 +116,13 @@ def _bounds_unknown(bounds: facts.BoundsUnknown) -> str:
 
 
 def _worked_out_again(again: facts.WorkedOutAgain) -> str:
-    sources = "what survives, and from memory as it is now" if again.used_memory else "what survives"
+    sources = "the other registers, and from memory as it is now" if again.used_memory else "the other registers"
     if again.iterations_back:
         iterations = "once" if again.iterations_back == 1 else f"{again.iterations_back} times"
         return (
             f"The warp has gone round its loop {iterations} since the fault. The address is worked back from {sources}."
         )
-    return f"The address has been overwritten. It is worked out again from {sources}."
+    return f"The address has been overwritten. It is recomputed from {sources}."
 
 
 def _thread(who: facts.LaneIsThread) -> str:
@@ -136,7 +136,7 @@ def lane_cell(target: Target) -> str:
     return "?" if target.address is None else f"{target.address:#x}"
 
 
-def _addresses(table: facts.LaneAddresses) -> Block:
+def _addresses(table: facts.LaneAddresses) -> TextBlock:
     width = max(len(lane_cell(target)) for target in table.targets)
     cells = [
         f"{'>' if target.lane in table.blamed else ' '}{target.lane:>2} {lane_cell(target):<{width}}"
@@ -146,8 +146,8 @@ def _addresses(table: facts.LaneAddresses) -> Block:
     rows = tuple(" ".join(cells[first : first + in_a_row]).rstrip() for first in range(0, len(cells), in_a_row))
     when = ", the last time that it came here" if table.are_latest else ""
     if table.array and any(target.element is not None for target in table.targets):
-        return Block(f"Element of {name_of(table.array)} in each lane{when}", rows)
-    return Block(f"Address of each lane{when}", rows)
+        return TextBlock(f"Element of {name_of(table.array)} in each lane{when}", rows)
+    return TextBlock(f"Address of each lane{when}", rows)
 
 
 says(facts.Accessed, _accessed)
@@ -166,7 +166,9 @@ says(facts.LaneIsThread, _thread)
 says(facts.NoLaneBlamed, lambda none: _OBSTACLES[none.obstacle])
 says(
     facts.AddressOverwritten,
-    lambda lost: f"No lane is blamed: {lost.register} may have been overwritten, and what is left does not give it.",
+    lambda lost: (
+        f"No lane is blamed: {lost.register} may have been overwritten, and the other registers do not give its value."
+    ),
 )
 says(facts.WorkedOutAgain, _worked_out_again)
 says(
@@ -184,12 +186,12 @@ says(
 says(facts.MayHaveFaultedSooner, lambda _: "The warp may have run this instruction before, and faulted then too.")
 says(
     facts.RegistersDisagree,
-    lambda _: "Some registers are not as the code would have left them, so less is worked out from them.",
+    lambda _: "Some registers contradict the code, so only those of the access itself were used.",
 )
 says(
     facts.SearchStopped,
     lambda bound: (
-        f"The search back met its bound of {bound.instructions:,} instructions or {bound.values:,} values, "
+        f"Tracing the address reached its limit of {bound.instructions:,} instructions or {bound.values:,} values, "
         "so a part of the address may not have been followed."
     ),
 )

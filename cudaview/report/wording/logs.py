@@ -10,20 +10,20 @@ from cudaview.model.facts import logs as facts
 from cudaview.model.facts.logs import Rule
 from cudaview.model.logs.tools import DumpStage
 from cudaview.report.threads import spanned
-from cudaview.report.wording import Block, advises, always, says, sentence, shows
+from cudaview.report.wording import TextBlock, advises, always, says, sentence, shows
 from cudaview.text import counted, numbered, short_name, size_in_words
 
 _MOST_FRAMES, _MOST_PLACES, _COLUMNS = 32, 6, 60
 _BARS = " ▁▂▃▄▅▆▇█"
 _RULES = {
-    Rule.SAME_EVENT: "That is the same event.",
-    Rule.AFTER_FAULT: "That only follows from this: after it, every CUDA call in the process fails.",
-    Rule.PASSED_ON: "That only passes this on.",
-    Rule.LAST_ERROR: "That only repeats this.",
-    Rule.RAISED_FROM: "Python raised that while it handled this.",
-    Rule.PEER_FAILED: "That only follows from this: the other ranks had lost their peer.",
-    Rule.TEARDOWN: "That only came as the job ended.",
-    Rule.SAME_INCIDENT: "That came in the same burst, and only follows from this.",
+    Rule.SAME_EVENT: "Also reported as",
+    Rule.AFTER_FAULT: "As a result, since every later CUDA call in the process fails",
+    Rule.PASSED_ON: "Passed on as",
+    Rule.LAST_ERROR: "Repeated by a later check",
+    Rule.RAISED_FROM: "While Python handled this, it raised",
+    Rule.PEER_FAILED: "As a result, on the ranks that lost their peer",
+    Rule.TEARDOWN: "Then, as the job shut down",
+    Rule.SAME_INCIDENT: "As a result, in the same burst",
 }
 _STAGES = {
     DumpStage.COLLECTING: "collecting the GPU's state",
@@ -37,7 +37,7 @@ def _followed(followed: facts.Followed) -> str:
     if followed.times > max(1, len(followed.ranks)):
         details.append(counted(followed.times, "time"))
     bracket = f" ({', '.join(details)})" if details else ""
-    return f"{sentence(followed.what)}{bracket}. {_RULES[followed.rule]}"
+    return f"{_RULES[followed.rule]}: {sentence(followed.what)}{bracket}."
 
 
 def _not_understood(record: facts.NotUnderstood) -> str:
@@ -58,12 +58,12 @@ def _span(span: facts.AddressSpan) -> str:
     return f"Addresses from {span.lowest:#x} to {span.highest:#x}, a span of {size}."
 
 
-def _backtrace(backtrace: facts.Backtrace) -> Block:
+def _backtrace(backtrace: facts.Backtrace) -> TextBlock:
     lines = []
     for level, frame in enumerate(backtrace.frames[:_MOST_FRAMES]):
         where = frame.file_line or posixpath.basename(frame.library)
         lines.append(f"#{level}  {where}  {short_name(frame.function)}".rstrip())
-    return Block("Backtrace", tuple(lines))
+    return TextBlock("Backtrace", tuple(lines))
 
 
 def _log_ends(ends: facts.LogEndsInDump) -> str:
@@ -104,7 +104,7 @@ def _waited(waited: facts.BackendWaited) -> str:
     return f"{counted(times, 'wait')} of about {seconds / times:.1f} s took {seconds:,.0f} s, after: {after}."
 
 
-def _timeline(timeline: facts.BackendTimeline) -> Block:
+def _timeline(timeline: facts.BackendTimeline) -> TextBlock:
     seconds, rows = timeline.log.seconds, []
     for work in ("modules", "functions", "waits"):
         columns = [0] * min(_COLUMNS, int(seconds) + 1)
@@ -113,7 +113,7 @@ def _timeline(timeline: facts.BackendTimeline) -> Block:
             columns[max(0, min(len(columns) - 1, column))] += count
         bars = "".join(_BARS[math.ceil(8 * count / max(*columns, 1))] for count in columns)
         rows.append(f"{work:<10}|{bars}| {sum(columns):,}")
-    return Block(f"From 0 to {seconds:,.0f} s", tuple(rows))
+    return TextBlock(f"From 0 to {seconds:,.0f} s", tuple(rows))
 
 
 says(facts.NothingRecognised, lambda nothing: f"Nothing in {nothing.name} was recognised")

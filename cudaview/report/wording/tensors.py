@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudaview.model.facts import tensors as facts
 from cudaview.model.facts.tensors import Rule
-from cudaview.report.wording import Block, advises, always, says, shows
+from cudaview.report.wording import TextBlock, advises, always, says, shows
 from cudaview.text import counted, size_in_words
 
 _ROLES = {
@@ -79,16 +79,16 @@ def _cluster_target(target: facts.ClusterTarget) -> str:
     return f"The access was meant for block {target.block}, {fate}."
 
 
-def _operands(exhibit: facts.Operands) -> Block:
+def _operands(exhibit: facts.Operands) -> TextBlock:
     lines = []
     for operand in exhibit.operands:
         value = "not captured" if operand.value is None else _number(operand.role, operand.value)
         doubt = "  (perhaps overwritten)" if operand.is_stale and operand.value is not None else ""
         lines.append(f"{_ROLES[operand.role]:<22} {','.join(operand.registers):<10} {value}{doubt}")
-    return Block("Operands", tuple(lines))
+    return TextBlock("Operands", tuple(lines))
 
 
-def _map(shown: facts.MapShown) -> Block:
+def _map(shown: facts.MapShown) -> TextBlock:
     tensor = shown.map
     rows = {
         "tensor": f"{tensor.address:#x} {tensor.element}".strip(),
@@ -98,7 +98,7 @@ def _map(shown: facts.MapShown) -> Block:
         "swizzle": size_in_words(tensor.swizzle) if tensor.swizzle else "",
     }
     home = "" if shown.argument is None else f", in {shown.name or f'argument {shown.argument}'}"
-    return Block(f"Tensor map{home}", tuple(f"{name:<8} {text}" for name, text in rows.items() if text))
+    return TextBlock(f"Tensor map{home}", tuple(f"{name:<8} {text}" for name, text in rows.items() if text))
 
 
 says(facts.BrokenRule, _broken)

@@ -25,7 +25,7 @@ async def save(mi: Controller, machine: Machine, path: str, with_memory: bool) -
 
 
 def _require_whole(machine: Machine, path: str, warning: str) -> None:
-    """cuda-gdb reports success whatever has become of a dump."""
+    # cuda-gdb reports success whatever has become of a dump.
     from cudaview.guard.dumps import damage_of  # NumPy is slow to import
 
     if not ((info := machine.stat(path)) and info.size):

@@ -82,7 +82,7 @@ class Focusing:
             self._journal.add("focus", {"host_thread": thread})
 
     async def to_frame(self, level: int) -> None:
-        """A level past the end means the outermost frame."""
+        """Selects a frame. A level past the end means the outermost."""
         async with self._tracker.locked(stopped=True) as state:
             if self._dump and not self._channel.is_open:
                 level = max(0, min(level, len(await self._dump.frames(state.focus)) - 1))

@@ -11,7 +11,7 @@ _WARPS_AT_ONCE = 32
 
 
 class Itinerary:
-    """It holds for one state of the program, and is dropped when anything may have changed."""
+    """Values that are read ahead for a loop. It is dropped when anything in the program may have changed."""
 
     def __init__(self, warps: Sequence[Warp] = ()) -> None:
         self._warps = warps

@@ -20,13 +20,13 @@ from cudaview.model.target import Attach, Dump, Target
 
 class Journal:
     def __init__(self, demo: str = "") -> None:
-        """`demo` is its name, if the target is one."""
+        # `demo` is its name, if the target is one.
         self.steps: list[Any] = []
         self._demo = demo
         self._resumed_at, self._resumed_step = 0.0, 0
 
     def add(self, verb: str, value: Any = None) -> None:
-        """Of several moves of the focus, only the last matters."""
+        """Adds a step. Of several moves of the focus, only the last is kept."""
         if verb == "focus" and "frame" not in value:
             while self.steps and isinstance(self.steps[-1], dict) and "focus" in self.steps[-1]:
                 self.steps.pop()
@@ -42,7 +42,7 @@ class Journal:
             self.add("lanes", expression)
 
     def switched(self, breakpoints: Iterable[Breakpoint], number: int, on: bool) -> None:
-        """A recipe has no disabled breakpoints, so one is set or deleted. It has no other kinds either."""
+        """Notes that a plain breakpoint is on or off. A recipe has no disabled ones, so it is set or deleted."""
         for changed in (breakpoint for breakpoint in breakpoints if breakpoint.number == number):
             if changed.kind is not BreakpointKind.BREAKPOINT:
                 continue

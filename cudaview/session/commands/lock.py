@@ -48,7 +48,7 @@ class DebuggerLock:
 
 
 async def _enter(mi: Controller, scope: Scope) -> None:
-    """cuda-gdb settles for the nearest thread and the outermost frame, and would give their values."""
+    # cuda-gdb settles for the nearest thread and the outermost frame, and would give their values.
     if not scope.focus:
         await code.select_thread(mi, scope.thread or min(thread.id for thread in await code.threads(mi)))
     elif not (landed := await switch_to_lane(mi, scope.focus.seat)) or landed.seat != scope.focus.seat:

@@ -23,7 +23,7 @@ def _chosen(what: str, asked: int | None, there: Sequence[int], current: int | N
 async def to_hardware(
     gpu: GpuSource, now: Focus | None, device: int | None, sm: int | None, warp: int | None, lane: int | None
 ) -> Focus | None:
-    """cuda-gdb would settle for the nearest thread, so the coordinates are checked here."""
+    """Goes to a lane by its seat. It checks the coordinates, since cuda-gdb would settle for the nearest thread."""
     sms = (await gpu.hardware()).sms
     device = _chosen("device", device, [busy.device for busy in sms], now.device if now else None)
     sm = _chosen("SM", sm, [busy.index for busy in sms if busy.device == device], now.sm if now else None)

@@ -58,7 +58,7 @@ class Typed:
                 return
 
     async def execute(self, command: str, body: Sequence[str] = ()) -> str:
-        """Any cuda-gdb command, and what it printed. `body` is the rest of a block, up to and with its `end`."""
+        """Runs any cuda-gdb command, and gives what it printed. `body` is the rest of a block, with its `end`."""
         if not console.is_complete([command, *body]):
             raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
         if (line := console.shell_command(command)) is not None:
@@ -96,7 +96,7 @@ class Typed:
         return printed
 
     async def _catch_up(self, mi: Controller) -> None:
-        """A console command can change anything, and cuda-gdb announces no move of the GPU focus."""
+        # A console command can change anything, and cuda-gdb announces no move of the GPU focus.
         if self._tracker.state.phase is Phase.RUNNING:
             return
         focus, level, thread, on_launch = await asyncio.gather(

@@ -79,7 +79,7 @@ class Values:
         return chosen
 
     async def set_format(self, variable: Variable, chosen: Format) -> None:
-        """Its parts follow it, unless they have a format of their own."""
+        """Sets a value's format. Its parts follow it, unless they have a format of their own."""
         if not variable.expression:
             raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
         async with self._tracker.locked():

@@ -72,7 +72,7 @@ class Attachment:
             aftercare.mend(self._machine, self._pid, was_stopped=self._state_before == "T")
 
     async def let_go(self, mi: Controller, has_failed: bool) -> None:
-        """Detaching from a CUDA program that is running fails, and can kill it. So it is stopped first."""
+        """Detaches. A running CUDA program is stopped first, since detaching from it fails, and can kill it."""
         with contextlib.suppress(asyncio.TimeoutError):
             async with timeout(EXIT_GRACE if has_failed else _PATIENCE):
                 while not await control.has_stopped(mi):

@@ -10,7 +10,7 @@ from cudaview.session.debugger.hits import Hits
 
 
 class Channel:
-    """A dump can be looked at while its cuda-gdb is still loading, after that has crashed, or with none at all."""
+    """The way to a session's cuda-gdb, which for a dump may be loading, have crashed, or be missing."""
 
     hits: Hits  # of the cuda-gdb that is there
 
@@ -37,7 +37,7 @@ class Channel:
         self._settled.clear()
 
     def settle(self, mi: Controller | None) -> None:
-        """With None, no cuda-gdb will come."""
+        """Gives those who wait their cuda-gdb. With None, none will come."""
         self._mi = mi
         self._settled.set()
 

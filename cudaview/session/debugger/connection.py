@@ -128,7 +128,7 @@ class Connection:
         return await self._attachment.check() if self._attachment else None
 
     async def can_run_again(self) -> bool:
-        """After a rebuild, cuda-gdb would run the new program with the old one's lines."""
+        """Whether this cuda-gdb can rerun its program. After a rebuild it would use the old lines."""
         build = await asyncio.to_thread(self._machine.stat, self._target.path)
         return not self._has_left_its_program and (not build or not self._build or build == self._build)
 
@@ -236,7 +236,7 @@ class Connection:
         self._tracker.stopped(stop)
 
     async def _gone_remotely(self, gone: events.Gone) -> None:
-        """From here, the end of cuda-gdb and the end of the link look alike."""
+        # From here, the end of cuda-gdb and the end of the link look alike.
         with contextlib.suppress(CommandError):
             await asyncio.to_thread(self._machine.stat, "/")
         self._gone(gone)
@@ -306,7 +306,7 @@ class Connection:
         self._tracker.update(debugger=f"{self._debugger.name} {dotted(self.version)}".strip())
 
     def _send(self, script: Sequence[Command]) -> None:
-        """Nothing waits for the answers. cuda-gdb's complaints go to the console, and so do ours."""
+        # Nothing waits for the answers. cuda-gdb's complaints go to the console, and so do ours.
         for command in script:
             try:
                 if console.shell_command(command.line) is not None or console.is_quit(command.line):
@@ -322,7 +322,7 @@ class Connection:
         return await control.open_dump(self.mi, *map(self._plain_name, (dump.unpacked or dump.path, dump.host_core)))
 
     def _plain_name(self, path: str) -> str:
-        """cuda-gdb takes no quoting in the name of a dump."""
+        # cuda-gdb takes no quoting in the name of a dump.
         if not re.search(r"\s", path):
             return path
         link = f"{self._machine.scratch()}/{re.sub(r'[^A-Za-z0-9.]', '_', path[-200:])}"

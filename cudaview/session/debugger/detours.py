@@ -41,7 +41,7 @@ class Detours:
             self._arrive(stop)
 
     async def interrupt(self) -> None:
-        """In the middle of a detour there is nothing to signal, so that ends where it is."""
+        """Stops the program. In the middle of a detour there is nothing to signal, so that ends where it is."""
         self._is_interrupted = True
         if not self._is_stopped:
             await control.interrupt(self._mi)

@@ -40,7 +40,7 @@ class Hit(NamedTuple):
         return self.breakpoint.number, self.warp and _where(self.warp)
 
     def focus(self, lane: int | None = None) -> Focus | None:
-        """On one of the warp's lanes, by default the first that has hit."""
+        """Gives the focus on one of the warp's lanes, by default the first that has hit."""
         if not (self.warp and self.kernel):
             return None
         warp, lane = self.warp, self.lanes[0] if lane is None else lane
@@ -53,7 +53,7 @@ def _where(warp: Warp) -> Hashable:
 
 
 class Hits:
-    """Its questions move cuda-gdb's focus, and leave it anywhere."""
+    """The warps that stand at breakpoints. Its questions move cuda-gdb's focus, and leave it anywhere."""
 
     def __init__(self, mi: Controller) -> None:
         self._mi = mi
@@ -65,7 +65,7 @@ class Hits:
         self._stepped: WarpSeat | None = None
 
     def resuming(self, focus: Focus | None) -> None:
-        """cuda-gdb steps the warp in focus past its breakpoint, so if that is there again, it has come round."""
+        """Notes the warp that cuda-gdb steps past its breakpoint: if it is there again, it has come round."""
         self._stepped = focus.warp_seat if focus else None
 
     async def standing(self, breakpoints: Iterable[Breakpoint]) -> list[Hit]:

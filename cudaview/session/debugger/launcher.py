@@ -42,7 +42,7 @@ _EARLY = ("libstdc++.so.6", "libcudart.so.11.0", "libcudart.so.12", "libcudart.s
 
 class Launcher:
     def __init__(self, mi: Controller, machine: Machine, tracker: Tracker, sources: Sources, pids: Mapping[int, int]):
-        """`pids` is kept up to date with the live processes, by inferior."""
+        # `pids` is kept up to date with the live processes, by inferior.
         self._mi, self._machine, self._tracker, self._sources, self._pids = mi, machine, tracker, sources, pids
         self.folder = f"{machine.scratch()}/gates-{os.urandom(4).hex()}"
         self._driver = Gate(machine, self.folder, "driver", ["libcuda.so.1"])
@@ -62,7 +62,7 @@ class Launcher:
             self._tracker.spawn(self._keep(gate))
 
     def end_child(self) -> None:
-        """cuda-gdb would only detach from it."""
+        """Ends the launcher's child, from which cuda-gdb would only detach."""
         if self._child in self._pids and not self._machine.lost:
             self._machine.signal(self._pids[self._child or 0], "KILL")
 
@@ -138,7 +138,7 @@ class Launcher:
             self._tracker.note(Finding("launcher-let-go", Severity.WARNING, followed, advice=(facts.DebugEveryRank(),)))
 
     async def _after_an_end(self, stop: Stop) -> Stop | Onward:
-        """A script often goes on after a crash, and ends well."""
+        # A script often goes on after a crash, and ends well.
         if self._child and _LAUNCHER in self._pids:
             self._child = None
             if stop.exit_code != 0:

@@ -22,7 +22,7 @@ MOST_THREADS = 1024  # that log at one stop
 
 
 class LogPoints:
-    """It also sees to it that a stop shows a thread that has hit the breakpoint which it names."""
+    """Prints log points, and sees to it that a stop shows a thread that has hit the breakpoint which it names."""
 
     def __init__(self, mi: Controller, tracker: Tracker, hits: Hits, steps: Steps, console: Output) -> None:
         self._mi, self._tracker, self._hits, self._steps, self._console = mi, tracker, hits, steps, console

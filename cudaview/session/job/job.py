@@ -21,7 +21,7 @@ from cudaview.model.target import Attach, Program
 from cudaview.session.job import losses, mirror
 from cudaview.session.job.findings import Findings
 from cudaview.session.job.losses import Loss
-from cudaview.session.job.origins import Origin
+from cudaview.session.job.origins import JobOrigin
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered
 
@@ -29,7 +29,7 @@ GRACE = 5.0  # seconds for the other ranks to stop by themselves, once one has
 
 
 class Job:
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: JobOrigin) -> None:
         self._origin, self.has_ranks = origin, origin.has_ranks
         self.moves_all = True
         self.focus = 0
@@ -140,7 +140,7 @@ class Job:
         self._announce()
 
     def _hold_the_others(self, rank: int, stop: Stop) -> None:
-        """A launcher or a watchdog would end them."""
+        # A launcher or a watchdog would end them.
         if stop.ended and not self.any_lives:
             self._spawn(self._origin.let_end(rank, stop))
         elif stop.ended:
@@ -178,7 +178,7 @@ class Job:
         return {rank: session for rank, session in self._in(*phases).items() if self.moves_all or rank == self.focus}
 
     async def _each(self, sessions: Mapping[int, Session], work: Callable[[Session], Awaitable[object]]) -> None:
-        """One rank's refusal does not keep the others from it."""
+        # One rank's refusal does not keep the others from it.
         outcomes = await asyncio.gather(*map(work, sessions.values()), return_exceptions=True)
         failures = {rank: out for rank, out in zip(sessions, outcomes, strict=True) if isinstance(out, BaseException)}
         for failure in failures.values():
@@ -274,7 +274,7 @@ class Job:
 
     @contextlib.asynccontextmanager
     async def mirroring(self) -> AsyncIterator[None]:
-        """Whatever the block sets or clears in the rank in focus is then done in the others. Watches always are."""
+        """Repeats in the other ranks what the block sets or clears in the rank in focus. Watches always are."""
         session = self.session
         before = mirror.Settings.of(session)
         yield
@@ -307,7 +307,7 @@ class Job:
         return await self._may(loss if self.any_lives else None)
 
     async def may_restart(self) -> bool:
-        """An attached process is only let go, so it needs no question unless it has crashed."""
+        """Asks before cuda-gdb is replaced. An attached process is let go, which matters only if it has crashed."""
         is_harmless = not (isinstance(self.session.target, Program) or self.crashed)
         return is_harmless or await self.may_end("Restart cuda-gdb?", "restart, and keep all that you have set")
 

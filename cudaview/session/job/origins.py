@@ -26,7 +26,7 @@ from cudaview.text import numbered
 _LAST_LINES = 20
 
 
-class Origin:
+class JobOrigin:
     """Sessions that exist already, and that no launcher waits for."""
 
     has_ranks = False
@@ -55,7 +55,7 @@ class Origin:
         await asyncio.gather(*(session.close() for session in self.sessions.values()))
 
 
-class Attached(Origin):
+class Attached(JobOrigin):
     has_ranks = True
 
     async def open(self) -> None:
@@ -73,7 +73,7 @@ async def _unless_lost(first: Session) -> Finding | None:
     return known("attach-would-kill", seen(facts.Because(facts.FirstRankLost(first.target.pid))))
 
 
-class Launched(Origin):
+class Launched(JobOrigin):
     has_ranks = True
 
     def __init__(
@@ -86,7 +86,7 @@ class Launched(Origin):
         source_map: Sequence[tuple[str, str]] = (),
         findings: Sequence[Finding] = (),
     ) -> None:
-        """With no ranks `chosen`, all are debugged. `findings` are those of the checks."""
+        # With no ranks `chosen`, all are debugged. `findings` are those of the checks.
         self._machine, self._launcher, self._chosen, self._program = machine, launcher, chosen, program
         self._debugger, self._source_map, self._checked = debugger, source_map, findings
         self._output = Output()
@@ -132,7 +132,7 @@ class Launched(Origin):
         return launch
 
     async def again(self) -> None:
-        """Each session keeps all that the user has set in it."""
+        """Launches the job again. Each session keeps all that the user has set in it."""
         await asyncio.gather(*(session.disconnect() for session in self.sessions.values()))
         await self._end()
         launch = await self._start()
@@ -145,7 +145,7 @@ class Launched(Origin):
         await asyncio.gather(*(self.sessions[rank].restart(debugger_of(held)) for rank, held in launch.held.items()))
 
     async def let_end(self, rank: int, stop: Stop) -> None:
-        """The launcher gets the rank's status from the wrapper, once cuda-gdb has gone."""
+        """Ends a rank's cuda-gdb, after which the launcher gets the rank's status from the wrapper."""
         assert self._launch
         status = stop.exit_code if stop.exit_code is not None else 128 + getattr(signal, stop.signal, 0)
         await asyncio.to_thread(self._machine.write, f"{self._launch.held[rank].folder}/status", str(status))

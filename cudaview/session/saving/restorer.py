@@ -63,7 +63,7 @@ class Restorer:
                 self._anchors[breakpoint.number] = anchor_at(source.path, source.lines, int(asked["line"]))
 
     async def restore(self, mi: Controller) -> None:
-        """An init file may have set some of them already."""
+        """Sets the saved breakpoints again, but for those that an init file has set already."""
         there = {_identity(breakpoint.as_request) for breakpoint in self._tracker.state.breakpoints}
         self.waiting = [saved for saved in self.waiting if _identity(saved.request) not in there]
         self.waiting = [await self._followed(saved) for saved in self.waiting]
@@ -87,7 +87,7 @@ class Restorer:
         self._tell()
 
     def due_in(self, function: str) -> list[SavedBreakpoint]:
-        """A watchpoint on a local variable can be set only in its function."""
+        """Gives the watchpoints that can be set in a function, since one on a local can be set only there."""
         return [saved for saved in self.waiting if saved.scope == function and saved.request.kind.watches]
 
     async def set_watchpoints(self, mi: Controller, due: Iterable[SavedBreakpoint]) -> None:
@@ -97,7 +97,7 @@ class Restorer:
         self._tell()
 
     async def _followed(self, saved: SavedBreakpoint) -> SavedBreakpoint:
-        """Until it is rebuilt, the program still has the old lines."""
+        # Until it is rebuilt, the program still has the old lines.
         asked = _FILE_LINE.fullmatch(saved.request.location)
         source = await self._sources.get(saved.anchor.path) if saved.anchor else None
         if not (asked and saved.anchor and source and source.lines) or source.stale:

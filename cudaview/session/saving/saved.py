@@ -25,7 +25,7 @@ MOST_HISTORY = 500  # lines for each prompt
 
 
 class Saved:
-    """Until it is given a file, it only carries things over a restart of cuda-gdb."""
+    """What comes back after a restart of cuda-gdb, and in a later session once it is given a file."""
 
     def __init__(self, lock: DebuggerLock, reader: Reader) -> None:
         self._lock, self._tracker, self._reader = lock, lock.tracker, reader

@@ -62,7 +62,7 @@ class _Versioned(Struct):
 
 class SavedFile:
     def __init__(self, program: Sequence[str]) -> None:
-        """`program` tells it from all others: its machine, its path, and any script."""
+        # `program` tells it from all others: its machine, its path, and any script.
         import platformdirs  # recipes do not wait for it
 
         digest = hashlib.sha256(os.fsencode("\0".join(program))).hexdigest()[:16]

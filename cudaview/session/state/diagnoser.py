@@ -46,7 +46,7 @@ class Diagnoser:
         tracker.on_fault = self._start_first_look
 
     def _start_first_look(self) -> None:
-        """On a full GPU, any question about all the warps takes a second. So the one that faulted is examined first."""
+        # On a full GPU, any question about all the warps takes a second. So the one that faulted is examined first.
         relax, self._first_look_at = self._tracker.hurry(), self._tracker.moves
         self._first_look = self._tracker.spawn(self._look_at_stopped_warp(self._tracker.moves))
         self._first_look.add_done_callback(lambda _: relax())
@@ -98,7 +98,7 @@ class Diagnoser:
         return await asyncio.shield(self._task)
 
     def cancel(self) -> None:
-        """Its thread ends at its next question."""
+        """Abandons the diagnosis. Its thread ends at its next question."""
         self._moves = -1
         if self._task:
             self._task.cancel()
@@ -160,7 +160,7 @@ class Diagnoser:
 
 
 async def _in_own_thread(work: Callable[[], T]) -> T:
-    """A diagnosis waits for answers that need the loop's pool of threads, so those of many ranks must not fill it."""
+    # A diagnosis waits for answers that need the loop's pool of threads, so those of many ranks must not fill it.
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

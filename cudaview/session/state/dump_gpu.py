@@ -17,7 +17,7 @@ from cudaview.live.survey import Locked, OnProgress
 from cudaview.mi import code, gpu
 from cudaview.model.frames import own_line
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described, lowest_bit
-from cudaview.model.program import Chain, Instruction, Place, Variable
+from cudaview.model.program import Chain, ListedInstruction, Place, Variable
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import Unknown
 from cudaview.model.stops import Fault, Reason, Stop
@@ -50,7 +50,7 @@ class DumpGpu:
         return self._state.dump
 
     async def _read(self, work: Callable[[], T]) -> T:
-        """Reading a remote dump can wait for the link, which must not hold up the screen."""
+        # Reading a remote dump can wait for the link, which must not hold up the screen.
         return await asyncio.to_thread(work) if self._dump.sections.elf.source.is_remote else work()
 
     def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> DumpState:
@@ -118,12 +118,12 @@ class DumpGpu:
         listings = await asyncio.to_thread(self._state.listings, pcs)
         return {pc: "" if isinstance(listing, Unknown) else text_at(listing, pc) for pc, listing in listings.items()}
 
-    async def listing(self, pc: int) -> tuple[Instruction, ...]:
-        def with_lines() -> tuple[Instruction, ...]:
+    async def listing(self, pc: int) -> tuple[ListedInstruction, ...]:
+        def with_lines() -> tuple[ListedInstruction, ...]:
             listing, chain = self._state.listings([pc])[pc], self._dump.code.chain
             if isinstance(listing, Unknown):
                 return ()
-            return tuple(Instruction(own_line(chain(at.place.pc or 0)), at.text) for at in listing)
+            return tuple(ListedInstruction(own_line(chain(at.place.pc or 0)), at.text) for at in listing)
 
         return await asyncio.to_thread(with_lines)
 
@@ -139,14 +139,14 @@ class DumpGpu:
         raise CommandError(f"No {described(kernel, block, thread)} is on the GPU in this dump.")
 
     async def lead_debugger(self, now: Snapshot) -> None:
-        """The focus moves without cuda-gdb, which catches up only when it is asked something."""
+        """Brings cuda-gdb to the focus, which moves without it until it is asked something."""
         if now.focus and self._debuggers_place != (now.focus, now.frame_index):
             self._debuggers_place = (now.focus, now.frame_index)
             self._channel.mi.send(gpu.switch_command(now.focus.seat))
             await code.select_frame(self._channel.mi, now.frame_index)
 
     async def follow_debugger(self, focus: Focus | None) -> Focus | None:
-        """cuda-gdb numbers the kernels in its own way."""
+        """Gives cuda-gdb's focus in the dump's terms, since it numbers the kernels in its own way."""
         self._debuggers_place = None
         return await self.go_to_lane(focus.seat) if focus and focus.warp_seat in self._dump.seats else None
 

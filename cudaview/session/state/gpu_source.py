@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from cudaview.live.survey import Locked, OnProgress
 from cudaview.model.gpu import Device, Dim3, Focus, Kernel, LaneSeat, Sm, Warp
-from cudaview.model.program import Chain, Instruction
+from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
 
@@ -19,7 +19,7 @@ class Hardware(NamedTuple):
 
 
 class GpuSource(Protocol):
-    """The panes need a little of the GPU at each keystroke, so these calls are narrower than a GpuState's."""
+    """What the panes ask of a GPU at each keystroke. These calls are narrower than a GpuState's."""
 
     def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> GpuState:
         """The state for a diagnosis of this stop."""
@@ -46,7 +46,7 @@ class GpuSource(Protocol):
 
     async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]: ...
 
-    async def listing(self, pc: int) -> tuple[Instruction, ...]:
+    async def listing(self, pc: int) -> tuple[ListedInstruction, ...]:
         """The function that holds a PC, with a line for each instruction."""
 
     async def go_to_lane(self, seat: LaneSeat) -> Focus | None: ...
@@ -64,9 +64,9 @@ class GpuSource(Protocol):
         """Takes note that cuda-gdb has moved its focus, and gives that in the session's terms."""
 
     def forget_threads(self) -> None:
-        """Any warp may have moved, even after a step."""
+        """Forgets where the warps stand, since any may have moved, even after a step."""
 
     def forget_code(self) -> None:
-        """A module may have been unloaded, and another put at its addresses."""
+        """Forgets the modules, since one may have been unloaded, and another put at its addresses."""
 
     def close(self) -> None: ...

@@ -13,7 +13,7 @@ from cudaview.live.survey import Locked, OnProgress, Surveyor
 from cudaview.mi import code, gpu
 from cudaview.mi.controller import Reply
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, WarpSeat
-from cudaview.model.program import Chain, Instruction
+from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.snapshot import Snapshot
 from cudaview.session.debugger.channel import Channel
 from cudaview.session.state.gpu_source import Hardware
@@ -77,7 +77,7 @@ class LiveGpu:
         texts = await asyncio.gather(*(code.opcode(self._channel.mi, pc) for pc in pcs))
         return dict(zip(pcs, texts, strict=True))
 
-    async def listing(self, pc: int) -> tuple[Instruction, ...]:
+    async def listing(self, pc: int) -> tuple[ListedInstruction, ...]:
         return await code.disassemble(self._channel.mi, pc)
 
     async def go_to_lane(self, seat: LaneSeat) -> Focus | None:

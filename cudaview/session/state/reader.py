@@ -17,7 +17,7 @@ from cudaview.model.formats import formatted
 from cudaview.model.frames import own_frame, own_line
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.numbers import number_in
-from cudaview.model.program import Format, Instruction, Place, Variable
+from cudaview.model.program import Format, ListedInstruction, Place, Variable
 from cudaview.model.python_frames import users_frame
 from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.commands.itinerary import Itinerary
@@ -34,12 +34,12 @@ T = TypeVar("T")
 
 
 class Reader:
-    """The GPU comes from the session's source, and variables from cuda-gdb."""
+    """Fetches a snapshot's parts: the GPU from the session's source, and variables from cuda-gdb."""
 
     def __init__(
         self, gpu: GpuSource, dump: DumpGpu | None, channel: Channel, sources: Sources, python: PythonStacks
     ) -> None:
-        """`dump` gives a thread's frames and registers while cuda-gdb cannot."""
+        # `dump` gives a thread's frames and registers while cuda-gdb cannot.
         self.gpu, self._dump, self._channel, self.sources = gpu, dump, channel, sources
         self.python = python
         self.views: set[View] = set()
@@ -52,7 +52,7 @@ class Reader:
         self._problems: dict[str, str] = {}
         self._last_sm: tuple[int, int] | None = None
         self._opcodes: dict[int, str] = {}
-        self._listing: tuple[Instruction, ...] = ()
+        self._listing: tuple[ListedInstruction, ...] = ()
 
     def forget_threads(self) -> None:
         self.itinerary = Itinerary()
@@ -117,7 +117,7 @@ class Reader:
         return await self._with_python_source(replace(now, python_frames=frames, python_unread=process.unread))
 
     async def _with_python_source(self, now: Snapshot) -> Snapshot:
-        """A script's own line tells more than the machine code of whatever it has called."""
+        # A script's own line tells more than the machine code of whatever it has called.
         place = users_frame(now.python_frames[::-1])
         if not place or now.focus or View.INSTRUCTIONS in self.views or (now.source and now.source.lines):
             return now
@@ -189,7 +189,7 @@ class Reader:
         return self._questions
 
     async def _variables(self, now: Snapshot) -> tuple[Variable, ...]:
-        """The first wave has only listed them."""
+        # The first wave has only listed them.
         if not now.variables or not self._questions:
             return ()
         variables = await data.readable(self._questions, now.variables, self.opened)
@@ -229,7 +229,7 @@ class Reader:
         mask = number_in(await data.innermost_value(self._channel.mi, f"${operand}"))
         return None if mask is None else int(mask) & 0xFFFFFFFF
 
-    async def _disassembly(self, now: Snapshot) -> tuple[Instruction, ...]:
+    async def _disassembly(self, now: Snapshot) -> tuple[ListedInstruction, ...]:
         """Reads the instruction at each lane's PC, and gives the whole function if that is to be shown."""
         new = sorted(_pcs_in(now) - self._opcodes.keys()) if now.focus or self._dump else []
         wanted = View.INSTRUCTIONS in self.views or (View.SOURCE in self.views and now.frame and not now.frame.line)
@@ -240,7 +240,7 @@ class Reader:
         self._opcodes.update(opcodes)
         return instructions
 
-    async def _instructions(self, now: Snapshot) -> tuple[Instruction, ...]:
+    async def _instructions(self, now: Snapshot) -> tuple[ListedInstruction, ...]:
         place = now.error_place if now.error_place and now.frame_index == 0 else now.frame
         # A function that another is inlined into may have no PC of its own.
         pc = next((at.pc for at in (place, *reversed(now.frames[: now.frame_index])) if at and at.pc), None)

@@ -26,7 +26,7 @@ class Sources:
         return self._files[path]
 
     def program_is(self, path: str) -> None:
-        """A launcher has turned into another program."""
+        """Notes that a launcher has turned into another program."""
         self.program, self._libraries = path, []
         self.forget()
 

@@ -265,7 +265,7 @@ class Tracker:
         self.conclusions = self.conclusions or tuple(map(fault_finding, reported_at(stop)))
 
     async def _focus_device(self) -> None:
-        """12.4 can leave an interrupt's focus on the host, though a kernel is resident."""
+        # 12.4 can leave an interrupt's focus on the host, though a kernel is resident.
         gpu = self._reader.gpu
         with contextlib.suppress(CommandError):
             for sm in () if self.state.focus else (await gpu.hardware()).sms[:1]:

@@ -41,7 +41,7 @@ class Editing(CommandGroup):
         )
 
     def _run(self, argv: list[str]) -> int:
-        """It blocks, so that nothing is drawn over the editor. A Ctrl-C meant for that must not end the session."""
+        # It blocks, so that nothing is drawn over the editor. A Ctrl-C meant for that must not end the session.
         with self._screen.app.suspend():
             try:
                 editor = subprocess.Popen(argv)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Ending(CommandGroup):
     def __init__(self, screen: DebuggerScreen, quit_ends_session: bool) -> None:
-        """A recipe's session goes on when its screen is closed."""
+        # A recipe's session goes on when its screen is closed.
         super().__init__(screen)
         self._quit_ends_session, self._asking_to_quit = quit_ends_session, False
 
@@ -29,7 +29,7 @@ class Ending(CommandGroup):
         return chosen == "y"
 
     def quit(self) -> None:
-        """An attached process is only detached from, so it needs no question unless it has crashed."""
+        """Quits, after a question if that would end a program that has crashed."""
         if self._asking_to_quit or not (self._quit_ends_session and self._screen.job.crashed):
             self._screen.app.exit()
         else:

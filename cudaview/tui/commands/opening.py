@@ -70,7 +70,7 @@ class Opening(CommandGroup):
         await self._screen.reading.show_place(Place(file=place.file, line=number))
 
     async def _named(self, path: str) -> Place | None:
-        """Any file will do, and not only those that cuda-gdb lists."""
+        # Any file will do, and not only those that cuda-gdb lists.
         return Place(file=path) if path and not (await self._session.source(path)).missing else None
 
 

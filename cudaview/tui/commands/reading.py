@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cudaview.tui.debugger import DebuggerScreen
 
 
-class Reading(CommandGroup):
+class ReadingSource(CommandGroup):
     def __init__(self, screen: DebuggerScreen) -> None:
         super().__init__(screen)
         self._source = screen.panes.source

@@ -81,7 +81,7 @@ class Surveying(CommandGroup):
         self._screen.background.start(self._session.diagnose)
 
     async def go_to_role(self, role: Role) -> None:
-        """The line is that of the wait, though the thread's own PC may be past it or in its retry loop."""
+        """Goes to a role's first lane, and shows the line of its wait, though its PC may be past that."""
         await self._session.focus.to_seat(role.first_lane)
         await self._session.settled()
         await self._screen.reading.show_place(role.place)

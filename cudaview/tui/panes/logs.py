@@ -112,7 +112,7 @@ class OutputPane(LogPane):
 
 
 class ConsolePane(LogPane):
-    """It scrolls sideways, since wrapping would ruin cuda-gdb's tables."""
+    """cuda-gdb's console. It scrolls sideways, since wrapping would ruin the tables."""
 
     label = "Console"
 

@@ -170,7 +170,7 @@ class MemoryPane(Pane):
         return [*row, (f"{self.array}. Enter switches to {other_view}. {save} saves it.", "muted")]
 
     def whole_text(self) -> str:
-        """Only the rows on show have been read."""
+        """Gives the rows on show, which are all that has been read."""
         return "\n".join(map(self.text_of, range(self.top, min(self.top + self.lines, self.count()))))
 
     def why_empty(self) -> str:

@@ -6,7 +6,7 @@ from cudaview.model.census import Cohort, Group
 from cudaview.model.facts.hosts import StackTree
 from cudaview.model.gpu import Focus, bits
 from cudaview.report.threads import group_lines, members
-from cudaview.report.wording import Block, block
+from cudaview.report.wording import TextBlock, block
 from cudaview.text import counted, printable
 from cudaview.tui import glyphs
 from cudaview.tui.pane import Pane
@@ -35,7 +35,7 @@ class PlacesPane(Pane):
         exhibits = (exhibit for finding in self.snapshot.findings for exhibit in finding.exhibits)
         blocks = [block(exhibit) for exhibit in exhibits if isinstance(exhibit, StackTree)]
         if job and job.groups:
-            blocks.append(Block("GPU threads of all ranks", tuple(group_lines(job.groups))))
+            blocks.append(TextBlock("GPU threads of all ranks", tuple(group_lines(job.groups))))
         rows: list[Row] = []
         for title, lines in blocks:
             rows += [[(f" {title}", "bold")], *([(f" {printable(line)}", "")] for line in lines)]

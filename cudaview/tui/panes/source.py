@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from cudaview.analysis.groups import threads_on_lines
 from cudaview.errors import CommandError
-from cudaview.model.program import Breakpoint, Instruction, Place, SourceFile
+from cudaview.model.program import Breakpoint, ListedInstruction, Place, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.text import counted, printable
 from cudaview.trace.snapshots import Excerpt
@@ -22,7 +22,7 @@ from cudaview.tui.requests import (
 )
 from cudaview.tui.rows import Row, cut, length
 
-Entry = int | Instruction | Place  # the number of a line of this file, an instruction, or a line of another file
+Entry = int | ListedInstruction | Place  # the number of a line of this file, an instruction, or a line of another file
 _GUTTER = 3  # columns, for a breakpoint, the fault and the frame
 _FILES_KEPT = 16  # with their colours
 
@@ -85,7 +85,7 @@ class SourcePane(Pane):
         if not self._lists_instructions:
             return bisect_left(self._numbers, place.line or 1)
         for index, entry in enumerate(self._entries):
-            if isinstance(entry, Instruction) and entry.place.pc == place.pc:
+            if isinstance(entry, ListedInstruction) and entry.place.pc == place.pc:
                 return index
         return 0
 
@@ -126,7 +126,7 @@ class SourcePane(Pane):
         self.frozen = _GUTTER if listing or not self._numbers else _GUTTER + len(f"{self._numbers[-1]} ")
         return []
 
-    def _under_their_lines(self, listing: Sequence[Instruction]) -> list[Entry]:
+    def _under_their_lines(self, listing: Sequence[ListedInstruction]) -> list[Entry]:
         entries: list[Entry] = []
         previous = ""
         for instruction in listing:
@@ -145,10 +145,10 @@ class SourcePane(Pane):
         entry = self._entries[index]
         if isinstance(entry, Place):
             return [(f"   {entry.file_line}", "muted")]
-        return self._instruction_row(entry) if isinstance(entry, Instruction) else self._line_row(entry)
+        return self._instruction_row(entry) if isinstance(entry, ListedInstruction) else self._line_row(entry)
 
     def fitted(self, row: Row, index: int) -> Row:
-        """The count of a line's threads is at the right edge, so that the code stays put when the count comes."""
+        """Puts the count of a line's threads at the right edge, so that the code stays put when it comes."""
         entry = self._entries[index]
         threads = self._threads_on_line.get(entry) if isinstance(entry, int) else None
         if not threads:
@@ -159,7 +159,7 @@ class SourcePane(Pane):
         row = cut(row, self.columns - len(count))
         return [*row, (count.rjust(self.columns - length(row)), "waiting")]
 
-    def _instruction_row(self, instruction: Instruction) -> Row:
+    def _instruction_row(self, instruction: ListedInstruction) -> Row:
         def is_here(place: Place | None) -> bool:
             return place is not None and place.pc == instruction.place.pc
 
@@ -199,7 +199,7 @@ class SourcePane(Pane):
         return row
 
     def _text_of(self, entry: Entry) -> str:
-        if isinstance(entry, Instruction):
+        if isinstance(entry, ListedInstruction):
             return entry.text
         if isinstance(entry, int) and self.file:
             return self.file.lines[bisect_left(self._numbers, entry)]
@@ -217,7 +217,7 @@ class SourcePane(Pane):
         entry = self._entries[self.cursor] if self._entries else None
         if isinstance(entry, int) and self.file:
             return Place(file=self.file.path, line=entry)
-        place = entry.place if isinstance(entry, Instruction) else entry
+        place = entry.place if isinstance(entry, ListedInstruction) else entry
         if isinstance(place, Place) and place.line:
             return place
         raise CommandError("There is no line of source under the cursor.")
@@ -225,7 +225,7 @@ class SourcePane(Pane):
     def location(self) -> str:
         """The place under the cursor, as cuda-gdb names one."""
         entry = self._entries[self.cursor] if self._entries else None
-        if isinstance(entry, Instruction):
+        if isinstance(entry, ListedInstruction):
             return f"*{entry.place.pc:#x}"
         if isinstance(entry, Place):
             return f"{entry.file}:{entry.line}"

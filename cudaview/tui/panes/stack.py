@@ -62,7 +62,7 @@ class StackPane(Pane):
 
     @property
     def _native(self) -> Sequence[Place]:
-        """The interpreter's own frames give way to the Python that they run, unless one of them is selected."""
+        # The interpreter's own frames give way to the Python that they run, unless one of them is selected.
         frames = self.snapshot.frames
         first = next((level for level, frame in enumerate(frames) if "PyEval_EvalFrame" in frame.function), len(frames))
         return frames[:first] if self.snapshot.python_frames and self.snapshot.frame_index < first else frames
@@ -80,7 +80,7 @@ class StackPane(Pane):
         return self.whole_text()
 
     def whole_text(self) -> str:
-        """With whole names and paths."""
+        """Gives the stack with whole names and paths."""
         lines = [_in_full(level, frame) for level, frame in enumerate(self._native)]
         return "\n".join([*lines, *map(self.text_of, range(len(lines), self.count()))])
 

@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
 
 
 class VariablesPane(Pane):
-    """Its rows stand for values that can be copied, changed, and shown in another format."""
+    """A pane whose rows are values that can be copied, changed, and shown in another format."""
 
     is_kept = True
     _listed: Sequence[Variable | None] = ()  # row by row

@@ -57,7 +57,7 @@ class WaitsPane(Pane):
         return self._first_rows[self._chosen] if self._first_rows else None
 
     def move(self, by: int) -> None:
-        """From role to role. Past the first or the last, it scrolls to the rest of the text."""
+        """Moves from role to role. Past the first or the last, it scrolls to the rest of the text."""
         if not self._first_rows:
             return
         chosen = max(0, min(self._chosen + by, len(self._first_rows) - 1))

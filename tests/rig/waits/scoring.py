@@ -69,11 +69,15 @@ def mark(hang: Hang, looks: Looks) -> str:
     return "two" if hang.verdict in second else "missed"
 
 
-def false_alarms(program: Program, count: int, seed: int = 0) -> Iterator[str]:
+def diagnosed(program: Program, count: int, seed: int = 0) -> Iterator[tuple[Habits, Diagnosis]]:
     """Every other snapshot lacks global memory, as the dumps of `catch` do."""
     for number, gpu in enumerate(snapshots(program, count, seed)):
-        for alarm in alarms(diagnose(state_of(gpu, global_memory=number % 2 == 0))):
-            yield f"{program.name}, snapshot {number}, {gpu.habits}: {alarm}"
+        yield gpu.habits, diagnose(state_of(gpu, global_memory=number % 2 == 0))
+
+
+def false_alarms(program: Program, count: int, seed: int = 0) -> Iterator[str]:
+    for number, (habits, diagnosis) in enumerate(diagnosed(program, count, seed)):
+        yield from (f"{program.name}, snapshot {number}, {habits}: {alarm}" for alarm in alarms(diagnosis))
 
 
 def score_hangs() -> None:

@@ -339,7 +339,8 @@ def _past_a_count(reader, formula, count, limit, value=None):
 
 @rule(rf"(?:Guard the access: if \(|Mask the access: mask=)… < (?P<count>{NAME})\)?")
 @rule(
-    rf"The code tests against (?P<count>{NAME}), but lets this index through\. Hold the index itself below (?P=count)\."
+    rf"The code tests against (?P<count>{NAME}), but lets this index through\. "
+    r"Test the index itself against (?P=count)\."
 )
 def _bound(reader, count):
     return any(f" {count}, which is " in sentence for sentence in reader.sentences)

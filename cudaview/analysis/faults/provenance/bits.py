@@ -52,7 +52,7 @@ def masked(value: Lanes, unknown: Lanes, bits: int) -> Bits:
 
 
 def by_lane(values: Mapping[int, int | None], bits: int) -> Bits:
-    """Nothing is known of a lane that is left out. A predicate is true for any value but zero."""
+    """Makes known bits from each lane's value, if it has one. A predicate is true for any value but zero."""
     listed = [values.get(lane) for lane in range(LANES)]
     value = np.array([number or 0 for number in listed], np.uint64)
     unknown = np.where([number is None for number in listed], ALL, ZERO)

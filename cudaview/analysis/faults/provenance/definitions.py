@@ -29,7 +29,7 @@ from cudaview.binary.sass.semantics.expressions import (
 )
 from cudaview.binary.sass.semantics.folding import substitute
 from cudaview.binary.sass.semantics.lifting import lift
-from cudaview.binary.sass.ssa import Origin, Ssa
+from cudaview.binary.sass.ssa import Ssa, ValueKind
 from cudaview.model.program import SASS_BYTES
 
 MOST_INSTRUCTIONS = 6000  # that are looked at, on the way back
@@ -71,13 +71,13 @@ class GatedSsa(Ssa):
 
     @contextmanager
     def for_checking(self) -> Iterator[None]:
-        """To meet the bound in here leaves no part of the address itself unfollowed."""
+        """Lets the bound be met without a report, by work that only checks the address."""
         met_bound = self.met_bound
         yield
         self.met_bound = met_bound
 
     def _opaque(self, name: str, point: Point) -> Variable:
-        return self.named(Origin.UNKNOWN, name, point)
+        return self.named(ValueKind.UNKNOWN, name, point)
 
     def before(self, point: Point, expression: Expression) -> Expression:
         """An expression in an instruction's registers, as one in the values that they held."""
@@ -103,7 +103,7 @@ class GatedSsa(Ssa):
         return parts_of(part)
 
     def sources(self, part: Expression) -> Sequence[Expression]:
-        """Its inputs, and also the address of a load and what comes round a loop."""
+        """Gives a value's inputs, and also the address of a load and what comes round a loop."""
         if not isinstance(part, Variable):
             return parts_of(part)
         if part in self.loads:
@@ -115,7 +115,11 @@ class GatedSsa(Ssa):
         return (self.definitions[part], *made_from) if part in self.definitions else made_from
 
     def _define(self, variable: Variable) -> None:
-        definers = {Origin.RESULT: self._result, Origin.PHI: self._phi, Origin.REACHED: self._reached_from_dominator}
+        definers = {
+            ValueKind.RESULT: self._result,
+            ValueKind.PHI: self._phi,
+            ValueKind.REACHED: self._reached_from_dominator,
+        }
         found = self.defined.get(variable)
         if not found or found.origin not in definers or variable in self._followed:
             return
@@ -142,10 +146,10 @@ class GatedSsa(Ssa):
         return select(self.before(point, truth(instruction.guard)), new, self.value(point, name))
 
     def _with_named_loads(self, result: Expression, name: str, point: Point) -> Expression:
-        """Two loads from one address, or two readings of a clock, need not give one value."""
+        # Two loads from one address, or two readings of a clock, need not give one value.
         inner = next(iter(parts_of(result)), None)
         if isinstance(result, Load):
-            loaded = self.named(Origin.LOADED, name, point, result.bits)
+            loaded = self.named(ValueKind.LOADED, name, point, result.bits)
             if self._in_triton and result.space == "shared":
                 self.relayed[loaded] = self._stored_for(result, point)
             else:
@@ -161,7 +165,7 @@ class GatedSsa(Ssa):
         return result
 
     def _stored_for(self, load: Load, point: Point) -> tuple[Variable, ...]:
-        """Triton uses shared memory to move a tensor among threads. Of 64 bits, a word keeps to its own half."""
+        # Triton uses shared memory to move a tensor among threads. Of 64 bits, a word keeps to its own half.
         is_wide = len(self.written(point.pc)) > 1
         values = []
         for pc, names in self._stores_before(point.pc):
@@ -195,7 +199,7 @@ class GatedSsa(Ssa):
                 chosen = select(self._came_by(edge, blocks.dominator[block]), value, chosen)
         if not back:
             return chosen
-        start = self.named(Origin.BEFORE_LOOP, name, block)
+        start = self.named(ValueKind.BEFORE_LOOP, name, block)
         self.definitions[start] = chosen
         self.phis[variable] = Phi(block, (start,), tuple(dict.fromkeys(again)))
         if all(blocks.dominates(block, edge.source) for edge in back):
@@ -209,14 +213,14 @@ class GatedSsa(Ssa):
         steps: list[Expression] = []
         while block != since and block in self.blocks.dominator:
             if len(self.blocks.incoming[block]) > 1 or len(self.blocks.outgoing[self.blocks.dominator[block]]) > 1:
-                steps.append(self.named(Origin.REACHED, "P", block))
+                steps.append(self.named(ValueKind.REACHED, "P", block))
             block = self.blocks.dominator[block]
         while len(steps) > 1:  # a balanced tree keeps the recursion of those who walk it shallow
             steps = [both(steps[position : position + 2]) for position in range(0, len(steps), 2)]
         return both(steps)
 
     def _reached_from_dominator(self, variable: Variable, name: str, block: Point) -> Expression | None:
-        """A lane gets there unless it takes an edge that leads away."""
+        # A lane gets there unless it takes an edge that leads away.
         blocks, start = self.blocks, self.blocks.dominator[block]
         onward = [edge for edge in blocks.incoming[block] if not blocks.goes_back(edge)]
         between = blocks.leading_to(onward, start) - {block} | {start}

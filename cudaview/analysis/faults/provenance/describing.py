@@ -107,7 +107,7 @@ class Describer:
         return Iterations() if leaf in site.loops.iterations.values() else Unclear()
 
     def _sum(self, terms: Sequence[tuple[Expression, int]], constant: int, depth: int) -> Formula:
-        """Products come first, as people write them. A range of Triton's takes in the other parts of a tile."""
+        # Products come first, as people write them. A range of Triton's takes in the other parts of a tile.
         added: list[Formula] = []
         subtracted: list[Formula] = []
         for term, factor in terms:
@@ -139,7 +139,7 @@ def _has_iterations(formula: Formula) -> bool:
 
 
 def _is_stride(factor: Formula) -> bool:
-    """People write a stride after what it multiplies."""
+    # People write a stride after what it multiplies.
     return isinstance(factor, Passed | Constant) or (isinstance(factor, Builtin) and "Dim" in factor.name)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cudaview.analysis.faults.provenance.bits import ALL, ZERO, masked, nothing
 from cudaview.analysis.faults.provenance.induction import joined
 from cudaview.analysis.faults.provenance.paths import LONGEST_RUN_ON
-from cudaview.analysis.faults.provenance.recovery import Reading, Recovery, Trust
+from cudaview.analysis.faults.provenance.recovery import Execution, Recovery, Trust
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 from cudaview.binary.sass.semantics.expressions import ConstantLoad, Variable
@@ -33,13 +33,13 @@ class EarlierIterations:
 
     @property
     def made(self) -> int | None:
-        """How many whole turns the warp had made before the last. None if that is not known of every lane."""
+        """How many whole iterations the warp had made before the last. None if that is not known of every lane."""
         is_known = self._counts and self._counts.keys() >= set(self._lanes) & set(self._recovery.live.lanes)
         return max(self._counts.values()) if is_known else None
 
     @property
     def are_counted(self) -> bool:
-        """If not, the loop may have begun later than a reading supposes."""
+        """Whether the iterations are known. If not, the loop may have begun later than is supposed."""
         return bool(self._counts)
 
     @property
@@ -50,7 +50,7 @@ class EarlierIterations:
             return 0
         return LONGEST_RUN_ON // shortest
 
-    def reading(self, back: int) -> Reading | None:
+    def execution(self, back: int) -> Execution | None:
         """The access some iterations before the last. None if the loop steps nothing evenly, or had not yet begun."""
         if not self._counter or self._recovery.trust is not Trust.EVERYTHING:
             return None
@@ -66,8 +66,8 @@ class EarlierIterations:
             )
         solver = self._solved(self._counter, steps_back)
         used_memory = self._recovery.load_again(solver)
-        reading = self._recovery.reading(solver, lanes, solver[self._site.reached])
-        return replace(reading, iterations_back=back, used_memory=used_memory)
+        execution = self._recovery.execution(solver, lanes, solver[self._site.reached])
+        return replace(execution, iterations_back=back, used_memory=used_memory)
 
     def _solved(self, counter: Variable, steps_back: Lanes) -> Solver:
         site, last = self._site, self._last

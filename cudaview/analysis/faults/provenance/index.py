@@ -63,7 +63,7 @@ def declared_size(pointer_type: str) -> int | None:
 
 class Index:
     def __init__(self, site: AccessSite, origins: Origins, address: Expression, size: int) -> None:
-        """`size` is that of the access."""
+        # `size` is that of the access.
         self.site, self.origins, self._address, self._size = site, origins, address, size
         self.pointer: Pointer | None = origins.pointer(address)
 
@@ -94,7 +94,7 @@ class Index:
 
     @cached_property
     def solver(self) -> Solver:
-        """It knows the parts of the address as they are written out, which no one register need have held."""
+        """The values of the address's parts as they are written out, which no one register need have held."""
         known = self.origins.solver
         solver = Solver([self._whole], parts_of, known.evaluate)
         for part in solver.order:
@@ -135,13 +135,13 @@ class Index:
 
     @property
     def is_of_structs(self) -> bool:
-        """Nothing but -G records the size of one, and a step over several looks like a step over a larger one."""
+        """Whether the array holds structs, whose size nothing but -G records."""
         declared = self._declared
         return declared.endswith("*") and not re.search(r"\bvoid\b", declared) and not declared_size(declared)
 
     @cached_property
     def element_size(self) -> int | None:
-        """From the argument's type, or else from what the code multiplies its index by."""
+        """The bytes in an element, from the argument's type, or else from what the code multiplies its index by."""
         array, is_struct = self.array, self.is_of_structs
         if size := declared_size(self._declared):
             return size
@@ -176,7 +176,7 @@ class Index:
         return Index(self.site, self.origins, pair(stored[0], stored[1]), self._size)
 
     def _scale_of_lower_word(self) -> int | None:
-        """This multiplies out the index's own factors too, so it tells only if it is less than the access's size."""
+        # This multiplies out the index's own factors too, so it tells only if it is less than the access's size.
         factors = as_sum(lower_word(self._whole)).factors
         scale = math.gcd(self._size, *(factor for term, factor in factors.items() if factor != 1))
         return scale if scale < self._size or self._size == 1 else None
@@ -225,7 +225,7 @@ class Index:
 
 
 def _may_be_in_bytes(term: Expression) -> bool:
-    """The compiler can fold the size of an element into a thread's own part, or into a mask."""
+    # The compiler can fold the size of an element into a thread's own part, or into a mask.
     masked = operands_of(bare(term), Operator.AND)
     return is_of_thread(term) or (bool(masked) and isinstance(masked[1], Number) and masked[1].value % 2 == 0)
 

@@ -10,7 +10,7 @@ from cudaview.analysis.faults.provenance.propagation import Propagation
 from cudaview.analysis.faults.provenance.trees import as_sum, walk
 from cudaview.binary.sass.blocks import Point
 from cudaview.binary.sass.semantics.expressions import Expression, Variable, add, extend, high, low, multiply, pair
-from cudaview.binary.sass.ssa import Origin
+from cudaview.binary.sass.ssa import ValueKind
 
 
 class InductionVariables:
@@ -39,9 +39,9 @@ class InductionVariables:
         if value == self.iterations.get(header):
             return True
         made = self._ssa.defined.get(value)
-        if not made or made.origin is Origin.ENTRY:
+        if not made or made.origin is ValueKind.ENTRY:
             return False
-        block = self._ssa.blocks.dominator[made.point] if made.origin is Origin.BEFORE_LOOP else made.point
+        block = self._ssa.blocks.dominator[made.point] if made.origin is ValueKind.BEFORE_LOOP else made.point
         return self._ssa.blocks.block_of(block) in self._bodies[header]
 
     def _resolve(self, word: Variable) -> None:

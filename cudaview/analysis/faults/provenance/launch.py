@@ -34,12 +34,12 @@ class Launch:
 
     @property
     def capability(self) -> int:
-        """90 for sm_90, and 0 if it is not known."""
+        """The compute capability: 90 for sm_90, and 0 if it is not known."""
         digits = re.search(r"\d+", self.architecture)
         return int(digits[0]) if digits else 0
 
     def builtin(self, leaf: Expression) -> str:
-        """CUDA's name for an id or a shape, such as threadIdx.x. Empty for any other value."""
+        """Gives CUDA's name for an id or a shape, such as threadIdx.x. Empty for any other value."""
         if isinstance(leaf, SpecialRegister):
             register, _, axis = leaf.name.partition(".")
             return f"{_IDS[register]}.{axis.lower()}" if register in _IDS and axis in ("X", "Y", "Z") else ""
@@ -91,7 +91,7 @@ class Ids:
     """The values that are given to the lanes of one warp, or of several warps with a row for each."""
 
     def __init__(self, launch: Launch, blocks: Sequence[Dim3], bases: Sequence[int]) -> None:
-        """A base is the position in its block of the thread in lane 0."""
+        # A base is the position in its block of the thread in lane 0.
         self.launch, shape = launch, launch.kernel.block
         rows = (LANES,) if len(blocks) == 1 else (len(blocks), LANES)
         position = (np.array(bases, np.uint64)[:, None] + _LANE_NUMBERS).reshape(rows)

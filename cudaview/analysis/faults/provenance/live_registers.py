@@ -13,7 +13,7 @@ from cudaview.analysis.faults.provenance.solver import Given
 from cudaview.analysis.faults.provenance.trees import walk
 from cudaview.binary.sass.blocks import Point
 from cudaview.binary.sass.semantics.expressions import ConstantLoad, Expression, Variable
-from cudaview.binary.sass.ssa import Origin
+from cudaview.binary.sass.ssa import ValueKind
 from cudaview.model.gpu import Warp, bits
 from cudaview.model.program import SASS_BYTES
 from cudaview.model.state import GpuState, Unknown
@@ -138,5 +138,5 @@ class LiveRegisters:
             LiveRegister(name, ssa.value(fault, name), lanes)
             for point, lanes in self.halts.items()
             for name in sorted(self._site.access.registers)
-            if ssa.defined[ssa.value(point, name)] == (Origin.RESULT, name, fault)
+            if ssa.defined[ssa.value(point, name)] == (ValueKind.RESULT, name, fault)
         ]

@@ -14,9 +14,9 @@ MOST_LIVE_READS = 128
 _MOST_READS = 4096  # of a dump
 
 
-class Memory:
+class MemoryProbe:
     def __init__(self, state: GpuState, lane: LaneSeat | None) -> None:
-        """With no lane to see it by, nothing can be read."""
+        # With no lane to see it by, nothing can be read.
         self._state, self._lane = state, lane
         self.buffers, self.windows = state.allocations(), state.windows(lane.warp_seat) if lane else Windows()
         self._is_live = isinstance(self.buffers, Unknown) and self.buffers.lack is Lack.NOT_OFFERED
@@ -67,7 +67,7 @@ class Memory:
         return words
 
     def _may_be_blanked(self, read: Read) -> bool:
-        """In a dump the driver writes zeros for global memory that it cannot read, and marks nothing."""
+        # In a dump the driver writes zeros for global memory that it cannot read, and marks nothing.
         data, buffer = self._read.get(read), self.holding(read.address)
         if read.space != "global" or not buffer or not isinstance(data, bytes) or any(data):
             return False
@@ -80,7 +80,7 @@ class Memory:
         return place // SMALLEST_PAGE, self.holding(place)
 
     def calibrate(self, pointers: Sequence[int]) -> None:
-        """A failed read says that nothing is mapped there only if other reads work. These should."""
+        """Reads some pointers that should be good, since a failed read tells something only if others work."""
         if self._is_live:
             self._probe(pointers)
 

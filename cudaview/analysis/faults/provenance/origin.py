@@ -69,7 +69,7 @@ class Origins:
     # The pointer
 
     def pointer(self, address: Expression) -> Pointer | None:
-        """Only a pointer is added unscaled into the upper word of an address, so that word is followed back."""
+        """Finds the pointer in an address, by following the upper word: only a pointer is added to that unscaled."""
         guesses: dict[Expression, _Guess] = {}
         for part in walk([address], self._added):
             below = [guesses.get(source, _Guess(_Rank.ITSELF)) for source in self._added(part)]

@@ -21,10 +21,8 @@ class Propagation:
         decided: Callable[[Expression], int | None] = lambda _: None,
         wide: Mapping[Variable, tuple[Variable, Variable]] | None = None,
     ) -> None:
-        """`stays` picks values to leave as names. `decided` gives the truth of a condition, where that is known.
-
-        `wide` gives a name to each pair of words that is known to be one value, so that they are joined as that.
-        """
+        # `stays` picks values to leave as names. `decided` gives the truth of a condition, where that is known.
+        # `wide` gives a name to each pair of words that is known to be one value, so that they are joined as that.
         self._ssa, self._stays, self._decided = ssa, stays, decided
         self._unfolded: dict[Variable, Expression] = {}
         self._halves: dict[Expression, Expression] = {}
@@ -50,7 +48,7 @@ class Propagation:
         return self._unfolded[variable]
 
     def _definition(self, value: Expression) -> Expression:
-        """It looks through copies, and through choices that are decided."""
+        # It looks through copies, and through choices that are decided.
         definitions = self._ssa.definitions
         for _ in range(len(definitions) + 1):
             while (choice := operands_of(value, Operator.SELECT)) and (holds := self._decided(choice[0])) is not None:
@@ -61,7 +59,7 @@ class Propagation:
         return value
 
     def _shape(self, expression: Expression) -> tuple[int, int]:
-        """Its height and its size, as a tree."""
+        # Its height and its size, as a tree.
         if expression not in self._shapes:
             shapes = [self._shape(part) for part in parts_of(expression)]
             tallest = max((height for height, _ in shapes), default=0)

@@ -15,7 +15,7 @@ from cudaview.analysis.faults.provenance.bits import ZERO, Bits, by_lane, ones
 from cudaview.analysis.faults.provenance.definitions import HAS_EXITED
 from cudaview.analysis.faults.provenance.launch import LEAST_POINTER, PAST_POINTERS, Ids
 from cudaview.analysis.faults.provenance.live_registers import LiveRegister, LiveRegisters
-from cudaview.analysis.faults.provenance.memory import Memory
+from cudaview.analysis.faults.provenance.memory import MemoryProbe
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.analysis.faults.provenance.trees import parts_of, walk
@@ -44,7 +44,7 @@ class Address(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Execution:
     """One time that the warp ran the instruction."""
 
     addresses: Mapping[int, Address]  # of each lane that made the access, or may have
@@ -60,25 +60,25 @@ class Reading:
 
 
 class Recovery:
-    def __init__(self, state: GpuState, site: AccessSite, warp: Warp, ids: Ids, memory: Memory) -> None:
+    def __init__(self, state: GpuState, site: AccessSite, warp: Warp, ids: Ids, memory: MemoryProbe) -> None:
         self.site, self._warp, self.ids, self._memory = site, warp, ids, memory
         self._threads = [number for number, lane in enumerate(warp.lanes) if lane.state is not LaneState.UNUSED]
         self.live = LiveRegisters(state, site, warp, ids)
         self.trust, self.latest = self._most_trusted()
 
-    def values(self, reading: Reading) -> Solver:
+    def values(self, execution: Execution) -> Solver:
         """What to read the SSA form by. Registers that contradict the code are no guide to it."""
-        return self._from_ids if self.trust is Trust.REGISTERS_ALONE else reading.solver
+        return self._from_ids if self.trust is Trust.REGISTERS_ALONE else execution.solver
 
-    def _most_trusted(self) -> tuple[Trust, Reading]:
+    def _most_trusted(self) -> tuple[Trust, Execution]:
         live = self.live
         solver = self._solved(live.useful)
         used_memory = self.load_again(solver)
-        reading = self._checked(solver, used_memory)
-        if used_memory and not reading:  # it has changed since
-            reading = self._checked(self._solved(live.useful))
-        if reading:
-            return Trust.EVERYTHING, self._as_if_unwritten(reading) or reading
+        execution = self._checked(solver, used_memory)
+        if used_memory and not execution:  # it has changed since
+            execution = self._checked(self._solved(live.useful))
+        if execution:
+            return Trust.EVERYTHING, self._as_if_unwritten(execution) or execution
 
         own, unchecked = [*live.own, *live.if_unwritten], None
         if live.if_unwritten:
@@ -87,8 +87,8 @@ class Recovery:
             own, unchecked = live.own, self._from_registers(live.own)
         # The upper word of an address is the same for almost any index, so only the lower word is a check.
         is_checkable = {term.register for term in self.site.access.terms} <= {register.register for register in own}
-        if is_checkable and (reading := self._checked(self._solved(own))):
-            return Trust.ADDRESS, replace(reading, is_unwritten=unchecked.is_unwritten)
+        if is_checkable and (execution := self._checked(self._solved(own))):
+            return Trust.ADDRESS, replace(execution, is_unwritten=unchecked.is_unwritten)
         return Trust.REGISTERS_ALONE, unchecked
 
     # Solving
@@ -143,7 +143,9 @@ class Recovery:
         beyond = self.live.lanes
         return [lane for lane in self._threads if not beyond or lane in beyond or not self._warp.valid >> lane & 1]
 
-    def reading(self, solver: Solver, lanes: Iterable[int], reached: Bits, surely_there: Iterable[int] = ()) -> Reading:
+    def execution(
+        self, solver: Solver, lanes: Iterable[int], reached: Bits, surely_there: Iterable[int] = ()
+    ) -> Execution:
         """Sorts some lanes into those that made the access, those that did not, and those that may have."""
         wanted, address, there = solver[self.site.wanted], solver[self.site.address], set(surely_there)
         addresses, doubtful = {}, set()
@@ -153,15 +155,15 @@ class Recovery:
                 addresses[lane] = Address(int(address.value[lane]), int(address.unknown[lane]))
                 if None in answers or (self.site.headers and lane not in self.live.lanes):
                     doubtful.add(lane)
-        return Reading(addresses, frozenset(doubtful), solver)
+        return Execution(addresses, frozenset(doubtful), solver)
 
-    def _checked(self, solver: Solver, used_memory: bool = False) -> Reading | None:
+    def _checked(self, solver: Solver, used_memory: bool = False) -> Execution | None:
         """Gives each lane's address, checked against the code.
 
         None if the registers of a lane that ran the instruction cannot be as the code would have left them.
         """
         site, there = self.site, self.live.surely_there()
-        first = self.reading(solver, self.candidates, solver[site.reached], there)
+        first = self.execution(solver, self.candidates, solver[site.reached], there)
         contradicted = {lane for lane in first.addresses if solver.contradicted[lane]}
         if contradicted - first.doubtful or (contradicted and contradicted == first.addresses.keys()):
             return None
@@ -171,31 +173,31 @@ class Recovery:
         for condition in (site.reached, site.wanted):
             solver.learn(condition, by_lane(dict.fromkeys(lanes, 1), 1))
         self._settle(solver)
-        addresses = self.reading(solver, lanes, solver[site.reached], lanes).addresses
-        return Reading(addresses, first.doubtful - contradicted, solver, used_memory=used_memory)
+        addresses = self.execution(solver, lanes, solver[site.reached], lanes).addresses
+        return Execution(addresses, first.doubtful - contradicted, solver, used_memory=used_memory)
 
-    def _from_registers(self, own: Sequence[LiveRegister]) -> Reading:
+    def _from_registers(self, own: Sequence[LiveRegister]) -> Execution:
         solver = Solver([self.site.address, self.site.wanted], parts_of, self.ids)
         for register in own:
             solver.learn(register.value, self.live.held(register))
         solver.solve()
-        return self.reading(solver, self.candidates, self._from_ids[self.site.reached], self.live.surely_there())
+        return self.execution(solver, self.candidates, self._from_ids[self.site.reached], self.live.surely_there())
 
     # A load whose result goes where its address was
 
-    def _as_if_unwritten(self, reading: Reading) -> Reading | None:
-        """A faulted load may leave its result's register alone. If so, the other lanes show it."""
-        if reading.is_whole or not self.live.if_unwritten:
+    def _as_if_unwritten(self, execution: Execution) -> Execution | None:
+        # A faulted load may leave its result's register alone. If so, the other lanes show it.
+        if execution.is_whole or not self.live.if_unwritten:
             return None
         hoped = self._checked(self._solved([*self.live.useful, *self.live.if_unwritten]))
-        if hoped and hoped.addresses.keys() == reading.addresses.keys() and self._look_like_addresses(hoped):
+        if hoped and hoped.addresses.keys() == execution.addresses.keys() and self._look_like_addresses(hoped):
             return replace(hoped, is_unwritten=True)
         return None
 
-    def _look_like_addresses(self, reading: Reading) -> bool:
-        """Loaded data would not all be aligned, with several values just past an argument."""
-        size, addresses = self.site.access.size, {address.value for address in reading.addresses.values()}
-        if not addresses or not reading.is_whole or any(address % size for address in addresses):
+    def _look_like_addresses(self, execution: Execution) -> bool:
+        # Loaded data would not all be aligned, with several values just past an argument.
+        size, addresses = self.site.access.size, {address.value for address in execution.addresses.values()}
+        if not addresses or not execution.is_whole or any(address % size for address in addresses):
             return False
         if self.site.paths.shortest_iteration:  # some lanes may have come round again and loaded data, and others not
             return False

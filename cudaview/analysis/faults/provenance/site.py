@@ -48,7 +48,7 @@ class AccessSite:
 
     @cached_property
     def headers(self) -> list[Point]:
-        """Of the loops round the access, innermost first."""
+        """The headers of the loops round the access, innermost first."""
         return self.paths.loops_around(self.paths.fault.pc)
 
     @property

@@ -20,7 +20,7 @@ Flags = NDArray[np.bool_]  # one for each lane
 
 class Solver:
     def __init__(self, roots: Iterable[Expression], inputs: Parts, given: Given) -> None:
-        """It starts with all that follows from the ids and the constants."""
+        # It starts with all that follows from the ids and the constants.
         self._inputs, self._given = inputs, given
         self._known: dict[Expression, Bits] = {}
         self.order = walk(roots, self._inputs)

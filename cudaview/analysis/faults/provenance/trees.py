@@ -40,7 +40,7 @@ def parts_of(expression: Expression) -> Sequence[Expression]:
 
 
 def walk(roots: Iterable[Expression], parts: Parts = parts_of) -> list[Expression]:
-    """Everything under some roots, once each, with the parts of a value before the value."""
+    """Lists everything under some roots, once each, with the parts of a value before the value."""
     return postorder(roots, parts)
 
 

@@ -81,7 +81,7 @@ def _carries_in(instruction: Instruction, layout: _Layout, bits: int = 32) -> li
 
 
 def _sum(instruction: Instruction, layout: _Layout, terms: list[_Term]) -> list[Assignment]:
-    """Add words, with the carries that the instruction takes and gives."""
+    """Adds words, with the carries that the instruction takes and gives."""
     terms = [*terms, *map(_Term, _carries_in(instruction, layout))]
     total = add(*(negate(term.value) if term.subtracted else term.value for term in terms))
     assignments = assign(layout.result, total)
@@ -110,7 +110,7 @@ def addition(instruction: Instruction) -> list[Assignment]:
 
 @lifts("IMAD UIMAD")
 def multiply_add(instruction: Instruction) -> list[Assignment]:
-    """IMAD. MOV, SHL and IADD only say which of its operands are trivial. WIDE and HI add a pair of registers."""
+    """Lifts IMAD. MOV, SHL and IADD only say which operands are trivial. WIDE and HI add a pair of registers."""
     allow_modifiers(instruction, "MOV SHL IADD U32 X WIDE HI")
     layout = _layout(instruction)
     require(len(layout.sources) == 3)
@@ -136,7 +136,7 @@ def multiplication(instruction: Instruction) -> list[Assignment]:
 
 @lifts("LEA ULEA")
 def shift_add(instruction: Instruction) -> list[Assignment]:
-    """LEA shifts its first source and adds its second. HI takes the upper word of a 64-bit shift."""
+    """Lifts LEA, which shifts its first source and adds its second. HI takes the upper word of a 64-bit shift."""
     allow_modifiers(instruction, "HI X SX32")
     layout, modifiers = _layout(instruction), instruction.modifiers
     has_upper_word = "HI" in modifiers and "SX32" not in modifiers
@@ -183,7 +183,7 @@ def _fold(operator: Operator, values: list[Expression]) -> Expression:
 
 @lifts("ISETP UISETP")
 def comparison(instruction: Instruction) -> list[Assignment]:
-    """ISETP. With EX it compares upper words. Where they are equal, the last predicate holds the answer."""
+    """Lifts ISETP. With EX it compares upper words, and where they are equal the last predicate holds the answer."""
     modifiers = instruction.modifiers
     require(len(instruction.operands) == (6 if "EX" in modifiers else 5))
     result, opposite, left, right, other, *lower_answer = instruction.operands

@@ -63,7 +63,7 @@ def _operands(instruction: Instruction, count: int, modifiers: str = "") -> Sequ
 
 @lifts("MOV UMOV R2UR")
 def move(instruction: Instruction) -> list[Assignment]:
-    """MOV, and R2UR, whose source the compiler knows to be the same in every active lane."""
+    """Lifts MOV, and R2UR, whose source the compiler knows to be the same in every active lane."""
     result, source = _operands(instruction, 2, "64 32")
     if instruction.opcode == "R2UR" and instruction.guard:
         require(instruction.guard.name.startswith("U"))  # else some lanes give their value to the others
@@ -99,7 +99,7 @@ def selection(instruction: Instruction) -> list[Assignment]:
 
 @lifts("FSEL")
 def float_selection(instruction: Instruction) -> list[Assignment]:
-    """FSEL also serves to choose between integers."""
+    """Lifts FSEL, which also serves to choose between integers."""
 
     def read(source: Operand) -> Expression:
         require(not getattr(source, "negated", False) and not getattr(source, "absolute", False))
@@ -111,7 +111,7 @@ def float_selection(instruction: Instruction) -> list[Assignment]:
 
 @lifts("SHF USHF")
 def funnel_shift(instruction: Instruction) -> list[Assignment]:
-    """SHF shifts two words as one, and keeps the lower, or with HI the upper. W wraps a count that is too large."""
+    """Lifts SHF, which shifts two words as one, and keeps the lower, or with HI the upper. W wraps a large count."""
     result, lower, count_operand, upper = _operands(instruction, 4, "L R W U32 S32 U64 S64 HI")
     modifiers, count = set(instruction.modifiers), word(count_operand)
     require(len(modifiers & {"L", "R"}) == 1)
@@ -132,7 +132,7 @@ def funnel_shift(instruction: Instruction) -> list[Assignment]:
 
 @lifts("LOP3 ULOP3")
 def logic(instruction: Instruction) -> list[Assignment]:
-    """LOP3 applies a truth table to three words. A leading predicate learns whether any bit of the result is set."""
+    """Lifts LOP3, a truth table of three words. A leading predicate learns whether any bit of the result is set."""
     require(instruction.modifiers == ("LUT",) and len(instruction.operands) in (6, 7))
     *any_set, result, first, second, third, table, other = instruction.operands
     value = _formula(immediate(table), [word(first), word(second), word(third)])
@@ -158,7 +158,7 @@ def _formula(table: int, inputs: list[Expression]) -> Expression:
 
 
 def _expand(outputs: dict[tuple[bool, ...], bool], inputs: list[Expression], bits: int) -> Expression:
-    """Split the table on one input, and prefer an input that a single operator joins to the rest."""
+    """Splits the table on one input, and prefer an input that a single operator joins to the rest."""
     if len(set(outputs.values())) == 1:
         return number(-1 if any(outputs.values()) else 0, bits)
     for position, chosen in enumerate(inputs):
@@ -186,7 +186,7 @@ def _expand(outputs: dict[tuple[bool, ...], bool], inputs: list[Expression], bit
 
 @lifts("PRMT UPRMT")
 def permute(instruction: Instruction) -> list[Assignment]:
-    """PRMT picks four bytes of two words. It is also how a char or a short is widened."""
+    """Lifts PRMT, which picks four bytes of two words. It is also how a char or a short is widened."""
     result, first, selectors, second = _operands(instruction, 4)
     if selectors in (Immediate(0x8880), Immediate(0x9910)):
         narrow = low(word(first), 8 if selectors == Immediate(0x8880) else 16)
@@ -198,7 +198,7 @@ def permute(instruction: Instruction) -> list[Assignment]:
 
 @lifts("SGXT USGXT")
 def extend_field(instruction: Instruction) -> list[Assignment]:
-    """SGXT keeps the low bits of a word, and extends them."""
+    """Lifts SGXT, which keeps the low bits of a word, and extends them."""
     result, source, width = _operands(instruction, 3, "U32")
     is_signed = not instruction.modifiers
     if isinstance(width, Immediate) and width.value > 1:
@@ -229,7 +229,7 @@ def reverse_bits(instruction: Instruction) -> list[Assignment]:
 
 @lifts("FLO UFLO")
 def find_leading_one(instruction: Instruction) -> list[Assignment]:
-    """FLO gives the bit's position, or with SH its distance from the top."""
+    """Lifts FLO, which gives the bit's position, or with SH its distance from the top."""
     result, source = _operands(instruction, 2, "U32 SH")
     require("U32" in instruction.modifiers)
     position = apply(Operator.HIGHEST_BIT, word(source))
@@ -275,7 +275,7 @@ def unpack_predicates(instruction: Instruction) -> list[Assignment]:
 
 @lifts("SHFL")
 def shuffle(instruction: Instruction) -> list[Assignment]:
-    """SHFL, as PTX defines shfl.sync. The last operand holds the highest lane, and the mask that makes segments."""
+    """Lifts SHFL as PTX defines shfl.sync. The last operand holds the highest lane, and the mask of segments."""
     in_range, result, source, step, limits = _operands(instruction, 5, "IDX UP DOWN BFLY")
     require(len(instruction.modifiers) == 1)
     mode, lane = instruction.modifiers[0], SpecialRegister("SR_LANEID")

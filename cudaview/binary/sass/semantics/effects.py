@@ -66,7 +66,7 @@ def require(condition: object) -> None:
 
 
 def allow_modifiers(instruction: sass.Instruction, known: str) -> None:
-    """Refuse an instruction that has any modifier but these, which have spaces between them."""
+    """Refuses an instruction that has any modifier but these, which have spaces between them."""
     require(set(instruction.modifiers) <= set(known.split()))
 
 
@@ -160,7 +160,7 @@ def names(destination: sass.Operand, count: int = 1) -> tuple[str, ...]:
 
 
 def assign(destination: sass.Operand, *values: Expression) -> list[Assignment]:
-    """Give a predicate its value, or fill consecutive registers. A value of 64 bits fills two."""
+    """Gives a predicate its value, or fills consecutive registers. A value of 64 bits fills two."""
     words: list[Expression] = []
     for value in values:
         require((value.bits == 1) == isinstance(destination, sass.Predicate))

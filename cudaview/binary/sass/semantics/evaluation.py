@@ -113,7 +113,7 @@ def _function(operator: Operator, bits: int, operand_bits: int, count: int) -> F
 
 
 def _each_lane(function: Callable[..., int]) -> Function:
-    """Apply a rare operator in plain Python, once for each different value."""
+    """Applies a rare operator in plain Python, once for each different value."""
 
     def apply(values: Lanes) -> Lanes:
         listed = values.ravel().tolist()

@@ -189,7 +189,7 @@ def invert(value: Expression) -> Expression:
 
 
 def bitwise(operator: Operator, left: Expression, right: Expression) -> Expression:
-    """AND, OR or XOR, of words or of predicates."""
+    """Builds an AND, OR or XOR, of words or of predicates."""
     if isinstance(left, Number) and isinstance(right, Number):
         first, second = left.value, right.value
         results = {Operator.AND: first & second, Operator.OR: first | second, Operator.XOR: first ^ second}

@@ -48,7 +48,7 @@ _BUILDERS: dict[Operator, Callable[..., Expression]] = {
 
 
 def substitute(expression: Expression, value_of: Callable[[Variable], Expression]) -> Expression:
-    """Put `value_of(variable)` in the place of each register and predicate, in the addresses of loads too."""
+    """Puts `value_of(variable)` in the place of each register and predicate, in the addresses of loads too."""
     done: dict[Expression, Expression] = {}
 
     def visit(part: Expression) -> Expression:
@@ -60,7 +60,7 @@ def substitute(expression: Expression, value_of: Callable[[Variable], Expression
 
 
 def join_halves(expression: Expression) -> Expression:
-    """Turn each pair of words that one 64-bit operation would give into that operation."""
+    """Turns each pair of words that one 64-bit operation would give into that operation."""
     done: dict[Expression, Expression] = {}
 
     def visit(part: Expression) -> Expression:
@@ -154,7 +154,7 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
 
 
 def _is_shifted_twice(narrow: Expression, second: Expression, word: Expression, total: Expression) -> bool:
-    """For the lower word, the compiler makes one shift of a row's width and an element's size."""
+    # For the lower word, the compiler makes one shift of a row's width and an element's size.
     shifted = _left_shift(narrow)
     if not shifted or shifted[0] != word:
         return False
@@ -223,7 +223,7 @@ def _added(lower: Expression, upper: Expression) -> Expression | None:
 
 
 def _matched(lows: list[Expression], highs: list[Expression]) -> list[Expression]:
-    """Give each low word of a sum its high word. Any matching has the same total, so look for those that read well."""
+    """Gives each low word of a sum its high word. Any matching has the same total, so look for those that read well."""
     terms, unmatched = [], []
     for lower in lows:
         upper = next((upper for upper in highs if _whole(lower, upper)), None)
@@ -246,7 +246,7 @@ def _matched(lows: list[Expression], highs: list[Expression]) -> list[Expression
 
 
 def _with_subtraction(terms: list[Expression]) -> Expression:
-    """Add terms, and write each ~x as -x - 1, so that the 1 that goes with it cancels."""
+    """Adds terms, and write each ~x as -x - 1, so that the 1 that goes with it cancels."""
     rewritten = []
     for term in terms:
         halves = operands_of(term, Operator.PAIR)

@@ -25,7 +25,7 @@ false-fold:
   status: 1
   ids: [race, cuda-error]
   first: {file: fold.cu, line: 14, kernel: fold_sums(float *)}
-  never: [only follows]
+  never: [As a result]
 gdb-assert:
   status: 1
   ids: [warp-assert]
