@@ -59,9 +59,9 @@ class _Examined(NamedTuple):
         return bool(self.diagnosis.census) and not self.cut and not errors(self.damage)
 
     def report(self, path: str, process: HostProcess) -> Report:
-        damage = [*self.damage, *filter(None, [self.cut])]
-        flaws = (flaw for flaw in (*self.damage, *self.diagnosis.gaps, self.cut) if flaw and flaw.id in _LOSE_SOMETHING)
-        found = of_process(self.diagnosis, process, path, damage, self.is_whole)
+        gaps = (*self.diagnosis.gaps, *filter(None, [self.cut]))
+        flaws = (flaw for flaw in (*self.damage, *gaps) if flaw.id in _LOSE_SOMETHING)
+        found = of_process(replace(self.diagnosis, gaps=gaps), process, path, self.damage, self.is_whole)
         return Report(**vars(found), unread=[UnreadInput(path, summary(flaw)) for flaw in islice(flaws, 1)])
 
 

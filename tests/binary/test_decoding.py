@@ -102,8 +102,9 @@ def test_a_copy_reads_only_where_its_mask_says(kernel, arch):
     )
     relation, left = re.match(r"ISETP\.(GT|LT)\.AND \w+, PT, (\S+),", test).groups()
     holds_if_positive = (relation == "LT") == (left == "RZ")
-    assert source.happens({source.mask.name: holds_if_positive})
-    assert not source.happens({source.mask.name: not holds_if_positive})
+    assert source.conditions == (source.mask,)
+    assert source.mask.holds({source.mask.name: holds_if_positive})
+    assert not source.mask.holds({source.mask.name: not holds_if_positive})
     assert (source.space, target.space, target.mask) == ("global", "shared", None)
 
 

@@ -110,6 +110,7 @@ def test_a_read_that_fails_on_the_way_gives_what_was_known(tmp_path, mishap):
     faults = [report.get("warp-illegal-address") for report in reports]
     known = [fault and (fault.sm, fault.place.line, fault.lanes) for fault in faults]
     assert list(dict.fromkeys(known)) == [None, (0, None, ()), (0, 3, ())]
+    assert list(reports[-1])[:2] == ["warp-illegal-address", mishap]
 
 
 def test_a_far_dump_that_is_cut_or_still_growing(tmp_path):

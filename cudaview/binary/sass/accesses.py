@@ -51,10 +51,6 @@ class Access(NamedTuple):
         """A lane touches the memory only if all of these hold. PT is left out, and !PT is not."""
         return tuple(test for test in (self.guard, self.mask) if test and (test.negated or not test.is_constant))
 
-    def happens(self, registers: Mapping[str, int]) -> bool:
-        """Whether a lane with these predicates touches the memory."""
-        return all(test.holds(registers) for test in self.conditions)
-
     def address(self, registers: Mapping[str, int]) -> int:
         """Where a lane with these registers touches the memory."""
         total = self.offset

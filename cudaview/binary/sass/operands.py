@@ -147,7 +147,6 @@ class Instruction(Struct, frozen=True, cache_hash=True):
     modifiers: tuple[str, ...] = ()
     operands: tuple[Operand, ...] = ()  # in the order of nvdisasm's own listing, whichever way they were spelled
     guard: Predicate | None = None
-    branch_targets: tuple[str, ...] = ()  # where an indirect branch can go, if the listing says
     is_understood: bool = False  # if not, it has no operands, and perhaps no opcode
 
     @property
@@ -187,7 +186,7 @@ def parse(text: str) -> Instruction:
     instruction = Instruction()
     if len(text) > LONGEST_TEXT or not text.isascii():
         return instruction
-    text, _, note = " ".join(text.split()).removesuffix(";").rstrip().partition("(*")
+    text = " ".join(text.split()).removesuffix(";").partition("(*")[0]  # which begins a remark
     text = re.sub(r"^@?PR (P2R\S* \w+),", r"\1,PR,", text)  # nvdisasm 13.1 takes this operand for a guard
     with suppress(NotUnderstood):
         parts = _match(r"(?:@(?P<guard>\S+) )?(?P<mnemonic>[A-Z][A-Z0-9_]*(?:\.\w+)*)(?: (?P<rest>.*))?", text.rstrip())
@@ -196,7 +195,7 @@ def parse(text: str) -> Instruction:
             opcode, tuple(modifiers), guard=_predicate(parts["guard"]) if parts["guard"] else None
         )
         operands = tuple(_operand(piece) for piece in _pieces(opcode, parts["rest"] or ""))
-        return replace(instruction, operands=operands, branch_targets=_branch_targets(note), is_understood=True)
+        return replace(instruction, operands=operands, is_understood=True)
     return instruction
 
 
@@ -205,15 +204,6 @@ def _match(pattern: str, text: str) -> re.Match[str]:
     if not match:
         raise NotUnderstood
     return match
-
-
-def _branch_targets(note: str) -> tuple[str, ...]:
-    if not note:
-        return ()
-    remark = _match(r'"([^"]*)"\*\)', note)[1]
-    if not remark.startswith("BRANCH_TARGETS "):
-        return ()
-    return tuple(remark.removeprefix("BRANCH_TARGETS ").split(","))
 
 
 def _pieces(opcode: str, text: str) -> list[str]:

@@ -70,9 +70,5 @@ class RestartDebugger(Advice, frozen=True):
     pass
 
 
-class FocusHost(Advice, frozen=True):
-    pass
-
-
 class LaunchRanks(Advice, frozen=True):
     pass

@@ -40,7 +40,6 @@ advises(
 advises(facts.RunProgram, by_face("Start it with r.", "Start it with `run`.", ""))
 advises(facts.InterruptProgram, by_face("Interrupt it with Ctrl-C.", "Stop it with `interrupt`.", ""))
 advises(facts.RestartDebugger, by_face("Press R to restart, with your breakpoints, watches and focus.", "", ""))
-advises(facts.FocusHost, by_face("Press h for the host.", "Go to the host with `focus: host`.", ""))
 advises(
     facts.LaunchRanks,
     by_face("For a job: cudaview --launch 'mpirun -n 4' ./app", "For ranks, give the target a `launch`.", ""),
