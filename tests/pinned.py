@@ -22,8 +22,12 @@ def _lines(finding):
 
 
 def told(findings):
-    """Of findings as their JSON keys. Folders are left out, since they differ from machine to machine."""
-    return re.sub(r"(?<![\w>])/(?:[\w.+-]+/)+", "", "\n".join(line for finding in findings for line in _lines(finding)))
+    """Of findings as their JSON keys. Folders, and nvcc's hash of them, differ from machine to machine."""
+    return re.sub(
+        r"(?<![\w>])/(?:[\w.+-]+/)+|_INTERNAL_\w+::",
+        "",
+        "\n".join(line for finding in findings for line in _lines(finding)),
+    )
 
 
 def told_of(diagnosis):

@@ -110,7 +110,7 @@ def test_a_lane_whose_guard_is_false_is_innocent():
 
 def test_lanes_whose_guard_is_lost_are_not_blamed():
     found = faulted(["@P0 LDG.E R0, [R2.64]", "FSETP.GT.AND P0, PT, R9, RZ, PT"], [0, 0, DATA], P0=1)
-    assert not found.lanes and "which lanes ran the instruction has been overwritten" in said(found)
+    assert not found.lanes and "the predicate that chose the lanes has been overwritten" in said(found)
 
 
 def test_an_exception_that_is_not_precise_blames_no_lane():

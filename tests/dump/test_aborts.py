@@ -239,7 +239,7 @@ def test_a_trap_is_called_a_time_out_only_if_it_ends_a_polling_loop(arch, flags,
             )
         else:
             assert "time-out" not in text and "only waited" not in text, kernel
-        assert ("program's output: timeout waiting for rank %d" in text) == (kernel == "wait_for_peers")
+        assert ("just before the trap: timeout waiting for rank %d" in text) == (kernel == "wait_for_peers")
 
 
 @pytest.mark.parametrize(

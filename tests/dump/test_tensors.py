@@ -88,7 +88,7 @@ def said_of_a_form(kernel, opcode, tmp_path, arch="sm_90", dump={}, **operands):
 
 
 def verdicts(text):
-    return [line for line in text.split("\n") if re.match(r"The (?!PC|warp|kernel|operands)", line)]
+    return [line for line in text.split("\n") if re.match(r"The (?!GPU|warp|kernel|operands)", line)]
 
 
 @pytest.mark.parametrize(

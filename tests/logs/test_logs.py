@@ -142,7 +142,7 @@ def test_the_back_ends_log():
 def test_asking_for_the_last_error_is_no_new_failure():
     hit = "========= Program hit error 11 on CUDA API call to {}\n".format
     (copy,) = findings_in([hit("cudaMemcpy") + hit("cudaGetLastError")])
-    assert worded(copy).inferred[0].startswith("cudaGetLastError failed with error 11")
+    assert worded(copy).inferred[0].startswith("Repeated by a later check: cudaGetLastError failed with error 11")
 
 
 def test_no_record_is_lost_between_blocks(tmp_path, monkeypatch):
