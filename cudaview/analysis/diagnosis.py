@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from cudaview.analysis.census import take_census
-from cudaview.analysis.faults.exceptions import examined, fault_finding, incidents
+from cudaview.analysis.faults.exceptions import examined, fault_finding, has_bad_address, incidents
 from cudaview.analysis.groups import grouped
+from cudaview.analysis.hangs.endless import in_loops
 from cudaview.analysis.hangs.lines import WaitLines
 from cudaview.analysis.hangs.spin import standstill
 from cudaview.analysis.hangs.survey import Survey
@@ -36,13 +37,20 @@ def examined_faults(state: GpuState) -> Diagnosis:
     return Diagnosis(tuple(examined(state, incident) for incident in incidents(state)))
 
 
-def stages(state: GpuState) -> Iterator[Diagnosis]:
-    """Gives ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can."""
+def stages(state: GpuState, is_wanted: Callable[[Finding], bool] = lambda fault: True) -> Iterator[Diagnosis]:
+    """Gives ever fuller diagnoses, the quickest first, so that a slow or a lost source still gives what it can.
+
+    A bad address is followed back only if its fault `is_wanted`.
+    """
     found = incidents(state)
     faults = tuple(fault_finding(incident.report) for incident in found)
     if found:
         yield Diagnosis(faults)
-        faults = tuple(examined(state, incident) for incident in found)
+        pairs = zip(found, faults, strict=True)
+        faults = tuple(
+            fault if has_bad_address(each.trap) and not is_wanted(fault) else examined(state, each)
+            for each, fault in pairs
+        )
         yield Diagnosis(faults)
     yield replace(_of_threads(state), faults=faults)
 
@@ -62,6 +70,7 @@ def _of_threads(state: GpuState) -> Diagnosis:
         groups=grouped(census),
         waits=verdicts.roles,
         standstill=standstill(state, survey, judge),
+        loops=in_loops(state, survey.code, census) if survey.is_whole else {},
     )
 
 

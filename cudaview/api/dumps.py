@@ -6,9 +6,11 @@ import errno
 import gc
 import os
 import re
-from collections.abc import Hashable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,6 +38,7 @@ from cudaview.report.report import Report
 from cudaview.report.words import summary
 
 _MOST_AT_ONCE = 8  # remote dumps, whose round trips overlap
+_ORDERING = threading.Lock()
 _AT_ONCE_HERE = 2  # more would only wait for Python's lock
 _SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _LOSE_SOMETHING = (
@@ -67,10 +70,16 @@ class _Examined(NamedTuple):
 
 def read_dumps(machine: Machine, dumps: Sequence[Input], options: Options) -> list[Report]:
     """Gives a report for each process, the earliest first."""
-    excerpts = Excerpts(machine)
+    excerpts, earliest = Excerpts(machine), dict[str, tuple[float, int]]()
 
     def read(dump: Input, process: int) -> _Examined:
-        return _read(machine, dump, process, excerpts, options)
+        def is_first(time: float, fault: Finding) -> bool:
+            # Of the ranks that have one fault, the report tells only of the earliest.
+            with _ORDERING:
+                earliest[fault.key] = min(earliest.get(fault.key, (time, process)), (time, process))
+                return earliest[fault.key] == (time, process)
+
+        return _read(machine, dump, process, excerpts, options, is_first)
 
     if len(dumps) == 1:
         return [read(dumps[0], 0).report(dumps[0].path, _writer(dumps[0].path, options))]
@@ -109,7 +118,14 @@ def _latest_of_each_process(
     return list(kept.values())
 
 
-def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, options: Options) -> _Examined:
+def _read(
+    machine: Machine,
+    dump: Input,
+    process: int,
+    excerpts: Excerpts,
+    options: Options,
+    is_first: Callable[[float, Finding], bool],
+) -> _Examined:
     # A broken dump gives its damage, and whatever can still be read.
     opened = ""
     try:
@@ -118,7 +134,7 @@ def _read(machine: Machine, dump: Input, process: int, excerpts: Excerpts, optio
             return _Examined(damage=damage)
         state = DumpState(GpuDump(sections, options.source_map, process, KernelFiles(machine)))
         time = state.dump.time or dump.modified
-        result = _diagnosed(state, damage, excerpts, dump.modified)._replace(time=time)
+        result = _diagnosed(state, damage, excerpts, dump.modified, partial(is_first, time))._replace(time=time)
         if not result.is_whole or result.diagnosis.faults:
             return result
         pid = _PID_IN_NAME.search(os.path.basename(dump.path))
@@ -144,13 +160,19 @@ def explain_state(
     return _diagnosed(state, damage, excerpts, written_at).report(path, HostProcess())
 
 
-def _diagnosed(state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float) -> _Examined:
+def _diagnosed(
+    state: DumpState,
+    damage: Sequence[Finding],
+    excerpts: Excerpts,
+    written_at: float,
+    is_wanted: Callable[[Finding], bool] = bool,
+) -> _Examined:
     # If the link drops or the file is cut on the way, it has what was known by then.
     diagnosis = Diagnosis()
     try:
         diagnosis = glimpse(state)
         _use_the_wait(state)
-        for fuller in stages(state):
+        for fuller in stages(state, is_wanted):
             diagnosis = fuller
         return _Examined(excerpts.added(diagnosis, written_at), damage)
     except (LinkLost, FileShrank) as error:

@@ -104,7 +104,10 @@ class Code:
     def shared_variables(self, pc: int) -> list[SharedVariable]:
         """Those of the kernel that holds a PC."""
         home = self.home(pc)
-        return shared_variables(home.cubin, home.outer) if home and not home.rivals else []
+        if not home or home.rivals:
+            return []
+        paths = {place.file for place in self.chain(pc) if place.line}
+        return shared_variables(home.cubin, home.outer, [self._files.source(path) for path in paths if self._files])
 
     def parameters(self, pc: int) -> Parameters | None:
         """Those of the kernel that holds a PC."""

@@ -47,6 +47,13 @@ class Parameter(NamedTuple):
     size: int
     type: str = ""  # as C spells it
     name: str = ""
+    fields: tuple[Parameter, ...] = ()  # whose offsets are from its own
+    candidates: tuple[str, ...] | None = None
+
+    def argument(self, data: bytes, start: int) -> Argument:
+        own, at = data[self.offset : self.offset + self.size], start + self.offset
+        fields = tuple(field.argument(own, at) for field in self.fields)
+        return Argument(self.type, own, at, self.name, fields, self.candidates)
 
 
 class Parameters(NamedTuple):
@@ -59,10 +66,7 @@ class Parameters(NamedTuple):
 
     def arguments(self, data: bytes) -> list[Argument]:
         """Splits the bytes that a kernel was given."""
-        return [
-            Argument(each.type, data[each.offset : each.offset + each.size], self.start + each.offset, each.name)
-            for each in self.each
-        ]
+        return [each.argument(data, self.start) for each in self.each]
 
 
 class Cubin:
@@ -176,11 +180,14 @@ class Cubin:
         index = self.elf.named(".nv_debug_ptx_txt")
         return Ptx(bytes(self.elf.data(index)) if index and self.elf.section(index).size <= _LARGEST_PTX else b"")
 
-    def ptx_line(self, function: Function, pc: int) -> int | None:
-        """The line of `ptx` that an instruction comes from."""
+    def ptx_lines(self, function: Function) -> Lines:
         if function not in self._ptx_lines:
             self._ptx_lines[function] = Lines(self.section(".nv_debug_line_sass"), b"", function.start)
-        chain = self._ptx_lines[function].chain(pc)
+        return self._ptx_lines[function]
+
+    def ptx_line(self, function: Function, pc: int) -> int | None:
+        """The line of `ptx` that an instruction comes from."""
+        chain = self.ptx_lines(function).chain(pc)
         return chain[0].line if chain and self.ptx else None
 
     def parameters(self, kernel: Function) -> Parameters:

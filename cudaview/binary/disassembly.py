@@ -1,7 +1,7 @@
 """Turns a function's bytes into SASS.
 
 nvdisasm takes a quarter of a second however small its work. So it runs in the background, on many functions at once,
-and equal code is read once for all the ranks of a job, wherever each has loaded it.
+and equal code is read once for all the ranks of a job, wherever each has loaded it, and kept for the next time.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import IO, NamedTuple
 
+from cudaview.binary.listings import ListingCache, Stored
 from cudaview.binary.relocations import renumbered, skeleton
 from cudaview.binary.tools import bundled_tools
 from cudaview.model.program import SASS_BYTES
@@ -82,6 +83,11 @@ def _programs() -> list[str]:
     return list({os.path.realpath(program): program for program in found if program}.values())
 
 
+def _from_cache(cache: ListingCache, architecture: int, bare: bytes, numbers: dict[int, int]) -> Disassembly | None:
+    stored = cache.get(architecture, bare)
+    return Disassembly(stored.texts, stored.origin).with_numbers(stored.numbers, numbers) if stored else None
+
+
 def _in_memory() -> IO[bytes]:
     return open(os.memfd_create("nvdisasm"), "w+b")
 
@@ -97,15 +103,19 @@ class Disassembler:
     def start(self, architecture: int, functions: Sequence[bytes]) -> list[Answer]:
         """An answer for the code of each function. Those that are new go to one run."""
         with self._lock:
+            if all((architecture, code) in self._answers for code in functions):
+                return [self._answers[architecture, code] for code in functions]
             new: dict[bytes, Answer] = {}
-            copies = []
+            copies, cache = [], ListingCache(_programs())
             for code in functions:
                 if (architecture, code) in self._answers:
                     continue
                 answer = self._answers[architecture, code] = Future()
                 bare, numbers = skeleton(architecture, code)
                 first = self._first_copies.setdefault((architecture, bare), _FirstCopy(numbers, answer))
-                if first.answer is answer:
+                if first.answer is answer and (known := _from_cache(cache, architecture, bare, numbers)):
+                    answer.set_result(known)
+                elif first.answer is answer:
                     new[code] = answer
                 else:
                     copies.append(partial(self._answer_from, first, architecture, code, numbers, answer))
@@ -145,17 +155,22 @@ class Disassembler:
             for code, answer in wanted.items():
                 self._answer(architecture, {code: answer})
             return
-        origin = _BASE
+        origin, read = _BASE, {}
         with self._lock:
-            for code, answer in zip(codes, wanted.values(), strict=True):
+            for code, (whole, answer) in zip(codes, wanted.items(), strict=True):
                 addresses = range(origin, origin + len(code), SASS_BYTES)
                 if answer.done():
                     pass  # it was given up
                 elif isinstance(texts, Unknown):
                     answer.set_result(texts)
                 else:
-                    answer.set_result(Disassembly([texts.get(address, "") for address in addresses], origin))
+                    read[whole] = [texts.get(address, "") for address in addresses], origin
+                    answer.set_result(Disassembly(*read[whole]))
                 origin += len(code)
+        if read:
+            skeletons = ((*skeleton(architecture, code), *listing) for code, listing in read.items())
+            stored = {bare: Stored(lines, start, numbers) for bare, numbers, lines, start in skeletons}
+            ListingCache(_programs()).put(architecture, stored)
 
     def _run(self, architecture: int, code: bytes, awaited: Answer) -> dict[int, str] | Unknown:
         # Each release reads only some architectures: 13 has dropped Volta, and 12 lacks the newest.

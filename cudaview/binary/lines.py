@@ -65,6 +65,10 @@ class Lines:
         self._addresses = [row.address for row in self._rows]
         self.stamps = {row.file: row.stamp for row in self._rows}
 
+    def starts(self) -> Iterator[tuple[int, int]]:
+        """Gives each row's first PC and its line."""
+        return ((row.address, row.line) for row in self._rows)
+
     def chain(self, pc: int) -> list[Place]:
         """The line of an instruction, and each line that it is inlined into. Inlined functions have mangled names."""
         chain: list[Place] = []

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Protocol
 
 from cudaview.binary import signatures
-from cudaview.binary.cubin import Cubin, Function, Parameters
+from cudaview.binary.cubin import Cubin, Function, Parameter, Parameters
 from cudaview.binary.names import demangled
 from cudaview.binary.signatures import Declared
+from cudaview.model.c_types import size_of
 from cudaview.model.frames import is_triton
 from cudaview.model.program import Place
 from cudaview.text import short_name
@@ -38,14 +42,17 @@ def described(cubin: Cubin, kernel: Function, first_line: Place, files: Files | 
     if not any(types):  # an extern "C" kernel's name has none
         from_ptx = cubin.ptx.parameter_types(kernel.name)
         types = from_ptx if len(from_ptx) == len(types) else types
-    if is_triton(kernel.name, first_line.file) or (kernel.name.isidentifier() and not first_line.line):
-        declared = _of_triton(cubin, kernel, first_line, types, files) if files else []
+    is_python = is_triton(kernel.name, first_line.file)
+    if is_python or (kernel.name.isidentifier() and not first_line.line):
+        told = _of_triton(cubin, kernel, first_line, types, files) if files else []
     else:
-        declared = _of_cuda(cubin, kernel, first_line, len(types), files)
-    declared += [Declared()] * (len(types) - len(declared))
+        told = _of_cuda(cubin, kernel, first_line, parameters, files)
+    told += [Parameter(0, 0, candidates=() if is_python else None)] * (len(types) - len(told))
     named = [
-        each._replace(name=told.name, type=each.type or _better_type(told.type, compiled, each.size))
-        for each, told, compiled in zip(parameters.each, declared, types, strict=True)
+        named._replace(
+            offset=each.offset, size=each.size, type=each.type or _better_type(named.type, compiled, each.size)
+        )
+        for each, named, compiled in zip(parameters.each, told, types, strict=True)
     ]
     return parameters._replace(each=named)
 
@@ -57,34 +64,62 @@ def _better_type(declared: str, compiled: str, size: int) -> str:
     return declared if declared and fits and is_plain else compiled
 
 
-def _of_triton(cubin: Cubin, kernel: Function, first_line: Place, types: list[str], files: Files) -> list[Declared]:
+def _of_triton(cubin: Cubin, kernel: Function, first_line: Place, types: list[str], files: Files) -> list[Parameter]:
+    from cudaview.binary import triton_arguments
+
+    def uses() -> list[triton_arguments.Compiled]:
+        table, lines = cubin.lines(kernel), defaultdict[int, set[int]](set)
+        for pc, ptx_line in cubin.ptx_lines(kernel).starts():
+            lines[ptx_line].update(place.line or 0 for place in table.chain(pc)[-1:])
+        return triton_arguments.compiled_uses(kernel.name, types, cubin.ptx.instructions(kernel.name), lines)
+
     if kernel.name.startswith("_Z"):
         return []
     texts = files.triton_irs(kernel.name, cubin.code(kernel), first_line.file)
     builds = {tuple(signatures.from_triton_ir(text, kernel.name)) for text in texts}
     cached = list(builds.pop()) if len(builds) == 1 else []
-    if not 0 <= len(types) - len(cached) <= signatures.MOST_SCRATCH:
+    if not 0 <= len(types) - len(cached) <= triton_arguments.MOST_SCRATCH:
         cached = []
-    if any(each.name for each in cached) or not first_line.line:
-        return cached
-    scratch = len(types) - len(cached) if cached else None
-    names = signatures.from_python(files.source(first_line.file), kernel.name, first_line.line, types, scratch)
-    kinds = [each.type for each in cached] + [""] * len(types)
-    return [*map(Declared, names, kinds), *cached[len(names) :]]
+    names: list[tuple[str, ...]] = [(each.name,) if each.name else () for each in cached]
+    if not any(names) and first_line.line:
+        source, scratch = files.source(first_line.file), len(types) - len(cached) if cached else None
+        names = triton_arguments.candidates(source, kernel.name, first_line.line, types, uses, scratch)
+    return [
+        Parameter(0, 0, told.type if told else "", each[0] if each and len(each) == 1 else "", candidates=each or ())
+        for each, told in zip_longest(names, cached)
+    ]
 
 
-def _of_cuda(cubin: Cubin, kernel: Function, first_line: Place, count: int, files: Files | None) -> list[Declared]:
-    plain = re.search(r"(\w+)(<.*>)?(\(.*\))?$", short_name(demangled(kernel.name)))
-    written = []
-    if files and plain and first_line.line:
-        written = signatures.from_cuda(files.source(first_line.file), plain[1], first_line.line)
-    written = written if len(written) == count else [Declared()] * count
-    source = cubin.elf.source
+def _of_cuda(
+    cubin: Cubin, kernel: Function, first_line: Place, compiled: Parameters, files: Files | None
+) -> list[Parameter]:
+    source, count = cubin.elf.source, len(compiled.each)
     if cubin.elf.named(".debug_info") and source.size <= _LARGEST_DEBUG_BUILD:
-        names = signatures.from_dwarf(bytes(source.read(0, source.size)), kernel.name)
-        if len(names) == count:
-            return [
-                Declared(name, told.type if told.name == name else "")
-                for name, told in zip(names, written, strict=True)
-            ]
-    return written
+        from cudaview.binary import dwarf
+
+        if len(found := dwarf.parameters_of(bytes(source.read(0, source.size)), kernel.name)) == count:
+            return found
+    plain = re.search(r"(\w+)(<.*>)?(\(.*\))?$", short_name(demangled(kernel.name)))
+    if not (files and plain and first_line.line):
+        return []
+    written = signatures.from_cuda(files.source(first_line.file), plain[1], first_line.line)
+    if written and written[-1].is_pack:
+        written[-1:] = [Declared()] * (count - len(written) + 1)
+    if len(written) != count or any(each.is_pack for each in written):
+        return []
+    named = [
+        Parameter(0, each.size, each.type or told.type, told.name)
+        for each, told in zip(compiled.each, written, strict=True)
+    ]
+    if all(size_of(each.type) for each in named):
+        return named
+    from cudaview.binary import structs
+
+    headers = structs.Headers([first_line.file, *filter(posixpath.isabs, cubin.lines(kernel).stamps)], files.source)
+    loads = cubin.ptx.parameter_loads(kernel.name)
+    return [
+        each
+        if size_of(each.type)
+        else each._replace(fields=structs.fields_of(each.type, each.size, loads[position], headers))
+        for position, each in enumerate(named)
+    ]

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 _TYPES = {"u8": "char", "s8": "char", "u16": "short", "s16": "short", "u32": "int", "s32": "int"}
 _TYPES |= {"f32": "float", "f64": "double"}
 _ASM_MOVE = re.compile(r"mov\.u(8|16|32|64) %")  # the compiler's own instructions have a tab after the opcode
 _ASM_ACCESS = re.compile(r"(@!?%p\d+ )?(ld|atom)\.\S+ [{%]")
 _LONGEST_ASM = 32  # lines
+_INSTRUCTION = re.compile(r"\s*(?:@\S+ )?([a-z][\w.:]*)\s+(.*);")
+_REGISTER = re.compile(r"%[\w.]+")
+
+
+class PtxInstruction(NamedTuple):
+    line: int
+    opcode: str  # without its modifiers
+    results: list[str]
+    sources: list[str]  # registers, or else the symbol of a parameter
 
 
 class Ptx:
@@ -38,6 +49,31 @@ class Ptx:
         declared = re.findall(r"\.param ([^\0]*)", header)
         marks_pointers = any(".ptr" in text for text in declared)
         return [_c_type(text, marks_pointers) for text in declared]
+
+    def extern_shared(self) -> list[tuple[int, bytes]]:
+        """Gives the alignment and the symbol of each array of dynamic shared memory."""
+        found = re.findall(rb"\.extern \.shared \.align (\d{1,4}) \.\w+ ([\w$]+)\[", self._section)
+        return [(int(alignment), name) for alignment, name in found]
+
+    def instructions(self, kernel: str) -> list[PtxInstruction]:
+        text, found = self.entry(kernel), []
+        first = self._section.count(b"\0", 0, self._section.find(text[:4096])) + 1
+        for line, row in enumerate(text.decode(errors="replace").split("\0"), first):
+            if parts := _INSTRUCTION.match(row):
+                opcode, operands = parts[1].partition(".")[0], parts[2]
+                end = 0 if operands.startswith("[") else operands.find("}" if operands.startswith("{") else ",") + 1
+                sources = re.findall(r"\w+_param_\d+", operands) or _REGISTER.findall(operands[end:])
+                found.append(PtxInstruction(line, opcode, _REGISTER.findall(operands[:end]), sources))
+        return found
+
+    def parameter_loads(self, kernel: str) -> dict[int, set[tuple[int, int]]]:
+        """Gives the offset and the size of each piece that a kernel loads of each parameter."""
+        loads = defaultdict[int, set[tuple[int, int]]](set)
+        pattern = rb"ld\.param(?:::\w+)?(?:\.v(\d))?\.[a-z](\d+)\s[^\0]*_param_(\d+)(?:\+(\d+))?\]"
+        for count, bits, position, offset in re.findall(pattern, self.entry(kernel)):
+            size = int(bits) // 8
+            loads[int(position)] |= {(int(offset or 0) + size * piece, size) for piece in range(int(count or 1))}
+        return loads
 
     def lines_late(self, number: int) -> int:
         """Counts the lines by which Triton has put the instruction on PTX line `number` past its place in the source.

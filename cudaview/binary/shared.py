@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from cudaview.binary.cubin import Cubin, Function
 from cudaview.binary.names import LONGEST_SYMBOL, demangled
+from cudaview.model.c_types import size_of
 from cudaview.model.state import SharedVariable
 
 _OBJECT = 1  # a type of symbol
@@ -13,8 +15,25 @@ _RESERVED = 0x400  # bytes before the first variable, from sm_90 on
 _DECLARATION = re.compile(rb"\0\s*\.shared \.align (\d{1,4}) \.[a-z](\d{1,3}) ([\w$]+)(?:\[(\d{1,9})\])?;")
 
 
-def shared_variables(cubin: Cubin, kernel: Function) -> list[SharedVariable]:
-    """A debug build lists them as symbols. An optimised one keeps them only in its PTX, if it has line tables."""
+def shared_variables(cubin: Cubin, kernel: Function, sources: Sequence[str] = ()) -> list[SharedVariable]:
+    """Gives them in order of address. Only the `sources` can tell the type of an element."""
+    variables = sorted(_static(cubin, kernel), key=lambda variable: variable.start)
+    first = _RESERVED if cubin.architecture >= 90 else 0
+    end = max(cubin.elf.section(cubin.elf.named(f".nv.shared.{kernel.name}") or 0).size, first)
+    text = cubin.ptx.entry(kernel.name)
+    used = [(alignment, name) for alignment, name in cubin.ptx.extern_shared() if name in text]
+    variables += [SharedVariable(_short(name), end + -end % max(1, alignment), 0) for alignment, name in used[:1]]
+    return [variable._replace(element_size=_element_size(variable.name, sources)) for variable in variables]
+
+
+def _element_size(name: str, sources: Sequence[str]) -> int | None:
+    pattern = rf"__shared__\s+(?:__align__\(\w+\)\s+)?([\w :]+?)\s+(?:\w+\s*(?:\[[^;,]*\])?\s*,\s*)*{re.escape(name)}\b"
+    sizes = {size_of(declared) for source in sources for declared in re.findall(pattern, source)}
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _static(cubin: Cubin, kernel: Function) -> list[SharedVariable]:
+    # A debug build lists them as symbols. An optimised one keeps them only in its PTX, if it has line tables.
     section = cubin.elf.named(f".nv.shared.{kernel.name}")
     if not section:
         return []

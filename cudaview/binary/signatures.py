@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import ast
-import io
 import re
-import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
 
 _LONGEST_LINE = 200
-MOST_SCRATCH = 2  # pointers that Triton adds after the user's arguments: none at first, one from 3.3, two from 3.5
 _LONGEST_SIGNATURE = 60  # lines
 _TRITON_TYPES = {"i1": "bool", "i8": "char", "i16": "short", "i32": "int", "i64": "long", "f32": "float"}
 _TRITON_TYPES |= {"f64": "double", "f16": "__half", "bf16": "__nv_bfloat16"}
@@ -24,6 +19,7 @@ class Declared(NamedTuple):
 
     name: str = ""
     type: str = ""  # as C spells it
+    is_pack: bool = False  # it stands for any number of them
 
 
 def from_triton_ir(text: str, kernel: str) -> list[Declared]:
@@ -37,85 +33,20 @@ def from_triton_ir(text: str, kernel: str) -> list[Declared]:
     return declared
 
 
-def from_python(source: str, kernel: str, line: int, types: Sequence[str], scratch: int | None = None) -> list[str]:
-    """Reads the arguments from the `def` that holds `line`, given the types of all that the compiled kernel takes.
-
-    Triton drops an argument that is None or 1, so a `def` names them all only if none can have been dropped. Otherwise
-    it names the pointers at its start that the kernel cannot do without.
-    """
-    function = _function_at(source, kernel, line)
-    if not function:
-        return []
-    parameters = [*function.args.posonlyargs, *function.args.args]
-    names = [each.arg for each in parameters if not each.annotation or "constexpr" not in ast.unparse(each.annotation)]
-    if scratch is None:
-        scratch = 0
-        while scratch < min(MOST_SCRATCH, len(types)) and types[-1 - scratch] in ("", "void*"):
-            scratch += 1
-    has_structs = "void*" in types and "" in types  # a tensor descriptor is passed as several arguments
-    if len(names) + scratch == len(types) and not has_structs:
-        return names
-    needed, certain = _pointers_in_use(function), []
-    for name, kind in zip(names, types, strict=False):
-        if name not in needed or not kind.endswith("*"):
-            break
-        certain.append(name)
-    return certain
-
-
-def _function_at(source: str, kernel: str, line: int) -> ast.FunctionDef | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # such as of an invalid escape in the user's strings
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == kernel:
-            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            if first <= line <= (node.end_lineno or 0):
-                return node
-    return None
-
-
-def _pointers_in_use(function: ast.FunctionDef) -> set[str]:
-    """The parameters that an address starts from, and that are added to or used outside any `if`, so are not None."""
-    origins: dict[str, str] = {}
-
-    def origin(value: ast.expr) -> str:
-        while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add):
-            value = value.left
-        return origins.get(value.id, value.id) if isinstance(value, ast.Name) else ""
-
-    bases, always = set(), set()
-    conditional = {
-        part for node in ast.walk(function) if isinstance(node, ast.If | ast.IfExp) for part in ast.walk(node)
-    }
-    placed = [node for node in ast.walk(function) if isinstance(node, ast.Assign | ast.Call)]
-    for node in sorted(placed, key=lambda node: (node.lineno, isinstance(node, ast.Assign))):
-        if isinstance(node, ast.Assign):
-            used = origin(node.value) if isinstance(node.value, ast.BinOp) else ""
-            origins |= {target.id: origin(node.value) for target in node.targets if isinstance(target, ast.Name)}
-        elif node.args and re.fullmatch(r"tl\.(load|store|atomic_\w+|make_block_ptr)", ast.unparse(node.func)):
-            used = origin(node.args[0])
-            bases.add(used)
-        else:
-            continue
-        if node not in conditional:
-            always.add(used)
-    return bases & always
-
-
 def from_cuda(source: str, kernel: str, line: int) -> list[Declared]:
     """Reads the arguments of the C++ kernel whose code starts at `line`. `kernel` has no scope or template."""
-    lines = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n") or " ", source).split("\n")
+    lines = without_comments(source).split("\n")
     first = max(line - _LONGEST_SIGNATURE, 0)
     before, text = "\n".join(lines[first:line]), "\n".join(lines[first : line + _LONGEST_SIGNATURE])
     starts = [name.end() for name in re.finditer(rf"\b{re.escape(kernel)}\s*\(", before)]
     pieces = _parameter_texts(text[starts[-1] :]) if starts else []
-    if any("#" in piece or "..." in piece for piece in pieces):  # then the preprocessor or a template decides
+    if any("#" in piece for piece in pieces):  # then the preprocessor decides
         return []
-    return [_declared(piece) for piece in pieces]
+    return [Declared(is_pack=True) if "..." in piece else _declared(piece) for piece in pieces]
+
+
+def without_comments(source: str) -> str:
+    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n") or " ", source)
 
 
 def _parameter_texts(text: str) -> list[str]:
@@ -141,28 +72,6 @@ def _declared(piece: str) -> Declared:
         return Declared()
     kind = " ".join(re.sub(r"\b(const|volatile)\b", "", parts[1]).split())
     return Declared(parts[2], re.sub(r" ?\*", "*", kind) + ("*" if parts[3] else ""))
-
-
-def from_dwarf(image: bytes, symbol: str) -> list[str]:
-    """Reads a kernel's arguments from the debug information of a build with -G."""
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        dwarf = ELFFile(io.BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False)
-        for unit in dwarf.iter_CUs():
-            for entry in unit.get_top_DIE().iter_children():
-                if entry.tag == "DW_TAG_subprogram" and symbol in _names_of(entry):
-                    parameters = [child for child in entry.iter_children() if child.tag == "DW_TAG_formal_parameter"]
-                    return [next(iter(_names_of(parameter)), "") for parameter in parameters]
-    except Exception:  # pyelftools raises errors of every kind for a damaged image
-        return []
-    return []
-
-
-def _names_of(entry: object) -> list[str]:
-    attributes = getattr(entry, "attributes", {})
-    kinds = ("DW_AT_name", "DW_AT_MIPS_linkage_name", "DW_AT_linkage_name")
-    return [attributes[kind].value.decode(errors="replace") for kind in kinds if kind in attributes]
 
 
 def loaded_into(line: str, array: str) -> str:

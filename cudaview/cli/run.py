@@ -151,7 +151,7 @@ def _finish(
     if not passed and not bad:
         results = [
             *results,
-            Result("finding", "meet no unexpected error", 1, error=worded(errors(findings)[-1]).summary),
+            Result("finding", "meet no unexpected error", 1, error=worded(worst_first(findings[::-1])[0]).summary),
         ]
     if options.json:
         steps = [result.keys() for result in results]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from cudaview.model.accesses import Access, AccessCause, IndexFrom
 from cudaview.model.census import Census, Group
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from cudaview.model.hosts import HostProcess
 
 F = TypeVar("F", bound=Fact)
+
+HANGS = ("divergent-barrier", "mask-mismatch", "block-deadlock", "endless-loop", "spin", "all-waiting")  # their ids
 
 
 class Severity(Enum):
@@ -96,6 +98,15 @@ class Standstill:
     roles: tuple[Role, ...]
 
 
+class InLoop(NamedTuple):
+    """A block whose threads are in one loop, and what it would mean to find its test the same at a later look."""
+
+    finding: Finding
+    registers: frozenset[str]  # that decide when it ends
+    values: Mapping[tuple[int, int, str], int]  # by the warp's first thread, the lane and the register
+    is_at_work: bool
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     """All that has been concluded from one moment of a GPU."""
@@ -107,6 +118,7 @@ class Diagnosis:
     groups: tuple[Group, ...] | None = None
     waits: tuple[Role, ...] | None = None  # of the blocks in which a thread waits
     standstill: Standstill | None = None
+    loops: Mapping[Hashable, InLoop] = field(default_factory=dict)  # by launch and block
     moved: Fact | None = None  # what has changed since an earlier look at the same process
 
     @property

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Symbol = Literal["+", "-", "*", "&", "|", "^", "<<", ">>", "min", "max"]
+Symbol = Literal["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "min", "max"]
 
 
 class Passed(Struct, frozen=True):
@@ -15,6 +15,25 @@ class Passed(Struct, frozen=True):
     position: int
     name: str = ""
     field_at: int | None = None  # bytes into a struct
+    field: str = ""  # as in `shape.rows`
+    # Triton drops some arguments, so a position there is not the `def`'s. These are the names that it may have.
+    candidates: tuple[str, ...] | None = None
+
+    @property
+    def own_name(self) -> str:
+        """That of the field, if it is one."""
+        return self.name if self.field_at is None else self.field
+
+
+class Shared(Struct, frozen=True):
+    """A __shared__ variable."""
+
+    own_name: str
+    size: int  # in bytes. It is 0 for an `extern` one: a dump has only the block's total, rounded up.
+    is_scalar: bool = False
+
+
+Array = Passed | Shared
 
 
 class Constant(Struct, frozen=True):
@@ -30,9 +49,16 @@ class OfThread(Struct, frozen=True):
 
 
 class Loaded(Struct, frozen=True):
-    array: Passed | None  # None if it came from no argument
+    array: Array | None  # None if it came from none that is known
     element: int | None = None
     variable: str = ""  # that the source gives it to
+    is_shared: bool = False
+
+
+class Written(Struct, frozen=True):
+    """Some words of the source."""
+
+    text: str
 
 
 class Iterations(Struct, frozen=True):
@@ -48,4 +74,4 @@ class Arithmetic(Struct, frozen=True):
     operands: tuple[Formula, ...]
 
 
-Formula = Passed | Constant | Builtin | OfThread | Loaded | Iterations | Unclear | Arithmetic
+Formula = Passed | Constant | Builtin | OfThread | Loaded | Written | Iterations | Unclear | Arithmetic

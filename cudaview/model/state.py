@@ -45,6 +45,8 @@ class Argument(NamedTuple):
     data: bytes
     offset: int = 0  # in constant bank 0
     name: str = ""
+    fields: tuple[Argument, ...] = ()  # each scalar of a struct, named as in `shape.rows` or `sizes[2]`
+    candidates: tuple[str, ...] | None = None  # see `Passed`
 
 
 class BankWord(NamedTuple):
@@ -74,7 +76,8 @@ def buffer_holding(buffers: Sequence[Buffer], address: int, size: int = 1) -> Bu
 class SharedVariable(NamedTuple):
     name: str
     start: int  # in the block's shared memory
-    size: int
+    size: int  # 0 for an `extern` array, which has all that the launch adds
+    element_size: int | None = None
 
 
 class Windows(NamedTuple):

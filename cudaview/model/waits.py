@@ -46,6 +46,8 @@ class Wait(NamedTuple):
     parity: int | None = None  # of the phase whose end an mbarrier's waiter needs
     symbol: str = ""  # the variable that holds the address
     argument: int | None = None  # or else the position of the kernel's argument that points there
+    argument_name: str = ""
+    element: int | None = None  # of that argument
     offset: int = 0  # in bytes, from the symbol or the argument
     saved_as: str = ""  # its object in words, which is all that a saved report keeps
 

@@ -13,7 +13,7 @@ import async_timeout
 
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected, WarpsLeftOut
-from cudaview.model.findings import Finding, Severity, errors
+from cudaview.model.findings import HANGS, Finding, Severity
 from cudaview.model.gpu import bits
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Reason, Stop
@@ -148,10 +148,17 @@ class Runner:
         except CudaviewError as error:
             result.error = error_text(error, Face.RECIPE)
         result.seconds = time.monotonic() - began
-        new = [found for found in self._job.history() if found not in self.findings]
-        self.findings += new
-        self._met += errors(new)
-        self._unexpected = [] if result.checks else self._unexpected + errors(new)
+        history, known = self._job.history(), {found.key for found in self.findings if found.id in HANGS}
+        new = [found for found in history if found not in self.findings]
+        self.findings = [found for found in self.findings if found.id not in HANGS or found in history] + new
+        # A spin is only a warning, since the host may yet end it. But a recipe that meets one has not passed.
+        bad = [
+            found
+            for found in new
+            if (found.severity is Severity.ERROR or found.id == "spin") and found.key not in known
+        ]
+        self._met += bad
+        self._unexpected = [] if result.checks else self._unexpected + bad
         if result.error or not silent:
             self._record(result)
         if result.error:

@@ -18,8 +18,9 @@ from cudaview.machine.base import Machine
 from cudaview.machine.sources import LARGEST_SOURCE, is_source, read_lines, source_info
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import SourceLines, SourceMissing
-from cudaview.model.facts.faults import Raised
+from cudaview.model.facts.faults import CallChain, Raised
 from cudaview.model.findings import Diagnosis, Finding
+from cudaview.model.frames import is_library
 from cudaview.model.program import Place, remapped
 from cudaview.model.secrets import masked
 
@@ -79,10 +80,22 @@ class Excerpts:
         if finding.fact(SourceMissing) or any(isinstance(exhibit, SourceLines) for exhibit in finding.exhibits):
             return finding
         if source := self.excerpt(place, written_at):
-            return replace(finding, exhibits=(source, *finding.exhibits))
+            caller = self._caller(finding, place, written_at)
+            return replace(finding, exhibits=(source, *filter(None, [caller]), *finding.exhibits))
         if place.line and not self.lines(place.file):
             return replace(finding, claims=(*finding.claims, seen(SourceMissing(place.file))))
         return finding
+
+    def _caller(self, finding: Finding, place: Place, written_at: float | None) -> SourceLines | None:
+        """Gives the line that called a helper, since a helper's own says little of the address that it was handed."""
+        chain = next((exhibit for exhibit in finding.exhibits if isinstance(exhibit, CallChain)), None)
+        frames = [frame for inlined in chain.stack for frame in inlined] if chain else []
+        outer = (frame for frame in frames[frames.index(place) + 1 :] if frame.line) if place in frames else ()
+        caller = next((frame for frame in outer if not is_library(frame.file) or frame.file == place.file), None)
+        is_on_show = caller and caller.file == place.file and abs((caller.line or 0) - (place.line or 0)) <= _AROUND
+        source = self.excerpt(caller, written_at) if caller and not is_on_show else None
+        line = source.lines[(source.place.line or 0) - source.first] if source else ""
+        return source and SourceLines(source.place, source.place.line or 0, (line,), source.changed_since)
 
 
 def _is_quoted(line: str, quote: str) -> bool:

@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
-from cudaview.model.formulas import Arithmetic, Builtin, Constant, Formula, Iterations, Loaded, OfThread, Passed
+from collections.abc import Sequence
 
-_TIGHTNESS = {"*": 3, "+": 2, "-": 2}  # any other operator is put in brackets, since few remember how it binds
+from cudaview.model.formulas import (
+    Arithmetic,
+    Array,
+    Builtin,
+    Constant,
+    Formula,
+    Iterations,
+    Loaded,
+    OfThread,
+    Passed,
+    Shared,
+    Written,
+)
+
+_TIGHTNESS = {"*": 3, "/": 3, "%": 3, "+": 2, "-": 2}  # any other is put in brackets, since few remember how it binds
 _TRITON_CALLS = {"blockIdx": "tl.program_id", "gridDim": "tl.num_programs"}
 
 
-def name_of(passed: Passed) -> str:
-    """As it would stand in code. A field's name is not known, so it is told by where it lies."""
-    name = passed.name or f"arg{passed.position}"
-    return name if passed.field_at is None else f"{name}.<byte {passed.field_at}>"
+def name_of(array: Array) -> str:
+    """Names an argument as code would. A field with no name is told by where it lies."""
+    if isinstance(array, Shared):
+        return array.own_name
+    name = array.name or f"arg{array.position}"
+    if not array.name and array.candidates is not None:
+        name = f"<{' or '.join(array.candidates) or f'compiled argument {array.position}'}>"
+    return name if array.field_at is None else f"{name}.{array.field or f'<byte {array.field_at}>'}"
 
 
-def described(passed: Passed) -> str:
-    """As it would stand in a sentence."""
-    whole = f"argument {passed.position}"
-    return whole if passed.field_at is None else f"the pointer at byte {passed.field_at} of {whole}"
+def described(array: Array) -> str:
+    """Names an argument as a sentence would."""
+    if isinstance(array, Shared) or array.own_name or array.candidates is not None:
+        return name_of(array)
+    whole = array.name or f"argument {array.position}"
+    return whole if array.field_at is None else f"the pointer at byte {array.field_at} of {whole}"
 
 
-def element_of(array: Passed, element: int | None) -> str:
+def element_of(array: Array, element: int | None) -> str:
+    if isinstance(array, Shared) and array.is_scalar:
+        return name_of(array)
     return f"{name_of(array)}[{'…' if element is None else format(element, ',')}]"
 
 
@@ -37,6 +59,8 @@ def spelled(formula: Formula, in_triton: bool) -> str:
             return "tl.arange(…)" if in_triton else "f(threadIdx)"
         case Loaded(array, element, variable):
             return variable or (element_of(array, element) if array else "(a loaded value)")
+        case Written(text):
+            return text
         case Iterations():
             return "iteration"
         case Arithmetic("min" | "max", operands):
@@ -45,9 +69,23 @@ def spelled(formula: Formula, in_triton: bool) -> str:
         case Arithmetic("-", (only,)):
             return f"-{operand_text(only, '*', in_triton)}"
         case Arithmetic(operator, (first, *others)):
-            later = [operand_text(other, "*" if operator == "-" else operator, in_triton) for other in others]
-            return f" {operator} ".join([operand_text(first, operator, in_triton), *later])
+            return _joined(operand_text(first, operator, in_triton), operator, others, in_triton)
     return "…"
+
+
+def _joined(first: str, operator: str, others: Sequence[Formula], in_triton: bool) -> str:
+    # After the first operand, one that binds just as tightly needs brackets too, unless the order cannot matter.
+    def later(other: Formula) -> str:
+        is_chain = isinstance(other, Arithmetic) and other.operator == operator == "*" and not _divides(other)
+        return operand_text(
+            other, operator if is_chain or operator == "+" else "*" if operator == "-" else "", in_triton
+        )
+
+    return f" {'//' if in_triton and operator == '/' else operator} ".join([first, *map(later, others)])
+
+
+def _divides(formula: Formula) -> bool:
+    return isinstance(formula, Arithmetic) and (formula.operator in "/%" or _divides(formula.operands[0]))
 
 
 def operand_text(operand: Formula, operator: str, in_triton: bool) -> str:
@@ -62,13 +100,10 @@ def widened(formula: Formula, in_triton: bool) -> str:
     """The same arithmetic, with a cast that makes it take 64 bits."""
     if isinstance(formula, Arithmetic) and formula.operator in ("+", "-", "*") and len(formula.operands) > 1:
         first, *others = formula.operands
-        later = [
-            operand_text(other, "*" if formula.operator == "-" else formula.operator, in_triton) for other in others
-        ]
         start = widened(first, in_triton)
         if isinstance(first, Arithmetic) and _TIGHTNESS.get(first.operator, 3) < _TIGHTNESS[formula.operator]:
             start = f"({start})"
-        return f" {formula.operator} ".join([start, *later])
+        return _joined(start, formula.operator, others, in_triton)
     text = operand_text(formula, "", in_triton)
     if not in_triton:
         return f"(int64_t){text}"

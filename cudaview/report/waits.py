@@ -49,6 +49,8 @@ def _located(wait: Wait) -> str:
     offset = f"{wait.offset:+#x}" if wait.offset else ""
     if wait.symbol:
         return f"{wait.symbol}{offset}"
+    if wait.argument_name:
+        return f"{wait.argument_name}{offset if wait.element is None else f'[{wait.element:,}]'}"
     if wait.argument is not None:
         return f"at argument {wait.argument}{offset}"
     if wait.address is None:

@@ -6,7 +6,6 @@ import pytest
 
 from cudaview.binary.sass.blocks import Blocks, Point
 from cudaview.binary.sass.cfg import Cfg
-from cudaview.binary.sass.constants import Fixed, fixed_value
 from cudaview.binary.sass.opcodes import OPCODES, Trait
 from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.registers import EVERY_REGISTER, written
@@ -103,32 +102,6 @@ def test_a_phi_stands_only_where_paths_bring_different_values():
     held = {name: ssa.defined[ssa.value(Point(pc(7)), name)] for name in ("R4", "R6")}
     assert held == {"R4": (ValueKind.PHI, "R4", Point(pc(6))), "R6": (ValueKind.ENTRY, "R6", Point(pc(1)))}
     assert ssa.value(Point(pc(5)), "R4") == ssa.value(Point(pc(2)), "R4")
-
-
-def test_a_search_past_its_bound_gives_no_value():
-    ssa = Ssa(Blocks(cfg_of(CALLER), pc(1)), most_instructions=2)
-    assert ssa.defined[ssa.value(Point(pc(4)), "R4")].origin is ValueKind.LOST and ssa.met_bound
-
-
-@pytest.mark.parametrize(
-    ("code", "line", "value"),
-    [
-        ("MOV R4, 0x7; NOP; EXIT", 3, 7),
-        ("MOV R4, 0x7; CALL.ABS.NOINC 0x0; EXIT", 3, None),
-        ("MOV R4, 0x7; @P0 MOV R4, 0x8; EXIT", 3, None),
-        ("MOV R4, 0x7; @P0 MOV R4, 0x7; EXIT", 3, 7),
-        ("@P0 MOV R4, 0x7; EXIT", 2, None),
-        ("MOV R4, 0x7; NEW R9, R9; EXIT", 3, None),
-        (CALLER, 4, 7),
-        (CALLER.replace("R5, RZ", "R4, RZ"), 4, None),
-        (CALLER, 6, None),
-        (DIAMOND, 5, 1),
-        (DIAMOND, 7, None),
-        ("EXIT; MOV R4, 0x7; RET.ABS.NODEC R20 0x0", 3, 7),  # a function that is only called through a pointer
-    ],
-)
-def test_what_a_register_still_holds(code, line, value):
-    assert fixed_value(Routines(cfg_of(code)), pc(line), "R4") == (value and Fixed(None, value))
 
 
 def test_an_opcode_that_is_not_in_the_table_may_do_anything():

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cudaview.binary import signatures
+from cudaview.binary import signatures, triton_arguments
 from cudaview.binary.code import Code
 from cudaview.binary.cubin import Cubin as Module
 from cudaview.binary.ptx import Ptx
@@ -161,7 +161,7 @@ def test_a_cuda_kernels_arguments_have_their_names(flags):
         ("void k(const T *__restrict__ a, // the input, (b)\n Pair<int, 2> p, int n = f(1, 2))\n{", ["a", "p", "n"]),
         ("void k(float *, unsigned int, const Shape, int sizes[4]) {", ["", "", "", "sizes"]),
         ("void k(int old);\nvoid k(int now) {", ["now"]),
-        ("void k(Args... rest) {", []),
+        ("void k(int first, Args... rest) {", ["first", ""]),
         ("void k(int a,\n#if X\n int b,\n#endif\n int c) {", []),
         ("KERNEL(k) {", []),
         ("void k(int a", []),
@@ -175,7 +175,7 @@ def test_signatures_in_cuda(source, names):
     "source", ["def k(a, b:\n", "\0", "def other(a, b):\n    pass", "\n\n\ndef k(a, b):\n    pass"]
 )
 def test_python_that_does_not_fit_gives_no_names(source):
-    assert signatures.from_python(source, "k", 1, ["int", "int"]) == []
+    assert triton_arguments.candidates(source, "k", 1, ["int", "int"], list, None) == []
 
 
 def test_a_cutlass_kernel_has_a_short_name(tmp_path):

@@ -30,10 +30,12 @@ from pathlib import Path
 from tests.rig import toolchain
 from tests.rig.cubin import CODE_BASE, Cubin
 
+WITH_KERNELS = ("liger-kernel==0.8.7", "fla-core==0.6.2", "flashinfer-python==0.5.3")  # to plant bugs in
 PINS = ("triton==3.9.0", "nvidia-cutlass==4.2.0.0", "nvidia-nccl-cu13==2.32.7", "nvidia-cuda-nvcc-cu12==12.9.86")
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("CUDAVIEW_CI_TOOLS") or USER_CACHE / "cudaview-ci")
 PACKAGES = TOOLS / "libraries"
+REAL_KERNELS = TOOLS / "real-kernels"
 OLDER_TOOLS = PACKAGES / "triton/backends/nvidia/bin"  # nvdisasm 13.1
 VOLTA_TOOLS = TOOLS / "cuda-nvdisasm-12.9.88/bin"  # .ci/run installs it
 BUILDS = TOOLS / "builds"
@@ -43,29 +45,32 @@ NCCL_RINGS = "libnccl.so.415.sm_90.cubin"  # 108 MB, with every ring kernel
 TRITON_SCRATCH = bytes(16)  # Triton adds two pointers to every kernel's arguments
 
 
-def is_installed() -> bool:
-    stamp = PACKAGES / "pins.txt"
-    return stamp.exists() and stamp.read_text() == _stamp()
+_FOLDERS = {PACKAGES: PINS, REAL_KERNELS: WITH_KERNELS}
 
 
-def _stamp() -> str:
-    return " ".join([*PINS, sys.implementation.cache_tag])
+def is_installed(folder: Path = PACKAGES) -> bool:
+    stamp = folder / "pins.txt"
+    return stamp.exists() and stamp.read_text() == _stamp(folder)
+
+
+def _stamp(folder: Path) -> str:
+    return " ".join([*_FOLDERS[folder], sys.implementation.cache_tag])
 
 
 def install() -> None:
-    if is_installed():
-        return
-    shutil.rmtree(PACKAGES, ignore_errors=True)
-    toolchain.run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", PACKAGES, *PINS)
-    (PACKAGES / "pins.txt").write_text(_stamp())
+    for folder, pins in _FOLDERS.items():
+        if not is_installed(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            toolchain.run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, *pins)
+            (folder / "pins.txt").write_text(_stamp(folder))
 
 
-def _need(*programs: str) -> None:
+def need_packages(*programs: str) -> None:
     from tests.conftest import missing, need
 
     need(*programs)
-    if not is_installed():
-        missing("Triton, CUTLASS and NCCL (python -m tests.rig.libraries installs them)")
+    if not all(map(is_installed, _FOLDERS)):
+        missing("Triton, CUTLASS, NCCL and real kernels (python -m tests.rig.libraries installs them)")
 
 
 def kept(name: str, inputs: list[object], build: Callable[[Path], object]) -> Path:
@@ -105,9 +110,9 @@ def triton_file(
     """
     is_pinned = not os.environ.get(OWN_TRITON)
     if is_pinned:
-        _need()
+        need_packages()
     job = {"source": str(kept_source(source)), "kernel": kernel, "types": signature.split(), "arch": arch}
-    job |= {"constants": constants or {}, "unaligned": unaligned, "options": options}
+    job |= {"constants": constants or {}, "unaligned": unaligned, "options": options, "packages": str(REAL_KERNELS)}
     compiler = Path(__file__).with_name("compile_triton.py")
 
     def build(out: Path) -> None:
@@ -115,7 +120,7 @@ def triton_file(
         if is_pinned:
             env["PYTHONPATH"] = str(PACKAGES)
         env["TRITON_DEFAULT_FP_FUSION"] = "1"  # the default, which Triton warns of unless it is set
-        subprocess.run([sys.executable, compiler, json.dumps(job), out], env=env, check=True)
+        subprocess.run([sys.executable, "-W", "ignore", compiler, json.dumps(job), out], env=env, check=True)
 
     return kept(
         f"{kernel}.cubin", [job, compiler, *([] if is_pinned else [importlib.metadata.version("triton")])], build
@@ -153,7 +158,7 @@ def sample(kernel: str, arch: str = "sm_90") -> Cubin:
 
 def nvcc_file(source: Path, arch: str, *flags: str) -> Path:
     """Compiles CUDA C++ at -O3 with line tables, as libraries are built. It may include CUTLASS and CUB."""
-    _need("nvcc")
+    need_packages("nvcc")
     flags = (f"-arch={arch}", "-std=c++17", "--expt-relaxed-constexpr", "-O3", "-lineinfo", "-w", *flags)
 
     def build(out: Path) -> None:
@@ -177,7 +182,7 @@ def cutlass_gemm(arch: str = "sm_90") -> Cubin:
 
 def nccl_file(module: str = NCCL_RINGS) -> Path:
     """One of the cubins in libnccl.so, by the name that `cuobjdump -lelf` gives it. There is no PTX."""
-    _need()
+    need_packages()
     argv = [toolchain.tool("cuobjdump"), "-xelf", module, PACKAGES / "nvidia/nccl/lib/libnccl.so.2"]
     return kept(module, [], lambda out: subprocess.run(argv, cwd=out.parent, check=True, stdout=subprocess.DEVNULL))
 

@@ -9,7 +9,7 @@ import argparse
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cudaview
@@ -78,7 +78,7 @@ def marked(finding, truth: zoo.Truth) -> Marks:
         marks.note("size", (access.size, access.writes), (warp.size, warp.writes))
         marks.note("offset", access.offset, warp.offsets.get(lane))
         marks.note("element", access.element, warp.elements.get(lane))
-        if truth.argument is None and "address" not in marks.right:  # with no argument, the address stands for it
+        if not truth.name and "address" not in marks.right:  # with no argument, the address stands for it
             marks.right.discard("element")
     source, true = finding.index_from, truth.index_from
     if source:
@@ -120,8 +120,12 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="these bugs")
     parser.add_argument("--verbose", action="store_true", help="list each dump that is not located")
+    parser.add_argument("--arch", help="build every bug for this GPU, such as sm_120")
+    parser.add_argument("--debug", action="store_true", help="build those in CUDA C++ with -G, and leave out the rest")
     options = parser.parse_args()
     bugs = [zoo.BUGS[name] for name in options.only] if options.only else memory_bugs()
+    bugs = [replace(bug, arch=options.arch or bug.arch) for bug in bugs]
+    bugs = [replace(bug, flags=("-G",)) for bug in bugs if not bug.is_triton] if options.debug else bugs
     tallies: dict[str, Counter] = {}
     with tempfile.TemporaryDirectory() as folder:
         for bug in bugs:

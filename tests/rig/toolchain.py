@@ -64,7 +64,9 @@ def disassemble(cubin: bytes) -> str:
     def build(out: Path) -> None:
         with tempfile.NamedTemporaryFile() as file:
             Path(file.name).write_bytes(cubin)
-            out.write_bytes(subprocess.check_output([tool("nvdisasm"), "-g", "-c", file.name]))
+            out.write_bytes(
+                subprocess.check_output([tool("nvdisasm"), "-g", "-c", file.name], stderr=subprocess.DEVNULL)
+            )
 
     return cached("listing", [cubin], build).read_text()
 

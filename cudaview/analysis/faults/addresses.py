@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import median
 
+from cudaview.analysis.faults.provenance.launch import MOST_MEMORY
 from cudaview.analysis.faults.provenance.memory import PAGE, SMALLEST_PAGE, WINDOW, MemoryProbe
 from cudaview.analysis.faults.provenance.recovery import Address, Execution
 from cudaview.analysis.patterns import outliers
@@ -15,11 +16,10 @@ from cudaview.binary.sass.semantics.expressions import signed
 from cudaview.model.claims import Claim, Sure, derived, likely, seen
 from cudaview.model.facts import lanes as facts
 from cudaview.model.facts.lanes import Ground, NoLaneBlamed, Obstacle
-from cudaview.model.formulas import Passed
+from cudaview.model.formulas import Array
 from cudaview.model.state import Lack, Unknown
 
 NULL_PAGES = 1 << 16
-MOST_MEMORY = 1 << 38  # more than any GPU has
 _RESERVED_SHARED = 1024  # before a block's own from sm_90 on, and a dump's size may leave it out
 _WORD = 0xFFFFFFFF
 _LEAST_SPREAD, _LEAST_LOCAL_SPREAD = 1 << 14, 256  # bytes, for `outliers`
@@ -56,10 +56,11 @@ class AddressCheck:
     is_misaligned: bool  # which the exception says
     memory: MemoryProbe
     reserves_shared: bool  # the GPU keeps the first of a block's shared memory for itself
-    array: Passed | None = None  # the argument that every lane's address starts from
+    array: Array | None = None  # the argument that every lane's address starts from
     pointer: int | None = None  # its value
     first_bad: int | None = None  # an address above the argument at which another warp faulted
     limits: tuple[int, ...] = ()  # where the array would end, if an integer argument were its length
+    ceiling: int | None = None  # an address that the array can hardly reach
 
     def __call__(self, execution: Execution, has_faulted: bool) -> BadLanes:
         """Picks out the bad lanes. With `has_faulted`, some lane of this execution is known to be bad."""
@@ -167,7 +168,14 @@ class AddressCheck:
             used = Counter(filter(None, map(memory.holding, closest.values())))
             home = max(used, key=used.__getitem__, default=None)
         if home and not addresses[lanes[0]].unknown:
-            return BadLanes((derived(facts.OutsideBuffer(closest[lanes[0]] - home.start, home, self.array)),), lanes)
+            return BadLanes(
+                (
+                    derived(
+                        facts.OutsideBuffer(signed((closest[lanes[0]] - home.start) % (1 << 64), 64), home, self.array)
+                    ),
+                ),
+                lanes,
+            )
         return BadLanes((derived(facts.Unmapped(isinstance(memory.buffers, Unknown))),), lanes)
 
     # Global memory, where it cannot
@@ -197,6 +205,8 @@ class AddressCheck:
         if is_decisive and (farthest := self._farthest(exact)):
             beyond = [lane for lane, address in exact.items() if self.first_bad and address >= self.first_bad]
             return blamed({*farthest, *beyond}, Ground.FARTHEST)
+        if beyond := [lane for lane, address in exact.items() if self.ceiling and address >= self.ceiling]:
+            return blamed(beyond, Ground.PAST_ANOTHER)
         return BadLanes((seen(facts.BoundsUnknown("global", why, None)),) if is_decisive else ())
 
     def _past_a_limit(self, addresses: Mapping[int, int]) -> tuple[int, ...]:

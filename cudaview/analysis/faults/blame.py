@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from cudaview.analysis.faults.addresses import AddressCheck, nearest
 from cudaview.analysis.faults.bounds import AllocationEnd, allocation_end
 from cudaview.analysis.faults.causes import Explainer, Explanation
-from cudaview.analysis.faults.counts import counts
 from cudaview.analysis.faults.iterations import FaultingIteration, faulting_iteration
+from cudaview.analysis.faults.limits import counts
+from cudaview.analysis.faults.loads import WILD_INDEX
 from cudaview.analysis.faults.provenance import definitions
 from cudaview.analysis.faults.provenance.index import Index
 from cudaview.analysis.faults.provenance.launch import Ids, Launch
@@ -17,10 +18,11 @@ from cudaview.analysis.faults.provenance.memory import PAGE, MemoryProbe
 from cudaview.analysis.faults.provenance.origin import Origins, Pointer
 from cudaview.analysis.faults.provenance.paths import paths_to
 from cudaview.analysis.faults.provenance.recovery import Execution, Recovery, Trust
+from cudaview.analysis.faults.provenance.shared import index_of
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
+from cudaview.analysis.faults.provenance.trees import bare
 from cudaview.binary.sass import accesses
-from cudaview.binary.sass.semantics.expressions import signed
 from cudaview.model.accesses import Access
 from cudaview.model.claims import Claim, derived, likely, seen
 from cudaview.model.facts import lanes as facts
@@ -28,11 +30,13 @@ from cudaview.model.facts.causes import BadRange
 from cudaview.model.facts.faults import Arguments, CompareLanes, UsualCauses
 from cudaview.model.facts.lanes import NoLaneBlamed, Obstacle, Target
 from cudaview.model.findings import Finding
+from cudaview.model.formulas import Passed, Shared
 from cudaview.model.frames import is_triton
 from cudaview.model.gpu import LANES, Kernel, Warp
 from cudaview.model.state import GpuState, Unknown
 
 _FIRST_TO_RESERVE_SHARED = 90
+_LEAST_CEILING = 1 << 28  # bytes. Arguments may be slices of one array, such as the layers of a cache.
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Blame:
         architecture = next((device.architecture for device in state.devices() if device.index == kernel.device), "")
         self._launch = Launch(kernel, () if isinstance(arguments, Unknown) else arguments, architecture)
         self._in_triton = is_triton(finding.kernel, finding.place.file)
+        self._memory = MemoryProbe(state, None)
 
     def _sites(self, stack: list[int]) -> Iterator[AccessSite]:
         for paths in paths_to(self._state, self._finding.place.pc or 0, stack):
@@ -68,13 +73,14 @@ class Blame:
         index = self._index(site, solver, 0)
         if others or not index.array:
             return self._finding
-        explanation = Explainer(self._state, index, MemoryProbe(self._state, None)).unblamed(self._is_misaligned)
+        explainer = Explainer(self._state, index, self._memory)
+        explanation = explainer.misaligned() if self._is_misaligned else explainer.unblamed()
         claims = [derived(facts.ThroughArgument(self._access.verb, index.array)), *explanation.claims]
         return self._told(claims, explanation, index, Target(0, None))
 
     def of(self, warp: Warp) -> Finding:
         first_lane = warp.seat.lane(warp.first_lane)
-        memory = MemoryProbe(self._state, first_lane)
+        self._memory = memory = MemoryProbe(self._state, first_lane)
         memory.calibrate(self._launch.pointers())
         (returns,) = self._state.returns([first_lane])
         sites = self._sites([warp.pc, *(() if isinstance(returns, Unknown) else returns)])
@@ -87,12 +93,15 @@ class Blame:
     # Reasoning
 
     def _index(self, site: AccessSite, values: Solver, lane: int) -> Index:
-        return Index(site, Origins(site.ssa, values, self._launch, lane), site.address, self._access.size)
+        origins, access = Origins(site.ssa, values, self._launch, lane), self._access
+        return index_of(
+            self._state, self._memory, site, origins, site.paths.fault.pc, site.address, access.space, access.size
+        )
 
     def _pointers(self, recovery: Recovery, execution: Execution) -> dict[int, Pointer | None]:
         # Lanes can choose between pointers.
-        values, lanes = recovery.values(execution), execution.addresses or recovery.candidates
-        return {lane: self._index(recovery.site, values, lane).pointer for lane in lanes}
+        site, values, lanes = recovery.site, recovery.values(execution), execution.addresses or recovery.candidates
+        return {lane: Origins(site.ssa, values, self._launch, lane).pointer(site.address) for lane in lanes}
 
     def _case(self, site: AccessSite, warp: Warp, memory: MemoryProbe) -> _Case:
         launch = self._launch
@@ -105,16 +114,20 @@ class Blame:
             check = replace(check, pointer=start, array=index.array)
         if start and not self._is_misaligned and memory.mapped([start]) is None:
             ends = allocation_end(self._state, site, launch, start) if recovery.trust is Trust.EVERYTHING else None
-            limits = tuple(start + count * (index.element_size or 0) for _, count in counts(index))
-            check = replace(check, first_bad=ends.first_bad if ends else None, limits=limits)
+            limits = tuple(start + count * (index.element_size or 0) for count in counts(index).values())
+            check = replace(
+                check, first_bad=ends.first_bad if ends else None, limits=limits, ceiling=_ceiling(index, start)
+            )
         faulting = faulting_iteration(recovery, check)
         lane = next(iter(_told_lanes(faulting) or faulting.execution.addresses), warp.first_lane)
         return _Case(recovery, faulting, self._index(site, recovery.values(faulting.execution), lane), ends)
 
     def _explanation(self, case: _Case, memory: MemoryProbe) -> Explanation:
         explainer, guilty = Explainer(self._state, case.index, memory), case.faulting.bad.lanes
-        if not guilty or self._is_misaligned or case.recovery.trust is Trust.REGISTERS_ALONE:
-            return explainer.unblamed(self._is_misaligned)
+        if self._is_misaligned:
+            return explainer.misaligned()
+        if not guilty or case.recovery.trust is Trust.REGISTERS_ALONE:
+            return explainer.unblamed()
         innocent = [lane for lane in case.faulting.execution.addresses if lane not in guilty]
         return explainer.out_of_bounds(guilty, innocent, case.ends)
 
@@ -127,10 +140,10 @@ class Blame:
             exact = None if address.unknown else address.value
             start = index.pointer.value if index.pointer and index.array and pointers[lane] == index.pointer else None
             closest = None if start is None else nearest(address, start)
-            if start is None or closest is None or (address.unknown and closest == start):
+            offset, size = index.offset_of(exact if isinstance(index.array, Shared) else closest), index.element_size
+            if offset is None or (address.unknown and not offset):
                 targets[lane] = Target(lane, exact)
             else:
-                offset, size = signed((closest - start) % (1 << 64), 64), index.element_size
                 targets[lane] = Target(lane, exact, offset, offset // size if size and exact is not None else None)
         return targets
 
@@ -148,7 +161,7 @@ class Blame:
             claims.append(derived(facts.ThroughArgument(verb, array)))
         # What is wrong comes first, and then how it is known.
         grounds = [claim for claim in bad.claims if isinstance(claim.fact, facts.BoundsUnknown)]
-        claims += [claim for claim in bad.claims if claim not in grounds]
+        claims += [_in_terms_of(case.index, first, claim) for claim in bad.claims if claim not in grounds]
         claims += [*explanation.claims, *_bad_range(case)]
         if first.element is not None and case.index.is_of_structs:
             grounds.append(likely(facts.ElementSizeTaken(case.index.element_size or 0)))
@@ -179,8 +192,8 @@ class Blame:
         finding, array = self._finding, index.array
         others = [claim for claim in finding.claims if not (explanation.cause and isinstance(claim.fact, UsualCauses))]
         access = Access(
-            argument=array.position if array else None,
-            name=array.name if array and array.field_at is None else "",
+            argument=array.position if isinstance(array, Passed) else None,
+            name=array.own_name if array else "",
             offset=None if first.address is None else first.offset,
             element=first.element,
             size=self._access.size,
@@ -194,6 +207,27 @@ class Blame:
             cause=explanation.cause,
             index_from=explanation.index_from,
         )
+
+
+def _ceiling(index: Index, start: int) -> int | None:
+    """Gives the address of the next array, if that is far enough to be no view of this one, or else of a wild index."""
+    neighbour, terms = index.origins.launch.next_pointer(start + PAGE), index.terms()
+    if terms and len(terms[0]) == 1 and terms[0][0][1] == 1 and bare(terms[0][0][0]) in index.site.ssa.loads:
+        return start + WILD_INDEX * (index.element_size or 1)
+    return max(neighbour[1], start + _LEAST_CEILING) if neighbour else None
+
+
+def _in_terms_of(index: Index, first: Target, claim: Claim) -> Claim:
+    """Tells of the end of a shared array, in place of the end of all shared memory."""
+    array = index.array
+    if (
+        isinstance(claim.fact, facts.OutsideShared)
+        and isinstance(array, Shared)
+        and array.size
+        and first.offset is not None
+    ):
+        return derived(facts.OutsideArray(array, first.offset, index.element_size))
+    return claim
 
 
 def _told_lanes(faulting: FaultingIteration) -> tuple[int, ...]:
@@ -238,7 +272,7 @@ def _doubts(case: _Case) -> Iterator[Claim]:
     if recovery.trust is not Trust.EVERYTHING:
         yield derived(facts.RegistersDisagree())
     if recovery.site.ssa.met_bound:
-        yield seen(facts.SearchStopped(definitions.MOST_INSTRUCTIONS, definitions.MOST_VALUES))
+        yield seen(facts.SearchStopped(definitions.BUDGET))
 
 
 def _obstacle(case: _Case) -> NoLaneBlamed | facts.AddressOverwritten:

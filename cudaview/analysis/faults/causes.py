@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cudaview.analysis.faults.addresses import MOST_MEMORY, NULL_PAGES
+from cudaview.analysis.faults.addresses import NULL_PAGES
 from cudaview.analysis.faults.bounds import AllocationEnd
-from cudaview.analysis.faults.counts import Counts
-from cudaview.analysis.faults.provenance.describing import Describer, is_clear
-from cudaview.analysis.faults.provenance.index import Index, Overflow
+from cudaview.analysis.faults.limits import Limits
+from cudaview.analysis.faults.loads import WILD_INDEX, Loads
+from cudaview.analysis.faults.overflow import Overflow, overflows, to_widen
+from cudaview.analysis.faults.provenance.describing import Describer, has_iterations, is_clear, is_whole
+from cudaview.analysis.faults.provenance.index import Index
+from cudaview.analysis.faults.provenance.launch import MOST_MEMORY
 from cudaview.analysis.faults.provenance.memory import PAGE, MemoryProbe
-from cudaview.analysis.faults.provenance.origin import Origins
-from cudaview.analysis.faults.provenance.trees import walk
+from cudaview.analysis.faults.provenance.trees import bare, walk
 from cudaview.analysis.patterns import outliers
-from cudaview.binary.sass.semantics.expressions import Variable, signed
-from cudaview.binary.signatures import loaded_into
+from cudaview.binary.sass.semantics.expressions import Expression, Operator, Variable, operands_of
 from cudaview.model.accesses import AccessCause, IndexFrom
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely
 from cudaview.model.facts import causes as facts
 from cudaview.model.facts.causes import Flaw
-from cudaview.model.formulas import Arithmetic, Formula, Iterations, Loaded
+from cudaview.model.formulas import Arithmetic, Loaded, Passed, Shared
 from cudaview.model.state import GpuState
 
 _HOST_HEAP, _HOST_STACK = range(0x5500 << 32, 0x5700 << 32), range(0x7FFC << 32, 0x8000 << 32)  # on x86-64
 _ALIGNMENT = 256  # of every allocation
-_MOST_LOADS = 3  # that are told of
-_LARGEST_SENTINEL = 1024  # such as -1 for padding, or -100 for a label to ignore
 _LEAST_WRAP = 1 << 29  # nearer to zero, a negative index is as likely as one that went nearly all the way round
-_WILD_INDEX = 1 << 27  # a loaded value as large as this is the bug, whatever it then overflows
+_JUST_PAST = 1 << 14  # bytes into a page. A freed pointer would seldom fault first so near to where one begins.
+_JUST_OVERFLOWED = 1 << 32  # a sound index passes 2^31 on its way up, and garbage lands anywhere
 
 
 @dataclass
@@ -42,59 +41,145 @@ class Explanation:
 
 class Explainer:
     def __init__(self, state: GpuState, index: Index, memory: MemoryProbe) -> None:
-        self._state, self._index, self._memory = state, index, memory
+        self._index, self._memory, self._origins = index, memory, index.origins
         self._site, self._in_triton = index.site, index.site.in_triton
-        self._origins: Origins = index.origins
-        self._describer = Describer(index, self._loaded)
-        self._counts = Counts(index, self._describer)
-        self._sources: dict[Variable, Loaded] = {}
+        self._loads = Loads(state, index, memory)
+        self._describer = Describer(index, self._loads.described)
+        self._limits = Limits(state, index, self._describer, memory)
 
-    def unblamed(self, is_misaligned: bool) -> Explanation:
-        """What the exception, the code and the arguments say, whichever lane was at fault."""
+    def misaligned(self) -> Explanation:
         pointer, array, size = self._index.pointer, self._index.array, self._site.access.size
-        if is_misaligned:
-            claims = self._index_claims()
-            if pointer and pointer.value and pointer.value % size:
-                claims = [derived(facts.BadPointer(array, pointer.value, Flaw.MISALIGNED))]
+        if pointer and pointer.value and pointer.value % size:
+            claims = [derived(facts.BadPointer(array, pointer.value, Flaw.MISALIGNED))]
             return Explanation(AccessCause.MISALIGNED, claims, facts.Align(size, self._in_triton))
-        if array and (explanation := self._bad_pointer()):
+        term = self._misaligning_term()
+        claims = [*self._index_claims(), *([derived(term)] if term else ())]
+        return Explanation(AccessCause.MISALIGNED, claims, facts.Align(size, self._in_triton, term))
+
+    def _misaligning_term(self) -> facts.BreaksAlignment | None:
+        index, size, terms = self._index, self._site.access.size, self._index.terms()
+        if not terms or not index.element_size or size <= index.element_size:
+            return None
+        (parts, constant), multiple = terms, size // index.element_size
+        if len(parts) == 1 and parts[0][1] == 1:  # it was added up in 32 bits
+            total = index.as_sum(bare(parts[0][0]))
+            parts, constant = list(total.factors.items()), constant + total.constant
+        values = {(term, factor): index.signed_value(term) for term, factor in parts if factor % multiple}
+        odd = [
+            (term, value * term[1])
+            for term, value in values.items()
+            if value is not None and value * term[1] % multiple
+        ]
+        if None in values.values() or len(odd) + bool(constant % multiple) != 1:
+            return None
+        formula = self._describer.sum([term for term, _ in odd], 0 if odd else constant)
+        factors = formula.operands if isinstance(formula, Arithmetic) and formula.operator == "*" else [formula]
+        strides = [factor for factor in factors if isinstance(factor, Passed)]
+        stride = strides[0] if len(strides) == 1 else None
+        return facts.BreaksAlignment(formula, odd[0][1] if odd else constant, multiple, stride, self._in_triton)
+
+    def unblamed(self) -> Explanation:
+        """What the code and the arguments say, whichever lane was at fault, with what all lanes loaded just once."""
+        pointer, loads = self._index.pointer, self._loads
+        if self._index.array and (explanation := self._bad_pointer()):
             return explanation
-        sources = dict.fromkeys(self._loaded(load).array for load in self._origins.loads(self._site.address))
-        is_pointer = bool(pointer and pointer.upper_word)
-        told = [facts.WasLoaded(Loaded(source), None, is_pointer) for source in sources if source]
-        return Explanation(claims=[derived(fact) for fact in told[:_MOST_LOADS]])
+        if pointer and pointer.upper_word:
+            sources = dict.fromkeys(loads.described(load).array for load in loads.all)
+            return Explanation(
+                claims=[derived(facts.WasLoaded(Loaded(array), None, True)) for array in sources if array][:1]
+            )
+        once = [load for load in loads.all if self._is_the_warps(load)]
+        others = dict.fromkeys(loads.described(load).array for load in loads.all if load not in once)
+        told = [*loads.told(once), *(facts.WasLoaded(Loaded(array), None) for array in others if array)]
+        explanation = Explanation(claims=[*map(derived, told[:3])])
+        wild = [load for load in once if not 0 <= (loads.value(load) or 0) < WILD_INDEX]
+        if len(wild) == 1:
+            explanation.advice = facts.CheckLoaded(loads.described(wild[0]), self._in_triton)
+            explanation.cause, explanation.index_from = AccessCause.INDEX_LOADED, loads.index_from(wild[0])
+        elif len(told) == 1 and told[0].value is None:
+            explanation.advice = facts.SeeTheLoad(told[0].loaded)
+        return explanation
+
+    def _is_the_warps(self, load: Variable) -> bool:
+        """Says whether a value was loaded before any loop, and from one place by every lane."""
+        address = self._origins.solver.evaluate(self._site.ssa.loads[load].address)
+        return self._origins.is_loaded_once(load) and address.is_whole and len(set(address.value.tolist())) == 1
 
     def out_of_bounds(self, guilty: Sequence[int], innocent: Sequence[int], ends: AllocationEnd | None) -> Explanation:
         """Explains the first guilty lane's address, beside those of the innocent lanes that made the access."""
-        pointer, address = self._index.pointer, self._origins.value(self._site.address)
-        is_global = self._site.access.space in ("global", "generic")
+        index, address = self._index, self._origins.value(self._site.address)
+        is_global = self._memory.space_of(self._site.access.space, address or 0) == "global"
         if explanation := self._bad_pointer():
             return explanation
-        if is_global and (not pointer or pointer.value is None) and address is not None and address < NULL_PAGES:
+        if (
+            is_global
+            and (not index.pointer or index.pointer.value is None)
+            and address is not None
+            and address < NULL_PAGES
+        ):
             return self._with_flaw(Flaw.NULL, Sure.LIKELY)
-        loads = self._origins.loads(self._site.address)
-        if explanation := self._overflowed(loads):
-            return explanation
-
-        passes = None if loads else self._counts.passed(guilty, innocent)
+        for overflow in overflows(index):
+            if explanation := self._overflowed(overflow):
+                return explanation
+        passes = self._limits.passed(guilty, innocent)
         if not passes and self._faults_at_home(guilty, innocent, ends):
             return self._with_flaw(Flaw.FAULTS_AT_ITS_START, Sure.LIKELY)
-        if is_global and not self._index.array:
+        if is_global and not index.array:
             return Explanation()
-        claims = [*self._index_claims(), *self._load_claims(loads)]
-        if passes:
-            claims.append(likely(passes))
-        elif self._may_be_freed(guilty, innocent, ends):
-            claims.append(derived(facts.PointerInDoubt(self._index.array)))
-        if loads:
-            culprit = self._culprit(loads)
-            advice = facts.CheckLoaded(self._loaded(culprit) if culprit else Loaded(None), self._in_triton)
-            return Explanation(AccessCause.INDEX_LOADED, claims, advice, self._index_from(culprit))
+        claims = [*self._index_claims(), *map(derived, self._loads.told(self._loads.all))]
+        if passes and (explanation := self._lacks_a_bound(*passes, claims)):
+            return explanation
+        in_doubt = not passes and self._may_be_freed(guilty, innocent, ends)
+        if self._loads.all:
+            return self._loaded_badly([*claims, *([likely(passes[1])] if passes else ())], in_doubt)
         if not self._origins.is_wholly_known(self._site.address, self._site.loops.iterations.values()):
             return Explanation(claims=claims)
-        count = passes.count if passes else None
-        bound = facts.AddBound(count, count is not None and self._counts.is_tested(count), self._in_triton)
-        return Explanation(AccessCause.INDEX_COMPUTED, claims, bound)
+        advice = self._general_advice(address)
+        if in_doubt:
+            return Explanation(
+                None, [*claims, derived(facts.PointerInDoubt(index.array))], facts.SettleByMemory(advice, index.array)
+            )
+        return Explanation(AccessCause.INDEX_COMPUTED, claims, advice)
+
+    def _general_advice(self, address: int | None) -> Advice:
+        array, size, formula = self._index.array, self._index.element_size, self._describer.whole()
+        offset = self._index.offset_of(address)
+        if formula and is_clear(formula) and offset is not None and -PAGE < offset < 0:
+            return facts.AvoidUnderflow(formula, self._in_triton)
+        if isinstance(array, Shared):
+            return facts.FitInShared(array, array.size // size if array.size and size else None)
+        return facts.CheckBounds(self._limits.guard(), (address or 0) % PAGE < _JUST_PAST, self._in_triton)
+
+    def _lacks_a_bound(self, value: Expression, passes: facts.PassesCount, claims: list[Claim]) -> Explanation | None:
+        """A loaded value is innocent if the part that passed its bound has none in it, or has only sound ones."""
+        names = {part.name for part in walk([value]) if isinstance(part, Variable)}
+        inside = [load for load in self._loads.all if load.name in names]
+        if any(held is None or not 0 <= held < passes.limit for held in map(self._loads.value, inside)):
+            return None
+        whole = self._describer.whole()
+        part = passes.part or (whole if whole and is_whole(whole) else None)
+        advice = facts.AddBound(part, passes.count, self._limits.guard(passes.count), self._in_triton)
+        cause = AccessCause.INDEX_LOADED if inside else AccessCause.INDEX_COMPUTED
+        return Explanation(
+            cause, [*claims, likely(passes)], advice, self._loads.index_from(inside[0] if len(inside) == 1 else None)
+        )
+
+    def _loaded_badly(self, claims: list[Claim], in_doubt: bool) -> Explanation:
+        loads, culprit = self._loads, self._loads.culprit()
+        advice: Advice = facts.CheckLoaded(loads.described(culprit) if culprit else Loaded(None), self._in_triton)
+        value = loads.value(culprit) if culprit else None
+        same = [
+            passed for passed, held in self._origins.launch.integers.items() if held == value and value and value < 0
+        ]
+        if stray := next((found for found in loads.strays() if culprit in (None, found[0])), None):
+            culprit, advice = stray[0], facts.StayInRow(stray[1])
+            claims.append(likely(stray[1]))
+        elif culprit and same:
+            advice = facts.SkipSentinel(loads.described(culprit), same[0], self._in_triton)
+        elif in_doubt:
+            claims.append(derived(facts.PointerInDoubt(self._index.array)))
+            return Explanation(None, claims, facts.SettleByMemory(advice, self._index.array), loads.index_from(culprit))
+        return Explanation(AccessCause.INDEX_LOADED, claims, advice, loads.index_from(culprit))
 
     # The pointer
 
@@ -103,9 +188,9 @@ class Explainer:
         claims = [Claim(facts.BadPointer(array, pointer.value if pointer else None, flaw), sure)]
         lower = self._origins.word_before(pointer.upper_word) if pointer and pointer.upper_word else None
         if lower:
-            claims.append(derived(facts.WasLoaded(self._loaded(lower), None, is_pointer=True)))
+            claims.append(derived(facts.WasLoaded(self._loads.described(lower), None, is_pointer=True)))
         cause = AccessCause.NULL_POINTER if flaw is Flaw.NULL else AccessCause.BAD_POINTER
-        return Explanation(cause, claims, facts.MendPointer(array, flaw), self._index_from(lower))
+        return Explanation(cause, claims, facts.MendPointer(array, flaw), self._loads.index_from(lower))
 
     def _global_pointer(self) -> int | None:
         value = self._index.pointer.value if self._index.pointer else None
@@ -145,72 +230,27 @@ class Explainer:
         return address is not None and address // PAGE == pointer // PAGE
 
     def _may_be_freed(self, guilty: Sequence[int], innocent: Sequence[int], ends: AllocationEnd | None) -> bool:
-        """Whether nothing shows that the pointer is good, or that the index is wild."""
+        """Says whether nothing shows that the pointer is good, or that the index is bad."""
         pointer, address = self._global_pointer(), self._origins.value(self._site.address)
         if pointer is None or address is None or self._memory.mapped([pointer]) is not None:
             return False
-        is_vouched_for = bool(ends and ends.last_good) or self._stand_apart(guilty, innocent)
-        return 0 <= address - pointer < MOST_MEMORY and not is_vouched_for
+        if (
+            not 0 <= address - pointer < MOST_MEMORY
+            or innocent
+            or (ends and ends.last_good)
+            or self._is_past_a_neighbour(address)
+        ):
+            return False
+        if any(abs(self._loads.least_value(load)) >= WILD_INDEX for load in self._loads.all):
+            return False
+        element = (address - pointer) // (self._index.element_size or 1)
+        return address % PAGE >= _JUST_PAST or self._limits.may_hold(element)
 
-    # Loads
-
-    def _loaded(self, word: Variable) -> Loaded:
-        if word not in self._sources:
-            ssa, load = self._site.ssa, self._site.ssa.loads[word]
-            size = self._width(word)
-            source = Index(self._site, self._origins, load.address, size)
-            array, element, address = source.array, None, self._origins.value(load.address)
-            pointer = source.pointer.value if source.pointer else None
-            if (
-                pointer is not None
-                and address is not None
-                and self._origins.is_of_this_iteration(word, self._site.address)
-            ):
-                element = signed((address + load.offset - pointer) % (1 << 64), 64) // (source.element_size or size)
-            line = self._state.source_line(ssa.defined[word].point.pc) if array and array.name else ""
-            self._sources[word] = Loaded(array, element, loaded_into(line, array.name) if array else "")
-        return self._sources[word]
-
-    def _width(self, word: Variable) -> int:
-        is_pointer = bool(self._index.pointer and self._index.pointer.upper_word)
-        return 8 if is_pointer or Variable(word.name, 64) in self._index.wide_loads else word.bits // 8
-
-    def _loaded_value(self, word: Variable) -> int | None:
-        wide = Variable(word.name, 64)
-        value = self._index.value(wide) if wide in self._index.wide_loads else self._value(word)
-        if value is None or not self._origins.is_of_this_iteration(word, self._site.address):
-            return None
-        array = self._loaded(word).array
-        declared = self._origins.launch.arguments[array.position].type if array else ""
-        is_unsigned = re.search(r"unsigned|uint|size_t", declared)
-        return value if is_unsigned else signed(value, 8 * self._width(word))
-
-    def _value(self, word: Variable) -> int | None:
-        value = self._origins.value(word)
-        return self._index.value(word) if value is None else value
-
-    def _culprit(self, loads: Sequence[Variable]) -> Variable | None:
-        # Of several loads, the one whose value is negative, or far larger than the others.
-        if len({self._loaded(load) for load in loads}) == 1 and (len(loads) == 1 or self._loaded(loads[0]).array):
-            return loads[0]
-        values = {load: value for load in loads if (value := self._loaded_value(load)) is not None}
-        if len(values) < len(loads):
-            return None
-        if negative := [load for load in loads if values[load] < 0]:
-            return negative[0] if len(negative) == 1 else None
-        *_, second, largest = sorted(loads, key=values.__getitem__)
-        return largest if values[largest] > max(1024 * values[second], PAGE // 8) else None
-
-    def _load_claims(self, loads: Sequence[Variable]) -> list[Claim]:
-        told = dict.fromkeys(facts.WasLoaded(self._loaded(load), self._loaded_value(load)) for load in loads)
-        return [*map(derived, told)][:_MOST_LOADS]
-
-    def _index_from(self, load: Variable | None) -> IndexFrom | None:
-        loaded = self._loaded(load) if load else None
-        if not loaded or not loaded.array:
-            return None
-        name = loaded.array.name if loaded.array.field_at is None else ""
-        return IndexFrom(argument=loaded.array.position, name=name, element=loaded.element)
+    def _is_past_a_neighbour(self, address: int) -> bool:
+        # One that is nearer than a page may be a view of the same array, as the values of a cache are beside its keys.
+        pointer = self._global_pointer() or 0
+        neighbour = self._origins.launch.next_pointer(pointer + PAGE)
+        return bool(neighbour and neighbour[1] <= address)
 
     # The index
 
@@ -218,68 +258,55 @@ class Explainer:
         formula = self._describer.whole()
         if not formula or not is_clear(formula):
             return []
-        iterations = [
-            self._origins.value(count)
-            for count in self._site.loops.iterations.values()
-            if count in self._index.solver.order
-        ]
+        counters = (count for count in self._site.loops.iterations.values() if count in self._index.solver.order)
+        iterations = [*map(self._origins.value, counters)]
         return [derived(facts.IndexIs(formula, self._in_triton, iterations[0] if len(iterations) == 1 else None))]
 
-    def _overflowed(self, loads: Sequence[Variable]) -> Explanation | None:
-        overflow = next(filter(self._is_the_bug, self._index.overflows()), None)
-        if not overflow:
+    def _overflowed(self, overflow: Overflow) -> Explanation | None:
+        """Explains an overflow, unless its index was wild already, so that widening would not mend it."""
+        inside = [load for load in self._loads.all if load in walk([overflow.part])]
+        terms, is_sound = to_widen(self._index, overflow), self._is_sound(overflow, inside)
+        if is_sound is False or (
+            overflow.exact is None and not any(by != 1 or operands_of(term, Operator.MULTIPLY) for term, by in terms)
+        ):
             return None
         part = self._describer.part(overflow.part)
-        is_whole = part == self._describer.whole()
-        fact = facts.Overflowed(part, is_whole, overflow.is_signed, overflow.wrapped, overflow.exact, self._in_triton)
-        inside = [load for load in loads if load in walk([overflow.part])]
-        claims = [] if is_whole else self._index_claims()
-        claims += [likely(fact) if overflow.exact is None else derived(fact), *self._load_claims(inside)]
-        advice: Advice = facts.Widen(_first_product(part) or part, self._in_triton)
+        is_index = part == self._describer.whole()
+        fact = facts.Overflowed(part, is_index, overflow.is_signed, overflow.wrapped, overflow.exact, self._in_triton)
+        claims = [] if is_index else self._index_claims()
+        claims += [likely(fact) if overflow.exact is None else derived(fact), *map(derived, self._loads.told(inside))]
+        narrow = tuple(self._describer.sum([term], 0) for term in terms) or (part,)
+        advice: Advice = facts.Widen(narrow, any(map(has_iterations, narrow)), self._in_triton)
+        index_from = self._loads.index_from(inside[0]) if len(inside) == 1 else None
         if overflow.exact is not None and overflow.exact < 0:
             advice = facts.AvoidUnderflow(part, self._in_triton)
-        index_from = self._index_from(inside[0]) if len(inside) == 1 else None
+        elif is_sound is None:
+            loaded = self._loads.described(inside[0]) if len(inside) == 1 else Loaded(None)
+            return Explanation(
+                None, [*claims, derived(facts.LoadInDoubt(loaded))], facts.CheckOrWiden(loaded, advice), index_from
+            )
         return Explanation(AccessCause.INDEX_OVERFLOW, claims, advice, index_from)
 
-    def _is_the_bug(self, overflow: Overflow) -> bool:
-        """An index that was wild already overflows too, and widening would not mend it."""
-        loads = [part for part in walk([overflow.part]) if isinstance(part, Variable) and part in self._site.ssa.loads]
-        values = [self._least_value(load) for load in loads]
-        if overflow.exact is None:
-            is_product = _first_product(self._describer.part(overflow.part)) is not None
-            is_far = overflow.wrapped < (-_LEAST_WRAP if loads else -PAGE)
-            return is_product and is_far and not any(map(self._seems_negative, loads))
-        if any(value < 0 for value in values):
+    def _is_sound(self, overflow: Overflow, loads: Sequence[Variable]) -> bool | None:
+        """Says whether the access would be in bounds with wider arithmetic. None if either may be so."""
+        values, exact = [self._loads.least_value(load) for load in loads], overflow.exact
+        if exact is None:
+            if overflow.wrapped >= (-_LEAST_WRAP if loads else -PAGE) or any(map(self._loads.seems_negative, loads)):
+                return False
+        elif any(value < 0 for value in values):
             return False
-        if overflow.exact < 0:
+        elif exact < 0:
             return not overflow.is_signed
-        size, pointer = self._index.element_size or 1, self._index.pointer
+        least = overflow.wrapped + (1 << 32) if exact is None else exact
         address = self._origins.value(self._site.address)
-        if loads and address is not None and pointer:
-            is_mapped = self._memory.mapped([(address + (overflow.exact - overflow.wrapped) * size) % (1 << 64)])
-            if is_mapped is not None:
-                return is_mapped[0]
-        return overflow.exact * size < MOST_MEMORY and all(value < _WILD_INDEX for value in values)
-
-    def _seems_negative(self, load: Variable) -> bool:
-        # Its top bits may be lost. Then it is taken for a sentinel, or else any positive value that fits is wild.
-        value, bits = self._least_value(load), self._low_bits_known(load)
-        return value < 0 and (value >= -_LARGEST_SENTINEL or value + (1 << bits) >= _WILD_INDEX)
-
-    def _least_value(self, load: Variable) -> int:
-        # Of the values that fit the low bits which are known, the nearest to zero.
-        value, bits = int(self._index.solver[load].value[self._origins.lane]), self._low_bits_known(load)
-        return signed(value % (1 << bits), bits) if bits else 0
-
-    def _low_bits_known(self, load: Variable) -> int:
-        unknown = int(self._index.solver[load].unknown[self._origins.lane])
-        return (unknown & -unknown).bit_length() - 1 if unknown else load.bits
-
-
-def _first_product(formula: Formula) -> Formula | None:
-    """That of a loop's iterations is the compiler's own, and stands for a sum in the source."""
-    if not isinstance(formula, Arithmetic):
-        return None
-    if formula.operator == "*" and Iterations() not in formula.operands:
-        return formula
-    return next(filter(None, map(_first_product, formula.operands)), None)
+        mended = address and address + (least - overflow.wrapped) * overflow.bytes_each
+        if least * overflow.bytes_each >= MOST_MEMORY or any(value >= WILD_INDEX for value in values if exact):
+            return False
+        if not loads:
+            return True
+        if mended and (is_mapped := self._memory.mapped([mended % (1 << 64)])):
+            return is_mapped[0]
+        if mended and self._is_past_a_neighbour(mended):
+            return False
+        has_room = mended and self._origins.launch.next_pointer(mended)
+        return True if has_room or (exact and exact < _JUST_OVERFLOWED) else None

@@ -179,7 +179,7 @@ def examined(state: GpuState, incident: Incident) -> Finding:
     """The finding with all that the code, the registers and the arguments add."""
     trap, warp, finding = incident.trap, incident.warp, fault_finding(incident.report)
     pc = warp.pc if warp and trap.pc is None else trap.pc
-    if _has_bad_address(trap):
+    if has_bad_address(trap):
         importlib.import_module("cudaview.analysis.faults.blame")  # while nvdisasm is still at work
     listing = () if pc is None else state.listings([pc])[pc]
     if isinstance(listing, Unknown):
@@ -217,7 +217,7 @@ def _with_doubt_of_line(finding: Finding, code: Routines) -> Finding:
     return replace(finding, claims=(likely(facts.LineMayBeLate()), *finding.claims))
 
 
-def _has_bad_address(trap: Trap) -> bool:
+def has_bad_address(trap: Trap) -> bool:
     """Whether the exception is about an address, and names the very instruction that used it."""
     kind = kind_named(trap.exception)
     return trap.pc is not None and kind is not None and kind.exact and kind.cause in _OF_ADDRESSES
@@ -226,7 +226,7 @@ def _has_bad_address(trap: Trap) -> bool:
 def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None, code: Routines) -> Blame | None:
     """Adds the guilty lanes and the cause to a finding. None if there is no address to follow."""
     kind = kind_named(trap.exception)
-    if not kind or not kernel or not _has_bad_address(trap):
+    if not kind or not kernel or not has_bad_address(trap):
         return None
     access = accesses.access_of(code.cfg[trap.pc or 0], prefer_shared=kind.cause is Cause.SHARED_INDEX)
     if not access:
@@ -239,8 +239,9 @@ def _blame(state: GpuState, finding: Finding, trap: Trap, kernel: Kernel | None,
 def _arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer] | Unknown) -> facts.Arguments:
     if isinstance(buffers, Unknown):
         return facts.Arguments(tuple(arguments), None)
-    values = [int.from_bytes(argument.data, "little") if len(argument.data) == 8 else 0 for argument in arguments]
-    return facts.Arguments(tuple(arguments), tuple(buffer_holding(buffers, value) for value in values))
+    words = (member.data for argument in arguments for member in argument.fields or [argument] if len(member.data) == 8)
+    held = {buffer_holding(buffers, int.from_bytes(word, "little")) for word in words}
+    return facts.Arguments(tuple(arguments), tuple(sorted(filter(None, held))))
 
 
 def _instructions(

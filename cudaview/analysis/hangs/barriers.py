@@ -13,7 +13,7 @@ from cudaview.analysis.hangs.code import FunctionCode, Reachability
 from cudaview.analysis.hangs.sites import BLOCK_BARRIERS, PcPosition, WaitSite
 from cudaview.binary.sass.barriers import named_values
 from cudaview.binary.sass.registers import read, written
-from cudaview.model.gpu import LANES, Kernel
+from cudaview.model.gpu import LANES
 from cudaview.model.program import SASS_BYTES
 from cudaview.model.waits import Wait, WaitKind
 
@@ -106,6 +106,7 @@ class Barriers:
             return True
         function = fork.function
         partners = function.releases.barriers(wait.barrier) | function.cfg.named("CALL")
+        partners -= self._code.skipped(other.cohort) if partners & function.guarded_barriers else set()
         if wait.kind is WaitKind.BARRIER:  # one that every thread must pass first paired with itself
             partners = frozenset(pc for pc in partners if not function.dominates(pc, fork.ours))
         return function.leads(partners, fork.theirs)
@@ -132,7 +133,7 @@ class Barriers:
         if member.cohort.returns != ():
             return True
         function = self._code.function(member.cohort.pc)
-        reachable = _reachable_by(function, self._block.kernel, warp)
+        reachable = function.by_thread_id(self._block.kernel, warp).reachable()
         wanted = function.releases.barriers(wait.barrier) | function.cfg.named("CALL")
         return reachable is None or not reachable.isdisjoint(wanted)
 
@@ -144,17 +145,3 @@ def _meets(other: BlockCohort, member: BlockCohort, wait: Wait) -> bool:
     if other.warp == member.warp and positions == {PcPosition.BEFORE} and other.wait.pc != wait.pc:
         return False  # the lanes of a warp must meet at the very same WARPSYNC
     return None in (other.wait.barrier, wait.barrier) or other.wait.barrier == wait.barrier
-
-
-def _reachable_by(function: FunctionCode, kernel: Kernel, warp: int) -> frozenset[int] | None:
-    # Imported here, since most dumps never need the meaning of an instruction.
-    import numpy as np
-
-    from cudaview.analysis.hangs.values import StaticValues
-
-    last = kernel.block.volume - 1
-    threads = [kernel.block.coordinate(min(LANES * warp + lane, last)) for lane in range(LANES)]
-    axes = zip("XYZ", zip(*threads, strict=True), strict=True)
-    return StaticValues(
-        function.routines, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes}
-    ).reachable()

@@ -28,6 +28,7 @@ class BlockCohort:
     needs: list[BlockCohort] = field(
         default_factory=list
     )  # all of these must come or exit, if its kind of wait says who
+    is_parted: bool = False  # it has left code in which the rest of its warp stands at a block barrier
     external: set[ExternalReleaser] = field(default_factory=set)
     word: MbarrierWord | None = None  # None too if the bytes there make no sense
 

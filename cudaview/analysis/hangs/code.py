@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.analysis.hangs.releases import Releases
 from cudaview.analysis.hangs.sites import WaitSite, WaitSites
 from cudaview.binary.sass.barriers import barrier_kind
 from cudaview.binary.sass.cfg import Cfg
+from cudaview.binary.sass.control import written_target
+from cudaview.binary.sass.operands import Predicate
 from cudaview.binary.sass.registers import written
 from cudaview.binary.sass.ssa import Routines
-from cudaview.model.census import Cohort
+from cudaview.model.census import Census, Cohort
+from cudaview.model.gpu import LANES, Kernel
 from cudaview.model.program import SASS_BYTES, ListedInstruction
+from cudaview.model.state import GpuState
 from cudaview.model.waits import WaitKind
+
+if TYPE_CHECKING:
+    from cudaview.analysis.hangs.values import StaticValues
 
 
 class FunctionCode:
@@ -45,10 +52,49 @@ class FunctionCode:
                 return frozenset(range(start, pc + SASS_BYTES, SASS_BYTES))
         return cfg.reached(start)
 
+    def is_set_once(self, register: str, *pcs: int) -> bool:
+        """Says whether a register has one value at all of some PCs, since one instruction outside any loop wrote it."""
+        first, *others = (self.routines.writers(pc, register) for pc in pcs)
+        is_one = len(first.pcs) == 1 and not first.may_be_unset and all(other == first for other in others)
+        return is_one and not self.routines.at(first.pcs[0]).blocks.loops_around(first.pcs[0])
+
+    def by_thread_id(self, kernel: Kernel, warp: int) -> StaticValues:
+        """Gives the values that follow from a warp's place in its block."""
+        # Imported here, since most dumps never need the meaning of an instruction.
+        import numpy as np
+
+        from cudaview.analysis.hangs.values import StaticValues
+
+        last = kernel.block.volume - 1
+        threads = [kernel.block.coordinate(min(LANES * warp + lane, last)) for lane in range(LANES)]
+        axes = zip("XYZ", zip(*threads, strict=True), strict=True)
+        return StaticValues(self.routines, {f"SR_TID.{axis}": np.array(along, np.uint64) for axis, along in axes})
+
+    def holds_inside(self, reconvergence: int, pc: int) -> bool:
+        """Says whether a lane at a PC is one that a BSYNC waits for: it has passed its BSSY, and no BREAK since."""
+        cfg, name = self.cfg, self.cfg[reconvergence].operands[:1]
+        starts = {
+            at
+            for at in cfg.named("BSSY")
+            if cfg[at].operands[:1] == name and written_target(cfg[at]) == reconvergence + SASS_BYTES
+        }
+        ends = frozenset({reconvergence, *starts})
+        breaks = (at for at in cfg.named("BREAK") if cfg[at].operands[-1:] == name)
+
+        def leads_there(start: int) -> bool:
+            return pc in (cfg.reached(start + SASS_BYTES, ends) or {pc})
+
+        is_after_its_end = leads_there(reconvergence) or any(map(leads_there, breaks))
+        return any(self.dominates(start, pc) for start in starts) and not is_after_its_end
+
+    @cached_property
+    def guarded_barriers(self) -> frozenset[int]:
+        return frozenset(pc for pc in self.cfg.named("BAR") if self.cfg[pc].guard)
+
     @cached_property
     def block_barriers(self) -> frozenset[int]:
         """Those at which the whole block has to meet. A guarded one need not."""
-        unguarded = (pc for pc in self.cfg.named("BAR") if not self.cfg[pc].guard)
+        unguarded = self.cfg.named("BAR") - self.guarded_barriers
         return frozenset(pc for pc in unguarded if barrier_kind(self.cfg[pc]) is WaitKind.BARRIER)
 
 
@@ -76,9 +122,9 @@ class Ahead(NamedTuple):
 
 
 class Reachability:
-    def __init__(self, listings: Mapping[int, Sequence[ListedInstruction]]) -> None:
-        # `listings` has the function that holds each PC.
-        self._listings = listings
+    def __init__(self, state: GpuState, census: Census) -> None:
+        self._state, self._listings, self._kernels = state, census.functions, census.kernels
+        self._skipped: dict[Cohort, frozenset[int]] = {}
         self._functions: dict[int, FunctionCode] = {}
         self._candidates: dict[int, Candidates] = {}
 
@@ -105,10 +151,36 @@ class Reachability:
             if reached is None:
                 return Ahead(frozenset(found), is_whole=False)
             found |= reached & wanted(function)
+            found -= self.skipped(cohort) if found & function.guarded_barriers else set()
             is_whole = is_whole and reached.isdisjoint(function.cfg.named("CALL"))
             if reached.isdisjoint(function.cfg.named("RET")):
                 return Ahead(frozenset(found), is_whole)
         return Ahead(frozenset(found), is_whole=False)  # it returns to callers that were not read
+
+    def skipped(self, cohort: Cohort) -> frozenset[int]:
+        """Gives the barriers of its function whose guard is false for a cohort's warp, whenever it comes there."""
+        if cohort not in self._skipped:
+            function, kernel, lane = self.function(cohort.pc), self._kernels.get(cohort.kernel), cohort.first_lane
+            guards = {pc: guard for pc in function.guarded_barriers if (guard := function.cfg[pc].guard)}
+            steady = {
+                pc
+                for pc, guard in guards.items()
+                if cohort.returns == () and function.is_set_once(guard.name, pc, cohort.pc)
+            }
+            held = self._state.registers([lane], {guards[pc].name for pc in steady}).get(lane, {}) if steady else {}
+            values = (
+                function.by_thread_id(kernel, cohort.base // LANES)
+                if guards and kernel and cohort.base is not None
+                else None
+            )
+
+            def holds(pc: int, guard: Predicate) -> bool | None:
+                value = held.get(guard.name) if pc in steady else None
+                value = values.before(pc, guard.name).constant if value is None and values else value
+                return None if value is None else guard.holds({guard.name: value})
+
+            self._skipped[cohort] = frozenset(pc for pc, guard in guards.items() if holds(pc, guard) is False)
+        return self._skipped[cohort]
 
     def may_reach(self, cohort: Cohort, wanted: Wanted, past_barriers: bool = True) -> bool:
         ahead = self.ahead(cohort, wanted, past_barriers)

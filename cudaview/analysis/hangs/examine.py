@@ -153,10 +153,30 @@ class _Examination:
         member.needs = [
             other for other in coming if other.wait_state is not WaitState.OVER and other.kind is not member.kind
         ]
-        if not member.needs:
+        if left_behind := [other for other in others if self._is_left_at_a_barrier(other, member)]:
+            member.is_parted, member.needs = True, left_behind
+            for each in (member, *left_behind):
+                each.wait_state = WaitState.HOLDS
+                each.needs = each.needs or [member]
+        elif not member.needs:
             member.set_to_work()
         else:
             member.wait_state = WaitState.HOLDS if any(map(self._never_yields, member.needs)) else WaitState.DOUBTFUL
+
+    def _is_left_at_a_barrier(self, other: BlockCohort, member: BlockCohort) -> bool:
+        # A warp runs a barrier as one, so lanes that are already where the branch ends cannot have been through it.
+        function, site = self._code.function(member.cohort.pc), other.site
+        if (
+            not site
+            or other.kind is not WaitKind.BARRIER
+            or member.cohort.returns is None
+            or other.cohort.returns != member.cohort.returns
+        ):
+            return False
+        is_there = site.position is not PcPosition.PAST or self._has_arrived(other, site)
+        return (
+            bool(is_there) and site.pc in function.block_barriers and function.holds_inside(member.cohort.pc, site.pc)
+        )
 
     def _never_yields(self, member: BlockCohort) -> bool:
         cfg, loop = self._code.function(member.cohort.pc).cfg, member.site and member.site.loop

@@ -66,13 +66,16 @@ def divergent_barrier(
 ) -> BlockFinding:
     first, place = waiting[0], _place_of_wait(lines, waiting[0])
     present, absent = (threads_in(member.cohort for member in members) for members in (waiting, astray))
-    elsewhere = _places(lines, astray)
+    elsewhere, have_left = _places(lines, astray), any(member.is_parted for member in astray)
     finding = Finding(
         "divergent-barrier",
         Severity.ERROR,
         facts.BarrierShort(place, first.cohort.block, block.kernel.block.volume, present, absent, elsewhere),
-        claims=(derived(facts.NoPathToBarrier()), likely(facts.BarrierCannotOpen())),
-        advice=(facts.MoveBarrierOutOfBranch(),),
+        claims=(
+            derived(facts.LeftTheBarrier() if have_left else facts.NoPathToBarrier()),
+            likely(facts.BarrierCannotOpen()),
+        ),
+        advice=(facts.StayForTheBarrier() if have_left else facts.MoveBarrierOutOfBranch(),),
         sure=Sure.DERIVED,
         place=place,
     )

@@ -10,6 +10,7 @@ from cudaview.analysis.hangs.loops import RetryLoop
 from cudaview.analysis.hangs.releases import MBARRIER_SIGNALS, signals_globally
 from cudaview.analysis.hangs.replay import Outcome, Replay, Replayed, inputs
 from cudaview.binary.sass.accesses import access_of
+from cudaview.model.c_types import pointee_size
 from cudaview.model.census import threads_in
 from cudaview.model.gpu import LaneSeat, bits
 from cudaview.model.program import SASS_BYTES
@@ -171,7 +172,12 @@ class Retries:
             int.from_bytes(given.data, "little"): n for n, given in enumerate(arguments) if len(given.data) == 8
         }
         start = max((start for start in pointers if 0 <= wait.address - start < _NEAR_ARGUMENT), default=None)
-        return wait if start is None else wait._replace(argument=pointers[start], offset=wait.address - start)
+        if start is None:
+            return wait
+        given, offset = arguments[pointers[start]], wait.address - start
+        size = pointee_size(given.type)
+        element = offset // size if size and not offset % size else None
+        return wait._replace(argument=pointers[start], argument_name=given.name, element=element, offset=offset)
 
     def _with_symbol(self, member: BlockCohort, wait: Wait) -> Wait:
         in_kernel = (member.cohort.pc, *(member.cohort.returns or ()))[-1]

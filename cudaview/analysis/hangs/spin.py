@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from cudaview.analysis.groups import own_place, thread_sets
 from cudaview.analysis.hangs.block import BlockCohort
+from cudaview.analysis.hangs.endless import endless
 from cudaview.analysis.hangs.survey import Survey
 from cudaview.analysis.hangs.verdicts import BlockVerdicts
 from cudaview.binary.sass.operands import Register
@@ -15,9 +17,9 @@ from cudaview.binary.sass.registers import written
 from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.claims import Sure, derived, likely, seen
 from cudaview.model.facts import hangs as facts
-from cudaview.model.findings import Diagnosis, Finding, Severity, Standstill, worst_first
+from cudaview.model.findings import Diagnosis, Finding, Severity, Standstill, errors, worst_first
 from cudaview.model.state import GpuState
-from cudaview.model.waits import WaitKind
+from cudaview.model.waits import Role, WaitKind
 
 LEAST_GAP = 0.2  # seconds of running, below which a second look shows nothing
 _COUNTING = ("IADD3", "UIADD3", "VIADD", "IADD", "IMAD.IADD", "IMAD.MOV", "MOV", "UMOV", "SEL", "USEL")
@@ -52,13 +54,26 @@ def compared(before: Diagnosis, now: Diagnosis, seconds: float) -> Diagnosis:
     if seconds < LEAST_GAP or not before.census or not now.census:
         return now
     if not (before.standstill and now.standstill and before.standstill.state == now.standstill.state):
+        if loops := endless(before.loops, now.loops, seconds):
+            return replace(now, hangs=worst_first([*loops, *errors(now.hangs)]))
         moved = _moved(before.census, now.census, seconds)
+        verdicts = [found for found in before.hangs if found.severity is not Severity.NOTE]
+        if verdicts and not errors(now.hangs) and not moved.finished and _is_still_so(before, now, moved):
+            return replace(now, hangs=tuple(verdicts))
         told = (_claiming(finding, moved) if finding.fact(facts.AllWaiting) else finding for finding in now.hangs)
         return replace(now, hangs=tuple(told), moved=moved)
     unmoved = facts.NothingMoved(seconds)
     stuck = [_claiming(finding, unmoved) for finding in now.standstill.findings]
-    hangs = worst_first([*stuck, *_spins(now.census, seconds)])
+    hangs = worst_first([*stuck, *_spins(now.census, now.standstill.roles, seconds)])
     return replace(now, hangs=hangs or now.hangs, waits=now.standstill.roles)
+
+
+def _is_still_so(before: Diagnosis, now: Diagnosis, moved: facts.Moved) -> bool:
+    """Says whether a look that proves nothing itself also shows nothing against an earlier verdict."""
+    if before.loops and before.loops.keys() == now.loops.keys():
+        pairs = ((before.loops[block].values, now.loops[block].values) for block in now.loops)
+        return all(earlier[key] == later[key] for earlier, later in pairs for key in earlier.keys() & later.keys())
+    return not moved.changed and not (before.standstill and now.standstill)
 
 
 def _claiming(finding: Finding, fact: facts.Moved | facts.NothingMoved) -> Finding:
@@ -80,23 +95,25 @@ def _moved(before: Census, now: Census, seconds: float) -> facts.Moved:
     return facts.Moved(seconds, len(earlier), len(earlier.keys() - later.keys()), changed)
 
 
-def _spins(census: Census, seconds: float) -> list[Finding]:
+def _spins(census: Census, roles: Sequence[Role], seconds: float) -> list[Finding]:
     """The polls of flags and locks in which threads have stayed."""
     polling = defaultdict(list)
     for cohort in census.cohorts:
         if cohort.wait and cohort.wait.kind in (WaitKind.POLL, WaitKind.LOCK):
             polling[cohort.kernel, cohort.wait].append(cohort)
-    return [_spin(census, cohorts, seconds) for cohorts in polling.values()]
+    return [_spin(census, cohorts, roles, seconds) for cohorts in polling.values()]
 
 
-def _spin(census: Census, cohorts: Sequence[Cohort], seconds: float) -> Finding:
+def _spin(census: Census, cohorts: Sequence[Cohort], roles: Sequence[Role], seconds: float) -> Finding:
     kernel, place = census.kernels.get(cohorts[0].kernel), own_place(census, cohorts[0])
+    polling = (role for role in roles if role.wait and role.wait.bare == cohorts[0].wait and role.wait.address)
     return Finding(
         "spin",
         Severity.WARNING,
         facts.Spinning(place, threads_in(cohorts)),
         claims=(
             seen(facts.InLoopTwice(seconds, thread_sets(cohorts, kernel))),
+            *(derived(facts.RoleWaits(role)) for role in islice(polling, 1)),
             derived(facts.LoopOnlyPolls()),
             likely(facts.OnlyOthersCanEndIt()),
         ),

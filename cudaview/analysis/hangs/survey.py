@@ -38,7 +38,7 @@ class AlikeBlocks:
 
 class Survey:
     def __init__(self, state: GpuState, census: Census) -> None:
-        self.code = Reachability(census.functions)
+        self.code = Reachability(state, census)
         self._state, self._census = state, census
         self._wait_keys = {pc: self._wait_key(pc) for pc in {cohort.pc for cohort in census.cohorts}}
         self.states: dict[tuple[int, Dim3], Hashable] = {}  # of each block, by its kernel and index

@@ -137,6 +137,8 @@ class BlockVerdicts:
     def _may_come(self, member: BlockCohort, waiting: Sequence[BlockCohort]) -> bool:
         # Lanes of one warp must meet at the very same instruction. For another warp, any barrier may do.
         first = waiting[0]
+        if member.is_parted:
+            return False
         if first.wait and first.cohort.returns == () and any(other.warp == member.warp for other in waiting):
             if member.site and member.site.position is PcPosition.BEFORE:
                 return member.site.pc == first.wait.pc

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import LAUNCH_FAILURE, error_after
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.endings import CauseIsElsewhere
@@ -54,6 +53,8 @@ def _is_same_event(ours: Finding, theirs: Finding) -> bool:
     if (ours.id, theirs.id) == ("warp-assert", "device-assert"):
         return same_line
     if theirs.id == "cuda-error":
+        from cudaview.analysis.logs.events import LAUNCH_FAILURE, error_after  # a dump alone needs no log's reasoning
+
         exception = raised.exception if raised else _saved_exception(ours)
         return bool(exception) and theirs.error in (error_after(exception), LAUNCH_FAILURE)
     return same_line and ours.id.endswith("-address") and theirs.id in _ACCESSES

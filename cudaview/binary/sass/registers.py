@@ -20,6 +20,7 @@ from cudaview.binary.sass.operands import (
     Operand,
     Predicate,
     Register,
+    parse,
 )
 from cudaview.binary.sass.tensors import tensor_operation
 
@@ -31,6 +32,11 @@ EVERY_REGISTER = frozenset(
 )
 
 
+# The mnemonic, and each operand that may be a result. In the forms that are left out, a later mask has a say too.
+_RESULTS = re.compile(
+    r"(?:@\S+ )?(?!\S*(?:R2U?P|256|MMA))([A-Z][\w.]*(?:[ ,]+U?P\w\b){0,2}(?:[ ,]+U?R[\w.]+)?(?:[ ,]+U?P\w\b){0,2})"
+)
+_by_results: dict[str, frozenset[str]] = {}
 _LONG_INTEGER = ("64", "S64", "U64")
 
 
@@ -42,6 +48,15 @@ class _Effect(NamedTuple):
 def written(instruction: Instruction) -> frozenset[str]:
     """What an instruction may write. For a call, this leaves out what the function that it calls may write."""
     return _effect(instruction).written
+
+
+def written_by(text: str) -> frozenset[str]:
+    """As `written`, without parsing each line of a long listing: those that begin alike write the same."""
+    results = _RESULTS.match(text)
+    key = results[1] if results else text
+    if key not in _by_results:
+        _by_results[key] = written(parse(text))
+    return _by_results[key]
 
 
 def read(instruction: Instruction) -> frozenset[str]:

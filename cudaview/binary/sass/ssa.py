@@ -6,8 +6,9 @@ is named only when it is asked for, so the cost follows the question and not the
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+import re
+from bisect import bisect_left
+from collections import defaultdict
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -18,14 +19,17 @@ from cudaview.binary.sass.blocks import Blocks, Edge, Point
 from cudaview.binary.sass.cfg import Cfg
 from cudaview.binary.sass.graph import postorder
 from cudaview.binary.sass.semantics.expressions import Variable
-from cudaview.model.program import SASS_BYTES
+
+# Some of those that the ABI has a function keep. A call within one section need not follow it.
+_CALLEE_SAVED = frozenset(f"R{number}" for number in (1, 2, *range(16, 20), *range(22, 32)))
+_IDLE_MOVE = re.compile(r"MOV (R\d+), ?\1")
 
 
 class ValueKind(Enum):
     RESULT = auto()
     PHI = auto()
     ENTRY = auto()
-    LOST = auto()  # the search met its bound, or the point cannot be reached
+    LOST = auto()  # the point cannot be reached
     # No register holds these. They are the parts that definitions are written in.
     LOADED = auto()
     UNKNOWN = auto()  # what an instruction with no semantics gives
@@ -46,62 +50,68 @@ class Writers(NamedTuple):
     may_be_unset: bool  # on some path there is none
 
 
-class _BoundMet(Exception):
-    pass
-
-
 class Ssa:
-    def __init__(self, blocks: Blocks, most_instructions: float = math.inf) -> None:
-        self.blocks, self.cfg, self._most_instructions = blocks, blocks.cfg, most_instructions
-        self.met_bound = False
+    def __init__(self, blocks: Blocks) -> None:
+        self.blocks, self.cfg = blocks, blocks.cfg
         self.defined: dict[Variable, Definition] = {}
-        self._written: dict[int, frozenset[str]] = {}
-        self._written_in: dict[Point, frozenset[str]] = {}
-        self._written_before: dict[Point, frozenset[str]] = {}
+        self._writes: dict[int, dict[str, list[int]]] = {}
+        self._written_before: dict[Point, set[str]] = {}
         self._clobbered: dict[int, frozenset[str]] = {}
 
     # What instructions write
 
     def written(self, pc: int) -> frozenset[str]:
         """Gives what an instruction may write. A slot of the stack counts as a register."""
-        if pc not in self._written:
-            if len(self._written) >= self._most_instructions:
-                raise _BoundMet
-            if pc in self.cfg.callees and pc not in self.blocks.entered:
-                self._written[pc] = self._clobbered_by(self.cfg.callees[pc])
-            elif self.cfg[pc].opcode == "STL":
-                self._written[pc] = frozenset(stack_slots(self.cfg[pc]) or self._every_slot)
-            else:
-                names = registers.written(self.cfg[pc])
-                self._written[pc] = names | self._every_slot if "R1" in names and self._every_slot else names
-        return self._written[pc]
+        if pc in self.cfg.callees and pc not in self.blocks.entered:
+            clobbered = self._clobbered_by(self.cfg.callees[pc])
+            return clobbered - _CALLEE_SAVED if self.cfg.control[pc].is_absolute_call else clobbered
+        if pc in self._spills:
+            return frozenset(stack_slots(self.cfg[pc]) or self._every_slot)
+        text = self.cfg.text.get(pc, "")
+        if text.startswith("MOV") and _IDLE_MOVE.fullmatch(text):  # a build with -G is full of them
+            return frozenset()
+        names = registers.written_by(text)
+        return names | self._every_slot if "R1" in names else names
+
+    def _writes_in(self, block: Point) -> dict[str, list[int]]:
+        """Gives the instructions of a block that write each register, in order."""
+        if block.pc not in self._writes:
+            found = defaultdict(list)
+            for pc in self.blocks.pcs(block):
+                for name in self.written(pc):
+                    found[name].append(pc)
+            self._writes[block.pc] = dict(found)
+        return self._writes[block.pc]
+
+    @cached_property
+    def _spills(self) -> frozenset[int]:
+        return self.cfg.named("STL")
 
     @cached_property
     def _every_slot(self) -> frozenset[str]:
-        return frozenset(slot for pc in self.cfg.named("STL") for slot in stack_slots(self.cfg[pc]))
+        return frozenset(slot for pc in self._spills for slot in stack_slots(self.cfg[pc]))
 
     def registers_met(self) -> set[str]:
-        """Gives those that the instructions looked at so far write, leaving out any that may write them all."""
-        some = (names for names in self._written.values() if len(names) < len(registers.EVERY_REGISTER))
-        return set(registers.EVERY_REGISTER & set().union(*some))
-
-    def _written_by(self, pcs: Iterable[int]) -> frozenset[str]:
-        return frozenset().union(*map(self.written, pcs))
+        """Gives those that the blocks looked at so far write. An instruction that may write them all does not count."""
+        return {
+            name
+            for writes in self._writes.values()
+            for name, pcs in writes.items()
+            if name in registers.EVERY_REGISTER and len(pcs) > len(writes.get("UR254", ()))  # which no GPU has
+        }
 
     def _clobbered_by(self, routine: int | None) -> frozenset[str]:
         if routine is None:
             return registers.EVERY_REGISTER
         if routine not in self._clobbered:
             self._clobbered[routine] = registers.EVERY_REGISTER  # in case it calls itself
-            self._clobbered[routine] = self._written_by(self.cfg.body(routine))
+            self._clobbered[routine] = frozenset().union(*map(self.written, self.cfg.body(routine)))
         return self._clobbered[routine]
 
-    def _written_since_dominator(self, block: Point) -> frozenset[str]:
+    def _written_since_dominator(self, block: Point) -> set[str]:
         if block not in self._written_before:
             between = self.blocks.leading_to(self.blocks.incoming[block], self.blocks.dominator.get(block))
-            for passed in between - self._written_in.keys():
-                self._written_in[passed] = self._written_by(self.blocks.pcs(passed))
-            self._written_before[block] = frozenset().union(*(self._written_in[passed] for passed in between))
+            self._written_before[block] = set().union(*map(self._writes_in, between))
         return self._written_before[block]
 
     # Which value a register holds
@@ -115,12 +125,7 @@ class Ssa:
         return self._held(edge.source, edge.source._replace(pc=self.blocks.end_of(edge.source)), register)
 
     def _held(self, block: Point | None, point: Point, register: str) -> Variable:
-        origin = ValueKind.LOST
-        try:
-            if block:
-                origin, point = self._search(block, point.pc, register)
-        except _BoundMet:
-            self.met_bound = True
+        origin, point = self._search(block, point.pc, register) if block else (ValueKind.LOST, point)
         return self.named(origin, register, point)
 
     def named(self, origin: ValueKind, register: str, point: Point, bits: int = 0) -> Variable:
@@ -132,9 +137,9 @@ class Ssa:
     def _search(self, block: Point, pc: int, register: str) -> tuple[ValueKind, Point]:
         blocks = self.blocks
         while True:
-            for earlier in range(pc - SASS_BYTES, block.pc - 1, -SASS_BYTES):
-                if register in self.written(earlier):
-                    return ValueKind.RESULT, Point(earlier, block.is_copy)
+            writers = self._writes_in(block).get(register, ())
+            if earlier := bisect_left(writers, pc):
+                return ValueKind.RESULT, Point(writers[earlier - 1], block.is_copy)
             if block.is_copy and block in blocks.roots:  # a copy goes on from where its original starts
                 block, pc = Point(block.pc), block.pc
                 if block not in blocks.outgoing:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from cudaview.model.claims import Advice, Fact
-from cudaview.model.formulas import Formula, Loaded, Passed
+from cudaview.model.formulas import Array, Formula, Loaded, Passed, Shared
+from cudaview.model.program import Place
 
 
 class IndexIs(Fact, frozen=True):
@@ -39,6 +40,40 @@ class PassesCount(Fact, frozen=True):
     count: Passed
     limit: int
     in_triton: bool
+    tested_at: Place | None = None  # for another access
+
+
+class LeftItsRow(Fact, frozen=True):
+    """The load that gave the index had a column past the end of its row."""
+
+    table: Array
+    column: Formula
+    value: int
+    stride: Passed
+    width: int
+    in_triton: bool
+
+
+class BreaksAlignment(Fact, frozen=True):
+    term: Formula
+    value: int  # in elements
+    multiple: int  # that it must be of
+    stride: Passed | None  # the one argument among its factors
+    in_triton: bool
+
+
+class LoadInDoubt(Fact, frozen=True):
+    """A loaded index overflowed, and nothing shows whether it was sound."""
+
+    loaded: Loaded
+
+
+class Guard(Enum):
+    """What decides which lanes make an access."""
+
+    NONE = auto()
+    OTHER = auto()
+    TESTS_THE_COUNT = auto()
 
 
 class Flaw(Enum):
@@ -50,7 +85,7 @@ class Flaw(Enum):
 
 
 class BadPointer(Fact, frozen=True):
-    array: Passed | None  # None for one that was loaded, or whose source is not known
+    array: Array | None  # None for one that was loaded, or whose source is not known
     value: int | None
     flaw: Flaw
 
@@ -58,13 +93,13 @@ class BadPointer(Fact, frozen=True):
 class PointerInDoubt(Fact, frozen=True):
     """The index is blamed, but nothing shows that the pointer is good."""
 
-    array: Passed | None
+    array: Array | None
 
 
 class BadRange(Fact, frozen=True):
     """What other warps show of where an argument's memory ends."""
 
-    array: Passed
+    array: Array
     last_good: int | None  # the highest element that a warp got past
     first_bad: int  # the lowest element that is surely bad
     healthy_warps: int
@@ -72,7 +107,8 @@ class BadRange(Fact, frozen=True):
 
 
 class Widen(Advice, frozen=True):
-    narrow: Formula  # the product or the sum to work out in 64 bits
+    narrow: tuple[Formula, ...]  # the products or the sums to work out in 64 bits
+    is_stepped: bool  # by a loop, where the source has a variable that grows
     in_triton: bool
 
 
@@ -82,9 +118,51 @@ class AvoidUnderflow(Advice, frozen=True):
 
 
 class AddBound(Advice, frozen=True):
-    count: Passed | None  # None if no argument looks like the bound
-    is_tested: bool  # the code already holds the index against it
+    part: Formula | None  # None for an index that cannot be spelled
+    count: Passed
+    guard: Guard
     in_triton: bool
+
+
+class CheckBounds(Advice, frozen=True):
+    """For an index whose bound is not among the arguments."""
+
+    guard: Guard
+    is_just_past: bool
+    in_triton: bool
+
+
+class FitInShared(Advice, frozen=True):
+    array: Shared
+    elements: int | None
+
+
+class StayInRow(Advice, frozen=True):
+    stray: LeftItsRow
+
+
+class SkipSentinel(Advice, frozen=True):
+    loaded: Loaded
+    sentinel: Passed
+    in_triton: bool
+
+
+class SettleByMemory(Advice, frozen=True):
+    """Either the index is bad, or the pointer is."""
+
+    for_the_index: Advice
+    array: Array | None
+
+
+class SeeTheLoad(Advice, frozen=True):
+    """For an index that came from one load, whose value is lost."""
+
+    loaded: Loaded
+
+
+class CheckOrWiden(Advice, frozen=True):
+    loaded: Loaded
+    widen: Advice
 
 
 class CheckLoaded(Advice, frozen=True):
@@ -93,10 +171,11 @@ class CheckLoaded(Advice, frozen=True):
 
 
 class MendPointer(Advice, frozen=True):
-    array: Passed | None
+    array: Array | None
     flaw: Flaw
 
 
 class Align(Advice, frozen=True):
     size: int
     in_triton: bool
+    term: BreaksAlignment | None = None

@@ -79,7 +79,7 @@ class Instructions(Exhibit, frozen=True):
 
 class Arguments(Exhibit, frozen=True):
     arguments: tuple[Argument, ...]
-    buffers: tuple[Buffer | None, ...] | None  # the one that each points into; None if the allocations are not known
+    buffers: tuple[Buffer, ...] | None  # those that they point into; None if the allocations are not known
 
 
 class KeepWarpsAlive(Advice, frozen=True):

@@ -34,6 +34,37 @@ class NoPathToBarrier(Fact, frozen=True):
     pass
 
 
+class LeftTheBarrier(Fact, frozen=True):
+    """The absent lanes have left the code that holds it, and wait for the rest of their warp."""
+
+
+class StayForTheBarrier(Advice, frozen=True):
+    pass
+
+
+class EndlessLoop(Fact, frozen=True):
+    place: Place
+    block: Dim3
+    threads: int
+
+
+class TestUnchanged(Fact, frozen=True):
+    seconds: float
+    registers: tuple[tuple[str, int], ...]
+
+
+class OnlyRegistersEndIt(Fact, frozen=True):
+    pass
+
+
+class LoopCannotEnd(Fact, frozen=True):
+    pass
+
+
+class BoundTheLoop(Advice, frozen=True):
+    pass
+
+
 class NoPathToCollective(Fact, frozen=True):
     pass
 

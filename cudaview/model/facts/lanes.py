@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from cudaview.model.claims import Advice, Exhibit, Fact
-from cudaview.model.formulas import Passed
+from cudaview.model.formulas import Array, Shared
 from cudaview.model.gpu import Dim3
 from cudaview.model.state import Buffer, Unknown
 
@@ -26,7 +26,7 @@ class Accessed(Fact, frozen=True):
     targets: tuple[Target, ...]
     verb: str  # as binary.accesses has it
     size: int
-    array: Passed | None = None
+    array: Array | None = None
     is_every_lane: bool = False
     are_guilty: bool = True
 
@@ -35,7 +35,7 @@ class ThroughArgument(Fact, frozen=True):
     """Only the pointer is known, and not how far from it the access went."""
 
     verb: str
-    array: Passed
+    array: Array
 
 
 class Misaligned(Fact, frozen=True):
@@ -48,10 +48,16 @@ class OutsideShared(Fact, frozen=True):
     limit: int
 
 
+class OutsideArray(Fact, frozen=True):
+    array: Shared
+    offset: int
+    element_size: int | None
+
+
 class OutsideBuffer(Fact, frozen=True):
     offset: int  # from the buffer's start
     buffer: Buffer
-    array: Passed | None  # that points into it; or else it is the buffer that the other lanes use
+    array: Array | None  # that points into it; or else it is the buffer that the other lanes use
 
 
 class Unmapped(Fact, frozen=True):
@@ -66,6 +72,7 @@ class Ground(Enum):
     ONLY_LANE = auto()
     ONE_PAGE = auto()
     FAR_OUT = auto()  # well before its argument, or further beyond it than a GPU has memory
+    PAST_ANOTHER = auto()  # beyond the array that another argument points to, or by a wild index
     STANDS_APART = auto()
     PAST_A_COUNT = auto()  # an integer argument parts them from the other lanes
     FARTHEST = auto()
@@ -135,7 +142,6 @@ class RegistersDisagree(Fact, frozen=True):
 
 
 class SearchStopped(Fact, frozen=True):
-    instructions: int
     values: int
 
 
@@ -146,7 +152,7 @@ class SharedSizeInDoubt(Fact, frozen=True):
 class LaneAddresses(Exhibit, frozen=True):
     targets: tuple[Target, ...]
     blamed: tuple[int, ...]
-    array: Passed | None = None
+    array: Array | None = None
     are_latest: bool = False  # each lane's last access, which may be of a later iteration than the fault
 
 

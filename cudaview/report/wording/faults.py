@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import struct
+from collections.abc import Sequence
 
+from cudaview.model.c_types import INTEGER
 from cudaview.model.exceptions import Cause, kind_named
 from cudaview.model.facts import faults as facts
-from cudaview.model.state import Argument, Buffer, Lack
+from cudaview.model.state import Argument, Buffer, Lack, buffer_holding
 from cudaview.report.wording import TextBlock, advises, always, by_face, says, shows
 from cudaview.text import counted, short_name, size_in_words
 
 _MOST_ROWS, _MOST_BYTES = 64, 32
-_INTEGER = re.compile(r"(unsigned |signed )?(char|short|int|long|long long|bool)|unsigned|size_t|u?int(8|16|32|64)_t")
 _FLOATS = {("float", 4): "<f", ("double", 8): "<d"}
 
 _CAUSES = {
@@ -121,7 +121,7 @@ def _value(argument: Argument) -> str:
     data = argument.data
     if layout := _FLOATS.get((argument.type, len(data))):
         return f"{struct.unpack(layout, data)[0]:.9g}"
-    if _INTEGER.fullmatch(argument.type):
+    if INTEGER.fullmatch(argument.type) or argument.type == "bool":
         return str(int.from_bytes(data, "little", signed=not argument.type.startswith(("u", "size_t"))))
     if len(data) > _MOST_BYTES:
         return f"{data[:_MOST_BYTES].hex(' ', -4)} … ({len(data)} bytes)"
@@ -130,8 +130,9 @@ def _value(argument: Argument) -> str:
     return hex(int.from_bytes(data, "little"))
 
 
-def _pointee(argument: Argument, buffer: Buffer | None) -> str:
-    address = int.from_bytes(argument.data, "little")
+def _pointee(argument: Argument, buffers: Sequence[Buffer]) -> str:
+    address = int.from_bytes(argument.data, "little") if len(argument.data) == 8 and not argument.fields else 0
+    buffer = buffer_holding(buffers, address)
     if buffer and address > buffer.start:
         return f"  ({size_in_words(address - buffer.start)} into a buffer of {size_in_words(buffer.size)})"
     if buffer:
@@ -140,12 +141,17 @@ def _pointee(argument: Argument, buffer: Buffer | None) -> str:
 
 
 def _arguments(passed: facts.Arguments) -> TextBlock:
+    def row(argument: Argument, name: str) -> str:
+        value = "" if argument.fields else f"  {_value(argument)}"
+        pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers)
+        return f"{short_name(argument.type)} {name}".strip() + value + pointee
+
     lines = []
-    for position, argument in enumerate(passed.arguments[:_MOST_ROWS]):
-        pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers[position])
-        declared = f"{short_name(argument.type)} {argument.name}".strip()
-        lines.append(f"{position}  {declared}  {_value(argument)}{pointee}")
-    return TextBlock("Arguments", tuple(lines))
+    for position, argument in enumerate(passed.arguments):
+        lines.append(f"{position}  {row(argument, argument.name or ' or '.join(argument.candidates or ()))}")
+        lines += (f"     {row(field, '.' + field.name)}" for field in argument.fields[:_MOST_ROWS])
+    is_counted_otherwise = any(argument.candidates is not None for argument in passed.arguments)
+    return TextBlock("Arguments, as compiled" if is_counted_otherwise else "Arguments", tuple(lines[: 2 * _MOST_ROWS]))
 
 
 says(facts.Raised, lambda raised: raised.exception + raised.place.phrase)

@@ -95,6 +95,15 @@ def _one_look(look: facts.OneLookCannotTell) -> str:
     return f"{hope}, so one snapshot cannot tell whether it is a hang."
 
 
+def _test_unchanged(test: facts.TestUnchanged) -> str:
+    def held(name: str, bits: int) -> str:
+        special = {0x7F800000: " (inf, as a float)", 0xFF800000: " (-inf, as a float)"}.get(bits, "")
+        return f"{name} = {bits:#x}{' (NaN, as a float)' if bits == 0x7FFFFFFF else special}"
+
+    registers = ", ".join(held(*register) for register in test.registers[:6])
+    return f"The threads are at work, but in {test.seconds:.1f} s nothing that its test reads has changed: {registers}."
+
+
 def _moved(moved: facts.Moved) -> str:
     since = f"Since a snapshot {moved.seconds:.1f} s earlier"
     if not moved.finished and not moved.changed:
@@ -149,6 +158,24 @@ says(
 says(facts.OneLookCannotTell, _one_look)
 says(facts.NothingMoved, lambda still: f"No thread has got any further since a snapshot {still.seconds:.1f} s earlier.")
 says(facts.Moved, _moved)
+says(
+    facts.LeftTheBarrier,
+    lambda _: "The absent lanes have left that code, as by a break or a continue, and wait for the rest of their warp.",
+)
+says(
+    facts.EndlessLoop,
+    lambda loop: f"The loop at {loop.place} does not end, in {counted(loop.threads, 'thread')} of block {loop.block}",
+)
+says(facts.TestUnchanged, _test_unchanged)
+says(
+    facts.OnlyRegistersEndIt, lambda _: "The test reads no flag, atomic or clock, so nothing outside can end the loop."
+)
+says(facts.LoopCannotEnd, lambda _: "Each iteration leaves those values as they were.")
+advises(facts.BoundTheLoop, always("Find why the values in the loop's test stop changing, and limit its iterations."))
+advises(
+    facts.StayForTheBarrier,
+    always("Keep every thread in the loop until it has passed __syncthreads(): skip only the work, with an `if`."),
+)
 says(facts.Spinning, lambda spin: f"No progress at {spin.place}, where {counted(spin.threads, 'thread')} spin")
 says(facts.InLoopTwice, _in_loop_twice)
 says(

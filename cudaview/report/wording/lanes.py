@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudaview.model.facts import lanes as facts
 from cudaview.model.facts.lanes import Ground, Obstacle, Target
-from cudaview.model.formulas import Passed
+from cudaview.model.formulas import Array
 from cudaview.model.state import Lack
 from cudaview.report.formulas import described, element_of, name_of
 from cudaview.report.wording import TextBlock, advises, always, says, shows
@@ -29,6 +29,7 @@ _GROUNDS = {
     Ground.ONLY_LANE: "but no other lane made the access",
     Ground.ONE_PAGE: "but these addresses share a page, so they are all bad",
     Ground.FAR_OUT: "so this rests on how far the address lies from its argument",
+    Ground.PAST_ANOTHER: "so this rests on the address lying further on than its array can be long",
     Ground.STANDS_APART: "so this rests on the address standing apart from those of the other lanes",
     Ground.PAST_A_COUNT: "so the lanes that have passed an integer argument are blamed",
     Ground.FARTHEST: "so the lanes that reach farthest are blamed, and others may be bad too",
@@ -40,17 +41,21 @@ def _length(size: int) -> str:
     return counted(size, "byte") if size < _SHORT and size % 1024 else size_in_words(size)
 
 
-def _distance(offset: int, array: Passed) -> str:
+def _distance(offset: int, array: Array) -> str:
     if not offset:
         return f"at the start of {described(array)}"
     return f"{_length(abs(offset))} {'before' if offset < 0 else 'after the start of'} {described(array)}"
+
+
+def _through(array: Array) -> str:
+    return element_of(array, None) + ("" if array.own_name else f", through {described(array)}")
 
 
 def _where(access: facts.Accessed, first: Target, last: Target) -> str:
     """What is read or written, from the first of some lanes to the last."""
     array, size = access.array, counted(access.size, "byte")
     if array and first.offset is None and first.address is None:
-        return f"{element_of(array, None)}, through {described(array)}"
+        return _through(array)
     if not array or first.offset is None:
         return size if first.address is None else f"{size} at {first.address:#x}"
     if first.address is None:
@@ -95,6 +100,13 @@ def _beyond(offset: int, size: int) -> str:
 def _outside_shared(access: facts.OutsideShared) -> str:
     memory = f"the block's {size_in_words(access.limit)} of shared memory"
     return f"That is {_beyond(access.offset, access.limit)} of {memory}."
+
+
+def _outside_array(access: facts.OutsideArray) -> str:
+    array, size = access.array, access.array.size
+    elements = f", or {counted(size // access.element_size, 'element')}" if access.element_size else ""
+    beyond = f"That is {_beyond(access.offset, size)} of {name_of(array)}"
+    return f"{beyond}, which has {_length(size)} of shared memory{elements}."
 
 
 def _outside_buffer(access: facts.OutsideBuffer) -> str:
@@ -151,12 +163,8 @@ def _addresses(table: facts.LaneAddresses) -> TextBlock:
 
 
 says(facts.Accessed, _accessed)
-says(
-    facts.ThroughArgument,
-    lambda access: (
-        f"The instruction {access.verb} {element_of(access.array, None)}, through {described(access.array)}."
-    ),
-)
+says(facts.ThroughArgument, lambda access: f"The instruction {access.verb} {_through(access.array)}.")
+says(facts.OutsideArray, _outside_array)
 says(facts.Misaligned, _misaligned)
 says(facts.OutsideShared, _outside_shared)
 says(facts.OutsideBuffer, _outside_buffer)
@@ -190,10 +198,7 @@ says(
 )
 says(
     facts.SearchStopped,
-    lambda bound: (
-        f"Tracing the address reached its limit of {bound.instructions:,} instructions or {bound.values:,} values, "
-        "so a part of the address may not have been followed."
-    ),
+    lambda bound: f"The address is made from more than {bound.values:,} values, and the rest were not followed.",
 )
 says(
     facts.SharedSizeInDoubt,

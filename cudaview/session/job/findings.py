@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from cudaview.errors import CudaviewError
-from cudaview.model.findings import Conclusions, Finding
+from cudaview.model.findings import HANGS, Conclusions, Finding
 from cudaview.model.hosts import HostProcess
 from cudaview.model.snapshot import MAIN_THREAD, Phase
 from cudaview.model.stops import Reason
@@ -38,8 +38,15 @@ class Findings:
         return self._found if self._moment == self._now() else Conclusions()
 
     def kept(self, current: list[Finding]) -> list[Finding]:
-        """Gives the findings of every stop so far, the earliest first."""
-        self._history += [found for found in current if found not in self._history]
+        """Gives the findings of every stop so far, the earliest first. A later look at a hang replaces an earlier."""
+        new = [found for found in current if found not in self._history]
+        looked_at = {found.kernel for found in new if found.id in HANGS}
+        keys = {found.key for found in new if found.id in HANGS}
+        self._history = [
+            old
+            for old in self._history
+            if old.key not in keys and not (old.id == "all-waiting" and old.kernel in looked_at)
+        ] + new
         return self._history
 
     def changed(self, session: Session) -> None:

@@ -156,6 +156,7 @@ class Diagnoser:
                 before, self._sample = self._sample, _Sample(diagnosis, running_time)
                 if before:
                     diagnosis = compared(before.diagnosis, diagnosis, running_time - before.running_time)
+                    self._sample = _Sample(diagnosis, running_time)
             yield excerpts.added(diagnosis, dump.modified if dump else None)
 
 

@@ -141,8 +141,11 @@ __global__ void block_sums(const float *in, float *partial, int spacing)
 
 __device__ __forceinline__ void copy_async(void *to, const void *from, bool wanted)
 {
+#if __CUDA_ARCH__ >= 800
     unsigned target = __cvta_generic_to_shared(to), bytes = wanted ? 16 : 0;
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(from), "r"(bytes));  // bug: async_mask
+    asm volatile("cp.async.wait_all;");
+#endif
 }
 
 __global__ void stage_tile(const float *matrix, float *out, int rows, int columns)
@@ -150,7 +153,6 @@ __global__ void stage_tile(const float *matrix, float *out, int rows, int column
     __shared__ float4 tile[128];
     int row = blockIdx.x * 16 + threadIdx.x / 8, column = threadIdx.x % 8 * 4;
     copy_async(&tile[threadIdx.x], matrix + row * columns + column, column < columns);
-    asm volatile("cp.async.wait_all;");
     __syncthreads();
     out[blockIdx.x * 128 + threadIdx.x] = tile[127 - threadIdx.x].x;
 }

@@ -13,9 +13,11 @@ from tests.rig.interpreter.state import ASSERT, TRAP, Block, Path, Warp, lanes_i
 from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 
 GPUS = {
+    7: ("Mock T4", "TU104GL-A", "sm_75"),
     8: ("Mock A100", "GA100GL-A", "sm_80"),
     9: ("Mock H100", "GH100GL-A", "sm_90"),
     10: ("Mock B200", "GB100GL-A", "sm_100"),
+    12: ("Mock RTX PRO 6000", "GB202GL-A", "sm_120"),
 }
 UNIFORM_REGISTERS = 63
 READY, BLOCKED_ON_ALL, BLOCKED_ON_B0 = 1, 7, 10  # CUDBGCBUThreadState

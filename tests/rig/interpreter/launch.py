@@ -43,6 +43,7 @@ LAYOUTS = {
     9: BankLayout(0x210, 0xD0),
     10: BankLayout(0x380, 0x120, 0x360, 0x370, 0x2F8, 0x37C, 0x2AC, 0x36C, 0x2A0, 0x2B0, 0x2C0, 0x2CC),
 }
+LAYOUTS |= {7: LAYOUTS[8], 12: LAYOUTS[10]}
 _LANE_BIT = np.uint64(1) << LANE_NUMBERS
 _EVERY_WARP = {
     "SR_LANEID": LANE_NUMBERS,
@@ -88,7 +89,7 @@ class Launch:
         struct.pack_into("<Q", bank, layout.local_window, LOCAL_WINDOW)
         struct.pack_into("<I", bank, layout.stack, STACK_TOP)
         struct.pack_into("<I", bank, layout.dynamic_shared, dynamic_shared)
-        if self.cubin.major == 8:
+        if self.cubin.major <= 8:
             struct.pack_into("<Q", bank, 0x18, SHARED_WINDOW)
         else:
             struct.pack_into("<I", bank, layout.in_cluster, self.cluster > 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 
@@ -9,12 +10,21 @@ import numpy as np
 
 from tests.rig.dumpfile import extent
 from tests.rig.zoo.placement import Placement
-from tests.rig.zoo.planting import Buffer, Fields, Scalar, Table
+from tests.rig.zoo.planting import Buffer, Fields, InShared, Scalar, Table, leaves
 
-NAME = r"[A-Za-z_]\w*(?:\.<byte \d+>)?"
+NAME = r"(?:[A-Za-z_]\w*(?:\.<byte \d+>|(?:\.\w+)*)|<compiled argument \d+>)"
 ELEMENT = rf"({NAME})\[(-?[\d,]+|…)\]"
 MOST_ITERATIONS = 2048
+_DIVISIONS = {"Mod": np.fmod, "Div": lambda left, right: (left - np.fmod(left, right)) // right}
 _CALLS = {"tl.program_id": "blockIdx", "tl.num_programs": "gridDim"}
+
+
+class _AsInC(ast.NodeTransformer):
+    """Division rounds towards zero, in Triton too."""
+
+    def visit_BinOp(self, node):
+        name = type(self.generic_visit(node).op).__name__
+        return ast.Call(ast.Name(name, ast.Load()), [node.left, node.right], []) if name in _DIVISIONS else node
 
 
 class Opaque(Exception):
@@ -36,13 +46,17 @@ class Scope:
 
     def argument(self, name: str):
         """Gives the planted argument or field of that name. Raises LookupError if there is none."""
-        whole, _, byte = name.removesuffix(">").partition(".<byte ")
-        named = {f"arg{at}": given for at, given in enumerate(self._bug.arguments)}
-        given = (named | {given.name: given for given in self._bug.arguments})[whole]
+        path, _, byte = name.removesuffix(">").partition(".<byte ")
+        whole, *fields = path.split(".")
+        unnamed = "<compiled argument " if self._bug.is_triton else "arg"
+        named = {f"{unnamed}{at}": given for at, given in enumerate(self._bug.arguments)}
+        given = (named | {given.name: given for given in (*self._bug.arguments, *self._bug.shared_arrays)})[whole]
+        for field in fields:
+            given = {member.name: member for member in getattr(given, "fields", ())}[field]
         if not byte:
             return given
         fields, at = {}, 0
-        for field in given.fields if isinstance(given, Fields) else ():
+        for field in leaves(given) if isinstance(given, Fields) else ():
             size = np.dtype(field.type).itemsize if isinstance(field, Scalar) else 8
             at += -at % size
             fields[at], at = field, at + size
@@ -61,6 +75,8 @@ class Scope:
                 raise Opaque
             return self.variables[name]
         given = self.argument(name)
+        if isinstance(given, InShared):
+            raise Opaque
         return int(given.value) if isinstance(given, Scalar) else self._placement.value(given)
 
     def values(self, formula: str, iteration: int | None = None) -> np.ndarray:
@@ -71,7 +87,7 @@ class Scope:
         def term(match: re.Match[str]) -> str:
             if match["range"] or (match["name"] == "iteration" and iteration is None):
                 is_last = match["range"] and sum(key.startswith("r") for key in free) == ranges - 1
-                count = min(math.prod(constants), 1 << 14) if is_last else max(constants)
+                count = min(math.prod(constants), 1 << (16 if ranges == 1 else 14)) if is_last else max(constants)
                 key = f"r{len(free)}" if match["range"] else "iteration"
                 size = count if match["range"] else MOST_ITERATIONS
                 free.setdefault(key, np.arange(size).reshape(-1, *[1] * len(free)))
@@ -93,6 +109,7 @@ class Scope:
             r"|(?P<builtin>(?:block|thread|grid)(?:Idx|Dim))\.(?P<xyz>[xyz])|(?:tl\.)?(?P<extreme>min|max)(?:imum)?\("
             rf"|{ELEMENT}|(?P<name>{NAME})",
             term,
-            formula,
+            formula.replace("//", "/"),
         )
-        return np.asarray(eval(code, {"np": np, **free}), np.int64)
+        tree = ast.fix_missing_locations(_AsInC().visit(ast.parse(code, mode="eval")))
+        return np.asarray(eval(compile(tree, "formula", "eval"), {"np": np, **_DIVISIONS, **free}), np.int64)

@@ -14,6 +14,7 @@ from tests.rig.zoo.planting import (
     Bug,
     Element,
     Fields,
+    InShared,
     Pointer,
     Scalar,
     Table,
@@ -122,6 +123,7 @@ BUGS = [
     in_arrays(  # the launch gives a float for each thread, and forgets the padding
         "dynamic_shared", kernel="padded_tiles", arch="sm_80", grid=1, block=64, shared=256, finding=OUT_OF_RANGE,
         cause="index-computed", arguments=(floats("in", 64), floats("out", 64)),
+        pointer="tiles", shared_arrays=(InShared("tiles", "f4", 64),),
     ),
     in_lookups(
         "bad_index", kernel="gather", arch="sm_90", grid=2, block=128, pointer="table", cause="index-loaded",
@@ -209,6 +211,7 @@ BUGS = [
     in_lookups(
         "shared_bin", kernel="count_values", arch="sm_90", grid=2, block=64, finding=OUT_OF_RANGE,
         cause="index-loaded", index_from=Element("values", 107),
+        pointer="bins", shared_arrays=(InShared("bins", "i4", 64),),
         arguments=(Buffer("values", "i4", 128, SCATTERED % 64, {107: 70_000}), Buffer("counts", "i4", 64)),
     ),
     in_lookups(

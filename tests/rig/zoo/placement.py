@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.rig.zoo.planting import LARGE, Argument, Buffer, Bug, Fields, Pointer, Scalar, Table
+from tests.rig.interpreter.launch import RESERVED_SHARED
+from tests.rig.zoo.planting import LARGE, Argument, Buffer, Bug, Fields, InShared, Pointer, Scalar, Table, leaves
 
 PAGE = 2 << 20
 ALIGNMENT = 512  # of neighbours in a pool, as PyTorch's allocator has it
@@ -43,6 +44,10 @@ class Placement:
         buffers = [member for _, member in bug.members() if isinstance(member, Buffer | Table)]
         buffers += [target for table in buffers if isinstance(table, Table) for target in table.targets if target]
         chance.shuffle(buffers)
+        # An index that wraps round faults only in the lowest of several huge arrays. In the others it hits a neighbour.
+        huge = [buffer for buffer in buffers if _size(buffer) > 1 << 32]
+        in_order = iter(sorted(huge, key=lambda buffer: buffer.name != bug.pointer))
+        buffers = [next(in_order) if buffer in huge else buffer for buffer in buffers]
         small = [buffer for buffer in buffers if pooled and _size(buffer) <= LARGE]
         pool = sorted(small, key=lambda buffer: buffer.name == bug.pointer)
         groups = [[buffer] for buffer in buffers if buffer not in pool]
@@ -64,7 +69,9 @@ class Placement:
             return np.array([self.addresses[target.name] if target else 0 for target in buffer.targets], "u8").tobytes()
         return buffer.contents() if buffer.size <= LARGE else None
 
-    def value(self, pointer: Argument) -> int:
+    def value(self, pointer: Argument | InShared) -> int:
+        if isinstance(pointer, InShared):
+            return pointer.start + RESERVED_SHARED * (self.bug.build().cubin.major >= 9)
         return pointer.address if isinstance(pointer, Pointer) else self.addresses[pointer.name]
 
     def _bytes(self, argument: Argument) -> bytes:
@@ -72,7 +79,7 @@ class Placement:
             return np.array(argument.value, argument.type).tobytes()
         if not isinstance(argument, Fields):
             return self.value(argument).to_bytes(8, "little")
-        packed, members = b"", [self._bytes(member) for member in argument.fields]
+        packed, members = b"", [self._bytes(member) for member in leaves(argument)]
         for member in members:
             packed += bytes(-len(packed) % len(member)) + member
         return packed + bytes(-len(packed) % max(map(len, members)))

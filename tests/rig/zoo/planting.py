@@ -73,10 +73,23 @@ class Fields(NamedTuple):
     """A struct that is passed by value."""
 
     name: str
-    fields: tuple[Buffer | Scalar | Pointer, ...]
+    fields: tuple[Buffer | Scalar | Pointer | Fields, ...]
+
+
+class InShared(NamedTuple):
+    """A __shared__ variable."""
+
+    name: str
+    type: str
+    count: int
+    start: int = 0  # after what the GPU reserves
 
 
 Argument = Buffer | Scalar | Pointer | Table | Fields
+
+
+def leaves(argument: Argument) -> list[Argument]:
+    return [leaf for part in argument.fields for leaf in leaves(part)] if isinstance(argument, Fields) else [argument]
 
 
 def floats(name: str, count: int) -> Buffer:
@@ -119,6 +132,8 @@ class Bug:
     times_out: bool = False  # the trap ends a polling loop
     blocks: Sequence[int] | None = None  # of a large grid, those that are resident when it faults
     shared: int = 0  # dynamic shared memory; Triton says how much it needs
+    flags: tuple[str, ...] = ("-O3", "-lineinfo")  # nvcc's
+    shared_arrays: tuple[InShared, ...] = ()  # those that the bug has to do with
     constants: dict[str, int] = field(default_factory=dict)  # Triton's constexpr arguments
     options: dict[str, object] = field(default_factory=dict)  # Triton's, apart from num_warps, which `block` gives
 
@@ -139,23 +154,25 @@ class Bug:
     def members(self) -> Iterator[tuple[int, Argument]]:
         """Each argument with its position. A struct gives its fields, all at the struct's own position."""
         for position, argument in enumerate(self.arguments):
-            for member in argument.fields if isinstance(argument, Fields) else [argument]:
-                yield position, member
+            yield from ((position, member) for member in leaves(argument))
 
-    def member(self, name: str) -> tuple[int, Argument]:
-        return next((position, member) for position, member in self.members() if member.name == name)
+    def member(self, name: str) -> tuple[int | None, Argument | InShared]:
+        members = (*self.members(), *((None, array) for array in self.shared_arrays))
+        return next((position, member) for position, member in members if member.name == name)
 
     def build(self) -> Build:
         """Compiles it, or finds it compiled. In a test, it skips if the compiler is not installed."""
-        return _triton_build(self) if self.is_triton else Build(_cuda_cubin(self.path, self.arch), self.shared)
+        return (
+            _triton_build(self) if self.is_triton else Build(_cuda_cubin(self.path, self.arch, self.flags), self.shared)
+        )
 
 
 @cache
-def _cuda_cubin(source: Path, arch: str) -> Cubin:
+def _cuda_cubin(source: Path, arch: str, flags: tuple[str, ...]) -> Cubin:
     from tests.conftest import need
 
     need("nvcc")
-    return Cubin.compile(source, arch, ("-O3", "-lineinfo"))
+    return Cubin.compile(source, arch, flags)
 
 
 def _triton_type(argument: Argument) -> str:

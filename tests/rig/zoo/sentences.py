@@ -14,16 +14,17 @@ import numpy as np
 from tests.rig.dumpfile import extent
 from tests.rig.zoo.arithmetic import ELEMENT, NAME, Opaque, Scope, number
 from tests.rig.zoo.crashing import Crash
-from tests.rig.zoo.planting import Buffer, Fields, Scalar, Table
+from tests.rig.zoo.planting import Buffer, Fields, InShared, Scalar, Table, leaves
 from tests.rig.zoo.truth import FaultedWarp
 
 N = r"-?[\d,]*\d"
 SIZE = r"[\d,.]+(?:[ -]bytes?| [KMGTPE]iB)"
 LANES = r"\d+(?:-\d+(?: by \d+)?)?(?:, \d+(?:-\d+(?: by \d+)?)?)*(?:,? and \d+ more)?"
-POINTER = r"(?:the pointer at byte (?P<byte>\d+) of )?[Aa]rgument (?P<position>\d+)(?: \((?P<named>\w+)\))?"
+POINTER = rf"(?:[Tt]he pointer at byte (?P<byte>\d+) of )?(?:[Aa]rgument (?P<position>\d+)|(?P<named>(?!the\b){NAME}))"
 # Their figures are of the dump's writer, or of a moment that the planting does not record.
 NOT_JUDGED = re.compile(
     r"Device 0 |The warp ran on and halted at |The warp has gone round its loop |No lane is blamed: U?R\d+ may "
+    r"|Widen the index that the loop steps|Either that value is|Check that value"
     r"|Usual causes: |Less sure of lanes? |Its latest iteration, "
 )
 _RULES: list[tuple[re.Pattern[str], Callable[..., bool]]] = []
@@ -94,16 +95,21 @@ class Reader:
             known = ((int(lane), cell) for _, lane, cell in cells if cell != "?" and int(lane) in judged)
             are_right = all(truths[cell[0]].get(lane) == number(cell.strip("[]")) for lane, cell in known)
             return bool(cells) and blamed == set(self.finding.lanes) and (are_right or not blamed)
-        if title == "Arguments":
-            return all(self._is_argument(given, line) for given, line in zip(self.bug.arguments, lines, strict=False))
+        if title.startswith("Arguments"):
+            rows = re.split(r"\n(?=\d)", "\n".join(lines))
+            return all(self._is_argument(given, row) for given, row in zip(self.bug.arguments, rows, strict=False))
         if title == "Instruction":
             return any(line.startswith(f"> {self.warp.pc:#x} ") for line in lines)
         return True
 
     def _is_argument(self, given, line: str) -> bool:
-        if isinstance(given, Fields) or (
-            np.dtype(getattr(given, "type", "i8")).kind == "f" and isinstance(given, Scalar)
-        ):
+        if isinstance(given, Fields):
+            rows = line.split("\n")[1:]
+            return all(self._is_argument(field, row) for field, row in zip(leaves(given), rows, strict=bool(rows)))
+        names = set(re.findall(r"\w+", line)) & {member.name for _, member in self.bug.members()}
+        if names and given.name not in names:
+            return False
+        if isinstance(given, Scalar) and np.dtype(given.type).kind == "f":
             return True
         value = int(given.value) if isinstance(given, Scalar) else self.placement.value(given)
         return any(re.search(rf"(?<![\w,]){text}(?![\w,])", line) for text in (value, f"{value:,}", f"0x0*{value:x}"))
@@ -117,11 +123,8 @@ class Reader:
         return self.scope.argument(name).name == self.truth.name
 
     def is_the_pointer(self, position: str | None, byte: str | None, named: str | None) -> bool:
-        if position is None:
-            return True
-        return self.is_the_array(f"arg{position}.<byte {byte}>" if byte else f"arg{position}") and (
-            named in (None, self.truth.name)
-        )
+        whole = named or (position and f"arg{position}")
+        return not whole or self.is_the_array(f"{whole}.<byte {byte}>" if byte else whole)
 
     def allocations(self) -> Iterator[range]:
         for mapping in self.placement.mappings:
@@ -161,7 +164,8 @@ def _access(reader, lanes, verb, array, first, last, width, address, distance, s
 
 
 @rule(
-    rf"(?:The instruction|Lane \d+) (?P<verb>read|write|atomically update)s (?P<array>{NAME})\[…\], through {POINTER}\."
+    rf"(?:The instruction|Lane \d+) (?P<verb>read|write|atomically update)s "
+    rf"(?P<array>{NAME})\[…\](?:, through {POINTER})?\."
 )
 def _through(reader, verb, array, **pointer):
     return (verb != "read") == reader.warp.writes and reader.is_the_array(array) and reader.is_the_pointer(**pointer)
@@ -194,7 +198,7 @@ BEYOND = rf"That is (?:(?P<distance>{SIZE}) )?(?P<side>before the start|(?:just 
 @rule(rf"{BEYOND} (?P<size>{SIZE}) allocation that (?:{POINTER} points into|the other lanes use)\.")
 def _outside_allocation(reader, distance, side, size, **pointer):
     address = reader.warp.addresses[reader.lane]
-    base = address - reader.warp.offsets[reader.lane] if pointer["position"] else None
+    base = address - reader.warp.offsets[reader.lane] if any(pointer.values()) else None
     meant = (span for span in reader.allocations() if base is None or base in span)
     fits = (is_about(size, len(span)) and _lies(address - span.start, len(span), distance, side) for span in meant)
     return reader.is_the_pointer(**pointer) and any(fits)
@@ -203,7 +207,7 @@ def _outside_allocation(reader, distance, side, size, **pointer):
 @rule(rf"{BEYOND} block's (?P<size>{SIZE}) of shared memory\.")
 def _outside_shared(reader, distance, side, size):
     address = reader.warp.addresses[reader.lane]
-    address -= (1 << 32) * (address >> 31 == 1)
+    address = address % (1 << 24) if address >> 32 else address - (1 << 32) * (address >> 31)
     limits = (limit for limit in range(0, 1 << 18, 4) if is_about(size, limit))
     return any(_lies(address - reserved, limit, distance, side) for limit in limits for reserved in (0, 1024))
 
@@ -212,6 +216,33 @@ def _outside_shared(reader, distance, side, size):
 @rule(r"Make the pointer and each stride a multiple of (?P<size>\d+) bytes, .*")
 def _alignment(reader, size, address=None):
     return int(size) == reader.warp.size and (not address or number(address) == reader.warp.addresses[reader.lane])
+
+
+@rule(
+    rf"That is (?:(?P<distance>{SIZE}) )?(?P<side>before the start|(?:just )?past the end|across the end) of "
+    rf"(?P<array>\w+), which has (?P<size>{SIZE}) of shared memory(?:, or (?P<count>{N}) elements?)?\."
+)
+@rule(rf"Keep the index of (?P<array>\w+) (?:below (?P<count>{N})|in bounds), or .*")
+def _outside_shared_array(reader, array, count, distance=None, side=None, size=None):
+    given = reader.scope.argument(array)
+    length = given.count * np.dtype(given.type).itemsize
+    is_placed = not side or (is_about(size, length) and _lies(reader.warp.offsets[reader.lane], length, distance, side))
+    return is_placed and reader.is_the_array(array) and (not count or number(count) == given.count)
+
+
+@rule(
+    rf"The term (?P<formula>.*?)(?:, which is (?P<value>{N}),)? breaks the alignment: "
+    r"it is not a multiple of (?P<multiple>\d+) elements\."
+)
+def _misaligning_term(reader, formula, value, multiple):
+    value, multiple = number(value or formula), int(multiple)
+    is_all = (reader.warp.elements[reader.lane] - value) % multiple == 0 != value % multiple
+    return is_all and multiple * reader.truth.element_size == reader.warp.size and reader.can_be(formula, value)
+
+
+@rule(rf"Make (?P<stride>{NAME}) a multiple of (?P<multiple>\d+), or .*")
+def _rounded_stride(reader, stride, multiple):
+    return bool(reader.scope.argument(stride).value % int(multiple))
 
 
 @rule(r"An element is taken to be (?P<size>\d+) bytes, the step of the index\.")
@@ -249,11 +280,11 @@ def _launch(reader, name, sizes):
 
 
 @rule(
-    rf"(?:The pointer|{POINTER})(?:, (?P<value>0x\w+),)? "
+    rf"(?:The pointer|(?:The pointer )?{POINTER})(?:, (?P<value>0x\w+),)? "
     r"(?P<flaw>is null|looks like .*|points into no .*|faults in .*|is itself .*)\."
 )
 def _bad_pointer(reader, value, flaw, **pointer):
-    if not pointer["position"]:
+    if not any(pointer.values()):
         return reader.truth.cause.endswith("-pointer") or flaw.startswith("is itself")
     true = reader.placement.value(reader.bug.member(reader.truth.name)[1])
     is_good = any(true in span for span in reader.allocations()) and not flaw.startswith("is itself")
@@ -261,7 +292,8 @@ def _bad_pointer(reader, value, flaw, **pointer):
 
 
 @rule(
-    rf"(?:It would look the same if|Find why|Check that|Copy the data to the GPU, and pass that copy as) {POINTER}\D*"
+    r"(?:Either this index is too large, or|Find why|Check that|Copy the data to the GPU, and pass that copy as) "
+    rf"{POINTER}[ .].*"
 )
 def _names_the_pointer(reader, **pointer):
     return reader.is_the_pointer(**pointer)
@@ -274,15 +306,16 @@ def _names_the_pointer(reader, **pointer):
 def _index(reader, formula):
     if not reader.finding.lanes and reader.lane not in reader.warp.elements:
         raise Opaque
-    return reader.can_be(formula, reader.warp.elements[reader.lane], 32 if "overflow" in reader.bug.cause else 64)
+    may_wrap = "overflow" in reader.bug.cause or reader.bug.index_from
+    return reader.can_be(formula, reader.warp.elements[reader.lane], 32 if may_wrap else 64)
 
 
 @rule(
-    r"(?:(?P<whole>The index is) (?P<index>.*),|Of that, (?P<part>.*) is) worked out in 32 (?P<unsigned>unsigned )?bits"
+    r"(?:(?P<whole>The index is) (?P<index>.*),|In the index, (?P<part>.*) is) worked out in 32 (?P<unsigned>unsigned )?bits"
     rf"(?:\. It (?:overflowed|wrapped round): (?P<exact>{N}) became (?P<wrapped>{N})|, and it is negative\. .*)\."
 )
 def _overflow(reader, whole, index, part, unsigned, exact, wrapped):
-    if reader.bug.cause != "index-overflow":
+    if reader.bug.cause != "index-overflow" and reader.finding.cause:  # garbage overflows too, and may be one of two
         return False
     if not exact:
         return bool((reader.scope.values(index or part, reader.iteration) >> 31).any())
@@ -293,11 +326,16 @@ def _overflow(reader, whole, index, part, unsigned, exact, wrapped):
     )
 
 
-@rule(r"Widen before you \w+: (?P<formula>.*)")
-def _widen(reader, formula):
-    plain = re.sub(r"\(int64_t\)|\.to\(tl\.int64\)|tl\.cast\(|, tl\.int64\)", "", formula)
-    overflowed = next(sentence for sentence in reader.sentences if "worked out in 32" in sentence)
-    return plain != formula and (plain in overflowed or "tl.load(" in plain)
+@rule(r"Widen before you \w+(?:, and keep the result in 64 bits)?: (?P<formulas>.*)")
+def _widen(reader, formulas):
+    """With these in 64 bits, what is left of the index must fit in 32. `mending` tries it on the source too."""
+    plain = re.sub(r"\(int64_t\)|\.to\(tl\.int64\)|tl\.cast\(|, tl\.int64\)", "", formulas)
+    if plain == formulas or reader.bug.cause != "index-overflow":
+        return False
+    if "tl.load(" in plain:
+        plain = re.sub(r"tl\.load\((\w+) \+ …\)", rf"\1[{reader.truth.index_from.element}]", plain)
+    widened = sum(reader.scope.values(part, reader.iteration).max() for part in plain.split(", and "))
+    return bool(widened >= 1 << 30)
 
 
 @rule(r"(?:Skip|Mask) the access where (?P<formula>.*) would be below zero\.")
@@ -305,42 +343,90 @@ def _underflow(reader, formula):
     return bool((reader.scope.values(formula, reader.iteration) < 0).any())
 
 
-@rule(rf"(?:[\w ]+ was loaded from )?(?P<array>{NAME})\[(?P<element>{N}|…)\](?:(?:, and)? is (?P<value>{N}|0x\w+))?\.")
-def _load(reader, array, element, value):
+AS_FLOAT = r"(?:, which has the bits of the float (?P<real>\S+))?"
+
+
+def _has_bits_of(value: str | None, real: str | None) -> bool:
+    return not real or np.isclose(np.int32(number(value)).view("f4"), float(real), 0.01)
+
+
+@rule(
+    rf"[\w ]+ was loaded from (?P<array>\w+)(?:\[(?:{N}|…)\])?, in shared memory"
+    rf"(?:, and is (?P<value>{N}){AS_FLOAT})?\."
+)
+def _load_from_shared(reader, array, value, real):
+    return isinstance(reader.scope.argument(array), InShared) and (
+        not value or _load_from_somewhere(reader, value, real)
+    )
+
+
+@rule(
+    rf"(?:[\w ]+ was loaded from )?(?P<array>{NAME})\[(?P<element>{N}|…)\]"
+    rf"(?:(?:, and)? is (?P<value>{N}|0x\w+){AS_FLOAT})?\."
+)
+def _load(reader, array, element, value, real=None):
     given, planted = reader.scope.argument(array), reader.truth.index_from
-    if planted and given.name == planted.name and element not in ("…", f"{planted.element:,}"):
+    if planted and given.name == planted.name and element not in ("…", f"{planted.element:,}") and not value:
+        return False
+    if not _has_bits_of(value, real):
         return False
     return isinstance(given, Buffer | Table) and (not value or number(value) == reader.scope.loaded(array, element))
 
 
-@rule(rf"[\w ]+ was loaded from memory, and is (?P<value>{N}|0x\w+)\.")
-def _load_from_somewhere(reader, value):
+@rule(rf"[\w ]+ was loaded from (?:shared )?memory, and is (?P<value>{N}|0x\w+){AS_FLOAT}\.")
+def _load_from_somewhere(reader, value, real):
     arrays = (given for _, given in reader.bug.members() if isinstance(given, Buffer) and given.values is not None)
-    return any(number(value) in (*given.values, *given.planted.values()) for given in arrays)
+    return _has_bits_of(value, real) and any(
+        number(value) in (*given.values, *given.planted.values()) for given in arrays
+    )
 
 
-@rule(rf"Find what wrote (?P<array>{NAME})\[(?P<element>{N}|…)\]\. If such .*")
-def _culprit(reader, array, element):
+@rule(rf"(?:Find what wrote|Check|Either) (?P<array>{NAME})\[(?P<element>{N}|…)\](?:\. If | is garbage).*")
+@rule(
+    rf"(?:Skip|Mask) the access where (?P<array>{NAME})\[(?P<element>{N})\] equals (?P<sentinel>{NAME}), as it does here\."
+)
+def _culprit(reader, array, element, sentinel=None):
     planted = reader.truth.index_from
+    if isinstance(reader.scope.argument(array), InShared):
+        return reader.truth.cause == "index-loaded"
+    if sentinel and reader.scope.argument(sentinel).value != reader.scope.loaded(array, element):
+        return False
     return bool(planted) and reader.scope.argument(array).name == planted.name and _load(reader, array, element, None)
 
 
-@rule(rf"At (?P<value>{N}), (?P<formula>.*) has passed (?P<count>{NAME}), which is (?P<limit>{N})\.")
-@rule(rf"The bad lanes begin where (?P<formula>.*) reaches (?P<count>{NAME}), which is (?P<limit>{N})\.")
-def _past_a_count(reader, formula, count, limit, value=None):
+PASSED = rf"(?P<count>{NAME}), which is (?P<limit>{N})\.(?: The kernel tests that at \S+:(?P<line>\d+), but .*)?"
+
+
+@rule(rf"At (?P<value>{N}), (?P<formula>.*) has passed {PASSED}")
+@rule(rf"The bad lanes begin where (?P<formula>.*) reaches {PASSED}")
+def _past_a_count(reader, formula, count, limit, line, value=None):
     least = number(value or limit)
     if not least >= number(limit) == reader.scope.argument(count).value:
         return False
+    if line and f"{formula} < {count}" in reader.bug.path.read_text().splitlines()[int(line) - 1]:
+        return True  # it quotes a variable of the source, whose value the planting does not have
     if formula == "the index":
         return least == min(reader.warp.elements[lane] for lane in reader.finding.lanes)
     scopes = (Scope(reader.placement, reader.warp.block, reader.warp.threads[lane]) for lane in reader.finding.lanes)
     return any((scope.values(formula, reader.iteration) == least).any() for scope in scopes)
 
 
-@rule(rf"(?:Guard the access: if \(|Mask the access: mask=)… < (?P<count>{NAME})\)?")
 @rule(
-    rf"The code tests against (?P<count>{NAME}), but lets this index through\. "
-    r"Test the index itself against (?P=count)\."
+    rf"That read had left its row: its column, (?P<formula>.*), is (?P<value>{N}), "
+    rf"and the rows of (?P<table>{NAME}) are only (?P<stride>{NAME}) long, which is (?P<width>{N})\."
 )
+def _left_its_row(reader, formula, value, table, stride, width):
+    is_planted = reader.truth.index_from and reader.scope.argument(table).name == reader.truth.index_from.name
+    is_past = number(value) >= number(width) == reader.scope.argument(stride).value
+    return is_planted and is_past and reader.can_be(formula, number(value))
+
+
+@rule(rf"(?:Guard the access: if \(|Add a mask, .*: mask=|Add this bound to the mask: ).* < (?P<count>{NAME})\)?")
+@rule(rf"The code tests against (?P<count>{NAME}), but lets this index through\. The test must be: .* < (?P=count)")
 def _bound(reader, count):
     return any(f" {count}, which is " in sentence for sentence in reader.sentences)
+
+
+@rule(rf"Read (?P<table>{NAME}) only where .* < (?P<stride>{NAME}), or make its rows longer\.")
+def _stay_in_row(reader, table, stride):
+    return any(f"the rows of {table} are only {stride} long" in sentence for sentence in reader.sentences)

@@ -92,15 +92,18 @@ def truth_of(placement: Placement, faulted: list[state.Warp]) -> Truth:
         index_from=index_from,
         message=bug.message,
         times_out=bug.times_out,
-        warps=tuple(_faulted_warp(warp, base, element_size) for warp in faulted),
+        warps=tuple(
+            _faulted_warp(warp, base, element_size, isinstance(pointer, planting.InShared)) for warp in faulted
+        ),
     )
 
 
-def _faulted_warp(warp: state.Warp, base: int | None, element_size: int | None) -> FaultedWarp:
+def _faulted_warp(warp: state.Warp, base: int | None, element_size: int | None, is_shared: bool) -> FaultedWarp:
     fault, launch = warp.fault, warp.block.launch
     offsets = {}
     if base is not None:
-        offsets = {lane: signed((address - base) % (1 << 64), 64) for lane, address in fault.addresses.items()}
+        bits = 32 if fault.access.space == "shared" else 24 if is_shared else 64
+        offsets = {lane: signed((address - base) % (1 << bits), bits) for lane, address in fault.addresses.items()}
     return FaultedWarp(
         sm=warp.sm,
         slot=warp.slot,

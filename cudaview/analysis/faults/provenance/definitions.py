@@ -25,6 +25,7 @@ from cudaview.binary.sass.semantics.expressions import (
     Variable,
     bitwise,
     invert,
+    operands_of,
     select,
 )
 from cudaview.binary.sass.semantics.folding import substitute
@@ -32,8 +33,8 @@ from cudaview.binary.sass.semantics.lifting import lift
 from cudaview.binary.sass.ssa import Ssa, ValueKind
 from cudaview.model.program import SASS_BYTES
 
-MOST_INSTRUCTIONS = 6000  # that are looked at, on the way back
-MOST_VALUES = 2000  # that are followed
+BUDGET = 6000  # values that are followed for the address, which takes a second or two
+_FOR_A_CHECK = 600  # more, for each piece of work that only checks it
 _MOST_PATHS = 32  # that lead away from a block
 _LONGEST_EXCHANGE = 256  # instructions, from Triton's store to shared memory to the load that takes it
 
@@ -60,7 +61,9 @@ class GatedSsa(Ssa):
     blocks: FaultPaths
 
     def __init__(self, paths: FaultPaths, in_triton: bool = False) -> None:
-        super().__init__(paths, MOST_INSTRUCTIONS)
+        super().__init__(paths)
+        self._budget, self.is_checking = BUDGET, False
+        self.met_bound = False  # so the address has a part that was not followed
         self._in_triton = in_triton
         self.definitions: dict[Variable, Expression] = {}  # one that is not here can only be read from a register
         self.loads: dict[Variable, Load] = {}
@@ -71,10 +74,10 @@ class GatedSsa(Ssa):
 
     @contextmanager
     def for_checking(self) -> Iterator[None]:
-        """Lets the bound be met without a report, by work that only checks the address."""
-        met_bound = self.met_bound
+        """Gives a small budget of its own to work that only checks the address."""
+        budget, self._budget, self.is_checking = self._budget, len(self._followed) + _FOR_A_CHECK, True
         yield
-        self.met_bound = met_bound
+        self._budget, self.is_checking = budget, False
 
     def _opaque(self, name: str, point: Point) -> Variable:
         return self.named(ValueKind.UNKNOWN, name, point)
@@ -86,15 +89,25 @@ class GatedSsa(Ssa):
     # How each value was made
 
     def follow(self, roots: Iterable[Expression]) -> None:
-        """Defines all that these depend on, the nearest first."""
-        waiting, seen = list(roots), set()
+        """Defines all that these are made from, the nearest first. The conditions of choices come last, as checks."""
+        seen = set[Expression]()
+        conditions = self._follow(list(roots), seen, puts_off=not self.is_checking)
+        if conditions:
+            with self.for_checking():
+                self._follow(conditions, seen, puts_off=False)
+
+    def _follow(self, waiting: list[Expression], seen: set[Expression], puts_off: bool) -> list[Expression]:
+        conditions: list[Expression] = []
         for part in waiting:
             if part in seen:
                 continue
             seen.add(part)
             if isinstance(part, Variable):
                 self._define(part)
-            waiting += self.sources(part)
+            choice = operands_of(part, Operator.SELECT) if puts_off else ()
+            conditions += choice[:1]
+            waiting += choice[1:] or self.sources(part)
+        return conditions
 
     def inputs(self, part: Expression) -> Sequence[Expression]:
         """What a value can be worked out from."""
@@ -123,8 +136,8 @@ class GatedSsa(Ssa):
         found = self.defined.get(variable)
         if not found or found.origin not in definers or variable in self._followed:
             return
-        if len(self._followed) >= MOST_VALUES:
-            self.met_bound = True
+        if len(self._followed) >= self._budget:
+            self.met_bound |= not self.is_checking
             return
         self._followed.add(variable)
         definition = definers[found.origin](variable, found.register, found.point)

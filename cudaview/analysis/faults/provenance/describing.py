@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from cudaview.analysis.faults.provenance.index import Index
-from cudaview.analysis.faults.provenance.trees import bare, factored, is_of_thread
+from cudaview.analysis.faults.provenance.trees import Term, bare, is_of_thread, lower_word, parts_of
 from cudaview.binary.sass.semantics.expressions import (
     ConstantLoad,
     Expression,
@@ -13,6 +14,9 @@ from cudaview.binary.sass.semantics.expressions import (
     Operation,
     Operator,
     Variable,
+    apply,
+    multiply,
+    operands_of,
     signed,
 )
 from cudaview.model.formulas import (
@@ -27,10 +31,12 @@ from cudaview.model.formulas import (
     Unclear,
 )
 
-_MOST_LEAVES = 14  # deeper parts are left out until a formula has no more
-_DEEPEST = 6
+_MOST_LEAVES = 24  # deeper parts are left out until a formula has no more
+_DEEPEST = 10
 _SYMBOLS: dict[Operator, Symbol] = {
     Operator.MULTIPLY: "*",
+    Operator.QUOTIENT: "/",
+    Operator.REMAINDER: "%",
     Operator.AND: "&",
     Operator.OR: "|",
     Operator.XOR: "^",
@@ -51,21 +57,13 @@ class Describer:
 
     def whole(self) -> Formula | None:
         """The index, in elements. None if the offset is not made of whole ones."""
-        offset, size = self._index.offset, self._index.element_size
-        if not offset or not size:
-            return None
-        terms = []
-        for term, factor in offset.factors.items():
-            inner, rest = factored(term) if factor % size else (1, term)
-            if factor * inner % size and not (self._in_triton and is_of_thread(term)):
-                return None
-            terms.append((rest, factor * inner // size or 1))
-        return self._shortened(terms, offset.constant // size)
+        terms = self._index.terms()
+        return self.sum(*terms) if terms else None
 
     def part(self, value: Expression) -> Formula:
-        return self._shortened([(value, 1)], 0)
+        return self.sum([(value, 1)], 0)
 
-    def _shortened(self, terms: Sequence[tuple[Expression, int]], constant: int) -> Formula:
+    def sum(self, terms: Sequence[Term], constant: int) -> Formula:
         for depth in range(_DEEPEST, 0, -1):
             formula = self._sum(terms, constant, depth)
             if _leaves(formula) <= _MOST_LEAVES:
@@ -80,17 +78,44 @@ class Describer:
             return OfThread()
         if depth <= 0:
             return Unclear()
-        total = self._index.as_sum(value)
+        total = self._index.as_sum(self._unmasked(value))
         if total.factors != {value: 1}:
             return self._sum(list(total.factors.items()), total.constant, depth - 1)
-        if value.operator is Operator.LOW:
-            return self._formula(value.operands[0], depth)
+        if value.operator is Operator.LOW or (value.operator is Operator.PAIR and self._fits_a_word(value)):
+            return (
+                self._formula(lower_word(value), depth) if value.bits == 64 else self._formula(value.operands[0], depth)
+            )
         if value.operator not in _SYMBOLS:
             return Unclear()
         operands = [self._formula(part, depth - 1) for part in value.operands]
         if value.operator is Operator.MULTIPLY:
             operands.sort(key=_is_stride)
         return Arithmetic(_SYMBOLS[value.operator], tuple(operands))
+
+    def _unmasked(self, value: Operation) -> Expression:
+        """Writes a mask of a block's id as the division and remainder that it stands for."""
+        masked, mask = operands_of(value, Operator.AND) or (value, value)
+        total = self._index.as_sum(masked)
+        if not isinstance(mask, Number) or total.constant or len(total.factors) != 1:
+            return value
+        ((block, scale),), step = total.factors.items(), mask.value & -mask.value
+        count = mask.value // step + 1
+        if (
+            "blockIdx" not in self._launch.builtin(block)
+            or scale.bit_count() != 1
+            or count.bit_count() != 1
+            or not 0 < scale <= step
+        ):
+            return value
+        part = apply(Operator.QUOTIENT, block, Number(step // scale)) if step > scale else block
+        is_whole = count * step // scale >= (
+            1 << 16 if self._launch.builtin(block) != "blockIdx.x" else (1 << 31) // scale
+        )
+        return multiply(part if is_whole else apply(Operator.REMAINDER, part, Number(count)), Number(step))
+
+    def _fits_a_word(self, value: Expression) -> bool:
+        whole = self._index.signed_value(value)
+        return whole is not None and abs(whole) < 1 << 31
 
     def _leaf(self, leaf: Expression) -> Formula:
         site = self._index.site
@@ -106,11 +131,53 @@ class Describer:
                 return self._loaded(word)
         return Iterations() if leaf in site.loops.iterations.values() else Unclear()
 
-    def _sum(self, terms: Sequence[tuple[Expression, int]], constant: int, depth: int) -> Formula:
+    def _with_sign(self, term: Term) -> Term:
+        factors = operands_of(term[0], Operator.MULTIPLY)
+        negated = [operands_of(factor, Operator.NEGATE) for factor in factors]
+        if sum(map(bool, negated)) != 1:
+            return term
+        return multiply(
+            *(inner[0] if inner else factor for inner, factor in zip(negated, factors, strict=True))
+        ), -term[1]
+
+    def _with_remainders(self, terms: dict[Expression, int], constant: int) -> tuple[list[Term], int]:
+        """Puts x % d for x - x / d * d, where the compiler has merged that into a longer sum."""
+        for term, factor in list(terms.items()):
+            product = [
+                self._index.as_sum(bare(part)) for part in operands_of(bare(term), Operator.MULTIPLY) or [bare(term)]
+            ]
+            parts = {bare(part): sign for total in product for part, sign in total.factors.items()}
+            quotient = next((part for part in parts if operands_of(part, Operator.QUOTIENT)), None)
+            if not quotient or len(parts) != len(product) or any(total.constant for total in product):
+                continue
+            dividend, divisor = parts_of(quotient)
+            times, rest = -factor * math.prod(parts.values()), 0
+            total = self._index.as_sum(dividend)
+            present = {bare(other): other for other in terms}
+            if isinstance(divisor, Number) and len(parts) == 1:
+                first, its_factor = next(iter(total.factors.items()))
+                scale = terms.get(present.get(bare(first), first), 0) // its_factor
+                times, rest = (scale, scale * divisor.value - times) if times > 0 else (0, 0)
+            elif parts.keys() - {quotient} != {bare(divisor)}:
+                continue
+            if times > 0 and all(
+                terms.get(present.get(bare(at), at)) == times * by for at, by in total.factors.items()
+            ):
+                terms = {
+                    other: by
+                    for other, by in terms.items()
+                    if other != term and bare(other) not in map(bare, total.factors)
+                }
+                terms |= {apply(Operator.REMAINDER, dividend, divisor): times} | ({quotient: rest} if rest else {})
+                constant -= times * total.constant
+        return list(terms.items()), constant
+
+    def _sum(self, terms: Sequence[Term], constant: int, depth: int) -> Formula:
         # Products come first, as people write them. A range of Triton's takes in the other parts of a tile.
         added: list[Formula] = []
         subtracted: list[Formula] = []
-        for term, factor in terms:
+        terms, constant = self._with_remainders(dict(terms), constant)
+        for term, factor in map(self._with_sign, terms):
             part = self._formula(term, depth)
             if abs(factor) != 1 and part != OfThread():
                 part = Arithmetic("*", (part, Constant(abs(factor))))
@@ -121,7 +188,7 @@ class Describer:
             else:
                 added.append(part)
         # In a loop that is unrolled or pipelined, a constant may count iterations.
-        if OfThread() in added and not any(map(_has_iterations, added)):
+        if OfThread() in added and not any(map(has_iterations, added)):
             added, constant = [part for part in added if not isinstance(part, Constant)], min(constant, 0)
         if OfThread() in added:
             added = [part for part in added if part != OfThread()] + [OfThread()]
@@ -134,8 +201,8 @@ class Describer:
         return Arithmetic("-", (total, *subtracted)) if subtracted else total
 
 
-def _has_iterations(formula: Formula) -> bool:
-    return any(map(_has_iterations, formula.operands)) if isinstance(formula, Arithmetic) else formula == Iterations()
+def has_iterations(formula: Formula) -> bool:
+    return any(map(has_iterations, formula.operands)) if isinstance(formula, Arithmetic) else formula == Iterations()
 
 
 def _is_stride(factor: Formula) -> bool:
@@ -146,6 +213,10 @@ def _is_stride(factor: Formula) -> bool:
 def is_clear(formula: Formula) -> bool:
     """Whether a formula says enough to be worth reading."""
     return _leaves(formula) > 1 and _unclear_parts(formula) <= 1
+
+
+def is_whole(formula: Formula) -> bool:
+    return not _unclear_parts(formula)
 
 
 def _unclear_parts(formula: Formula) -> int:

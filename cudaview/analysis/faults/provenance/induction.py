@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from cudaview.analysis.faults.provenance.definitions import GatedSsa
 from cudaview.analysis.faults.provenance.propagation import Propagation
 from cudaview.analysis.faults.provenance.trees import as_sum, walk
 from cudaview.binary.sass.blocks import Point
-from cudaview.binary.sass.semantics.expressions import Expression, Variable, add, extend, high, low, multiply, pair
+from cudaview.binary.sass.semantics.expressions import (
+    Expression,
+    Operator,
+    Variable,
+    add,
+    extend,
+    high,
+    low,
+    multiply,
+    operands_of,
+    pair,
+)
 from cudaview.binary.sass.ssa import ValueKind
 
 
@@ -20,6 +31,7 @@ class InductionVariables:
         self.steps: dict[tuple[Variable, ...], Expression] = {}  # by the one word or the two that are stepped
         self._bodies: dict[Point, set[Point]] = {}
         self._paired: set[Variable] = set()
+        self._around = set(ssa.blocks.loops_around(ssa.blocks.fault.pc))
 
     def follow(self, roots: Iterable[Expression]) -> None:
         """As `Ssa.follow`, and it defines each stepped value as its start plus the iterations times its step."""
@@ -27,7 +39,10 @@ class InductionVariables:
         ssa.follow(roots)
         while ssa.unresolved_loops:
             word = ssa.unresolved_loops.pop()
-            if word not in self._paired:
+            # Another loop's counter can tell nothing of an address that does not use it.
+            header = ssa.phis[word].block
+            is_of_use = not ssa.is_checking or header in self._around or header in self.iterations
+            if word not in self._paired and is_of_use:
                 self._resolve(word)
 
     def changes_in(self, header: Point, value: Expression) -> bool:
@@ -46,7 +61,7 @@ class InductionVariables:
 
     def _resolve(self, word: Variable) -> None:
         ssa, phi = self._ssa, self._ssa.phis[word]
-        if len(phi.again) != 1 or word.bits != 32:
+        if len(phi.again) != 1 or word.bits != 32 or not self._steps_itself(word):
             return
         if self._define((word,)):
             return
@@ -57,6 +72,16 @@ class InductionVariables:
                 if lower.block == phi.block and len(lower.again) == 1 and self._define((other, word)):
                     self._paired.add(other)
                     return
+
+    def _steps_itself(self, word: Variable) -> bool:
+        """Says quickly whether a value's next one is made from it with no choice on the way."""
+        ssa, phi = self._ssa, self._ssa.phis[word]
+
+        def parts(part: Expression) -> Sequence[Expression]:
+            stops = self._stays(phi.block, part) if isinstance(part, Variable) else operands_of(part, Operator.SELECT)
+            return () if stops else ssa.inputs(part)
+
+        return word in walk(phi.again, parts)
 
     def _stays(self, header: Point, value: Variable) -> bool:
         is_carried = value in self._ssa.phis and bool(self._ssa.phis[value].again)

@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from cudaview.analysis.faults.provenance.bits import Bits, known
 from cudaview.binary.sass.semantics.evaluation import LANES, Lanes, in_every_lane
 from cudaview.binary.sass.semantics.expressions import ConstantLoad, Expression, SpecialRegister
-from cudaview.model.formulas import Passed
+from cudaview.model.c_types import INTEGER
+from cudaview.model.formulas import Array, Passed
 from cudaview.model.gpu import Dim3, Kernel
 from cudaview.model.state import Argument
 
 LEAST_POINTER, PAST_POINTERS = 1 << 32, 1 << 57
+MOST_MEMORY = 1 << 38  # more than any GPU has
+_NO_INTEGER = re.compile(r"\*|float|double|half|bool")
 _MOST_POINTERS = 6
 _LANE_NUMBERS = np.arange(LANES, dtype=np.uint64)
 _AXES = "xyz"
@@ -57,14 +62,50 @@ class Launch:
                 return position
         return None
 
+    @cached_property
+    def members(self) -> dict[Passed, Argument]:
+        """Every argument, but that a struct whose fields are known gives those."""
+        found = {}
+        for position, whole in enumerate(self.arguments):
+            passed = Passed(position, whole.name, candidates=whole.candidates)
+            for field in whole.fields:
+                found[replace(passed, field_at=field.offset - whole.offset, field=field.name)] = field
+            found |= {} if whole.fields else {passed: whole}
+        return found
+
     def passed_at(self, offset: int, size: int) -> Passed | None:
         """The argument, or the field of one, that these bytes of constant bank 0 are."""
         position = self.argument_at(offset, size)
         if position is None:
             return None
         argument = self.arguments[position]
-        is_field = len(argument.data) > 8 or offset != argument.offset
-        return Passed(position, argument.name, offset - argument.offset if is_field else None)
+        passed, at = Passed(position, argument.name, candidates=argument.candidates), offset - argument.offset
+        if not at and len(argument.data) <= 8 and not argument.fields:
+            return passed
+        names = (field.name for field in argument.fields if field.offset == offset and len(field.data) >= size)
+        return replace(passed, field_at=at, field=next(names, ""))
+
+    def type_of(self, array: Array | None) -> str:
+        return self.members[array].type if isinstance(array, Passed) and array in self.members else ""
+
+    @cached_property
+    def integers(self) -> dict[Passed, int]:
+        """The value of each argument or field that may be a count or a stride."""
+        sized = ((passed, member) for passed, member in self.members.items() if len(member.data) in (4, 8))
+        return {
+            passed: int.from_bytes(member.data, "little", signed=True)
+            for passed, member in sized
+            if not _NO_INTEGER.search(member.type)
+        }
+
+    def next_pointer(self, pointer: int) -> tuple[Passed, int] | None:
+        """Finds the argument that points to the nearest address above one."""
+        offsets = (at.offset + skip for at in self.arguments for skip in range(0, len(at.data) - 7, 8))
+        values = ((self.constant(offset, 8) or 0, offset) for offset in offsets if not offset % 8)
+        for value, offset in sorted(pair for pair in values if 0 < pair[0] - pointer < MOST_MEMORY):
+            if (passed := self.passed_at(offset, 8)) and not INTEGER.fullmatch(self.type_of(passed)):
+                return passed, value
+        return None
 
     def given(self, leaf: Expression) -> Bits | None:
         """The value of a constant that is an argument."""

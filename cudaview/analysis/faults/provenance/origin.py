@@ -19,6 +19,7 @@ from cudaview.binary.sass.semantics.expressions import (
     Variable,
     operands_of,
 )
+from cudaview.model.c_types import INTEGER
 
 _USUAL_POINTER = 1 << 40
 
@@ -102,13 +103,13 @@ class Origins:
         position, value = self.launch.argument_at(start, 8), self.launch.constant(start, 8)
         if index is None or position is None or value is None or start % 8:
             return _Guess(_Rank.NONE)
-        argument, pointer = self.launch.arguments[position], Pointer(value, position, start)
-        if "*" in argument.type and len(argument.data) == 8:
+        declared, pointer = self.launch.type_of(self.launch.passed_at(start, 8)), Pointer(value, position, start)
+        if declared.endswith("*"):
             return _Guess(_Rank.DECLARED, pointer)
         if _USUAL_POINTER <= value < PAST_POINTERS:
             return _Guess(_Rank.LOOKS_LIKE_ONE, pointer)
         could_be = not value or LEAST_POINTER <= value < PAST_POINTERS
-        is_integer = argument.type.endswith(("long", "int"))
+        is_integer = INTEGER.fullmatch(declared)
         return _Guess(_Rank.MAY_BE_NULL, pointer) if could_be and not is_integer else _Guess(_Rank.NONE)
 
     def _loaded(self, upper: Variable) -> _Guess:
@@ -142,7 +143,14 @@ class Origins:
 
     def is_of_this_iteration(self, load: Variable, address: Expression) -> bool:
         """A value that came round a loop was loaded from an address that has moved on since."""
-        return load in walk([address], self.ssa.inputs)
+        if load in walk([address], self.ssa.inputs):
+            return True
+        own = walk([address], lambda part: () if part in self.ssa.relayed else self.ssa.sources(part))
+        return self.is_loaded_once(load) and load in own
+
+    def is_loaded_once(self, load: Variable) -> bool:
+        point = self.ssa.defined[load].point
+        return not (point.is_copy or self.ssa.blocks.entered or self.ssa.blocks.loops_around(point.pc))
 
     def is_wholly_known(self, expression: Expression, iterations: Collection[Variable]) -> bool:
         """Whether nothing but ids, constants, loads and iterations of loops go into a value."""

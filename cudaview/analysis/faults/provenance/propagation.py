@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 
 from cudaview.analysis.faults.provenance.definitions import GatedSsa
@@ -20,10 +21,13 @@ class Propagation:
         stays: Callable[[Variable], bool],
         decided: Callable[[Expression], int | None] = lambda _: None,
         wide: Mapping[Variable, tuple[Variable, Variable]] | None = None,
+        meant: Mapping[Variable, Expression] | None = None,
     ) -> None:
         # `stays` picks values to leave as names. `decided` gives the truth of a condition, where that is known.
         # `wide` gives a name to each pair of words that is known to be one value, so that they are joined as that.
-        self._ssa, self._stays, self._decided = ssa, stays, decided
+        # `meant` has definitions to take in place of the code's own.
+        self._definitions = ChainMap(dict(meant), ssa.definitions) if meant else ssa.definitions
+        self._stays, self._decided = stays, decided
         self._unfolded: dict[Variable, Expression] = {}
         self._halves: dict[Expression, Expression] = {}
         for whole, (lower, upper) in (wide or {}).items():
@@ -49,8 +53,8 @@ class Propagation:
 
     def _definition(self, value: Expression) -> Expression:
         # It looks through copies, and through choices that are decided.
-        definitions = self._ssa.definitions
-        for _ in range(len(definitions) + 1):
+        definitions = self._definitions
+        for _ in range(_LARGEST):
             while (choice := operands_of(value, Operator.SELECT)) and (holds := self._decided(choice[0])) is not None:
                 value = choice[1] if holds else choice[2]
             if not isinstance(value, Variable) or value not in definitions or self._stays(value):

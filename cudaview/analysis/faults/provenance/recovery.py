@@ -19,7 +19,7 @@ from cudaview.analysis.faults.provenance.memory import MemoryProbe
 from cudaview.analysis.faults.provenance.site import AccessSite
 from cudaview.analysis.faults.provenance.solver import Solver
 from cudaview.analysis.faults.provenance.trees import parts_of, walk
-from cudaview.binary.sass.semantics.expressions import Variable
+from cudaview.binary.sass.semantics.expressions import Expression, Variable
 from cudaview.model.gpu import LaneState, Warp
 from cudaview.model.state import GpuState
 
@@ -190,9 +190,32 @@ class Recovery:
         if execution.is_whole or not self.live.if_unwritten:
             return None
         hoped = self._checked(self._solved([*self.live.useful, *self.live.if_unwritten]))
-        if hoped and hoped.addresses.keys() == execution.addresses.keys() and self._look_like_addresses(hoped):
+        if (
+            hoped
+            and hoped.addresses.keys() == execution.addresses.keys()
+            and (self._look_like_addresses(hoped) or self._are_spaced_as_computed(hoped))
+        ):
             return replace(hoped, is_unwritten=True)
         return None
+
+    def _are_spaced_as_computed(self, execution: Execution) -> bool:
+        """Says whether many lanes differ just as their ids make them, where all else that they use is the warp's."""
+        site, solver, lanes = self.site, execution.solver, list(execution.addresses)
+        free = [
+            part
+            for part in walk([site.address], site.ssa.inputs)
+            if isinstance(part, Variable) and not site.ssa.inputs(part)
+        ]
+
+        def is_shared(value: Expression) -> bool:
+            held = solver[value]
+            return not np.ptp(held.value[lanes]) and not (held.unknown[lanes] & ones(_FEWEST_BITS_OF_COUNT)).any()
+
+        are_many = len({address.value for address in execution.addresses.values()}) >= _MANY_WITNESSES
+        are_shared = all(
+            part in site.ssa.loads and is_shared(part) and is_shared(site.ssa.loads[part].address) for part in free
+        )
+        return are_many and are_shared and execution.is_whole and not site.paths.shortest_iteration
 
     def _look_like_addresses(self, execution: Execution) -> bool:
         # Loaded data would not all be aligned, with several values just past an argument.

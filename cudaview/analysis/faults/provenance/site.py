@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
+from cudaview.analysis.faults.provenance.copies import forward_arguments
 from cudaview.analysis.faults.provenance.definitions import GatedSsa, both
 from cudaview.analysis.faults.provenance.induction import InductionVariables
 from cudaview.analysis.faults.provenance.paths import FaultPaths
@@ -32,6 +33,7 @@ class AccessSite:
         block = paths.block_of(Point(paths.fault.pc))
         self.reached = ssa.reaches(block) if block else Variable("reached", 1)
         self.loops.follow([self.address, self.wanted])
+        forward_arguments(ssa)
         with ssa.for_checking():
             self.loops.follow([self.reached])
 

@@ -31,6 +31,9 @@ class Solver:
         for part in self.order:
             if (value := self._leaf(part)) is not None:
                 self.learn(part, value)
+        self.go_forwards()
+
+    def go_forwards(self) -> None:
         self._pass(self.order, is_forwards=True)
 
     def _leaf(self, part: Expression) -> Bits | None:
@@ -69,7 +72,7 @@ class Solver:
         for _ in range(_MOST_ROUNDS):
             started = self._clock
             self._pass(reversed(self.order), is_forwards=False)
-            self._pass(self.order, is_forwards=True)
+            self.go_forwards()
             if self._clock == started:
                 return
 

@@ -26,6 +26,7 @@ from cudaview.binary.sass.semantics.expressions import (
 
 EXTENSIONS = (Operator.SIGN_EXTEND, Operator.ZERO_EXTEND)
 
+Term = tuple[Expression, int]  # with its constant factor
 Parts = Callable[[Expression], Sequence[Expression]]
 
 
@@ -72,6 +73,8 @@ def as_sum(expression: Expression, is_addition: Callable[[Operation], bool] = la
             factors[part] += factor
         elif part.operator is Operator.ADD or is_addition(part):
             waiting += [(operand, factor) for operand in reversed(part.operands)]
+        elif part.operator is Operator.NOT and bits > 1:
+            waiting += [(part.operands[0], -factor), (Number(1, bits), -factor)]
         elif (scale := _constant_scale(part)) is not None:
             waiting.append((part.operands[0], factor * scale))
         else:

@@ -36,6 +36,7 @@ from cudaview.binary.sass.semantics.expressions import (
     high,
     invert,
     is_number,
+    low,
     multiply,
     negate,
     pair,
@@ -160,6 +161,8 @@ def shift_add(instruction: Instruction) -> list[Assignment]:
 @lifts("IMNMX UIMNMX VIMNMX UVIMNMX VIMNMX3 VIADDMNMX")
 def extreme(instruction: Instruction) -> list[Assignment]:
     """The least source if the last predicate is true, or else the greatest. VIADDMNMX adds two of them first."""
+    if {"S64", "U64"} & set(instruction.modifiers):
+        return _wide_extreme(instruction)
     allow_modifiers(instruction, "U32 S32 RELU")
     layout = _layout(instruction)
     require(len(layout.predicates_in) == 1 and len(layout.sources) in (2, 3))
@@ -175,6 +178,19 @@ def extreme(instruction: Instruction) -> list[Assignment]:
     if "RELU" in instruction.modifiers:
         result = apply(Operator.SIGNED_MAX, result, Number(0))
     return assign(layout.result, result)
+
+
+def _wide_extreme(instruction: Instruction) -> list[Assignment]:
+    # On sm_120. What its two predicates out, and its last one in, would do is not known.
+    require(len(instruction.operands) == 7 and len(instruction.modifiers) == 1)
+    first, second, result, left, right, wants_least, last = instruction.operands
+    require(truth(first) == truth(second) == TRUE and truth(last) == FALSE)
+    sign = "SIGNED" if "S64" in instruction.modifiers else "UNSIGNED"
+    least, greatest = (
+        apply(Operator[f"{sign}_{end}"], double_word(left), double_word(right)) for end in ("MIN", "MAX")
+    )
+    value = select(truth(wants_least), least, greatest)
+    return assign(result, low(value), high(value))
 
 
 def _fold(operator: Operator, values: list[Expression]) -> Expression:

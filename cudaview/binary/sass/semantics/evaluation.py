@@ -67,11 +67,17 @@ def _function(operator: Operator, bits: int, operand_bits: int, count: int) -> F
     def signed_shift(value: Lanes, distance: Lanes) -> Lanes:
         return (widened(value) >> np.minimum(distance, in_every_lane(63)).view(np.int64)).view(np.uint64) & ones
 
+    def quotient(left: Lanes, right: Lanes) -> Lanes:
+        size = np.abs(widened(left)) // np.maximum(np.abs(widened(right)), 1)
+        return np.where((left ^ right) & sign, -size, size).view(np.uint64) & ones
+
     if operator is Operator.ADD and count == 2:
         return lambda left, right: (left + right) & ones
     functions: dict[Operator, Function] = {
         Operator.ADD: lambda *terms: reduce(np.add, terms) & ones,
         Operator.MULTIPLY: lambda left, right: (left * right) & ones,
+        Operator.QUOTIENT: quotient,
+        Operator.REMAINDER: lambda left, right: (left - quotient(left, right) * right) & ones,
         Operator.NEGATE: lambda value: -value & ones,
         Operator.ABSOLUTE: lambda value: np.abs(widened(value)).view(np.uint64) & ones,
         Operator.SIGNED_MIN: lambda left, right: np.minimum(left ^ sign, right ^ sign) ^ sign,

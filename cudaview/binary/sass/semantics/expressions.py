@@ -62,6 +62,9 @@ class Operator(Enum):
     UNSIGNED_TO_FLOAT = auto()  # rounding up
     RECIPROCAL = auto()
     TO_UNSIGNED = auto()  # of a float, towards zero
+    # No instruction has these. They stand for a whole sequence once it is recognised, and are signed as in C.
+    QUOTIENT = auto()
+    REMAINDER = auto()
 
 
 class Number(Struct, frozen=True):
@@ -198,6 +201,9 @@ def bitwise(operator: Operator, left: Expression, right: Expression) -> Expressi
         left, right = right, left
     if is_number(right, 0):
         return right if operator is Operator.AND else left
+    for whole, part in ((left, right), (right, left)) if operator is Operator.XOR else ():
+        if part in (both := operands_of(whole, Operator.XOR)):  # three of these swap two registers
+            return both[both[0] == part]
     if is_number(right, -1):
         return {Operator.AND: left, Operator.OR: right, Operator.XOR: invert(left)}[operator]
     return apply(operator, left, right)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import permutations, product
 
 from msgspec.structs import replace
 
@@ -101,7 +102,7 @@ def _rebuilt(part: Expression, visit: Callable[[Expression], Expression]) -> Exp
 
 def _whole(lower: Expression, upper: Expression) -> Expression | None:
     """The 64-bit value of two words, if they follow an idiom."""
-    for idiom in (_one_value, _shifted, _chosen, _added, _multiplied):
+    for idiom in (_one_value, _shifted, _chosen, _added, _multiplied, _ored):
         if whole := idiom(lower, upper):
             return whole
     return None
@@ -136,7 +137,7 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
     if shifted := _left_shift(lower):
         word, count = shifted
         for whole in operands_of(upper, Operator.HIGH):
-            wide = operands_of(whole, Operator.SHIFT_LEFT)
+            wide = _left_shift(whole)
             for narrow in (low(wide[0]), *_extended_word(wide[0])) if wide else ():
                 if (narrow, wide[1]) == (word, count) or _is_shifted_twice(narrow, wide[1], word, count):
                     return whole
@@ -170,6 +171,17 @@ def _chosen(lower: Expression, upper: Expression) -> Expression | None:
     lows, highs = operands_of(lower, Operator.SELECT), operands_of(upper, Operator.SELECT)
     if lows and highs and lows[0] == highs[0]:
         return select(lows[0], pair(lows[1], highs[1]), pair(lows[2], highs[2]))
+    return None
+
+
+def _ored(lower: Expression, upper: Expression) -> Expression | None:
+    """Where bits cannot overlap, the compiler adds with an OR of each word."""
+    highs = operands_of(upper, Operator.OR) or (upper, Number(0))
+    for (first, second), (above, other) in product(
+        permutations(operands_of(lower, Operator.OR), 2), permutations(highs)
+    ):
+        if _whole(first, above) or (is_number(above, 0) and operands_of(second, Operator.OR) and _ored(second, other)):
+            return bitwise(Operator.OR, pair(first, above), pair(second, other))
     return None
 
 
@@ -259,12 +271,12 @@ def _with_subtraction(terms: list[Expression]) -> Expression:
 def _multiplied(lower: Expression, upper: Expression) -> Expression | None:
     """The product of the low words, to whose upper word the two cross products are added."""
     wide = next(iter(operands_of(lower, Operator.LOW)), None)
-    cross_products = _terms(upper)
+    cross_products = [word for term in _terms(upper) for word in _in_words(term)]
     if wide is None or wide.bits != 64 or high(wide) not in cross_products:
         return None
     cross_products.remove(high(wide))
-    product, *addends = operands_of(wide, Operator.ADD) or [wide]
-    factors = [_unsigned_word(factor) for factor in operands_of(product, Operator.MULTIPLY)]
+    multiplied, *addends = operands_of(wide, Operator.ADD) or [wide]
+    factors = [_unsigned_word(factor) for factor in operands_of(multiplied, Operator.MULTIPLY)]
     if len(factors) != 2 or not factors[0] or not factors[1]:
         return None
     left, right = factors[0], factors[1]
@@ -278,6 +290,13 @@ def _multiplied(lower: Expression, upper: Expression) -> Expression | None:
         else:
             return None
     return add(multiply(pair(left, add(*left_highs)), pair(right, add(*right_highs))), *addends)
+
+
+def _in_words(term: Expression) -> list[Expression]:
+    """Gives the low word of a sum of wide products as products of words. A build with -G makes them so."""
+    wide = [operands_of(part, Operator.MULTIPLY) for whole in operands_of(term, Operator.LOW) for part in _terms(whole)]
+    words = [[word for factor in factors if (word := _unsigned_word(factor))] for factors in wide]
+    return [multiply(*factors) for factors in words] if words and all(len(two) == 2 for two in words) else [term]
 
 
 def _unsigned_word(value: Expression) -> Expression | None:

@@ -59,7 +59,7 @@ def load_constant(instruction: Instruction) -> list[Assignment]:
 @lifts("LD LDG LDS LDL")
 def load(instruction: Instruction) -> list[Assignment]:
     (access,) = ends_of(instruction)
-    require(len(instruction.operands) == 2 and sum(term.wide for term in access.terms) <= 1)
+    require(len(instruction.operands) == 2)
     words = [Load(access.space, address(access), skip, 8 * min(access.size, 4)) for skip in range(0, access.size, 4)]
     return assign(instruction.operands[0], *(_widened(instruction, word) for word in words))
 
