@@ -35,6 +35,10 @@ for arch in ("sm_90", "sm_100"):
     CORPUS[f"cutlass-{arch}"] = partial(libraries.cutlass_gemm_file, arch)
     CORPUS[f"cub-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "scan.cu", f"{arch}a")
     CORPUS |= {f"triton-{name}-{arch}": partial(libraries.sample_file, name, arch) for name in libraries.KERNELS}
+for arch in ("sm_75", "sm_86", "sm_89", "sm_120"):
+    for name in ("algorithms", "lookups", "serving"):
+        CORPUS[f"zoo-{name}-{arch}"] = partial(libraries.nvcc_file, toolchain.KERNELS / f"zoo/{name}.cu", arch)
+    CORPUS[f"cub-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "scan.cu", arch)
 for arch in ("sm_100", "sm_120"):
     CORPUS[f"arithmetic-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "arithmetic.cu", arch)
 CORPUS |= {f"triton-{name}-sm_80": partial(triton_for_ampere, name) for name in ("gram", "translate", "accumulate")}
@@ -57,6 +61,7 @@ def test_every_instruction_is_decoded_as_nvdisasm_reads_it(name):
     memory = 0
     for _, text, read, written in set(liveness.uses(CORPUS[name]())):
         opcode = re.match(r"\w+", unguarded(text))[0]
+        assert sass_registers.written_by(text) == sass_registers.written(parse(text)), text
         if TOUCHES_MEMORY.match(unguarded(text)):
             memory += 1
             assert accesses(parse(text)) or tensor_operation(parse(text)), text
@@ -66,7 +71,9 @@ def test_every_instruction_is_decoded_as_nvdisasm_reads_it(name):
             written = frozenset()
         if opcode in ("P2R", "UP2UR"):  # nvdisasm leaves out the predicates that these copy
             read |= {name for name in sass_registers.read(parse(text)) if "P" in name}
-        if name.endswith("sm_80") and ".E" in text:  # the listing does not show the descriptor of a cache policy
+        if (
+            name.endswith(("sm_80", "sm_86", "sm_89")) and ".E" in text
+        ):  # the listing does not show the descriptor of a cache policy
             read = {register for register in read if not register.startswith("UR") or register in text}
         assert (sass_registers.written(parse(text)), sass_registers.read(parse(text))) == (written, read), text
     assert memory

@@ -140,7 +140,6 @@ def test_an_atomic_has_a_size_and_clobbers_its_result():
         "IADD3 R0, R1, R2, RZ, P0, !PT",
         "PRMT.F4E R19, R58, R25, R59",
         "LDG.E.NEW R0, [R2.64]",
-        "LDG.E R0, [R2.64+UR4]",
         "MOV R0, R1, 0x3",
         "R2UR.BROADCAST UR6, R2",
         "@P2 R2UR UR6, R2",

@@ -94,7 +94,7 @@ class Explainer:
         explanation = Explanation(claims=[*map(derived, told[:3])])
         wild = [load for load in once if not 0 <= (loads.value(load) or 0) < WILD_INDEX]
         if len(wild) == 1:
-            explanation.advice = facts.CheckLoaded(loads.described(wild[0]), self._in_triton)
+            explanation.advice = facts.CheckLoaded((loads.described(wild[0]),), self._in_triton)
             explanation.cause, explanation.index_from = AccessCause.INDEX_LOADED, loads.index_from(wild[0])
         elif len(told) == 1 and told[0].value is None:
             explanation.advice = facts.SeeTheLoad(told[0].loaded)
@@ -166,7 +166,9 @@ class Explainer:
 
     def _loaded_badly(self, claims: list[Claim], in_doubt: bool) -> Explanation:
         loads, culprit = self._loads, self._loads.culprit()
-        advice: Advice = facts.CheckLoaded(loads.described(culprit) if culprit else Loaded(None), self._in_triton)
+        lost = [load for load in loads.all if loads.value(load) is None]
+        suspects = tuple(dict.fromkeys(map(loads.described, [culprit] if culprit else lost or loads.all)))
+        advice: Advice = facts.CheckLoaded(suspects, self._in_triton)
         value = loads.value(culprit) if culprit else None
         same = [
             passed for passed, held in self._origins.launch.integers.items() if held == value and value and value < 0
@@ -227,7 +229,7 @@ class Explainer:
         if pointer is None or self._memory.mapped([pointer]) is not None or self._stand_apart(guilty, innocent):
             return False
         address = ends.first_bad if ends else self._origins.value(self._site.address)
-        return address is not None and address // PAGE == pointer // PAGE
+        return address is not None and address >= pointer and address // PAGE == pointer // PAGE
 
     def _may_be_freed(self, guilty: Sequence[int], innocent: Sequence[int], ends: AllocationEnd | None) -> bool:
         """Says whether nothing shows that the pointer is good, or that the index is bad."""
@@ -299,7 +301,8 @@ class Explainer:
             return not overflow.is_signed
         least = overflow.wrapped + (1 << 32) if exact is None else exact
         address = self._origins.value(self._site.address)
-        mended = address and address + (least - overflow.wrapped) * overflow.bytes_each
+        start = address - overflow.wrapped * overflow.bytes_each if address else self._global_pointer()
+        mended = start and start + least * overflow.bytes_each
         if least * overflow.bytes_each >= MOST_MEMORY or any(value >= WILD_INDEX for value in values if exact):
             return False
         if not loads:

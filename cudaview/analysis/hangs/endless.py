@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from cudaview.analysis.hangs.code import FunctionCode, Reachability
@@ -12,7 +13,9 @@ from cudaview.analysis.hangs.loops import Dependences, is_clock
 from cudaview.binary.sass.accesses import is_volatile
 from cudaview.binary.sass.blocks import Point
 from cudaview.binary.sass.graph import postorder
-from cudaview.binary.sass.registers import read
+from cudaview.binary.sass.opcodes import Trait
+from cudaview.binary.sass.operands import Instruction
+from cudaview.binary.sass.registers import read, written
 from cudaview.model.census import Census, Cohort, threads_in
 from cudaview.model.claims import Sure, derived, likely, seen
 from cudaview.model.facts import hangs as facts
@@ -23,6 +26,7 @@ from cudaview.model.state import GpuState
 from cudaview.model.waits import WaitKind
 
 _MOST_BLOCKS, _MOST_WITNESSES = 2, 4  # of each kernel, and of each block
+_MOST_COPIES = 8
 _BRIEF = (WaitKind.BARRIER, WaitKind.RECONVERGENCE, WaitKind.WARP_COLLECTIVE)  # they wait only for their own block
 
 
@@ -34,12 +38,26 @@ class _Test(NamedTuple):
     carried: frozenset[str]  # the registers through which one iteration has a say in the next one's test
 
 
+def _may_meet(one: Instruction, other: Instruction) -> bool:
+    spaces = {each.row.memory[1] for each in (one, other) if each.row.memory}
+    return len(spaces) == 1 or "generic" in spaces
+
+
 def _test_of(function: FunctionCode, header: Point) -> _Test | None:
     """Gives None for a loop that anything outside its own registers can end: a flag, an atomic, a clock or a call."""
     ssa, cfg = function.routines.at(header.pc), function.cfg
     body = frozenset(pc for block in ssa.blocks.loop(header) for pc in ssa.blocks.pcs(block))
     loop = Dependences(cfg, body)
     parts = {*loop.exits, *loop.sources(loop.exits)}
+    # What the test loads may be what the loop has stored. If that was loaded in turn, memory holds the loop's progress.
+    loads = {pc for pc in body if (cfg[pc].row.memory or ("", "constant"))[1] != "constant"}
+    stores = {
+        pc for pc in loads if cfg[pc].has(Trait.VISIBLE) and any(_may_meet(cfg[pc], cfg[at]) for at in parts & loads)
+    }
+    stored = {*stores, *loop.sources(stores)}
+    if any(_may_meet(cfg[pc], cfg[at]) for pc in stores for at in stored & loads - stores):
+        return None
+    parts |= stored
     if not loop.exits or not body.isdisjoint(cfg.callees):
         return None
     if any(is_volatile(cfg[pc]) or is_clock(cfg[pc]) or cfg[pc].opcode.startswith(("ATOM", "SYNCS")) for pc in parts):
@@ -59,6 +77,23 @@ def _test_of(function: FunctionCode, header: Point) -> _Test | None:
     direct = postorder(loop.exits, within_an_iteration)
     is_direct = not any(cfg[pc].row.memory or cfg[pc].opcode in ("B2R", "VOTE", "VOTEU", "SHFL") for pc in direct)
     return _Test(header.pc, max(loop.exits), carried) if carried and is_direct else None
+
+
+def _holder(function: FunctionCode, header: int, name: str, pc: int) -> str:
+    """Finds a register that has, at a PC, what `name` carries round a loop. Empty if none has."""
+    code, cfg = function.routines, function.cfg
+    carried = set(code.writers(header, name).pcs)
+
+    def holds(register: str, at: int, copies_left: int) -> bool:
+        writers = code.writers(at, register).pcs
+        if register == name and set(writers) <= carried:
+            return True
+        is_copy = copies_left and len(writers) == 1 and cfg[writers[0]].mnemonic == "MOV" and not cfg[writers[0]].guard
+        return bool(is_copy) and any(holds(source, writers[0], copies_left - 1) for source in read(cfg[writers[0]]))
+
+    # A build with -G moves each variable from register to register.
+    copies = (register for at in sorted(cfg.named("MOV")) if header <= at < pc for register in written(cfg[at]))
+    return next((register for register in chain([name], copies) if holds(register, pc, _MOST_COPIES)), "")
 
 
 def in_loops(state: GpuState, code: Reachability, census: Census) -> dict[Hashable, InLoop]:
@@ -93,16 +128,16 @@ def _in_loop(state: GpuState, code: Reachability, census: Census, cohorts: Seque
     inside = [cohort for cohort in cohorts if around[cohort.pc] == headers]
     names = {name: test.header for test in tests for name in test.carried}
     witnesses = sorted(inside, key=lambda cohort: (cohort.base or 0, cohort.first_lane.lane))[:_MOST_WITNESSES]
-    held, values = (
-        state.registers([cohort.first_lane for cohort in witnesses], names),
-        dict[tuple[int, int, str], int](),
-    )
-    for cohort in witnesses:
-        for name, value in held.get(cohort.first_lane, {}).items():
-            # In the middle of an iteration, the register may hold something else.
-            here, carried = (set(function.routines.writers(pc, name).pcs) for pc in (cohort.pc, names[name]))
-            if here <= carried:
-                values[cohort.base or 0, cohort.first_lane.lane, name] = value
+    holders = {
+        cohort: {name: _holder(function, at, name, cohort.pc) for name, at in names.items()} for cohort in witnesses
+    }
+    wanted = {register for of_name in holders.values() for register in of_name.values() if register}
+    held, values = state.registers([cohort.first_lane for cohort in witnesses], wanted), {}
+    for cohort, of_name in holders.items():
+        lane, own = cohort.first_lane, held.get(cohort.first_lane, {})
+        values |= {
+            (cohort.base or 0, lane.lane, name): own[register] for name, register in of_name.items() if register in own
+        }
     place, kernel = own_line(state.chains([tests[0].branch])[tests[0].branch]), census.kernels[cohorts[0].kernel]
     finding = Finding(
         "endless-loop",

@@ -166,7 +166,7 @@ class CheckOrWiden(Advice, frozen=True):
 
 
 class CheckLoaded(Advice, frozen=True):
-    loaded: Loaded
+    suspects: tuple[Loaded, ...]
     in_triton: bool
 
 

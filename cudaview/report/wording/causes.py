@@ -36,7 +36,7 @@ def _overflowed(fact: facts.Overflowed) -> str:
     return f"{start} worked out in 32 bits. It overflowed: {fact.exact:,} became {fact.wrapped:,}."
 
 
-def _source(loaded: Loaded, otherwise: str = "that value") -> str:
+def _source(loaded: Loaded, otherwise: str = "the loaded value") -> str:
     return element_of(loaded.array, loaded.element) if loaded.array else otherwise
 
 
@@ -146,9 +146,13 @@ def _fit_in_shared(advice: facts.FitInShared, face: Face) -> str:
     return f"Keep the index of {name} {bound}, or {larger}."
 
 
+def _suspects(advice: facts.CheckLoaded) -> str:
+    return " and ".join(list(dict.fromkeys(map(_source, advice.suspects)))[:4])
+
+
 def _check_loaded(advice: facts.CheckLoaded, face: Face) -> str:
     guard = "mask the access" if advice.in_triton else "skip the access"
-    return f"Find what wrote {_source(advice.loaded)}. If such a value can occur, as padding does, {guard} for it."
+    return f"Find what wrote {_suspects(advice)}. If such a value can occur, as padding does, {guard} for it."
 
 
 def _skip_sentinel(advice: facts.SkipSentinel, face: Face) -> str:
@@ -165,9 +169,7 @@ def _stay_in_row(advice: facts.StayInRow, face: Face) -> str:
 def _settle_by_memory(advice: facts.SettleByMemory, face: Face) -> str:
     pointer, index = _pointer(advice.array), advice.for_the_index
     if isinstance(index, facts.CheckLoaded):
-        return (
-            f"Check {_source(index.loaded)}. If it is a valid index, check that {pointer} is still allocated. {_SETTLE}"
-        )
+        return f"Check {_suspects(index)}. If it is a valid index, check that {pointer} is still allocated. {_SETTLE}"
     return f"Check that {pointer} is still allocated, and is as long as this index needs. {_SETTLE}"
 
 

@@ -181,3 +181,68 @@ KERNEL(one_shot_all_reduce)
     for (int rank = 0; rank < n; rank++) sum += in[rank * blockDim.x + threadIdx.x];
     out[threadIdx.x] = sum;
 }
+
+// In the last round, some lanes of each warp leave the loop before its barriers.
+KERNEL(break_before_barrier)
+{
+    __shared__ int tile[64];
+    for (int row = 0; row < n; ++row) {
+        for (int first = 0; first < n; first += 32) {
+            int column = first + threadIdx.x % 32;
+            if (column >= n)
+                break;
+            tile[threadIdx.x] = in[column];
+            __syncthreads();  // break_before_barrier: barrier
+            out[column] = tile[63 - threadIdx.x];
+            __syncthreads();
+        }
+        flags[row] = __shfl_down_sync(~0u, tile[threadIdx.x], 1);
+    }
+}
+
+KERNEL(continue_before_barrier)
+{
+    __shared__ int tile[64];
+    for (int row = 0; row < n; ++row) {
+        int sum = __shfl_down_sync(~0u, tile[threadIdx.x], 1);
+        if (threadIdx.x % 32 >= n + row)
+            continue;
+        tile[threadIdx.x] = in[row] + sum;
+        __syncthreads();  // continue_before_barrier: barrier
+        out[threadIdx.x] = tile[63 - threadIdx.x];
+    }
+}
+
+// Each half waits for the other before it signals. The code has no branch.
+#define IF_HALF(half, instruction) asm volatile("{.reg .pred p; setp.eq.u32 p, %0, " #half "; @p " instruction ";}" ::"r"(threadIdx.x / 64) : "memory")
+KERNEL(halves_wait_first)
+{
+    IF_HALF(0, "bar.sync 1, 128");  // halves_wait_first: first
+    IF_HALF(1, "bar.sync 2, 128");  // halves_wait_first: second
+    out[threadIdx.x] = n;
+    IF_HALF(0, "bar.arrive 2, 128");
+    IF_HALF(1, "bar.arrive 1, 128");
+}
+
+// With two neighbours, the middle is the lower one.
+KERNEL(bisection_sticks)
+{
+    int low = 0, high = n + threadIdx.x;
+    while (low < high) {  // bisection_sticks: loop
+        int middle = (low + high) / 2;
+        if (in[middle % 64] < n)
+            low = middle;
+        else
+            high = middle;
+    }
+    out[threadIdx.x] = low;
+}
+
+KERNEL(halving_infinity)
+{
+    float step = 1.0f / in[threadIdx.x];
+    int rounds = 0;
+    for (; step > 1e-3f; step /= 2, ++rounds)  // halving_infinity: loop
+        __syncthreads();
+    out[threadIdx.x] = rounds;
+}

@@ -251,3 +251,44 @@ KERNEL(double_buffered)
     }
     out[threadIdx.x] = sum;
 }
+
+// These run for long, and the registers of an inner test come back to the same values.
+KERNEL(nested_counters)
+{
+    int sum = 0;
+#pragma unroll 1
+    for (int outer = 0; outer < 50 * n; ++outer)
+#pragma unroll 1
+        for (int inner = 0; inner < n / 3; ++inner)
+            sum += in[inner] * outer;
+    out[threadIdx.x] = sum;
+}
+
+KERNEL(counter_in_shared)
+{
+    __shared__ volatile int rounds;
+    rounds = 0;
+    __syncthreads();
+    for (int done = 0; done != n; done |= rounds == 100 ? n : 0) {
+        __syncthreads();
+        if (threadIdx.x == 0)
+            rounds = rounds + 1;
+        __syncthreads();
+    }
+}
+
+// Whole warps leave the loop's work early, and every thread still comes to each barrier.
+KERNEL(uniform_break)
+{
+    __shared__ int tile[128];
+    for (int row = 0; row < n; ++row) {
+        for (int column = threadIdx.x % 32;; column += 8) {
+            if (column >= 40)
+                break;
+            tile[threadIdx.x] += in[column];
+        }
+        __syncthreads();
+        out[threadIdx.x] = tile[127 - threadIdx.x];
+        __syncthreads();
+    }
+}

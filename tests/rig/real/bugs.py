@@ -236,7 +236,7 @@ BUGS = [
                     stride_Y_TK=512, stride_out_T=512),
     unpack.poisoned("unpack_offsets", "sm_90", 2 * 4 * 3, range(16, 24), "x", "tl.load(x + i_t", x=half(12 * 640),
                     y=half(12 * 640), cu_seqlens=array("i4", 4, [0, 3, 5, 9], {2: -70_000}), S=4, D=640),
-    hgrn.poisoned("hgrn_offsets", "sm_86", 9, range(6, 9), "x", "tl.load(p_x", **sequences(24 * 384),
+    hgrn.poisoned("hgrn_offsets", "sm_86", 9, range(6, 9), "g", "tl.load(p_g", **sequences(24 * 384),
                   cu_seqlens=array("i4", 4, [0, 8, 15, 24], {2: -32_768}), T=24),
     loss.poisoned("loss_label", "sm_120", 8, None, "logits", "tl.load(p_logits + b_target",
                   (", mask=m_target, other=0", ""), **losses(8, 1000, {5: 2_000_000})),

@@ -45,7 +45,7 @@ def mended(bug: Bug, fix: str) -> Bug | None:
         return None if re.search(r"iteration|(?<!arange\()…", test[1]) else _guarded(bug, test[1])
     if below := re.fullmatch(r"Skip the access where (.*) would be below zero\.", fix):
         return _guarded(bug, f"(int)({below[1]}) >= 0")
-    if wrote := re.match(rf"(?:Find what wrote|Check|(?:Skip|Mask) the access where) {ELEMENT}", fix):
+    if wrote := re.match(rf"(?:Find what wrote|Check|(?:Skip|Mask) the access where) {ELEMENT}(?! and)", fix):
         return None if wrote[2] == "…" else _with(bug, wrote[1], lambda table: _unplanted(table, number(wrote[2])))
     if stride := re.match(rf"Make ({NAME}) a multiple of (\d+)", fix):
         return _with(bug, stride[1], lambda given: given._replace(value=given.value - given.value % int(stride[2])))
@@ -88,6 +88,7 @@ def _widened(bug: Bug, kernel: str, casts: str | None) -> str:
         found = found or re.search(r"(tl\.program_id\(\d\))()()", cast)  # a bracket is wide if one term of it is
         operand = re.escape(next(filter(None, found.groups())))
         if bug.is_triton:
+            operand = operand.replace(r"program_id\(", r"program_id\((?:axis=)?")
             operand = rf"tl\.load(?=\({operand}\b){_BRACKETS}" if found[3] else rf"\b{operand}(?!\w| = )"
             body = re.sub(operand, r"tl.cast(\g<0>, tl.int64)", body)
         else:

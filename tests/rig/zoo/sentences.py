@@ -24,7 +24,7 @@ POINTER = rf"(?:[Tt]he pointer at byte (?P<byte>\d+) of )?(?:[Aa]rgument (?P<pos
 # Their figures are of the dump's writer, or of a moment that the planting does not record.
 NOT_JUDGED = re.compile(
     r"Device 0 |The warp ran on and halted at |The warp has gone round its loop |No lane is blamed: U?R\d+ may "
-    r"|Widen the index that the loop steps|Either that value is|Check that value"
+    r"|Widen the index that the loop steps|Either the loaded value is|Check the loaded value"
     r"|Usual causes: |Less sure of lanes? |Its latest iteration, "
 )
 _RULES: list[tuple[re.Pattern[str], Callable[..., bool]]] = []
@@ -379,6 +379,12 @@ def _load_from_somewhere(reader, value, real):
     return _has_bits_of(value, real) and any(
         number(value) in (*given.values, *given.planted.values()) for given in arrays
     )
+
+
+@rule(r"(?:Find what wrote|Check) (?P<suspects>[^ ]+\] and .*?)\. If .*")
+def _suspects(reader, suspects):
+    planted, named = reader.truth.index_from, re.findall(ELEMENT, suspects)
+    return not planted or any(_culprit(reader, *element) for element in named) or "the loaded value" in suspects
 
 
 @rule(rf"(?:Find what wrote|Check|Either) (?P<array>{NAME})\[(?P<element>{N}|…)\](?:\. If | is garbage).*")
