@@ -165,7 +165,7 @@ def test_half_an_address_is_enough_to_blame_a_lane_but_gives_no_element():
     texts = ["LDG.E R0, [R2.64]", "FADD R3, R0, R0"]
     found = faulted(texts, with_one(DATA + GIB), before=FROM_DATA, buffers=NOT_CAPTURED)
     assert (found.lanes, found.address, found.access.element) == ((5,), None, None)
-    assert "at least 1 GiB from argument 0" in said(found)
+    assert "at least 1 GiB from data" in said(found)
 
 
 def test_loaded_data_is_not_taken_for_an_address_that_was_left_alone():

@@ -20,6 +20,9 @@ SOURCE_NOT_FOLLOWED = {"chased_index", "triton_atomic_index", "stale_counter", "
 BAD_TURN_UNKNOWN = {"sparse_column", "starts_past_the_end", "freed_page"}
 # One float looks like four bytes, so the distance is given in bytes.
 ELEMENT_SIZE_UNKNOWN = {"triton_bumped_pointer", "byte_cache"}
+# Without global memory the dump fits a freed pointer too, or garbage as well as an overflow. Both are given.
+TWO_CAUSES = {"struct_argument", "triton_bad_token", "triton_slot_overflow", "long_context", "stale_slot"}
+TWO_CAUSES |= {"scalar_label", "byte_cache", "freed_layers"}
 
 
 def pinned_marks(crash, folder, snapshot):
@@ -35,7 +38,7 @@ def test_a_warp_that_halts_at_once_gives_line_argument_element_and_cause(bug, tm
     assert not marks.false and marks.right >= {"line", "argument"}
     assert marks.is_located or bug.name in BAD_TURN_UNKNOWN | ELEMENT_SIZE_UNKNOWN
     if bug.name not in SOURCE_NOT_FOLLOWED | BAD_TURN_UNKNOWN:
-        assert marks.right >= {"cause", "all lanes"}
+        assert "all lanes" in marks.right and ("cause" in marks.right) == (bug.name not in TWO_CAUSES)
         assert "index's element" in marks.right or not bug.index_from
 
 
@@ -100,7 +103,7 @@ def test_nor_is_a_constant_bank(tmp_path):
         ("no_bound", "Lanes 8-31", "Lanes 7-31"),
         ("no_bound", "x[1,023]", "x[1,024]"),
         ("no_bound", "< n)", "< a)"),
-        ("no_bound", "of argument 2", "of argument 3"),
+        ("no_bound", "start of x", "start of y"),
         ("triton_row_overflow", "* row_stride +", "* 2 * row_stride +"),
         ("slot_overflow", "2,917,416,", "2,917,417,"),
         ("bad_index", "wrote indices[165]", "wrote indices[164]"),

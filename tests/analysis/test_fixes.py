@@ -4,12 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from tests.rig import scoring, zoo
+import cudaview
+from cudaview.analysis.faults.provenance import definitions
+from tests.rig import scenarios, scoring, zoo
 from tests.rig.zoo import Variation, mending
-from tests.rig.zoo.planting import Buffer
 
 # Their fix says where to look, and no edit: no argument is their bound, or their index comes from no one element.
-ONLY_POINTED_AT = ["async_mask", "bumped_pointer", "chased_index", "counted_down", "divided_index", "dynamic_shared", "elected_lane", "escaped_particle", "extra_tile", "grid_stride", "inlined_view", "input_stride", "last_tile", "mask_without_start", "midpoint_overflow", "no_mask_at_all", "no_stop_token", "null_in_table", "pitched_image", "sharded_weight", "stale_counter", "stale_winner", "swapped_stride", "too_many_voters", "triton_async_mask", "triton_atomic_index", "triton_bumped_pointer", "untransposed_bounds", "vector_count", "wrong_group"]
+# fmt: off
+ONLY_POINTED_AT = {
+    "async_mask", "bumped_pointer", "chased_index", "counted_down", "divided_index", "dynamic_shared", "elected_lane",
+    "escaped_particle", "extra_tile", "grid_stride", "inlined_view", "input_stride", "last_tile",
+    "mask_without_start", "midpoint_overflow", "no_mask_at_all", "no_stop_token", "null_in_table", "pitched_image",
+    "sharded_weight", "stale_counter", "stale_winner", "swapped_stride", "too_many_voters", "triton_async_mask",
+    "triton_atomic_index", "triton_bumped_pointer", "untransposed_bounds", "vector_count", "wrong_group"
+}
+# fmt: on
 
 
 def first_finding(name, folder, **variation):
@@ -72,11 +81,22 @@ def test_garbage_is_never_called_an_overflow(gap, tmp_path):
 )
 def test_where_a_loaded_value_is_lost_the_next_pointer_decides(name, above, cause, tmp_path):
     crash = zoo.crash(bug := replace(zoo.BUGS[name], arch="sm_75"), Variation())
-    pointers = [crash.placement.value(given) for given in bug.arguments if isinstance(given, Buffer)]
     start = crash.placement.addresses[bug.pointer]
-    other = next(at for at in pointers if at not in (start, crash.placement.addresses[bug.index_from.name]))
-    assert max(pointers) == start
-    crash.dump.params = crash.dump.params.replace(
-        *(at.to_bytes(8, "little") for at in (other, above and start + above))
-    )
+    assert start == max(crash.placement.addresses.values())
+    crash.dump.params = crash.dump.params[:-8] + (above and start + above).to_bytes(8, "little")  # which is never read
     assert (scoring.explained(crash, tmp_path).findings[0].cause or None) == cause
+
+
+def test_a_long_loop_costs_no_part_of_the_answer(tmp_path):
+    scenarios.long_loop(480).write(tmp_path / "long.core")
+    (finding,) = cudaview.explain(tmp_path / "long.core").findings
+    assert (finding.lanes, finding.access.element, finding.index_from.element) == ((5,), 576_000_000, 37)
+
+
+@pytest.mark.parametrize("budget", range(1, 30, 4))
+@pytest.mark.parametrize("name", ["triton_row_overflow", "third_product", "triton_bad_token"])
+def test_what_the_budget_cuts_short_is_left_out(name, budget, tmp_path, monkeypatch):
+    monkeypatch.setattr(definitions, "BUDGET", budget)
+    report = scoring.explained(crash := zoo.crash(zoo.BUGS[name], Variation()), tmp_path)
+    assert [claim for claim in scoring.marks_of(report, crash).false if "were not followed" not in claim] == []
+    assert budget > 1 or "were not followed" in str(report)

@@ -36,7 +36,7 @@ for arch in ("sm_90", "sm_100"):
     CORPUS[f"cub-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "scan.cu", f"{arch}a")
     CORPUS |= {f"triton-{name}-{arch}": partial(libraries.sample_file, name, arch) for name in libraries.KERNELS}
 for arch in ("sm_75", "sm_86", "sm_89", "sm_120"):
-    for name in ("algorithms", "lookups", "serving"):
+    for name in ("algorithms", "serving", "subtle"):
         CORPUS[f"zoo-{name}-{arch}"] = partial(libraries.nvcc_file, toolchain.KERNELS / f"zoo/{name}.cu", arch)
     CORPUS[f"cub-{arch}"] = partial(libraries.nvcc_file, libraries.SOURCES / "scan.cu", arch)
 for arch in ("sm_100", "sm_120"):

@@ -117,7 +117,7 @@ def test_the_guilty_line_and_lane(report, tmp_path, options):
         "lanes": [truth["outlier_lane"]],
     }
     assert (first["access"]["name"], first["access"]["element"]) == ("table", truth["index"])
-    assert re.search(r"GiB past the end of the 4 KiB allocation that argument 0 points into", first["evidence"][1])
+    assert re.search(r"GiB past the end of the 4 KiB allocation that table points into", first["evidence"][1])
     assert "3  int n  1024" in first["exhibits"][-1]["lines"]
     assert [(one["threads"], one["state"], one["line"]) for one in found["groups"]] == [
         (32, "faulted", 3),

@@ -104,22 +104,22 @@ def biased(signature, **constants):
 
 
 @pytest.mark.parametrize(
-    ("signature", "constants", "from_def", "from_cache"),
+    ("signature", "constants", "names"),
     [
-        ("*fp32 *fp32 *fp32 i32 i32", {}, "values bias result stride count", "values bias result stride count"),
-        ("*fp32 *fp32 i32 i32", {"bias": None}, "values", "values result stride count"),
-        ("*fp32 *fp32 *fp32 i32", {"stride": 1}, "values", "values bias result count"),
+        ("*fp32 *fp32 *fp32 i32 i32", {}, "values bias result stride count"),
+        ("*fp32 *fp32 i32 i32", {"bias": None}, "values result stride count"),
+        ("*fp32 *fp32 *fp32 i32", {"stride": 1}, "values bias result count"),
     ],
 )
-def test_a_dropped_argument_never_shifts_a_name(signature, constants, from_def, from_cache, tmp_path):
+def test_a_dropped_argument_never_shifts_a_name(signature, constants, names, tmp_path):
     path = biased(signature, **constants)
     cubin = Cubin(path.read_bytes())
     # Another build of the kernel is in the cache, and must not be taken for this one.
     shutil.copytree(biased("*fp32 *fp32 i32", bias=None, stride=1).parent, tmp_path / "TRITON_CACHE_DIR/OTHER")
-    assert " ".join(each.name for each in parameters(cubin, "biased")).strip() == from_def
+    assert " ".join(each.name for each in parameters(cubin, "biased")).strip() == names
     shutil.copytree(path.parent, tmp_path / "TRITON_CACHE_DIR/THIS")
     cached = parameters(cubin, "biased", [(str(libraries.BUILDS), "/gone")])
-    assert " ".join(each.name for each in cached).strip() == from_cache
+    assert " ".join(each.name for each in cached).strip() == names
     assert (cached[0].type, cached[-3].type) == ("float*", "int")
 
 

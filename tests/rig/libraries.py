@@ -163,7 +163,16 @@ def nvcc_file(source: Path, arch: str, *flags: str) -> Path:
 
     def build(out: Path) -> None:
         ptx = out.with_suffix(".ptx")
-        toolchain.run("nvcc", *flags, f"-I{PACKAGES}/cutlass_library/source/include", "-ptx", "-o", ptx, copy)
+        toolchain.run(
+            "nvcc",
+            *flags,
+            f"-I{PACKAGES}/cutlass_library/source/include",
+            f"-I{source.parent}",
+            "-ptx",
+            "-o",
+            ptx,
+            copy,
+        )
         toolchain.run("nvcc", f"-arch={arch}", "-lineinfo", "-cubin", "-o", out, ptx)
 
     copy = kept_source(source)

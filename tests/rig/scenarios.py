@@ -9,8 +9,11 @@ import struct
 import sys
 from pathlib import Path
 
+from tests.rig import libraries
 from tests.rig.cubin import CODE_BASE, Cubin
 from tests.rig.dumpfile import ROW_SIZES, Block, Dump, Grid, Lane, Warp, extent
+from tests.rig.interpreter.capture import captured
+from tests.rig.interpreter.machine import Machine
 from tests.rig.toolchain import DEMOS, KERNELS
 
 TABLE, INDICES, OUT = 0x7F39_0000_0000, 0x7F39_0100_0000, 0x7F39_0200_0000
@@ -193,6 +196,28 @@ def anything(rng: random.Random) -> Dump:
     return Dump(
         first.cubin, first.kernel, first.grid, first.block, blocks, devices=devices, more_grids=grids[1:], **options
     )
+
+
+def long_loop(stages: int) -> Dump:
+    """A loop of about 14 instructions for each stage, at whose end thread 37 stores through a bad index."""
+    stage = "  v = v * w[(i * {0} + t) & 1023] + {0}.f; u = u * v + w[(i + {0} * t) & 1023];\n"
+    text = (
+        'extern "C" __global__ void wide(float* w, const int* slot, float* out, int n) {\n'
+        " int i = blockIdx.x * blockDim.x + threadIdx.x; float v = 1, u = 2;\n#pragma unroll 1\n"
+        f" for (int t = 0; t < n; t++) {{\n{''.join(map(stage.format, range(3, stages + 3)))}"
+        "  out[slot[i] * 64 + t] = v + u;\n }\n}\n"
+    )
+    source = libraries.kept("wide.cu", [text], lambda out: out.write_text(text))
+    cubin, gpu, starts = (
+        Cubin(libraries.nvcc_file(source, "sm_90").read_bytes()),
+        Machine(1),
+        [n << 40 for n in (1, 2, 3)],
+    )
+    slots = struct.pack("<64i", *(9_000_000 if thread == 37 else thread for thread in range(64)))
+    gpu.memory |= dict(zip(starts, map(bytearray, (4096, slots, 64 * 256)), strict=True))
+    gpu.launch(cubin, cubin.entry("wide"), 1, 64, struct.pack("<3Qi", *starts, 2))
+    gpu.run()
+    return captured(gpu, ("skip_global_memory",))
 
 
 SCENARIOS = {

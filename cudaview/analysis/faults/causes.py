@@ -246,7 +246,7 @@ class Explainer:
         if any(abs(self._loads.least_value(load)) >= WILD_INDEX for load in self._loads.all):
             return False
         element = (address - pointer) // (self._index.element_size or 1)
-        return address % PAGE >= _JUST_PAST or self._limits.may_hold(element)
+        return address % PAGE >= _JUST_PAST or (address - pointer > PAGE and self._limits.may_hold(element))
 
     def _is_past_a_neighbour(self, address: int) -> bool:
         # One that is nearer than a page may be a view of the same array, as the values of a cache are beside its keys.

@@ -15,7 +15,7 @@ from cudaview.binary.sass.semantics.expressions import Variable, signed
 from cudaview.binary.signatures import loaded_into
 from cudaview.model.accesses import IndexFrom
 from cudaview.model.facts.causes import LeftItsRow, WasLoaded
-from cudaview.model.formulas import Loaded, Passed
+from cudaview.model.formulas import Loaded, Passed, Shared
 from cudaview.model.state import GpuState
 
 WILD_INDEX = 1 << 27  # a loaded value as large as this is the bug, whatever it then overflows
@@ -39,7 +39,10 @@ class Loads:
             is_current = offset is not None and self._origins.is_of_this_iteration(word, self._index.address)
             element = ((offset or 0) + load.offset) // (source.element_size or size) if is_current else None
             variable = loaded_into(self._state.source_line(pc), array.own_name) if array and array.own_name else ""
-            self._sources[word] = source, Loaded(array, element, variable, load.space == "shared")
+            self._sources[word] = (
+                source,
+                Loaded(array, element, variable, load.space == "shared" or isinstance(array, Shared)),
+            )
         return self._sources[word]
 
     def described(self, word: Variable) -> Loaded:

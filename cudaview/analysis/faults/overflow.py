@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cudaview.analysis.faults.provenance.index import Index
-from cudaview.analysis.faults.provenance.trees import EXTENSIONS, Term, is_of_thread, walk
+from cudaview.analysis.faults.provenance.trees import EXTENSIONS, Term, parts_of, walk
 from cudaview.binary.sass.semantics.expressions import Expression, Operation, Operator, operands_of, signed
 
 
@@ -22,9 +22,8 @@ class Overflow(NamedTuple):
 def overflows(index: Index) -> Iterator[Overflow]:
     """Gives each 32-bit part of the index that wrapped round to its harm, or is negative and may have."""
     factors = index.offset.factors if index.offset else {}
-    if any(operands_of(part, Operator.PAIR) for part in walk(factors) if not is_of_thread(part)):
-        return  # some 64-bit arithmetic was not joined up, and its lower word would pass for one that wrapped
-    for part in walk(factors):
+    # Where 64-bit arithmetic was not joined up, its lower word would pass for one that wrapped.
+    for part in walk(factors, lambda part: () if operands_of(part, Operator.PAIR) else parts_of(part)):
         if not isinstance(part, Operation) or part.operator not in EXTENSIONS or part.bits != 64:
             continue
         if factors.get(part) == 1 and (index.element_size or 1) > 1:

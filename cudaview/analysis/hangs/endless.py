@@ -132,7 +132,10 @@ def _in_loop(state: GpuState, code: Reachability, census: Census, cohorts: Seque
         cohort: {name: _holder(function, at, name, cohort.pc) for name, at in names.items()} for cohort in witnesses
     }
     wanted = {register for of_name in holders.values() for register in of_name.values() if register}
-    held, values = state.registers([cohort.first_lane for cohort in witnesses], wanted), {}
+    held, values = (
+        state.registers([cohort.first_lane for cohort in witnesses], wanted),
+        dict[tuple[int, int, str], int](),
+    )
     for cohort, of_name in holders.items():
         lane, own = cohort.first_lane, held.get(cohort.first_lane, {})
         values |= {

@@ -11,6 +11,7 @@ from cudaview.analysis.hangs.sites import PcPosition, WaitSite
 from cudaview.binary.sass.barriers import barrier_kind, lane_mask
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import LANES, Kernel
+from cudaview.model.program import SASS_BYTES
 from cudaview.model.state import GpuState, Unknown
 from cudaview.model.waits import ExternalReleaser, Wait, WaitKind
 
@@ -140,6 +141,19 @@ class _Examination:
         if member.needs:
             is_sure = mask is not None and not all(self._has_passed(other, member) for other in member.needs)
             member.wait_state = WaitState.HOLDS if is_sure else WaitState.DOUBTFUL
+            member.is_parted = is_sure and all(self._has_skipped_its_barrier(member, other) for other in member.needs)
+
+    def _has_skipped_its_barrier(self, member: BlockCohort, other: BlockCohort) -> bool:
+        # The others would come straight to this collective, so it is their barrier that is in the branch.
+        fork = self._code.fork(member.cohort, member.cohort.pc, other.cohort)
+        if not fork or not other.site or other.kind is not WaitKind.BARRIER or fork.theirs != other.cohort.pc:
+            return False
+        cfg = fork.function.cfg  # a collective has a second form, for a warp that is whole
+        ahead = (
+            cfg.reached(other.site.pc + SASS_BYTES, cfg.named("SHFL", "VOTE", "MATCH", "REDUX") | {fork.ours})
+            or frozenset()
+        )
+        return fork.ours in ahead and ahead.isdisjoint(fork.function.block_barriers)
 
     def _has_passed(self, other: BlockCohort, member: BlockCohort) -> bool:
         fork = self._code.fork(member.cohort, member.cohort.pc, other.cohort)

@@ -131,7 +131,7 @@ class BlockVerdicts:
         absent = list(dict.fromkeys(other for member in waiting for other in member.needs))
         astray = [other for other in absent if self._stays_away(block, other) and not self._may_come(other, waiting)]
         causes = [cause for other in astray for cause in (other, *other.needs) if cause not in waiting]
-        if astray and all(cause.kind in _ASTRAY_IN for cause in causes):
+        if astray and all(cause.kind in _ASTRAY_IN or cause.is_parted for cause in causes):
             yield findings.divergent_barrier(self._lines, block, waiting, astray)
 
     def _may_come(self, member: BlockCohort, waiting: Sequence[BlockCohort]) -> bool:
@@ -148,7 +148,7 @@ class BlockVerdicts:
 
     def _mask_mismatches(self, block: Block) -> Iterator[BlockFinding]:
         for member in self._unhelped[block]:
-            if member.kind is WaitKind.WARP_COLLECTIVE:
+            if member.kind is WaitKind.WARP_COLLECTIVE and not member.is_parted:
                 astray = [other for other in member.needs if self._misses_collective(block, other)]
                 if astray:
                     yield findings.mask_mismatch(self._lines, block, member, astray)

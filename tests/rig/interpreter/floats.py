@@ -267,10 +267,10 @@ def check_division(instruction: Instruction, cubin: Cubin) -> Step:
 
 
 COMPILERS = {
-    **dict.fromkeys(("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA"), arithmetic),
+    **dict.fromkeys(("FADD", "FMUL", "FFMA", "UFADD", "UFMUL", "UFFMA", "DADD", "DMUL", "DFMA"), arithmetic),
     **dict.fromkeys(("FADD2", "FMUL2", "FFMA2"), paired_arithmetic),
     **dict.fromkeys(("HADD2", "HMUL2", "HFMA2", "HMNMX2", "VHMNMX"), half_arithmetic),
-    **dict.fromkeys(("I2F", "I2FP", "F2I", "F2F", "FRND"), convert),
+    **dict.fromkeys(("I2F", "I2FP", "UI2F", "UI2FP", "F2I", "F2F", "FRND"), convert),
     **dict.fromkeys(("FSETP", "DSETP", "FSET"), comparison),
     **dict.fromkeys(("FMNMX", "FMNMX3"), extreme),
     **dict.fromkeys(("FHADD", "FHFMA"), mixed_arithmetic),

@@ -311,7 +311,8 @@ def _index(reader, formula):
 
 
 @rule(
-    r"(?:(?P<whole>The index is) (?P<index>.*),|In the index, (?P<part>.*) is) worked out in 32 (?P<unsigned>unsigned )?bits"
+    r"(?:(?P<whole>The index is) (?P<index>.*),|In the index, (?P<part>.*) is) "
+    r"worked out in 32 (?P<unsigned>unsigned )?bits"
     rf"(?:\. It (?:overflowed|wrapped round): (?P<exact>{N}) became (?P<wrapped>{N})|, and it is negative\. .*)\."
 )
 def _overflow(reader, whole, index, part, unsigned, exact, wrapped):
@@ -389,7 +390,8 @@ def _suspects(reader, suspects):
 
 @rule(rf"(?:Find what wrote|Check|Either) (?P<array>{NAME})\[(?P<element>{N}|…)\](?:\. If | is garbage).*")
 @rule(
-    rf"(?:Skip|Mask) the access where (?P<array>{NAME})\[(?P<element>{N})\] equals (?P<sentinel>{NAME}), as it does here\."
+    rf"(?:Skip|Mask) the access where (?P<array>{NAME})\[(?P<element>{N})\] "
+    rf"equals (?P<sentinel>{NAME}), as it does here\."
 )
 def _culprit(reader, array, element, sentinel=None):
     planted = reader.truth.index_from

@@ -215,7 +215,10 @@ class Recovery:
         are_shared = all(
             part in site.ssa.loads and is_shared(part) and is_shared(site.ssa.loads[part].address) for part in free
         )
-        return are_many and are_shared and execution.is_whole and not site.paths.shortest_iteration
+        # Only the lower word differs among lanes, so only it can show that the load wrote nothing.
+        is_shown = {term.register for term in site.access.terms} <= {held.register for held in self.live.if_unwritten}
+        is_shown = is_shown and bool(free and self.ids.launch.arguments)
+        return is_shown and are_many and are_shared and execution.is_whole and not site.paths.shortest_iteration
 
     def _look_like_addresses(self, execution: Execution) -> bool:
         # Loaded data would not all be aligned, with several values just past an argument.
