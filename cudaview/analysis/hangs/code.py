@@ -159,14 +159,12 @@ class Reachability:
 
     def skipped(self, cohort: Cohort) -> frozenset[int]:
         """Gives the barriers of its function whose guard is false for a cohort's warp, whenever it comes there."""
+        if cohort.returns != ():  # its callers may call it again, with other values
+            return frozenset()
         if cohort not in self._skipped:
             function, kernel, lane = self.function(cohort.pc), self._kernels.get(cohort.kernel), cohort.first_lane
             guards = {pc: guard for pc in function.guarded_barriers if (guard := function.cfg[pc].guard)}
-            steady = {
-                pc
-                for pc, guard in guards.items()
-                if cohort.returns == () and function.is_set_once(guard.name, pc, cohort.pc)
-            }
+            steady = {pc for pc, guard in guards.items() if function.is_set_once(guard.name, pc, cohort.pc)}
             held = self._state.registers([lane], {guards[pc].name for pc in steady}).get(lane, {}) if steady else {}
             values = (
                 function.by_thread_id(kernel, cohort.base // LANES)
