@@ -209,7 +209,7 @@ class Recovery:
 
         def is_shared(value: Expression) -> bool:
             held = solver[value]
-            return not np.ptp(held.value[lanes]) and not (held.unknown[lanes] & ones(_FEWEST_BITS_OF_COUNT)).any()
+            return not np.ptp(held.value[lanes]) and not (held.unknown & ones(_FEWEST_BITS_OF_COUNT))[lanes].any()
 
         are_many = len({address.value for address in execution.addresses.values()}) >= _MANY_WITNESSES
         are_shared = all(
