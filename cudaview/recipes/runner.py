@@ -181,7 +181,7 @@ class Runner:
         self._deadlines += own
         before = self.session.latest
         for number in itertools.count() if limit is None else range(limit):
-            result = Result(step.verb, f"{step.title}: iteration {number + 1}", step.line, depth)
+            result = Result(step.verb, f"{step.title}: turn {number + 1}", step.line, depth)
             iteration: list[Counters] = []
 
             async def begin(result: Result, iteration: list[Counters] = iteration) -> None:

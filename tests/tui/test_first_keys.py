@@ -88,7 +88,7 @@ BROKEN = """
 import sys
 from cudaview.cli.main import main
 from cudaview.session.state.reader import Reader
-from cudaview.tui.commands.reading import Reading
+from cudaview.tui.commands.reading import ReadingSource
 from cudaview.tui.commands.surveying import Surveying
 from cudaview.tui.panes.stack import StackPane
 from cudaview.tui.panes.warps import WarpsPane
@@ -107,7 +107,7 @@ main(["demo"])
     [
         (("StackPane", "build"), ""),
         (("WarpsPane", "row"), ""),
-        (("Reading", "toggle_names"), "x"),
+        (("ReadingSource", "toggle_names"), "x"),
         (("Surveying", "_show_verdict"), "v"),
         (("Reader", "_instructions"), "a"),
     ],

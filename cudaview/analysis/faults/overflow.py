@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from cudaview.analysis.faults.provenance.index import Index
@@ -23,7 +23,7 @@ def overflows(index: Index) -> Iterator[Overflow]:
     """Gives each 32-bit part of the index that wrapped round to its harm, or is negative and may have."""
     factors = index.offset.factors if index.offset else {}
     # Where 64-bit arithmetic was not joined up, its lower word would pass for one that wrapped.
-    for part in walk(factors, lambda part: () if operands_of(part, Operator.PAIR) else parts_of(part)):
+    for part in walk(factors, _parts_unless_half):
         if not isinstance(part, Operation) or part.operator not in EXTENSIONS or part.bits != 64:
             continue
         if factors.get(part) == 1 and (index.element_size or 1) > 1:
@@ -37,6 +37,10 @@ def overflows(index: Index) -> Iterator[Overflow]:
         wrapped, exact = signed(value) if is_signed else value, _exact(index, narrow)
         if exact != wrapped and (is_signed or exact is not None):
             yield Overflow(narrow, is_signed, wrapped, exact, factors.get(part) or index.element_size or 1)
+
+
+def _parts_unless_half(part: Expression) -> Sequence[Expression]:
+    return () if operands_of(part, Operator.PAIR) or operands_of(part, Operator.LOW) else parts_of(part)
 
 
 def _exact(index: Index, expression: Expression, wide: Collection[Expression] | None = None) -> int | None:

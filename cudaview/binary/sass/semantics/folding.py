@@ -102,7 +102,7 @@ def _rebuilt(part: Expression, visit: Callable[[Expression], Expression]) -> Exp
 
 def _whole(lower: Expression, upper: Expression) -> Expression | None:
     """The 64-bit value of two words, if they follow an idiom."""
-    for idiom in (_one_value, _shifted, _chosen, _added, _multiplied, _ored):
+    for idiom in (_one_value, _shifted, _scaled_twice, _chosen, _added, _multiplied, _ored):
         if whole := idiom(lower, upper):
             return whole
     return None
@@ -139,7 +139,7 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
         for whole in operands_of(upper, Operator.HIGH):
             wide = _left_shift(whole)
             for narrow in (low(wide[0]), *_extended_word(wide[0])) if wide else ():
-                if (narrow, wide[1]) == (word, count) or _is_shifted_twice(narrow, wide[1], word, count):
+                if (narrow, wide[1]) == (word, count):
                     return whole
         if isinstance(count, Number) and 0 < count.value < 32:
             for operator in (Operator.SHIFT_RIGHT, Operator.SIGNED_SHIFT_RIGHT):
@@ -154,13 +154,26 @@ def _shifted(lower: Expression, upper: Expression) -> Expression | None:
     return None
 
 
-def _is_shifted_twice(narrow: Expression, second: Expression, word: Expression, total: Expression) -> bool:
-    # For the lower word, the compiler makes one shift of a row's width and an element's size.
-    shifted = _left_shift(narrow)
-    if not shifted or shifted[0] != word:
-        return False
-    first = shifted[1]
-    return isinstance(first, Number) and isinstance(second, Number) and is_number(total, first.value + second.value)
+def _scaled(value: Expression) -> tuple[Expression, int]:
+    """Takes every constant factor out of a value."""
+    if (factors := operands_of(value, Operator.MULTIPLY)) and isinstance(factors[1], Number):
+        inner, scale = factors[0], factors[1].value
+    elif (shifted := operands_of(value, Operator.SHIFT_LEFT)) and isinstance(shifted[1], Number):
+        inner, scale = shifted[0], 1 << min(shifted[1].value, 64)
+    else:
+        return value, 1
+    base, factor = _scaled(inner)
+    return base, factor * scale
+
+
+def _scaled_twice(lower: Expression, upper: Expression) -> Expression | None:
+    # For the lower word, the compiler makes one factor of a row's width and an element's size.
+    for whole in operands_of(upper, Operator.HIGH):
+        wide, size = _scaled(whole)
+        for base, width in map(_scaled, (low(wide), *_extended_word(wide))):
+            if _scaled(lower) == (base, width * size):
+                return whole
+    return None
 
 
 def _extended_word(value: Expression) -> tuple[Expression, ...]:
