@@ -8,6 +8,7 @@ import cudaview
 from cudaview.analysis.faults.provenance import definitions
 from tests.rig import scenarios, scoring, zoo
 from tests.rig.zoo import Variation, mending
+from tests.rig.zoo.planting import indices
 
 # Their fix says where to look, and no edit: no argument is their bound, or their index comes from no one element.
 # fmt: off
@@ -100,3 +101,17 @@ def test_what_the_budget_cuts_short_is_left_out(name, budget, tmp_path, monkeypa
     report = scoring.explained(crash := zoo.crash(zoo.BUGS[name], Variation()), tmp_path)
     assert [claim for claim in scoring.marks_of(report, crash).false if "were not followed" not in claim] == []
     assert budget > 1 or "were not followed" in str(report)
+
+
+def test_a_loaded_value_that_is_itself_past_the_bound_is_not_innocent(tmp_path):
+    bug = zoo.BUGS["innocent_start"]
+    arguments = (*bug.arguments[:2], indices("starts", 4, 3, 2100), *bug.arguments[3:])
+    (finding,) = scoring.explained(zoo.crash(replace(bug, arguments=arguments), Variation()), tmp_path).findings
+    assert finding.fix.startswith("Find what wrote starts[3]")
+
+
+def test_a_test_elsewhere_is_not_advised_if_it_would_not_keep_the_access_in_bounds(tmp_path):
+    guarded = "    if ((int)threadIdx.x + 900 < width) out[0] = 0;\n    int pick"
+    bug = mending.edited(zoo.BUGS["garbage_pick"], lambda kernel: kernel.replace("    int pick", guarded))
+    (finding,) = scoring.explained(zoo.crash(bug, Variation(kept="everything")), tmp_path).findings
+    assert finding.fix.startswith("Find what wrote picks[1]")

@@ -246,3 +246,16 @@ KERNEL(halving_infinity)
         __syncthreads();
     out[threadIdx.x] = rounds;
 }
+
+// Here the shuffle is in the branch, though each wait leads round to the other.
+KERNEL(wrong_mask_in_a_loop)
+{
+    int value = in[threadIdx.x];
+#pragma unroll 1
+    for (int round = 0; round < n; ++round) {
+        if (threadIdx.x % 32 < n + round)
+            value += __shfl_down_sync(~0u, value, 1);  // wrong_mask_in_a_loop: shuffle
+        __syncthreads();  // wrong_mask_in_a_loop: barrier
+    }
+    out[threadIdx.x] = value;
+}

@@ -103,6 +103,8 @@ _HANGS = [
             Role("loader", (0,), NAMED), Role("workers", (1, 2), NAMED)),
     *_hangs(_anywhere("wrong_mask", block=64, n=16), "80 90 80-G", MASK,
             Role("shuffle", (0, 1), WaitKind.WARP_COLLECTIVE), Role("barrier", (0, 1), BARRIER)),
+    *_hangs(_anywhere("wrong_mask_in_a_loop", block=64), "86", MASK,
+            Role("shuffle", (0, 1), WaitKind.WARP_COLLECTIVE), Role("barrier", (0, 1), BARRIER)),
     *_hangs(_anywhere("lock_never_released"), "80 90", None,
             Role("lock", ALL_FOUR, LOCK, some_of=True), doubt=ELSEWHERE),
     *_hangs(_anywhere("flag_never_set"), "90 100", None,

@@ -40,7 +40,7 @@ def faults(bug: Bug) -> list[int]:
 def mended(bug: Bug, fix: str) -> Bug | None:
     """Gives None for a fix that only says where to look."""
     if widen := re.search(r"[Ww]iden (?:before you [^:]*: (.*?)(?:\. To tell|$)|the index that the loop)", fix):
-        return _edited(bug, lambda kernel: _widened(bug, kernel, widen[1])) if "overflow" in bug.cause else None
+        return edited(bug, lambda kernel: _widened(bug, kernel, widen[1])) if "overflow" in bug.cause else None
     if test := re.search(rf"(?:if \(|mask=|to the mask: |must be: |only where )(.* < {NAME})", fix):
         return None if re.search(r"iteration|(?<!arange\()…", test[1]) else _guarded(bug, test[1])
     if below := re.fullmatch(r"Skip the access where (.*) would be below zero\.", fix):
@@ -68,7 +68,7 @@ def _with(bug: Bug, name: str, change) -> Bug:
     return replace(bug, arguments=tuple(map(visit, bug.arguments)))
 
 
-def _edited(bug: Bug, change) -> Edited:
+def edited(bug: Bug, change) -> Edited:
     """Changes the text of the function that has the guilty line, and that of the kernel."""
     parts = re.split(r"(?m)^(?=@triton|template|__global__|__device__)", bug.path.read_text())
     is_wanted = re.compile(rf"(?m)\b{bug.kernel}\(|bug: {bug.name}$").search
@@ -121,7 +121,7 @@ def _guarded(bug: Bug, test: str) -> Edited | None:
                     lines[at] = f"if ({test}){line}"
         return "\n".join(lines)
 
-    return _edited(bug, change)
+    return edited(bug, change)
 
 
 def _masked(statement: str, test: str, kernel: str) -> str:
