@@ -94,3 +94,8 @@ def numbered(noun: str, numbers: Iterable[int]) -> str:
 
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
+
+
+def time_in_words(iso: str) -> str:
+    """Writes a time of ISO 8601 as a log would."""
+    return iso.lstrip("-").replace("T", " ").replace("Z", " UTC")

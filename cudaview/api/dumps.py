@@ -19,6 +19,7 @@ from msgspec import structs
 from cudaview.analysis.diagnosis import glimpse, stages
 from cudaview.analysis.hangs.spin import LEAST_GAP, compared
 from cudaview.analysis.jobs.gpus import of_process
+from cudaview.analysis.jobs.merging import outcome_of
 from cudaview.api.inputs import Input
 from cudaview.api.options import Options
 from cudaview.catalogue import known, link_lost
@@ -32,6 +33,7 @@ from cudaview.model.claims import seen
 from cudaview.model.facts import dumps as facts
 from cudaview.model.findings import Diagnosis, Finding, errors
 from cudaview.model.hosts import HostProcess
+from cudaview.model.outcomes import worst
 from cudaview.model.unread import UnreadInput
 from cudaview.report.excerpts import Excerpts
 from cudaview.report.report import Report
@@ -157,7 +159,8 @@ def _read(
 def explain_state(
     path: str, state: DumpState, damage: Sequence[Finding], excerpts: Excerpts, written_at: float
 ) -> Report:
-    return _diagnosed(state, damage, excerpts, written_at).report(path, HostProcess())
+    report = _diagnosed(state, damage, excerpts, written_at).report(path, HostProcess())
+    return replace(report, outcome=worst(map(outcome_of, report.processes)))
 
 
 def _diagnosed(

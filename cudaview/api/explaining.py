@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudaview.api.inputs import Inputs, Kind
@@ -44,7 +45,6 @@ def _of_other_files(
     machine: Machine, inputs: Inputs, paths: Sequence[str], options: Options
 ) -> tuple[Report, list[Report], Options]:
     """Reads all but the dumps. It gives what logs and records say, the saved reports, and who wrote each dump."""
-    from cudaview.analysis.logs import nothing_recognised
     from cudaview.api import jobs
     from cudaview.api.texts import Texts
     from cudaview.report.report import Report
@@ -56,10 +56,10 @@ def _of_other_files(
         from cudaview.api.dumps import cut_short
 
         findings.append(cut_short(error))
-    findings, saved = [*texts.findings(), *findings], sorted(texts.reports, key=lambda report: report.time)
-    processes = [*texts.processes(), *jobs.recorded(inputs)]
-    is_silent = not (inputs.of(Kind.DUMP) or findings or saved or processes or inputs.unread)
-    if options.mention_unrecognised:
-        findings += map(nothing_recognised, texts.unrecognised or (paths if is_silent else ()))
+    saved, recorded = sorted(texts.reports, key=lambda report: report.time), jobs.recorded(inputs, texts.span)
+    found = texts.conclusions()
+    found = replace(found, findings=[*found.findings, *findings], processes=[*found.processes, *recorded])
+    if options.mention_ending and not (inputs.of(Kind.DUMP) or saved or recorded):
+        found = texts.with_ending(found, inputs.files[0].path if len(inputs.files) == 1 else ", ".join(paths))
     writers = jobs.writers_of([file.path for file in inputs.files], [each for one in saved for each in one.processes])
-    return Report(findings, processes=processes), saved, options._replace(writers={**writers, **options.writers})
+    return Report(**vars(found)), saved, options._replace(writers={**writers, **options.writers})

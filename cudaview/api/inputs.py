@@ -62,6 +62,12 @@ class Input(NamedTuple):
         return contents.whole(self.machine, self.stored, largest, self.path, self.size)
 
 
+def read_ahead(files: Sequence[Input]) -> None:
+    """Has remote files fetched while those before them are read, so that they share their round trips."""
+    if remote := [file for file in files if file.machine.name]:
+        remote[0].machine.read_ahead({file.stored: file.size for file in remote if file.size})
+
+
 def kind_of(machine: Machine, path: str, named: bool = True, name: str = "") -> Kind:
     """The kind of a regular file. `name` is what the user knows it as, if that is not its path."""
     with unreadable_as(name or path):
@@ -119,13 +125,19 @@ class Inputs:
         self.unread: list[UnreadableInput] = []
         paths = list(dict.fromkeys(paths))
         try:
-            for path, info in zip(paths, machine.stat_all(paths), strict=True):
+            for path, info in zip(paths, self._stat_all(paths), strict=True):
                 found = self._in_folder(path) if info and info.kind == "folder" else self._named(path, info, len(paths))
                 for file in found:
                     self.files += self._in_archive(file) if file.kind is Kind.ARCHIVE else [file]
         except BaseException:
             self.close()
             raise
+
+    def _stat_all(self, paths: Sequence[str]) -> list[FileInfo | None]:
+        infos = self._machine.stat_all(paths)
+        if len(paths) > 1 and all(info and info.kind == "file" for info in infos):
+            self._machine.read_ahead(dict.fromkeys(paths, kinds.HEAD))
+        return infos
 
     def close(self) -> None:
         self._here.close()
@@ -184,6 +196,7 @@ class Inputs:
                 self.unread.append(UnreadableInput(path, "it has gone, or is a link that leads nowhere"))
             else:
                 files[path] = info
+        machine.read_ahead(dict.fromkeys(files, kinds.HEAD))
         with ThreadPoolExecutor(_AT_ONCE if machine.name else 1) as pool:
             found = pool.map(
                 lambda path: self._found(path, machine, path, files[path].size, files[path].modified), files

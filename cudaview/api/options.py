@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Options(NamedTuple):
     source_map: Sequence[tuple[str, str]] = ()
     progress: Callable[[int, int], None] = lambda done, size: None  # through a log, in bytes
-    mention_unrecognised: bool = True  # a log that says nothing gets a finding of its own
+    mention_ending: bool = True  # a log with no error gets a finding that says how it ends
     writers: Mapping[str, HostProcess] = {}  # the process that wrote each dump, by its path
 
 

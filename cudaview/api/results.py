@@ -70,6 +70,10 @@ class Finding(Place, frozen=True, kw_only=True):
     ranks: tuple[int, ...] = ()
     waiting_ranks: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    time: str = ""
+    attempt: int | None = None
+    action: str = ""
     evidence: tuple[str, ...] = ()
     inferred: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
@@ -140,8 +144,13 @@ class Report:
         return list(self._found.unread)
 
     @property
+    def outcome(self) -> str:
+        """How the last run ended: `finished`, `stopped` from outside, `died`, `running` or `unknown`."""
+        return self._found.outcome.value if self._found.outcome else "unknown"
+
+    @property
     def status(self) -> int:
-        """The exit status of `cudaview explain`: 1 for an error finding, else 2 if an input was not read or known."""
+        """The exit status of `cudaview explain`: 1 for an error finding, else 2 if something is unread or untold."""
         return self._found.status
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,10 +8,11 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
-from cudaview.analysis.logs import diagnose_log, diagnose_logs
-from cudaview.analysis.logs.collectives import processes_in
-from cudaview.api.inputs import STANDARD_INPUT, Input, Inputs, Kind
+from cudaview.analysis.logs import diagnose_jobs, jobs_of
+from cudaview.analysis.logs.outcomes import NOTHING_RECOGNISED, ending_of, has_tools_output, untold
+from cudaview.api.inputs import STANDARD_INPUT, Input, Inputs, Kind, read_ahead
 from cudaview.api.options import Options
 from cudaview.errors import UnreadableInput
 from cudaview.logs import stream
@@ -19,10 +20,11 @@ from cudaview.logs.reader import read
 from cudaview.machine.base import Machine
 from cudaview.machine.contents import unreadable_as
 from cudaview.model.facts.dumps import NoVerdictRecorded
-from cudaview.model.findings import Finding, Severity
-from cudaview.model.hosts import HostProcess
+from cudaview.model.findings import Conclusions, Finding, Severity, errors, worst_first
 from cudaview.model.logs import Log, TooMany
+from cudaview.model.outcomes import Outcome
 from cudaview.model.program import Place
+from cudaview.model.times import Stamp
 from cudaview.report import saved
 from cudaview.report.excerpts import Excerpts, located, shown_place
 from cudaview.report.report import Report
@@ -40,10 +42,10 @@ class Texts:
         self._logs: dict[str, Log] = {}
         self._of_traces: list[Finding] = []
         self.reports: list[Report] = []
-        self.unrecognised: list[str] = []  # of the logs that the user named
 
     def read(self) -> None:
-        for file in self._inputs.of(Kind.LOG, Kind.TRACE, Kind.REPORT):
+        read_ahead(files := self._inputs.of(Kind.LOG, Kind.TRACE, Kind.REPORT))
+        for file in files:
             with self._inputs.reading(file.path, must=file.named):
                 if file.kind is Kind.TRACE:
                     self._add_trace(file)
@@ -53,12 +55,9 @@ class Texts:
                     self._logs[file.path] = read(stream.blocks(io.BytesIO(rest)))
 
     def _add_log(self, file: Input) -> None:
-        earlier = len(self.reports), len(self._inputs.unread)
         self._logs[file.path] = log = read(self._around_reports(file, self._blocks(file)))
         if log.of(TooMany):
             self._inputs.unread.append(UnreadableInput(file.path, "it holds more than a log's limits allow"))
-        if file.named and earlier == (len(self.reports), len(self._inputs.unread)) and not diagnose_log(log):
-            self.unrecognised.append(file.path)
 
     def _blocks(self, file: Input) -> Iterator[bytes]:
         """What was read before a failure still counts."""
@@ -110,16 +109,38 @@ class Texts:
         if trace.skipped:
             self._inputs.unread.append(UnreadableInput(file.path, f"{counted(trace.skipped, 'record')} cannot be read"))
 
-    def processes(self) -> list[HostProcess]:
-        return [process for log in self._logs.values() for process in processes_in(log)]
+    @cached_property
+    def _jobs(self) -> list[Log]:
+        return jobs_of(self._logs)
 
-    def findings(self) -> list[Finding]:
-        findings, excerpts = diagnose_logs(self._logs), Excerpts(self._machine)
+    @property
+    def span(self) -> tuple[Stamp, ...]:
+        """When the last run began and ended, if its logs tell."""
+        return self._jobs[-1].span
+
+    def conclusions(self) -> Conclusions:
+        found, excerpts = diagnose_jobs(self._jobs), Excerpts(self._machine)
+        findings = list(found.findings)
         for number, finding in enumerate(findings[:_WITH_SOURCE]):
-            if source := excerpts.excerpt(source_of(self._machine, finding, finding.inputs[0], self._options)):
+            if source := excerpts.excerpt(
+                source_of(self._machine, finding, "".join(finding.inputs[:1]), self._options)
+            ):
                 findings[number] = replace(finding, exhibits=(source, *finding.exhibits))
         findings += self._of_traces
-        return findings if len(self._inputs.files) > 1 else [replace(finding, inputs=()) for finding in findings]
+        if len(self._inputs.files) == 1:
+            findings = [replace(finding, inputs=()) for finding in findings]
+        return replace(found, findings=findings)
+
+    def with_ending(self, found: Conclusions, name: str) -> Conclusions:
+        """Adds how the logs end, where nothing has been found that tells it."""
+        job = self._jobs[-1]
+        if errors(found.findings) or found.outcome is Outcome.STOPPED:
+            return found
+        is_of_tool = self._of_traces or has_tools_output(job)
+        ending = None if is_of_tool else ending_of(job) or untold(job, name)
+        if not ending or (self._inputs.unread and ending.id == NOTHING_RECOGNISED):
+            return found
+        return replace(found, findings=worst_first([ending, *found.findings]))
 
 
 def source_of(machine: Machine, finding: Finding, log: str, options: Options) -> Place:

@@ -39,7 +39,7 @@ def browse(options: Namespace, debug: Callable[[list[str], BreakAt], int]) -> in
     with closing(Inputs(machine, [path])) as inputs:
         log = texts.Texts(machine, inputs, reading)
         log.read()
-    findings = log.findings()
+    findings = list(log.conclusions().findings)
     for unread in inputs.unread:
         if not findings:
             raise unread

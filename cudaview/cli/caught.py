@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import signal
 import sys
 import time
 from argparse import Namespace
@@ -27,10 +28,13 @@ from cudaview.model.claims import derived
 from cudaview.model.facts.capture import AbortedAfterDump
 from cudaview.model.findings import Severity, errors, worst_first
 from cudaview.model.launchers import starts_workers
+from cudaview.model.outcomes import Outcome
 from cudaview.model.unread import UnreadInput
 from cudaview.report import keys
 from cudaview.report.report import Report
 from cudaview.text import printable, size_in_words
+
+_ASKS_TO_STOP = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
 def report(machine: Machine, job: Command, ended: Ended, folder: Path, watcher: Watcher, options: Namespace) -> int:
@@ -47,7 +51,7 @@ def report(machine: Machine, job: Command, ended: Ended, folder: Path, watcher: 
     writers = watcher.stacks()
     found = Report([])
     if paths := [*dumps, *records, *logs, *kept_errors]:
-        reading = for_reading(options)._replace(mention_unrecognised=False, writers=writers_of(dumps, writers))
+        reading = for_reading(options)._replace(mention_ending=False, writers=writers_of(dumps, writers))
         found = explain_paths(machine, paths, reading)
     if ended.code and not dumps and not options.sanitizer:
         found = replace(found, findings=worst_first([*found.findings, absence.no_dump(machine, ended)]))
@@ -58,6 +62,7 @@ def report(machine: Machine, job: Command, ended: Ended, folder: Path, watcher: 
     found = replace(
         found, processes=(*found.processes, *(one for one in writers if one.pid not in dumped)), time=_time_of(dumps)
     ).with_unread(unread)
+    found = replace(found, outcome=_outcome(ended, found))
     if dumps or records:
         _save(found, folder / "report.json")
     elif not (ended.code or errors(found.findings)):  # a healthy job leaves nothing
@@ -68,6 +73,14 @@ def report(machine: Machine, job: Command, ended: Ended, folder: Path, watcher: 
     if dumps:
         print(printable(f"cudaview: to look around in it: cudaview {shlex.quote(dumps[0])}"), file=sys.stderr)
     return status
+
+
+def _outcome(ended: Ended, found: Report) -> Outcome:
+    """Goes by the job's own status, which says more than its log."""
+    was_asked = ended.code in (sign * number + base for sign, base in ((-1, 0), (1, 128)) for number in _ASKS_TO_STOP)
+    if not ended.code:
+        return Outcome.FINISHED
+    return Outcome.STOPPED if was_asked or found.outcome is Outcome.STOPPED else Outcome.DIED
 
 
 def _unread_of(kept: Errors, is_kept: bool) -> list[UnreadInput]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from cudaview.logs.family import Family
 from cudaview.logs.lines import Piece
 from cudaview.model.logs import MOST_PROCESSES, Log, Origin
-from cudaview.model.logs.programs import DEFAULT_GROUP, Collective, CollectiveWait, CommunicatorSize
+from cudaview.model.logs.programs import DEFAULT_GROUP, Collective, CollectiveWait
 from cudaview.model.program import Place
+from cudaview.model.times import Stamp
 
 _TIMEOUT = (
     r"(?P<caught>Watchdog caught collective operation timeout): ?(?:WorkNCCL\()?(?:SeqNum=(?P<sequence>\d{1,18}), ?)?"
@@ -32,7 +33,6 @@ _MARK = (
 _FRAME = r"#(?P<level>\d{1,4}) (?P<function>\S{1,200}) from (?P<file>[^\s:]{1,500}):(?P<line>\d{1,9})"
 _STACK = "Stack trace of the failed collective:"
 _PART = re.compile("|".join((_MARK, _TIMEOUT, _STATUS, _SIGNAL, _FRAME, rf"(?P<stack>{_STACK})")))
-_SIZE = re.compile(r"NCCL INFO .{0,100}? n[rR]anks (\d{1,6}) ")
 _STACK_REACH, _MOST_FRAMES, _MOST_GROUPS = 1 << 11, 24, 16
 
 
@@ -46,6 +46,7 @@ class _Wait:
     enqueued: int | None = None
     timeout_ms: int | None = None
     frames: list[Place] = field(default_factory=list)
+    time: Stamp | None = None
 
 
 @dataclass
@@ -57,6 +58,7 @@ class _Speaker:
     shift: int = 0
     group: str = ""
     is_unique: bool = False
+    time: Stamp | None = None
 
     def take(self, mark: re.Match[str]) -> None:
         if mark["in_job"]:
@@ -83,11 +85,9 @@ class Collectives(Family):
         self._has_timeout = False
 
     def take(self, piece: Piece) -> None:
-        if size := _SIZE.search(piece.text, 0, 1000):
-            self.log.add(CommunicatorSize(int(size[1])), Origin(), piece.at)
         if len(self._waits) + len(self._signals) > MOST_PROCESSES:
             return
-        speaker = _Speaker(piece.origin, has_job_rank=piece.origin.process.startswith("[rank"))
+        speaker = _Speaker(piece.origin, has_job_rank=piece.origin.process.startswith("[rank"), time=piece.time)
         for part in _PART.finditer(piece.text):
             if part["in_job"] or part["in_group"]:
                 speaker.take(part)
@@ -116,7 +116,10 @@ class Collectives(Family):
             wait.group, wait.is_unique = speaker.group, speaker.is_unique
 
     def _added(self, collective: Collective, speaker: _Speaker, at: int) -> _Wait:
-        wait, waits = _Wait(at, speaker.shift, collective), self._waits.setdefault(speaker.origin, [])
+        wait, waits = (
+            _Wait(at, speaker.shift, collective, time=speaker.time),
+            self._waits.setdefault(speaker.origin, []),
+        )
         if len(waits) < _MOST_GROUPS:
             waits.append(wait)
         return wait
@@ -155,8 +158,8 @@ class Collectives(Family):
         for origin, signal in self._signals.items():
             waits = self._waits.setdefault(origin, [])
             if not waits and origin in self._timed_out_somewhere:  # in a group that the log does not show
-                waits.append(_Wait(signal.at, 0, Collective(0)))
-            if not any(wait.group in ("", DEFAULT_GROUP) for wait in waits):
+                waits += [_Wait(signal.at, 0, Collective(0)), signal]
+            elif not any(wait.group in ("", DEFAULT_GROUP) for wait in waits):
                 waits.append(signal)
         for origin, waits in self._waits.items():
             for wait in waits:
@@ -164,4 +167,4 @@ class Collectives(Family):
                 record = CollectiveWait(
                     wait.group, wait.is_unique, wait.shift, wait.waits_in, wait.enqueued, wait.timeout_ms, frames
                 )
-                self.log.add(record, origin, wait.at)
+                self.log.add(record, origin, wait.at, time=wait.time)

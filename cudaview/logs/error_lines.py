@@ -15,7 +15,8 @@ from cudaview.catalogue.cuda_errors import (
     error_numbered_before_10_1,
 )
 from cudaview.logs.memory import memory_figures
-from cudaview.model.logs.programs import ReportedError
+from cudaview.model.logs import Record
+from cudaview.model.logs.programs import BuiltFor, ReportedError, UnsupportedGpu
 from cudaview.model.program import Place
 
 OUT_OF_MEMORY = "cudaErrorMemoryAllocation"
@@ -52,6 +53,8 @@ _DEVICE = re.compile(r"(?:\bGPU[ :_]|\bon device (?:ordinal )?)(\d{1,3})(?!\d)")
 _LAUNCHING = re.compile(r"(?:[Ff]ailed to launch CUDA|launching) kernel:? (\w{1,200})")
 _TRITON_RESOURCES = re.compile(r"out of resource: ([\w ]{1,30}, Required: \d{1,12}, Hardware limit: \d{1,12})")
 _NCCL_TEXT = re.compile(r"NCCL [eE]rror|NCCL failure")
+_UNSUPPORTED = re.compile(r"with CUDA capability (sm_\d{2,3}) is not compatible")
+_BUILT_FOR = re.compile(r"install supports CUDA capabilities((?: (?:sm|compute)_\d{2,3}[a-z]?){1,40})")
 _SHORT, _TELLING = 21, 10  # characters
 _PLAIN_CLASSES = (ErrorClass.CALL, ErrorClass.UNCLEAR)
 
@@ -145,3 +148,9 @@ def _unlisted(text: str) -> _Found | None:
     if len(begun) == 1 and len(start) >= _TELLING:
         return _Found(begun.pop())
     return _Found("", "" if begun or said.endswith("...") else said)
+
+
+def architectures(text: str) -> list[Record]:
+    """Reads PyTorch's warning about a GPU that it was not built for."""
+    unsupported: list[Record] = [UnsupportedGpu(name) for name in _UNSUPPORTED.findall(text)]
+    return unsupported + [BuiltFor(tuple(names.split())) for names in _BUILT_FOR.findall(text)]

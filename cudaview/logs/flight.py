@@ -8,6 +8,7 @@ import json
 import pickle
 import re
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any, NoReturn
 
 import msgspec
@@ -163,14 +164,14 @@ def _group(entries: list[_Entry], config: _Config, allowance: _Allowance) -> Gro
         backend=entries[0].profiling_name.partition(":")[0],
         members=_members(config.ranks),
         operations=tuple(map(_operation, kept)),
-        issued=max(entry.number for entry in entries),
+        issued=next((entry.number for entry in reversed(entries) if entry.number), 0),
     )
 
 
 def _since_made_again(entries: list[_Entry]) -> list[_Entry]:
     """A group that is destroyed and made again keeps its name, and counts from 1."""
     start = latest = 0
-    for position, entry in enumerate(entries):
+    for position, entry in enumerate(entries) if 1 in map(attrgetter("collective_seq_id"), entries) else ():
         number = entry.number
         if number == 1 and latest > 1:
             start = position

@@ -9,6 +9,7 @@ from typing import IO
 
 from cudaview.binary import compression
 from cudaview.errors import CudaviewError
+from cudaview.logs import storage
 from cudaview.logs.lines import ANCHOR, LONGEST_PIECE, split_tail
 
 BLOCK = 1 << 17  # several passes over so much stay in the cache
@@ -21,7 +22,7 @@ _RECORD_START = re.compile(rf"{ANCHOR.pattern}|\d\d:\d\d:\d\d[:.]\d{{3}}\||(?<=`
 def blocks(
     source: IO[bytes], progress: Callable[[int], None] = lambda done: None, size: int | None = None
 ) -> Iterator[bytes]:
-    """Gives whole lines without colours, from a file that may be compressed.
+    """Gives whole lines without colours, from a file that may be compressed. A carriage return is left in.
 
     `progress` is told how many of the file's `size` bytes have been read. If reading fails, the lines before that are
     given first.
@@ -29,8 +30,13 @@ def blocks(
     raw = _Counted(source)
     format = compression.format_of(raw.head)
     read = compression.unpacked(raw, format, size).read1 if format else raw.read  # type: ignore[arg-type]
+    is_wrapped = True  # until a block is not
     for block in _whole_lines(read):
-        yield _plain(block)
+        block = _plain(block)
+        if is_wrapped:
+            is_wrapped = (whole := storage.unwrapped(block)) is not block
+            block = whole
+        yield storage.with_hosts_marked(block)
         progress(raw.done)
 
 
@@ -77,12 +83,12 @@ def _between_records(line: bytearray) -> int:
 def _plain(block: bytes) -> bytes:
     # Looking for one byte is far quicker than looking for two.
     if b"\0" in block:  # a crash or a rotation leaves runs of these
-        block = re.sub(rb"\0+", b"\n", block)
+        block = re.sub(rb"\0+", b"\r", block).removeprefix(b"\r")
+    block = storage.as_printed(block)
     if b"\x1b" in block:
         block = _COLOR.sub(b"", block)
     if b"\r\n" in block[:_HEAD]:
         block = block.replace(b"\r\n", b"\n")
-    block = block.replace(b"\r", b"\n")  # a progress bar starts its line again
     if b"\xc2" in block:
         block = block.replace("\u00a0".encode(), b" ")  # web pages keep their spacing with these
     return _LINE_NUMBER.sub(b"", block) if _has_line_numbers(block) else block

@@ -85,13 +85,23 @@ class Tracebacks:
     def __init__(self) -> None:
         self.open: dict[Origin, OpenTraceback] = {}
         self.abandoned: dict[Origin, OpenTraceback] = {}  # the first of each process whose exception never came
+        self._whole_since_gap: set[Origin] | None = None  # after lines were left out: who has begun a traceback
+
+    def skip(self) -> None:
+        """Forgets what is open, since its end has been left out. So has the start of whatever comes next."""
+        self.open.clear()
+        self._whole_since_gap = set()
 
     def take(self, piece: Piece) -> Raised | bool:
         """Gives the exception if this piece ends a traceback, and otherwise whether it is a part of one."""
         text, origin, at = piece.text, piece.origin, piece.at
         traceback = self.open.get(origin)
         if self._take_heading(text, origin, at):
+            if self._whole_since_gap is not None:
+                self._whole_since_gap.add(origin)
             return True
+        if self._whole_since_gap is not None and origin not in self._whole_since_gap:
+            return bool(_FRAME.search(text) or _EXCEPTION.search(text, 0, 4000))
         if traceback and traceback.is_of_pytest and at - traceback.last_at < _PYTEST_REACH:
             return self._take_of_pytest(text, origin, at, is_marked=piece.before.endswith(">"))
         if match := _FRAME.search(text):

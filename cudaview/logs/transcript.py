@@ -135,7 +135,9 @@ def _announcements(text: str) -> list[re.Match[str]]:
     found: list[re.Match[str]] = []
     for match in _STOP.finditer(text):
         follows_name = found and not found[-1]["signal"] and match.start() - found[-1].end() < 5000
-        if not (follows_name and (match["signal"] or "").startswith("CUDA")):
+        if found and match["exception"] and not text[found[-1].end() : match.start()].strip():
+            found[-1] = match  # the software's check has named it, and now the hardware does
+        elif not (follows_name and (match["signal"] or "").startswith("CUDA")):
             found.append(match)
     return found[:_MOST_STOPS]
 
@@ -196,7 +198,9 @@ def _gpu_stop(exception: str, signal: str, before: str, after: str) -> GpuStop:
     if focus:
         device, sm, warp = map(int, focus.group("device", "sm", "warp"))
         seat = Seat(device, sm, warp, dim3(focus["block"]), dim3(focus["thread"]))
-    return GpuStop(exception, signal, error_place, _frames(after[frames_start:]), seat)
+    checked = re.search(rf"Illegal access to address \(@(\w{{1,12}})\)({HEX})", before)
+    bad_address = (checked[1], int(checked[2], 16)) if checked else None
+    return GpuStop(exception, signal, error_place, _frames(after[frames_start:]), seat, bad_address)
 
 
 def _tables(text: str) -> Iterator[ThreadTable | RunningKernel]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from cudaview.logs.family import Family
 from cudaview.logs.lines import Piece
+from cudaview.logs.times import time_in
 from cudaview.model.logs import MOST_RECORDS, Log, Origin, Unread
 from cudaview.model.logs.tools import GpuLost, XidIncident, XidLine
+from cudaview.model.times import Stamp
 
 _ANCHOR = "NVRM: Xid "
 _LINE = re.compile(
@@ -31,13 +33,16 @@ _CHANNEL_STOPPED = 43  # it ends a burst of 13s
 class _Incident:
     origin: Origin
     at: int
-    time: float | None
+    time: float | None  # of its last line, by any clock
+    began: Stamp | None
     lines: dict[int, XidLine] = field(default_factory=dict)
     pid: int | None = None
     program: str = ""
 
 
 def _time(before: str) -> float | None:
+    if stamp := time_in(before):
+        return stamp.seconds
     if clocks := re.findall(r"(\d\d):(\d\d):(\d\d)", before):
         hours, minutes, seconds = map(int, clocks[-1])
         return hours * 3600 + minutes * 60 + seconds
@@ -53,7 +58,7 @@ class Xids(Family):
     def take(self, piece: Piece) -> None:
         if piece.anchor != _ANCHOR:
             if "NVRM: " in piece.text and _LOST.search(piece.text):
-                self.log.add(GpuLost(), piece.origin, piece.at)
+                self.log.add(GpuLost(), piece.origin, piece.at, time=piece.time)
             return
         if not (match := _LINE.match(piece.text)):
             self.log.add(Unread("the kernel log", f"Xid {piece.text[:200]}"), piece.origin, piece.at)
@@ -62,7 +67,7 @@ class Xids(Family):
         earlier = self._open.get(gpu)
         if earlier and time is not None and earlier.time is not None and abs(time - earlier.time) > _GAP:
             self._close(gpu)
-        incident = self._open.setdefault(gpu, _Incident(piece.origin, piece.at, time))
+        incident = self._open.setdefault(gpu, _Incident(piece.origin, piece.at, time, time_in(piece.before)))
         incident.time = time
         if match["pid"] and incident.pid is None:
             incident.pid, incident.program = int(match["pid"]), match["program"] or ""
@@ -76,8 +81,10 @@ class Xids(Family):
     def _close(self, gpu: str) -> None:
         incident = self._open.pop(gpu)
         lines = tuple(incident.lines.values())
-        key = (gpu, *((line.code, line.reasons) for line in lines))
-        self.log.add(XidIncident(gpu, lines, incident.pid, incident.program), incident.origin, incident.at, key)
+        day = incident.began and incident.began.clock.date()  # one of last week must not be counted with today's
+        key = (gpu, day, incident.program, *((line.code, line.reasons) for line in lines))
+        record, origin = XidIncident(gpu, lines, incident.pid, incident.program), incident.origin
+        self.log.add(record, origin._replace(pid=incident.pid or 0), incident.at, key, incident.began)
 
     def finish(self) -> None:
         for gpu in list(self._open):

@@ -113,6 +113,9 @@ class Machine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def read_ahead(self, sizes: Mapping[str, int]) -> None:  # noqa: B027 - only a remote machine gains by it
+        """Is told that so many bytes of each file are about to be read from its start, in that order."""
+
     def reconnect(self) -> None:
         """Makes a lost link anew. It may ask for a password on the terminal."""
         return

@@ -14,6 +14,7 @@ import subprocess
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from shlex import join, quote
 from typing import BinaryIO, Literal
@@ -22,7 +23,7 @@ from cudaview.binary.source import Span
 from cudaview.errors import CudaviewError, LinkLost
 from cudaview.machine.base import FileInfo, Finished, Machine, Start, Terminal
 from cudaview.machine.link import Link
-from cudaview.machine.remote_file import STREAMED, RemoteFile, RemoteStream
+from cudaview.machine.remote_file import STREAMED, ReadAhead, RemoteFile, RemoteStream
 from cudaview.machine.shell import Shell
 
 # In seconds: between heartbeats, until we give up on the remote side, and until it gives up on us.
@@ -37,6 +38,7 @@ class RemoteMachine(Machine):
 
     def __init__(self, link: Link) -> None:
         self.link, self.name, self._scratch = link, link.name, ""
+        self._ahead = ReadAhead({}, self._ask_for)
         self._connect()
 
     def _connect(self) -> None:
@@ -187,11 +189,19 @@ class RemoteMachine(Machine):
         return [info(*line.split()) for line in listing.decode().splitlines()]
 
     def read(self, path: str, size: int, offset: int = 0) -> bytes:
-        file = quote(self.absolute(path))
-        status, data = self._shell.ask(f"[ -r {file} ] && tail -c +{offset + 1} {file} 2>/dev/null | head -c {size}")
+        asked = None if offset else self._ahead.take(path, size)
+        status, data = (asked or self._ask_for(path, size, offset)).result()
         if status:
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
         return data
+
+    def _ask_for(self, path: str, size: int, offset: int = 0) -> Future[tuple[int, bytes]]:
+        file = quote(self.absolute(path))
+        start = f"tail -c +{offset + 1} {file} 2>/dev/null | head -c {size}"
+        return self._shell.send(f"[ -r {file} ] && {start if offset else f'head -c {size} {file} 2>/dev/null'}")
+
+    def read_ahead(self, sizes: Mapping[str, int]) -> None:
+        self._ahead = ReadAhead(sizes, self._ask_for)
 
     def open(self, path: str) -> RemoteFile:
         file = self.absolute(path)
@@ -210,6 +220,8 @@ class RemoteMachine(Machine):
         return self._shell.ask(ranges)[1] if status else zlib.decompress(packed, wbits=31)
 
     def stream(self, path: str) -> io.BufferedReader:
+        if size := self._ahead.size_of(path):
+            return io.BufferedReader(io.BytesIO(self.read(path, size)))
         return io.BufferedReader(RemoteStream(path, self.read, lambda: self.open(path).size), STREAMED)
 
     def paths_under(self, folder: str, most: int) -> list[str]:

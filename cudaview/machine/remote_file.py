@@ -5,13 +5,16 @@ from __future__ import annotations
 import io
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from cudaview.binary.source import Span
 from cudaview.errors import FileShrank
 
 STREAMED = 4 << 20  # bytes in one read of a stream
+_AHEAD = 32 << 20  # bytes
 _MOST_SPANS = 2000  # in one request
 
 
@@ -91,6 +94,34 @@ class RemoteStream(io.RawIOBase):
         buffer[: len(data)] = data
         self._offset += len(data)
         return len(data)
+
+
+class ReadAhead:
+    """Asks for small files before they are wanted, and holds only so many bytes of them."""
+
+    def __init__(self, sizes: Mapping[str, int], ask: Callable[[str, int], Future[tuple[int, bytes]]]) -> None:
+        self._sizes = {path: size for path, size in sizes.items() if size <= STREAMED}
+        self._planned, self._ask, self._room = deque(self._sizes), ask, _AHEAD
+        self._asked: dict[str, Future[tuple[int, bytes]]] = {}
+        self._lock = threading.Lock()
+        self._ask_for_more()
+
+    def size_of(self, path: str) -> int:
+        return self._sizes[path] if path in self._asked else 0
+
+    def take(self, path: str, size: int) -> Future[tuple[int, bytes]] | None:
+        with self._lock:
+            if self.size_of(path) != size or not size:
+                return None
+            self._room += size
+            self._ask_for_more()
+            return self._asked.pop(path)
+
+    def _ask_for_more(self) -> None:
+        while self._planned and self._room > 0:
+            path = self._planned.popleft()
+            self._asked[path] = self._ask(path, self._sizes[path])
+            self._room -= self._sizes[path]
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:

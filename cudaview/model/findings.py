@@ -11,6 +11,7 @@ from cudaview.model.accesses import Access, AccessCause, IndexFrom
 from cudaview.model.census import Census, Group
 from cudaview.model.claims import Advice, Claim, Exhibit, Fact, Sure
 from cudaview.model.gpu import Dim3, WarpSeat
+from cudaview.model.outcomes import Action, Outcome
 from cudaview.model.program import Place
 from cudaview.model.waits import Role
 from cudaview.text import short_name
@@ -69,6 +70,10 @@ class Finding:
     ranks: tuple[int, ...] = ()  # those to look at: those that are blamed, or else those that reported it
     waiting_ranks: tuple[int, ...] = ()  # those that only waited
     inputs: tuple[str, ...] = ()  # the dumps or logs that it comes from
+    hosts: tuple[str, ...] = ()
+    time: str = ""  # when it was first logged, as a `Stamp` is written
+    attempt: int | None = None  # which run of its log it is from, where there are several
+    action: Action | None = None
 
     @property
     def key(self) -> str:
@@ -134,6 +139,7 @@ class Conclusions:
     groups: Sequence[Group] = ()
     waits: Sequence[Role] = ()
     processes: Sequence[HostProcess] = ()  # the evidence from which the job's verdicts are drawn
+    outcome: Outcome | None = None  # of the last run
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

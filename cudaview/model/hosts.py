@@ -12,6 +12,7 @@ from enum import Enum
 from msgspec import Struct
 
 from cudaview.model.logs.programs import CollectiveWait
+from cudaview.model.outcomes import Outcome
 from cudaview.model.program import Place
 from cudaview.model.python_frames import users_frame
 
@@ -104,6 +105,16 @@ class GpuWork(Struct, frozen=True, omit_defaults=True):
         return replace(self.at.place if self.at else Place(), pc=self.pc)
 
 
+class Launched(Struct, frozen=True, omit_defaults=True):
+    """How many collectives of one kind a rank has launched in a communicator whose ranks differ, by NCCL's RAS."""
+
+    communicator: str
+    operation: str
+    count: int
+    most: int  # that any rank has
+    leaders: int  # ranks that have launched the most
+
+
 class HostProcess(Struct, frozen=True, omit_defaults=True):
     host: str = ""
     pid: int = 0
@@ -118,6 +129,10 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     gpu: GpuWork | None = None
     logged: tuple[CollectiveWait, ...] = ()  # where its watchdog said that it stood
     world: int | None = None  # how many ranks its log says that the job has
+    launched: tuple[Launched, ...] = ()
+    is_silent: bool = False  # it did not answer NCCL's RAS
+    outcome: Outcome | None = None
+    attempt: int | None = None
 
     @property
     def main_thread(self) -> SampledThread | None:

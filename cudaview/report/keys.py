@@ -13,6 +13,7 @@ from cudaview.model.claims import Claim, Sure, likely, seen
 from cudaview.model.facts.common import Quoted, QuotedAdvice, QuotedLines
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat, LaneState
+from cudaview.model.outcomes import Action
 from cudaview.model.program import Place
 from cudaview.model.secrets import masked, masked_throughout
 from cudaview.model.waits import ExternalReleaser, Releaser, Role, Wait, WaitKind
@@ -29,7 +30,8 @@ def render(report: Report, **more: object) -> str:
     threads = {"groups": [*map(_of_group, report.groups)], "waits": [*map(_of_role, report.waits)]}
     for_merging = known(time=report.time or None, processes=msgspec.to_builtins(report.processes))
     unread, more = masked_throughout(msgspec.to_builtins(report.unread)), masked_throughout(more)
-    whole = {"schema": SCHEMA, **more, "findings": findings, "unread": unread, **threads, **for_merging}
+    outcome = known(outcome=report.outcome and report.outcome.value)
+    whole = {"schema": SCHEMA, **more, "findings": findings, **outcome, "unread": unread, **threads, **for_merging}
     return json.dumps(whole, indent=2)
 
 
@@ -82,6 +84,10 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         ranks=finding.ranks,
         waiting_ranks=finding.waiting_ranks,
         inputs=finding.inputs,
+        hosts=finding.hosts,
+        time=finding.time,
+        attempt=finding.attempt,
+        action=finding.action.value if finding.action else None,
         evidence=words.evidence,
         inferred=words.inferred,
         claims=[{"sure": claim.sure.value, "text": claim.text} for claim in words.claims],
@@ -99,11 +105,17 @@ def _stored_claims(keys: Keys) -> list[Claim]:
 
 def to_finding(keys: Keys) -> Finding:
     """A stored finding, in the words that it had then. Raises ValueError, TypeError or KeyError if it is none."""
-    fields: Keys = {key: int(keys[key]) for key in ("count", "device", "sm", "warp") if key in keys}
+    fields: Keys = {key: int(keys[key]) for key in ("count", "device", "sm", "warp", "attempt") if key in keys}
     fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
     fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks", "waiting_ranks")}
-    fields |= {key: str(keys[key]) for key in ("message", "error") if key in keys}
-    kinds = {"access": Access, "cause": AccessCause, "index_from": IndexFrom}
+    fields |= {key: str(keys[key]) for key in ("message", "error", "time") if key in keys}
+    kinds = {
+        "access": Access,
+        "cause": AccessCause,
+        "index_from": IndexFrom,
+        "action": Action,
+        "hosts": tuple[str, ...],
+    }
     fields |= {key: msgspec.convert(keys[key], kind) for key, kind in kinds.items() if key in keys}
     fields |= {key: to_place(dict(keys[key])) for key in ("surfaced_at", "halted_at", "launched_at") if key in keys}
     exhibits = (QuotedLines(str(shown["title"]), tuple(map(str, shown["lines"]))) for shown in keys.get("exhibits", ()))

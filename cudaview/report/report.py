@@ -23,8 +23,9 @@ class Report(Conclusions):
 
     @property
     def status(self) -> int:
-        """The exit status. It is 0 only if everything was read."""
+        """The exit status. It is 0 only if everything was read, and no log just stops."""
         if errors(self.findings):
             return 1
-        says_nothing = self.findings and all(finding.id == "nothing-recognised" for finding in self.findings)
+        untold = [finding.id for finding in self.findings if finding.id in ("nothing-recognised", "no-ending")]
+        says_nothing = "no-ending" in untold or (untold and len(untold) == len(self.findings))
         return BAD_INPUT if self.unread or says_nothing else 0

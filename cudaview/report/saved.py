@@ -10,6 +10,7 @@ import msgspec
 from cudaview.binary.kinds import REPORT_START
 from cudaview.errors import UnreadableInput
 from cudaview.model.hosts import HostProcess
+from cudaview.model.outcomes import Outcome
 from cudaview.model.unread import UnreadInput
 from cudaview.report import keys
 from cudaview.report.report import Report
@@ -52,6 +53,7 @@ def _report(document: keys.Keys, path: str) -> Report:
         # Without the GPUs' evidence, a report does not say which waits had been released.
         [keys.to_role(role) for role in document.get("waits", ()) if any(process.gpu for process in processes)],
         processes,
+        Outcome(document["outcome"]) if "outcome" in document else None,
         time=float(document.get("time", 0)),
         unread=msgspec.convert(document.get("unread", ()), tuple[UnreadInput, ...]),
     )

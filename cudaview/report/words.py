@@ -11,7 +11,7 @@ from cudaview.model.findings import Finding
 from cudaview.model.secrets import masked
 from cudaview.model.unread import UnreadInput
 from cudaview.report.wording import Face, TextBlock, block, instruction, sentence
-from cudaview.text import numbered
+from cudaview.text import numbered, time_in_words
 
 __all__ = ["Face", "Words", "error_text", "summary", "unread_lines", "worded"]
 
@@ -85,4 +85,11 @@ def _origin(finding: Finding) -> str:
     if finding.inputs:
         files, more = ", ".join(finding.inputs[:_NAMED_INPUTS]), len(finding.inputs) - _NAMED_INPUTS
         sources.append(f"{files} and {more} more" if more > 0 else files)
-    return f"{blame} From {', in '.join(sources)}.".lstrip() if sources else blame
+    hosts = ", ".join(finding.hosts[:_NAMED_INPUTS]) + " and more" * (len(finding.hosts) > _NAMED_INPUTS)
+    parts = (
+        sources and f"from {', in '.join(sources)}",
+        hosts and f"on {hosts}",
+        finding.time and f"at {time_in_words(finding.time)}",
+    )
+    where = ", ".join(part for part in parts if isinstance(part, str) and part)
+    return f"{blame} {where[0].upper()}{where[1:]}.".lstrip() if where else blame

@@ -3,7 +3,7 @@
 import json
 import re
 
-from cudaview.analysis.logs import diagnose_log
+from cudaview.analysis.logs import diagnose_run
 from cudaview.logs.reader import read
 from cudaview.report import keys
 from cudaview.report.report import Report
@@ -36,7 +36,7 @@ FORMS = {
 
 
 def findings_in(blocks):
-    return diagnose_log(read(block.encode() if isinstance(block, str) else block for block in blocks))
+    return list(diagnose_run(read(block.encode() if isinstance(block, str) else block for block in blocks)).findings)
 
 
 def explained(*lines):
@@ -52,3 +52,23 @@ def said(finding):
     shown = [line for exhibit in finding.get("exhibits", ()) for line in exhibit["lines"]]
     claims = [claim["text"] for claim in finding.get("claims", ())]
     return " ".join([finding["summary"], *claims, *shown, finding.get("fix", "")])
+
+
+def steps(first, last, line="step {n} loss 1.{n}"):
+    return "".join(line.format(n=n) + "\n" for n in range(first, last + 1))
+
+
+def raised(exception, top="<module>", file="/srv/fit.py", line=12):
+    """A traceback, which is of a caught exception unless it starts in `<module>`."""
+    return f'Traceback (most recent call last):\n  File "{file}", line {line}, in {top}\n    run()\n{exception}\n'
+
+
+def torchrun_failed(status, time="0302 10:15:09", launcher=3100, pid=3140):
+    return (
+        f"E{time}.000000 {launcher} torch/distributed/elastic/multiprocessing/api.py:874] failed (exitcode: {status}) "
+        f"local_rank: 0 (pid: {pid}) of binary: /opt/python\n"
+    )
+
+
+def gist(report):
+    return report["status"], report["outcome"], [f"{each['severity']} {each['id']}" for each in report["findings"]]

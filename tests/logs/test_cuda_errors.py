@@ -116,12 +116,16 @@ def test_a_programs_own_way_to_print_an_error(line, error, place):
         "   31 |   if (status == cudaErrorNotReady) continue;",
         "CUDA error: no error",
         "cuda:0 error 0.125 at step 700",
-        "RuntimeError: HIP error: an illegal memory access was encountered",
         "status CUBLAS_STATUS_SUCCESS",
     ],
 )
 def test_words_that_are_no_error(line):
     assert explained(line) == []
+
+
+def test_the_error_of_another_vendor_is_only_quoted():
+    (finding,) = explained("RuntimeError: HIP error: an illegal memory access was encountered")
+    assert (finding["id"], finding.get("error")) == ("program-error", None)
 
 
 def test_one_error_is_one_finding_however_often_it_is_printed():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudaview.analysis.logs import diagnose_log
+from cudaview.analysis.logs import diagnose_run
 from cudaview.analysis.logs.backend import backend_findings
 from cudaview.model.facts import logs as facts
 from cudaview.model.facts import sanitizer
@@ -26,7 +26,7 @@ def findings_of(*records):
     log = Log()
     for at, record in enumerate(records):
         log.add(record, Origin(), at)
-    return diagnose_log(log)
+    return list(diagnose_run(log).findings)
 
 
 def backend(loads=((0, 50), (51, 50)), seconds=100, errors=(), waits=()):
@@ -159,12 +159,13 @@ def test_which_signals_are_crashes_of_the_host():
         return type(findings_of(ProcessEnded(Ending.SIGNAL, number))[0].advice[0]).__name__
 
     unusual = {number: advice(number) for number in range(1, 16) if advice(number) != "ExplainAllLogs"}
-    assert unusual == {**dict.fromkeys((4, 7, 8, 11), "FindHostCrash"), 9: "CheckHostMemory"}
+    asks = dict.fromkeys((1, 2, 15), "ActOnStop")
+    assert unusual == {**dict.fromkeys((4, 7, 8, 11), "FindHostCrash"), 9: "CheckHostMemory", **asks}
 
 
 @pytest.mark.parametrize(("count", "more"), [(8, ""), (9, "1 more report"), (11, "3 more reports")])
 def test_only_so_many_consequences_are_listed(count, more):
     deaths = [ProcessEnded(Ending.SIGNAL, number) for number in range(12, 12 + count)]
     (found,) = findings_of(ReportedError("cudaErrorIllegalAddress", ""), *deaths)
-    assert sum(isinstance(fact, facts.Followed) for fact, _ in found.claims) == 8
+    assert 1 + len(found.fact(facts.Followed).more) == 8
     assert found.fact(facts.MoreFollowed) == (facts.MoreFollowed(count - 8) if more else None)

@@ -102,7 +102,8 @@ def test_a_paste_that_starts_or_ends_inside_a_record():
 @pytest.mark.parametrize(
     ("text", "status", "id"),
     [
-        ("epoch 1\nloss 0.3\n", 2, "nothing-recognised"),
+        ("epoch 1\nloss 0.3\n", 2, "no-ending"),
+        ("apples\npears\n", 2, "nothing-recognised"),
         ("", 2, "nothing-recognised"),
         ("========= COMPUTE-SANITIZER\n", 0, "sanitizer-failed"),
         ("========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n", 0, "sanitizer-clean"),

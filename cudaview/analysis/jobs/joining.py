@@ -10,6 +10,7 @@ from cudaview.model.facts.common import Quoted
 from cudaview.model.facts.endings import CauseIsElsewhere
 from cudaview.model.facts.faults import Raised
 from cudaview.model.facts.logs import Followed, LogAgrees, Rule
+from cudaview.model.facts.runs import OfAnotherTime, OfEarlierRun
 from cudaview.model.findings import Finding, Severity, worst_first
 
 _ACCESSES = ("invalid-read", "invalid-write", "invalid-atomic")
@@ -25,7 +26,7 @@ def joined(of_dumps: Sequence[Finding], of_logs: Sequence[Finding]) -> tuple[Fin
         elif theirs.fact(CauseIsElsewhere) and found and found[0].severity is Severity.ERROR:
             found[0] = replace(found[0], claims=(*found[0].claims, likely(Followed(theirs.what, Rule.TEARDOWN))))
         elif not (of_dumps and theirs.id == "dump-written"):
-            key = (theirs.key, theirs.what)
+            key = (theirs.key, theirs.what, theirs.attempt, theirs.severity)
             others[key] = summed([others[key], theirs]) if key in others else theirs
     return worst_first([*found, *others.values()])
 
@@ -35,11 +36,14 @@ def summed(same: Sequence[Finding]) -> Finding:
         same[0],
         count=sum(finding.count for finding in same),
         inputs=tuple(dict.fromkeys(path for finding in same for path in finding.inputs)),
+        hosts=tuple(sorted({host for finding in same for host in finding.hosts})),
         ranks=tuple(sorted({rank for finding in same for rank in finding.ranks})),
     )
 
 
 def _is_same_event(ours: Finding, theirs: Finding) -> bool:
+    if theirs.fact(OfEarlierRun) or theirs.fact(OfAnotherTime):
+        return False
     if ours.ranks and theirs.ranks and not set(ours.ranks) & set(theirs.ranks):
         return False
     lines = {place.file_line for place in (ours.place, *ours.inlined_at)}
@@ -74,6 +78,8 @@ def _with_log(ours: Finding, theirs: Finding) -> Finding:
         claims=(*ours.claims, *(claim for claim in added if claim not in ours.claims)),
         ranks=ours.ranks or theirs.ranks,
         inputs=tuple(dict.fromkeys((*ours.inputs, *theirs.inputs))) if ours.inputs else (),
+        hosts=ours.hosts or theirs.hosts,
+        time=ours.time or theirs.time,
         error=ours.error or theirs.error,
         message=ours.message or theirs.message,
         surfaced_at=theirs.surfaced_at or ours.surfaced_at,

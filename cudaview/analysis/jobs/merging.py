@@ -18,7 +18,8 @@ from cudaview.analysis.jobs.rules import name_of
 from cudaview.model.claims import Claim, likely
 from cudaview.model.facts import hangs as facts
 from cudaview.model.findings import Conclusions, Finding, Severity, worst_first
-from cudaview.model.hosts import HostProcess
+from cudaview.model.hosts import HostProcess, Unread
+from cudaview.model.outcomes import Outcome, worst
 from cudaview.model.waits import Role
 
 T = TypeVar("T")
@@ -26,10 +27,10 @@ T = TypeVar("T")
 
 def merged(gpus: Sequence[Conclusions], others: Conclusions, saved: Sequence[Conclusions] = ()) -> Conclusions:
     """Tells one story of a job. `others` is what its logs and records say. Each sequence has the earliest first."""
-    if not (gpus or saved or any(process.record for process in others.processes)):
-        return Conclusions(
-            joined((), others.findings), processes=others.processes
-        )  # logs have their own order of causes
+    if not (gpus or saved or any(process.record or _was_looked_at(process) for process in others.processes)):
+        processes = [_one_record(same) for same in _alike(others.processes, _identity)]
+        # Logs have their own order of causes.
+        return Conclusions(joined((), others.findings), processes=processes, outcome=worst([others.outcome]))
     raw = [*gpus, others]
     news = [_without_what_is_here(report, raw) for report in saved]
     processes = [process for part in (*saved, *raw) for process in part.processes]
@@ -49,7 +50,18 @@ def merged(gpus: Sequence[Conclusions], others: Conclusions, saved: Sequence[Con
         groups.merged([part.groups for part in parts]),
         _waits(role for part in parts for role in part.waits),
         processes,
+        worst([*(part.outcome for part in (*saved, *raw)), *map(outcome_of, processes)]),
     )
+
+
+def _was_looked_at(process: HostProcess) -> bool:
+    return bool(process.sampled or process.launched or process.is_silent)
+
+
+def outcome_of(process: HostProcess) -> Outcome | None:
+    if process.gpu and process.gpu.has_faulted:
+        return Outcome.DIED
+    return Outcome.RUNNING if _was_looked_at(process) and process.unread is not Unread.GONE else None
 
 
 def _alike(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
@@ -79,7 +91,7 @@ def _without_what_is_here(report: Conclusions, raw: Sequence[Conclusions]) -> Co
 
 
 def _is_evidence(process: HostProcess) -> bool:
-    return bool(process.sampled or process.record or process.gpu or process.logged)
+    return bool(_was_looked_at(process) or process.record or process.gpu or process.logged or process.outcome)
 
 
 def _identity(process: HostProcess) -> Hashable:
@@ -91,8 +103,17 @@ def _one_record(same: Sequence[HostProcess]) -> HostProcess:
     latest = same[::-1]
     looked_at = next((process for process in latest if process.gpu or process.collective is not None), latest[0])
     logged = next((process for process in latest if process.logged), latest[0])
+    told = next((process for process in latest if process.outcome), latest[0])
+    asked = next((process for process in latest if process.launched or process.is_silent), latest[0])
+    named = (process for process in latest if process.pid or process.threads)
+    base = next((process for process in latest if process.sampled), next(named, latest[0]))
     return structs.replace(
-        next((process for process in latest if process.sampled), latest[0]),
+        base,
+        host=base.host or told.host,
+        launched=asked.launched,
+        is_silent=asked.is_silent,
+        outcome=told.outcome,
+        attempt=told.attempt,
         record=max(filter(None, (process.record for process in latest)), key=attrgetter("written"), default=None),
         collective=looked_at.collective,
         gpu=looked_at.gpu,

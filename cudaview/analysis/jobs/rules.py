@@ -32,6 +32,7 @@ class Testimony(NamedTuple):
     place: Place = Place()
     called_at: Place | None = None  # the collective's line on the host
     inputs: tuple[str, ...] = ()
+    unnamed: int | None = None  # how many wait, where the evidence may name none of them
 
 
 def name_of(process: HostProcess) -> Name:
@@ -56,7 +57,8 @@ def straggler(testimonies: Sequence[Testimony]) -> Finding | None:
     """Names those that the others wait for. The first testimony that blames anybody decides, so the surest is first."""
     waiting = {name for testimony in testimonies for name in testimony.waiting}
     suspects = ((told, holding_up(told.outside, waiting) | told.lagging) for told in testimonies)
-    first, blamed = next(((told, names) for told, names in suspects if names and waiting - names), (None, set[Name]()))
+    holding = ((told, names) for told, names in suspects if names and (waiting - names or told.unnamed is not None))
+    first, blamed = next(holding, (None, set[Name]()))
     if not first:
         return None
     agreeing = [told for told in testimonies if blamed & (late := {*told.outside, *told.lagging}) or not late]
@@ -66,7 +68,7 @@ def straggler(testimonies: Sequence[Testimony]) -> Finding | None:
     return Finding(
         "straggler",
         Severity.ERROR if is_stuck else Severity.WARNING,
-        HoldsUp(who(blamed), len(waiting - blamed)),
+        HoldsUp(who(blamed), max(len(waiting - blamed), first.unnamed or 0)),
         claims=(*claims, *([first.doubt] if first.doubt and not is_stuck else ())),
         advice=first.advice,
         exhibits=first.exhibits,

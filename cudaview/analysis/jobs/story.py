@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudaview.analysis.jobs import SUBJECT, collectives, gpus, stacks
+from cudaview.analysis.jobs import SUBJECT, collectives, gpus, ras, stacks
 from cudaview.analysis.jobs.rules import straggler
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import hosts as facts
@@ -28,6 +28,7 @@ def told(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> tuple
     if verdict.id not in _BLAMING:
         return worst_first([*_cause_first(findings), verdict, *rest])
     blamed = set(verdict.ranks)
+    verdict = replace(verdict, hosts=tuple(sorted({each.host for each in processes if each.rank in blamed} - {""})))
     places = stacks.places(process for process in sampled if process.rank in blamed)
     if places:
         advice = tuple(advice for advice in verdict.advice if not _says_to_take_stacks(advice))
@@ -59,7 +60,8 @@ def _verdict(processes: Sequence[HostProcess], sampled: Sequence[HostProcess]) -
     # Records know the groups. Where they show every member waiting, a rank that is elsewhere is not the cause.
     if otherwise and otherwise.id in ("collective-mismatch", "collective-stalled") and not of_records.lagging:
         return otherwise
-    return straggler([of_records, stacks.testimony(sampled), gpus.testimony(processes)]) or otherwise
+    testimonies = [of_records, stacks.testimony(sampled), gpus.testimony(processes), ras.testimony(processes)]
+    return straggler(testimonies) or otherwise
 
 
 def about_the_job(findings: Sequence[Finding], is_held: bool) -> tuple[Finding, ...]:

@@ -5,37 +5,47 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from msgspec import structs
+
 from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, EventRole, error_class
 from cudaview.catalogue.cuda_errors import ErrorClass
 from cudaview.model.claims import Claim, likely
-from cudaview.model.facts.collective_logs import NcclWarned
-from cudaview.model.facts.cuda_errors import CheckedAt, ErrorReported, Surfaced, WasLaunching
+from cudaview.model.facts.collective_logs import BarrierMissed, NcclWarned
+from cudaview.model.facts.cuda_errors import CheckedAt, ErrorReported, OnlyAWarning, Surfaced, WasLaunching
+from cudaview.model.facts.endings import Ended, GaveUp, KilledFromOutside
 from cudaview.model.facts.logs import Followed, MoreFollowed, Rule
 from cudaview.model.facts.sanitizer import CallFailed
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Origin, Trail
+from cudaview.model.logs.programs import Ending, FailureKind
+from cudaview.model.outcomes import Action
 
 _REPORTS = (EventRole.ERROR, EventRole.FAILED_CALL)
 _MOST_FOLLOWED = 8
 _MOST_CAUSES = 50  # that each rule tries, so that a log with hundreds of different errors stays quick
 
 
-def in_order_of_cause(events: list[Event]) -> list[Finding]:
+def folded(events: list[Event]) -> list[Event]:
+    """Gives the events that no other explains, with the likeliest cause first."""
     events = sorted(events, key=_importance)
     rules = (
+        _stopped_from_outside,
+        _builds,
         _after_a_kernel_died,
         _after_a_sticky_error,
         _spoiled_captures,
         _last_errors,
         _nccl_statuses,
         _chained,
+        _aborts,
         _peers,
         _teardown,
+        _same_deaths,
     )
     for rule in rules:
         rule(events)
         events = [event for event in events if event.trail.first]
-    return list(map(_finished, events))
+    return sorted(events, key=_importance)
 
 
 def _importance(event: Event) -> tuple[int, int, bool, int]:
@@ -43,15 +53,23 @@ def _importance(event: Event) -> tuple[int, int, bool, int]:
     return event.finding.severity.rank, event.role, names_no_rank, event.trail.start
 
 
-def _finished(event: Event) -> Finding:
-    finding, trail, followed = event.finding, event.trail, list(map(likely, event.followed[:_MOST_FOLLOWED]))
-    if len(event.followed) > _MOST_FOLLOWED:
-        followed.append(likely(MoreFollowed(len(event.followed) - _MOST_FOLLOWED)))
+def finished(event: Event) -> Finding:
+    finding, trail, distinct = event.finding, event.trail, list(dict.fromkeys(event.followed))
+    teardown = [each for each in distinct[:_MOST_FOLLOWED] if each.rule is Rule.TEARDOWN]
+    followed = [likely(each) for each in distinct[:_MOST_FOLLOWED] if each not in teardown]
+    if teardown:
+        followed.append(likely(structs.replace(teardown[-1], more=tuple(teardown[-2::-1]))))
+    if len(distinct) > _MOST_FOLLOWED:
+        followed.append(likely(MoreFollowed(len(distinct) - _MOST_FOLLOWED)))
+    is_bug = event.role is EventRole.KERNEL and event.is_error and not event.is_xid
     return replace(
         finding,
         claims=(*finding.claims, *followed),
         count=trail.count if event.is_counted else 1,
         ranks=finding.ranks or trail.ranks,
+        hosts=finding.hosts or trail.hosts,
+        time=str(trail.times[0]) if trail.times else "",
+        action=finding.action or (Action.FIX_CODE if is_bug else None),
         inputs=tuple(dict.fromkeys((*trail.logs, *finding.inputs))),
     )
 
@@ -69,10 +87,17 @@ def _fold(cause: Event, effect: Event, rule: Rule, origins: Collection[Origin]) 
     if not effect.trail.first:
         cause.followed += effect.followed
     ours = replace(ours, inputs=(*ours.inputs, *folded.logs))
+    if theirs.severity.rank < ours.severity.rank:
+        claims = tuple(claim for claim in ours.claims if not isinstance(claim.fact, OnlyAWarning))
+        ours = replace(ours, severity=theirs.severity, claims=claims)
+    if not cause.trail.hosts:
+        hosts = {origin.host for origin in folded.first if origin.rank in own_ranks}
+        ours = replace(ours, hosts=tuple(sorted({*ours.hosts, *hosts.intersection(folded.hosts)})))
     if rule is Rule.PEER_FAILED:
         waiting = {*ours.waiting_ranks, *folded.ranks} - set(own_ranks)
         ours = replace(ours, waiting_ranks=tuple(sorted(waiting)))
     elif rule is not Rule.TEARDOWN:
+        ours = replace(ours, waiting_ranks=ours.waiting_ranks or theirs.waiting_ranks)
         ours = _with_details_of(theirs, ours, is_late=bool(cause.raises) or error_class(ours.error) is ErrorClass.FAULT)
         if not cause.trail.ranks:  # an assert has no prefix, but the traceback that follows it has
             ours = replace(ours, ranks=tuple(sorted({*ours.ranks, *folded.ranks})))
@@ -140,6 +165,88 @@ def _is_vague(name: str) -> bool:
     return name == LAUNCH_FAILURE or error_class(name) is ErrorClass.UNCLEAR or is_of_library
 
 
+def _stopped_from_outside(events: list[Event]) -> None:
+    """What a job prints once it has been told to stop follows from that, unless it had failed already."""
+    stops = sorted((event for event in events if event.stop), key=lambda event: event.stop.value if event.stop else 0)
+    if not stops:
+        return
+    begun: dict[str, int] = {}
+    for origin, at in (each for stop in stops for each in stop.trail.first.items()):
+        begun[origin.log] = min(at, begun.get(origin.log, at))
+
+    def is_effect(event: Event) -> bool:
+        if event.role < EventRole.ERROR or _ending(event) is Ending.HOST_MEMORY:
+            return False
+        is_lost = event.role in (EventRole.WAITING, EventRole.TEARDOWN)
+        later = (
+            at >= begun[origin.log] if origin.log in begun else is_lost for origin, at in event.trail.first.items()
+        )
+        return all(later) or _ending(event) is Ending.STOPS_THE_REST
+
+    failures = [event for event in events if event.is_error and event.role is not EventRole.OTHER]
+    if not all(is_effect(event) for event in failures if not event.is_of_kernel):
+        for stop in stops:
+            stop.stop = None
+            stop.finding = replace(stop.finding, claims=(), advice=(), action=None)
+        return
+    cause = stops[0]
+    for effect in sorted(filter(is_effect, failures), key=lambda event: -event.trail.start):
+        _fold(cause, effect, Rule.TEARDOWN, list(effect.trail.first))
+    cause.role = EventRole.DEATH
+    if stops[-1].stop is Ending.SHUTS_DOWN and cause.stop in (
+        Ending.TOLD_TO_STOP,
+        Ending.INTERRUPTED,
+        Ending.SHUTS_DOWN,
+    ):
+        cause.followed = [each for each in cause.followed if each.what != stops[-1].finding.what]
+        signal = [] if cause is stops[-1] else [Followed(cause.finding.what, Rule.SAME_EVENT)]
+        cause.finding = Finding("server-shut-down", Severity.NOTE, stops[-1].finding.what)
+        cause.stop, cause.followed = Ending.SHUTS_DOWN, [*signal, *cause.followed]
+
+
+def _ending(event: Event) -> Ending | None:
+    ended = event.finding.fact(Ended)
+    return ended.ended.ending if ended else None
+
+
+def _gave_up(event: Event) -> FailureKind | None:
+    failure = event.finding.fact(GaveUp)
+    return failure.kind if failure else None
+
+
+def _builds(events: list[Event]) -> None:
+    """The exceptions of a build's driver only pass on the compiler's error, whichever was printed first."""
+    for build in (event for event in events if _gave_up(event) is FailureKind.BUILD):
+        for effect in (event for event in events if event.passes_on_build):
+            _fold(build, effect, Rule.PASSED_ON, list(effect.trail.first))
+
+
+def _aborts(events: list[Event]) -> None:
+    """A check that fails, or a C++ exception, right after an error of the same process is how that process gives up."""
+    causes = [event for event in events if event.role in (EventRole.KERNEL, EventRole.ERROR, EventRole.WAITING)]
+    for effect in (event for event in events if _gave_up(event) in (FailureKind.CHECK, FailureKind.UNCAUGHT)):
+        for cause in causes[:_MOST_CAUSES]:
+            if cause.is_error and not cause.is_xid:
+                _fold(cause, effect, Rule.TEARDOWN, _later_in_process_of(cause, effect))
+
+
+def _same_deaths(events: list[Event]) -> None:
+    """The kernel, the scheduler and the launcher each report a process that was killed or crashed."""
+    deaths = [
+        (event, ended.ended)
+        for event in events
+        if event.role is EventRole.DEATH and (ended := event.finding.fact(Ended))
+    ]
+    for cause, ours in deaths[:_MOST_CAUSES]:
+        for effect, theirs in deaths:
+            is_kill = ours.ending is Ending.HOST_MEMORY and (
+                effect.finding.fact(KilledFromOutside) or theirs.ending is ours.ending
+            )
+            is_crash = ours.is_of_kernel and (ours.ending, ours.number) == (theirs.ending, theirs.number)
+            if (is_kill or is_crash) and not theirs.is_of_kernel:
+                _fold(cause, effect, Rule.SAME_EVENT, list(effect.trail.first))
+
+
 def _after_a_kernel_died(events: list[Event]) -> None:
     """An exception on the GPU and the error that names it are one event, whichever was printed first.
 
@@ -167,6 +274,9 @@ def _after_a_sticky_error(events: list[Event]) -> None:
         if _is_vague(effect.finding.error) and effect not in sticky:
             for cause in sticky[:_MOST_CAUSES]:
                 _fold(cause, effect, Rule.PASSED_ON, _beside(cause, effect))
+        elif effect.finding.error == "cudaErrorDevicesUnavailable":  # a process cannot set the GPU up again
+            for cause in sticky[:_MOST_CAUSES]:
+                _fold(cause, effect, Rule.AFTER_FAULT, _later_in_process_of(cause, effect))
 
 
 def _spoiled_captures(events: list[Event]) -> None:
@@ -189,7 +299,12 @@ def _last_errors(events: list[Event]) -> None:
     for raised in [event for event in events if event.role is EventRole.ERROR and event.finding.error][:_MOST_CAUSES]:
         for call, _ in calls:
             if call.finding.error == raised.finding.error:
-                _fold(raised, call, Rule.SAME_EVENT, _in_process_of(raised, call))
+                # A bad argument belongs to its call, which only the sanitizer may have seen.
+                said = raised.finding.fact(ErrorReported)
+                is_of_call = call.is_error and said and not said.call and error_class(said.error) is ErrorClass.CALL
+                cause, effect = (call, raised) if is_of_call else (raised, call)
+                _fold(cause, effect, Rule.SAME_EVENT, _in_process_of(cause, effect))
+                cause.role = EventRole.ERROR if not effect.trail.first else cause.role
 
 
 def _nccl_statuses(events: list[Event]) -> None:
@@ -241,6 +356,8 @@ def _leaves_waiting(cause: Event, effect: Event) -> bool:
     dead, waiting = set(cause.finding.ranks or cause.trail.ranks), set(effect.trail.ranks)
     if dead and (dead <= waiting or (effect.finding.ranks and not dead & set(effect.finding.ranks))):
         return False  # it lived to wait too, or the time-outs point at another rank
+    if cause.finding.fact(BarrierMissed):
+        return True  # those that did come lose the rank that gives up, and may say so first
     if cause.is_xid:
         return bool(dead)  # the driver tells of it in its own time
     if cause.trail.logs == effect.trail.logs and len(cause.trail.logs) <= 1:
@@ -252,10 +369,10 @@ def _teardown(events: list[Event]) -> None:
     """What a launcher or a destructor says after a failure is not a failure of its own."""
     # An Xid may be another program's, unless this job's error has been joined to it.
     failures = [event for event in events if event.finding.error or not event.is_xid]
-    failures = [event for event in failures if event.finding.severity is Severity.ERROR]
+    failures = [event for event in failures if event.is_error and event.finding.id != "loss-not-finite"]
     for effect in (event for event in reversed(events) if event.role is EventRole.TEARDOWN):
         for cause in failures[:_MOST_CAUSES]:
-            _fold(cause, effect, Rule.TEARDOWN, _ending_after(cause, effect))
+            _fold(cause, effect, Rule.PASSED_ON if effect.comes_first else Rule.TEARDOWN, _ending_after(cause, effect))
 
 
 def _ending_after(cause: Event, effect: Event) -> list[Origin]:

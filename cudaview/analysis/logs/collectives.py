@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from cudaview.analysis.jobs.rules import holding_up, odd_ranks
-from cudaview.analysis.logs.causes import in_order_of_cause
+from cudaview.analysis.logs.causes import finished, folded
 from cudaview.analysis.logs.events import Event, EventRole
+from cudaview.analysis.logs.setup import network_claims
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import Advice, Claim, Sure, derived, likely, seen
 from cudaview.model.facts import collective_logs as facts
@@ -30,6 +31,7 @@ from cudaview.model.python_frames import users_frame
 
 _POINT_TO_POINT = ("SEND", "RECV", "COALESCED")  # each pair of ranks counts and sizes these for itself
 _ONE_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
+_ROOTED = ("BROADCAST", "REDUCE")  # a rank is done with one as soon as it has passed the data on
 _SIZE_SHOWS_GROUP = ("_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 _LARGEST_GROUP = 1 << 20
 _OF_WATCHDOGS = ("collective-timeout", "collective-mismatch")
@@ -42,6 +44,7 @@ class _Blame(NamedTuple):
     blamed: tuple[int, ...] = ()
     absent: tuple[int, ...] = ()
     is_mismatch: bool = False
+    has_stalled: bool = False  # though every rank had started it
 
 
 def events(log: Log) -> Iterator[Event]:
@@ -52,10 +55,11 @@ def events(log: Log) -> Iterator[Event]:
     everywhere = set(_ranks([entry for entry in waits if entry.record.waits_in]))
     for group in groups.values():
         if any(entry.record.waits_in for entry in group):
-            yield _timeout(group, everywhere, _world(log))
+            yield _timeout(group, everywhere, log)
     if mismatches := log.of(CollectiveMismatch):
         yield _mismatch(mismatches)
-    yield from map(_missed_barrier, log.of(MissedBarrier))
+    for ranks in dict.fromkeys(entry.record.ranks for entry in log.of(MissedBarrier)):
+        yield _missed_barrier([entry for entry in log.of(MissedBarrier) if entry.record.ranks == ranks])
 
 
 def _world(log: Log) -> int | None:
@@ -80,23 +84,23 @@ def redrawn(findings: Sequence[Finding], processes: Sequence[HostProcess]) -> li
             log.add(record, Origin(rank=process.rank), 0)
     old = [found for found in findings if found.id in _OF_WATCHDOGS and found.subject not in ("", "barrier")]
     inputs = tuple(dict.fromkeys(path for found in old for path in found.inputs))
-    new = [replace(found, inputs=inputs) for found in in_order_of_cause([*events(log)]) if old]
+    new = [replace(found, inputs=inputs) for found in map(finished, folded([*events(log)])) if old]
     return [*(found for found in findings if found not in old), *new]
 
 
-def _missed_barrier(entry: Entry[MissedBarrier]) -> Event:
-    ranks = entry.record.ranks
+def _missed_barrier(entries: list[Entry[MissedBarrier]]) -> Event:
+    ranks, trail = entries[0].record.ranks, combined(entry.trail for entry in entries)
     finding = Finding(
         "collective-timeout",
         Severity.ERROR,
         facts.BarrierMissed(ranks),
         advice=(facts.LookAtRanks(ranks),),
         subject="barrier",
-        surfaced_at=users_frame(entry.record.traceback.frames),
+        surfaced_at=users_frame(entries[0].record.traceback.frames),
         ranks=ranks,
-        waiting_ranks=entry.trail.ranks,
+        waiting_ranks=trail.ranks,
     )
-    return Event(finding, entry.trail, EventRole.WAITING, is_counted=False)
+    return Event(finding, trail, EventRole.ERROR, ends_process=True, is_counted=False)
 
 
 def _group_of(wait: CollectiveWait, waits: _Waits) -> Hashable:
@@ -128,15 +132,16 @@ def _completes(whole: Collective, cut: Collective) -> bool:
     return cut.elements_in is None and cut.sequence in (0, whole.sequence) and cut.operation in ("", whole.operation)
 
 
-def _timeout(group: _Waits, waiting_anywhere: set[int], world: int | None) -> Event:
+def _timeout(group: _Waits, waiting_anywhere: set[int], log: Log) -> Event:
     waiting = [entry for entry in group if entry.record.waits_in]
     by_collective = _ranks_by_collective(waiting)
     usual = next(iter(by_collective))
     name = next((entry.record.group for entry in group if entry.record.group), "")
     verdict = (
         _never_started(group, usual, waiting_anywhere)
+        or _in_no_known_group(usual, log)
         or _odd_ones(by_collective, is_one_group=bool(name))
-        or _absent(group, usual, waiting_anywhere, world if name == DEFAULT_GROUP else None)
+        or _absent(group, usual, waiting_anywhere, _world(log) if name == DEFAULT_GROUP else None)
     )
     timeout_ms = next((entry.record.timeout_ms for entry in waiting if entry.record.timeout_ms), None)
     frames = next((entry.record.frames for entry in waiting if entry.record.frames), ())
@@ -144,6 +149,10 @@ def _timeout(group: _Waits, waiting_anywhere: set[int], world: int | None) -> Ev
     if called_at:
         claims.append(seen(facts.CollectiveCalledAt(called_at)))
     advice: tuple[Advice, ...] = (facts.LookAtRanks(verdict.blamed), facts.RecordCollectives())
+    if verdict.has_stalled and (usual.sequence == 1 or usual.operation in _ROOTED):
+        claims = [likely(facts.NeverWorked(len(by_collective[usual])))] if usual.sequence == 1 else claims
+        advice = (facts.TryAnotherNetwork(),)
+    claims += network_claims(log) if not verdict.blamed else []
     finding = Finding(
         "collective-timeout",
         Severity.ERROR,
@@ -184,6 +193,15 @@ def _never_started(group: _Waits, usual: Collective, waiting_anywhere: set[int])
     return _Blame([derived(facts.NeverStarted(ranks, usual.sequence))], ranks)
 
 
+def _in_no_known_group(usual: Collective, log: Log) -> _Blame | None:
+    """Is for a rank that says only that it has timed out, and that it is idle in the default group."""
+    default = [entry for entry in log.of(CollectiveWait) if entry.record.group == DEFAULT_GROUP]
+    counts = {None if entry.record.waits_in else entry.record.enqueued for entry in default}
+    if usual != Collective(0) or len(counts) != 1 or (count := counts.pop()) is None:
+        return None
+    return _Blame([derived(facts.IdleInDefaultGroup(_ranks(default), count))])
+
+
 def _differs(ours: Collective, theirs: Collective) -> bool:
     if not (ours.operation and theirs.operation):
         return False
@@ -206,6 +224,9 @@ def _odd_ones(by_collective: dict[Collective, tuple[int, ...]], is_one_group: bo
     out_of_step = [wait for wait in others if wait.sequence not in (0, usual.sequence) and usual.sequence]
     if not out_of_step or not is_one_group:
         return None
+    if usual.operation in _ROOTED and all(wait.sequence > usual.sequence for wait in out_of_step):
+        ahead = tuple(sorted({rank for wait in out_of_step for rank in comparable[wait]}))
+        return _Blame([likely(facts.RunAhead(ahead, usual))], has_stalled=True)
     claims = [seen(facts.OutOfStep(comparable[wait], wait.sequence, usual.sequence)) for wait in out_of_step[:3]]
     return _Blame(claims, tuple(sorted({rank for wait in out_of_step for rank in comparable[wait]})))
 
@@ -222,7 +243,7 @@ def _absent(group: _Waits, usual: Collective, waiting_anywhere: set[int], world:
     """Looks for gaps in the group's numbering. Many gaps mean a log of only some ranks, and blame nobody."""
     present, size = _ranks(group), _size_from(usual) or world
     shifts = Counter(entry.record.shift for entry in group)
-    nobody = _Blame([likely(facts.NobodyStandsOut(present, size))])
+    nobody = _Blame([likely(facts.NobodyStandsOut(present, size))], has_stalled=size == len(present))
     if len(shifts) != 1 or not present or usual.operation in _POINT_TO_POINT:
         return nobody
     (first,) = shifts
@@ -244,14 +265,17 @@ def _mismatch(entries: list[Entry[CollectiveMismatch]]) -> Event:
     sides = sorted({side for entry in entries for side in entry.record.sides})
     shown = {side.description: side for side in reversed(sides)}
     traceback = entries[0].record.traceback
+    runs = [seen(facts.RankRuns(side)) for side in sorted(shown.values())[:4]]
     finding = Finding(
         "collective-mismatch",
         Severity.ERROR,
         facts.CollectivesDiffer(None, ""),
-        claims=(*(seen(facts.RankRuns(side)) for side in sorted(shown.values())[:4]), *where_raised(traceback, False)),
+        claims=(*(runs or [derived(facts.GotAnotherSize())]), *where_raised(traceback, False)),
         advice=(facts.MakeCollectivesAgree(),),
         surfaced_at=users_frame(traceback.frames),
-        ranks=odd_ranks({side.rank for side in sides if side.description == called} for called in shown),
+        ranks=odd_ranks({side.rank for side in sides if side.description == called} for called in shown)
+        if sides
+        else (),
     )
     return Event(
         finding, combined(entry.trail for entry in entries), EventRole.ERROR, ends_process=True, is_counted=False

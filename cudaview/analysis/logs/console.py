@@ -9,12 +9,13 @@ from dataclasses import replace
 from cudaview import catalogue
 from cudaview.analysis.logs.asserts import ASSERT
 from cudaview.analysis.logs.dumps import TRUNCATED
-from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, EventRole, error_after
+from cudaview.analysis.logs.events import LAUNCH_FAILURE, Event, EventRole, error_after, with_listed_id
 from cudaview.model.claims import Advice, Claim, Exhibit, derived, likely, seen
 from cudaview.model.facts import logs as facts
 from cudaview.model.facts.asserts import AssertFailed
 from cudaview.model.facts.common import Quoted, RebuildWithLines
 from cudaview.model.facts.faults import Seated
+from cudaview.model.facts.sanitizer import BadAddress
 from cudaview.model.faults import FaultReport
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import own_frame
@@ -140,8 +141,11 @@ def _fault(stop: GpuStop) -> Finding:
         warp=stop.seat.warp,
         block=stop.seat.block,
     )
-    finding = fault_finding(report)
+    finding = with_listed_id(fault_finding(report))
     claims = list(finding.claims)
+    if stop.bad_address:
+        claims.insert(0, seen(BadAddress(stop.bad_address[1], f"not valid in {stop.bad_address[0]} memory")))
+        finding = replace(finding, address=stop.bad_address[1])
     if stop.frames and not at_fault:
         claims.insert(0, seen(facts.HaltedAt(_own(stop.frames))))
     if stop.seat.thread:

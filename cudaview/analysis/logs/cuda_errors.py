@@ -9,21 +9,27 @@ from dataclasses import replace
 
 from cudaview.analysis.logs.events import Event, EventRole, error_class
 from cudaview.analysis.logs.memory import memory_claims, why_short
+from cudaview.analysis.logs.setup import shown
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.catalogue.cuda_errors import ErrorClass
 from cudaview.model.claims import Advice, Claim, derived, likely, seen
 from cudaview.model.facts import cuda_errors as facts
 from cudaview.model.facts.logs import MoreFollowed
-from cudaview.model.facts.out_of_memory import FreeSomeMemory, RanOutOfMemory
+from cudaview.model.facts.out_of_memory import FreeSomeMemory, RanOutOfMemory, Shortage, WhyShort
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Entry, Log, combined
-from cudaview.model.logs.programs import BuiltFor, MemoryFigures, ReportedError, UnsupportedGpu
+from cudaview.model.logs.programs import BuiltFor, MemoryFigures, ReportedError, Shown, UnsupportedGpu
+from cudaview.model.outcomes import Action
 from cudaview.model.program import Place
 from cudaview.model.python_frames import users_frame
 
 OUT_OF_MEMORY = "cudaErrorMemoryAllocation"
 _NO_IMAGE = "cudaErrorNoKernelImageForDevice"
 _IDS = {OUT_OF_MEMORY: "out-of-memory", "cudaErrorLaunchOutOfResources": "launch-out-of-resources"}
+_ACTIONS: dict[ErrorClass | None, Action] = {
+    ErrorClass.HARDWARE: Action.EXCLUDE_NODE,
+    ErrorClass.BUILD: Action.FIX_SETUP,
+}
 _STICKY = (ErrorClass.FAULT, ErrorClass.HARDWARE)
 _ROLES = {
     "ncclRemoteError": EventRole.WAITING,
@@ -32,7 +38,7 @@ _ROLES = {
 }
 # The checks inside a framework are the same for every caller, so their lines say nothing.
 _INSIDE_A_FRAMEWORK = re.compile(
-    r"\b(?:c10|c10d|aten|ATen|THC|xla|tensorflow|stream_executor)[/\\]|torch[/\\]csrc|ProcessGroupNCCL|NCCLUtils"
+    r"\b(?:c10|c10d|aten|ATen|THC|xla|tensorflow|stream_executor)[/\\]|torch[/\\]csrc|inline_container|alloc_cpu|gloo/|ProcessGroupNCCL|NCCLUtils"
     r"|CUDA(?:GuardImpl|Event|CachingAllocator|Exception|Stream|Functions)\b|\b(?:cuda|gpu|pjrt)_\w{1,30}\.cc$"
 )
 _REFUSED_TO_NCCL = ("cudaErrorInitializationError", "cudaErrorPeerAccessUnsupported", "cudaErrorOperatingSystem")
@@ -47,7 +53,7 @@ def events(log: Log) -> Iterator[Event]:
     for entry in entries:
         same[_identity(entry.record, entries)].append(entry)
     gpu = _gpu_not_in_build(log)
-    yield from (_event(reports, gpu) for reports in same.values())
+    yield from (_event(reports, gpu, log) for reports in same.values())
     if gpu and not any(entry.record.error == _NO_IMAGE for entry in entries):
         finding = Finding("gpu-not-in-build", Severity.WARNING, gpu, advice=(facts.ActOnError(_NO_IMAGE),))
         yield Event(finding, log.of(UnsupportedGpu)[0].trail, is_counted=False)
@@ -71,13 +77,12 @@ def _gpu_not_in_build(log: Log) -> facts.GpuNotInBuild | None:
     return facts.GpuNotInBuild(gpus[0].record.architecture, builds[0].record.architectures if builds else ())
 
 
-def _check(report: ReportedError) -> Place | None:
-    place = report.place
+def own_native_place(place: Place | None) -> Place | None:
     return place if place and place.line and not _INSIDE_A_FRAMEWORK.search(place.file) else None
 
 
 def _surfaced_at(report: ReportedError) -> Place | None:
-    return users_frame(report.traceback.frames) or _check(report)
+    return users_frame(report.traceback.frames) or own_native_place(report.place)
 
 
 def _most_telling(reports: list[Entry[ReportedError]]) -> ReportedError:
@@ -90,7 +95,7 @@ def _most_telling(reports: list[Entry[ReportedError]]) -> ReportedError:
     return min((entry.record for entry in reports), key=lacks)
 
 
-def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None) -> Event:
+def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None, log: Log) -> Event:
     report = _most_telling(reports)
     kind = error_class(report.error)
     is_sticky = kind in _STICKY
@@ -99,7 +104,7 @@ def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None)
     if device is None:
         device = next((entry.record.device for entry in reports if entry.record.device is not None), None)
 
-    finding = _out_of_memory(report, device) if report.error == OUT_OF_MEMORY else _error(report, device)
+    finding = _out_of_memory(report, device, log) if report.error == OUT_OF_MEMORY else _error(report, device)
     claims = [*finding.claims]
     if gpu and report.error == _NO_IMAGE:
         claims.append(seen(facts.NoKernelsForGpu(gpu)))
@@ -116,6 +121,7 @@ def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None)
         else report.error or report.said[:60],
         device=device,
         error=report.error,
+        action=None if is_warning else _ACTIONS.get(kind),
         surfaced_at=surfaced_at,
     )
     role = _ROLES.get(report.error, EventRole.ERROR)
@@ -123,7 +129,10 @@ def _event(reports: list[Entry[ReportedError]], gpu: facts.GpuNotInBuild | None)
         role = EventRole.TEARDOWN
     trail = combined(entry.trail for entry in reports)
     is_in_nccl = any(entry.record.is_in_nccl for entry in reports)
-    return Event(finding, trail, role, ends_process=not is_warning, is_in_nccl=is_in_nccl, is_counted=False)
+    event = Event(finding, trail, role, ends_process=not is_warning, is_in_nccl=is_in_nccl, is_counted=False)
+    event.is_uncaught = report.traceback.is_from_the_top
+    event.lacks_cause = report.error.startswith("nccl")  # its reason is in a warning, which may be another library's
+    return event
 
 
 def _error(report: ReportedError, device: int | None) -> Finding:
@@ -142,22 +151,25 @@ def _error(report: ReportedError, device: int | None) -> Finding:
     )
 
 
-def _out_of_memory(report: ReportedError, device: int | None) -> Finding:
+def _out_of_memory(report: ReportedError, device: int | None, log: Log) -> Finding:
     allocator = "NCCL" if report.is_in_nccl else ""
     if report.place and "ggml" in report.place.file:
         allocator = "ggml"
     figures = report.memory or MemoryFigures(allocator)
+    claims, shortage = memory_claims(figures), why_short(figures).shortage
+    if figures.allocator == "ggml" and shown(log, Shown.COMPUTE_BUFFER):
+        claims, shortage = [seen(WhyShort(Shortage.COMPUTE_BUFFER))], Shortage.COMPUTE_BUFFER
     return Finding(
         _IDS[OUT_OF_MEMORY],
         Severity.ERROR,
         RanOutOfMemory(figures, device, report.call or ("NCCL" if report.is_in_nccl else "")),
-        claims=tuple(memory_claims(figures)),
-        advice=(FreeSomeMemory(why_short(figures).shortage, figures.allocator),),
+        claims=tuple(claims),
+        advice=(FreeSomeMemory(shortage, figures.allocator),),
     )
 
 
 def _where(report: ReportedError, is_late: bool) -> list[Claim]:
-    claims, check = where_raised(report.traceback, is_late), _check(report)
+    claims, check = where_raised(report.traceback, is_late), own_native_place(report.place)
     if check and users_frame(report.traceback.frames):
         claims.append(seen(facts.CheckedAt(check)))
     elif check:

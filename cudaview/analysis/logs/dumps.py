@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import Event, EventRole, error_after
+from cudaview.analysis.logs.events import Event, EventRole, error_after, with_listed_id
 from cudaview.catalogue import known
 from cudaview.model.claims import likely, seen
 from cudaview.model.exceptions import exception_name
@@ -29,7 +29,7 @@ def events(log: Log) -> Iterator[Event]:
 
         report = _report(exception.record)
         advice = facts.ExplainDump(whole[0].record.path if whole else "")
-        finding = replace(fault_finding(report), advice=(advice,))
+        finding = replace(with_listed_id(fault_finding(report)), advice=(advice,))
         yield Event(finding, exception.trail, EventRole.KERNEL, raises=(error_after(report.exception),))
     if whole:
         path = whole[0].record.path

@@ -1,51 +1,40 @@
-"""Findings from Python's exceptions, from watchdogs, and from what launchers say of a process's end."""
+"""Findings from watchdogs, and from what launchers, schedulers and the kernel say of a process's end."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from cudaview.analysis.logs.events import Event, EventRole
+from cudaview.analysis.logs.setup import network_claims
 from cudaview.analysis.logs.stacks import where_raised
 from cudaview.model.claims import likely, seen
 from cudaview.model.facts import endings as facts
-from cudaview.model.facts.collective_logs import LookAtRanks
-from cudaview.model.facts.cuda_errors import OnlyAWarning
-from cudaview.model.facts.logs import SnapIt
+from cudaview.model.facts.collective_logs import LookAtRanks, TryAnotherNetwork
+from cudaview.model.facts.logs import Backtrace, SnapIt
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import Entry, Log, combined
-from cudaview.model.logs.programs import Ending, PeerLost, ProcessEnded, PythonException, Watchdog
+from cudaview.model.logs.looks import LoggedStacks
+from cudaview.model.logs.programs import Ending, PeerLost, ProcessEnded, Unstuck, Watchdog
+from cudaview.model.outcomes import Action
 from cudaview.model.python_frames import users_frame
 
-# The exceptions by which a parent says that its child has died.
-_OF_A_PARENT = re.compile(
-    r"ChildFailedError|ProcessExitedException|SignalException|CalledProcessError|EngineDeadError"
-    r"|ActorDiedError|RayActorError|BrokenProcessPool|CancelledError|SystemExit"
-    r"|Engine core initialization failed|WorkerProc initialization failed|Engine process failed"
-)
-# These are printed first, and go on to quote the child's own traceback.
-_QUOTES_A_CHILD = re.compile(
-    r"ProcessRaisedException|RayTaskError|Caught \w+ in (?:DataLoader worker|replica|pin memory)"
-)
-_OF_WAITING = (
-    "TimeoutError",
-    "BrokenPipeError",
-    "ConnectionResetError",
-    "EOFError",
-    "DistStoreError",
-    "DistNetworkError",
-)
-_SIGKILL = 9
+_SIGABRT, _SIGKILL = 6, 9
 _CRASHES = (4, 7, 8, 11)  # SIGILL, SIGBUS, SIGFPE and SIGSEGV
+_ASKS = (1, 2, 15)  # SIGHUP, SIGINT and SIGTERM
+_IN_STATUS = {128 + signal: signal for signal in (_SIGABRT, _SIGKILL, *_CRASHES, *_ASKS)} | {256 - _SIGKILL: _SIGKILL}
 _ELSEWHERE = (likely(facts.CauseIsElsewhere()),)
 
 
 def events(log: Log) -> Iterator[Event]:
-    yield from map(_exception, log.of(PythonException))
-    yield from map(_ended, log.of(ProcessEnded))
+    alike: defaultdict[Hashable, list[Entry[ProcessEnded]]] = defaultdict(list)
+    for entry in sorted(log.of(ProcessEnded), key=lambda entry: entry.trail.start):
+        ended = entry.record
+        alike[ended if ended.is_of_kernel else (ended.ending, ended.number)].append(entry)
+    yield from (_ended(entries, log) for entries in alike.values())
     for program in dict.fromkeys(entry.record.program for entry in log.of(Watchdog)):
-        yield _watchdog([entry for entry in log.of(Watchdog) if entry.record.program == program])
+        yield _watchdog([entry for entry in log.of(Watchdog) if entry.record.program == program], log)
     if lost := log.of(PeerLost):
         first = lost[0].record
         finding = Finding(
@@ -59,72 +48,87 @@ def events(log: Log) -> Iterator[Event]:
         yield Event(finding, combined(entry.trail for entry in lost), EventRole.WAITING, is_counted=False)
 
 
-def _exception(entry: Entry[PythonException]) -> Event:
-    exception, traceback = entry.record, entry.record.traceback
-    place = users_frame(traceback.frames)
-    finding = Finding(
-        "python-exception",
-        Severity.ERROR,
-        facts.PythonRaised(exception.kind, exception.message) if exception.kind else facts.TracebackCut(),
-        claims=tuple(where_raised(traceback, is_late=False)),
-        subject=f"{exception.kind} {place or ''}".strip(),
-        surfaced_at=place,
-    )
-    role, said = EventRole.EXCEPTION, f"{exception.kind}: {exception.message}"
-    quotes_a_child = bool(_QUOTES_A_CHILD.search(said))
-    if exception.is_warning or traceback.is_ignored:
-        finding = replace(finding, severity=Severity.WARNING, claims=(*finding.claims, seen(OnlyAWarning())))
-        role = EventRole.TEARDOWN if traceback.is_ignored else EventRole.OTHER
-    elif exception.kind == "KeyboardInterrupt":
-        finding, role = replace(finding, severity=Severity.WARNING), EventRole.TEARDOWN
-    elif quotes_a_child or _OF_A_PARENT.search(said):
-        finding, role = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),)), EventRole.TEARDOWN
-    elif not exception.kind:
-        claims = (seen(facts.TracebackReaches(place or traceback.frames[-1])),)
-        finding, role = replace(finding, claims=claims, advice=(facts.ExplainAllLogs(),)), EventRole.TEARDOWN
-    elif exception.kind.endswith(_OF_WAITING):
-        finding, role = replace(finding, advice=(facts.ExplainAllLogs(),)), EventRole.WAITING
-    else:
-        finding = replace(finding, advice=(facts.DebugInPython(),))
-    # With no prefix, nothing says that it was a rank, or that the process did not catch it.
-    ends_process = role is EventRole.EXCEPTION and bool(entry.trail.ranks)
-    return Event(
-        finding,
-        entry.trail,
-        role,
-        is_chained=traceback.is_chained,
-        comes_first=quotes_a_child,
-        ends_process=ends_process,
-        is_counted=False,
-    )
-
-
-def _watchdog(entries: list[Entry[Watchdog]]) -> Event:
-    first = entries[0].record
+def _watchdog(entries: list[Entry[Watchdog]], log: Log) -> Event:
+    first, trail = entries[0].record, combined(entry.trail for entry in entries)
+    unstuck = [at for entry in log.of(Unstuck) for at in entry.trail.last.values()]
+    is_taken_back = first.program == "XLA" and max(unstuck, default=-1) > max(trail.last.values())
     finding = Finding(
         "watchdog-timeout",
-        Severity.ERROR if any(entry.record.is_fatal for entry in entries) else Severity.WARNING,
-        facts.WatchdogFired(first.program, first.seconds),
+        Severity.ERROR if any(entry.record.is_fatal for entry in entries) and not is_taken_back else Severity.WARNING,
+        facts.WatchdogFired(first.program, first.seconds, first.waits_for),
         claims=(likely(facts.SomethingHangs()),),
         advice=(LookAtRanks(()), SnapIt()),
         subject=first.program,
     )
-    return Event(finding, combined(entry.trail for entry in entries), EventRole.WAITING, is_counted=False)
+    if "clique" in first.waits_for:  # XLA's word for a communicator
+        claims = (likely(facts.SetsUpCommunicators()), *network_claims(log))
+        finding = replace(finding, claims=claims, advice=(TryAnotherNetwork(),))
+    return Event(finding, trail, EventRole.WAITING, is_counted=False)
 
 
-def _ended(entry: Entry[ProcessEnded]) -> Event:
-    ended = entry.record
+def signal_of(ended: ProcessEnded) -> int | None:
+    return ended.number if ended.ending is Ending.SIGNAL else _IN_STATUS.get(ended.number)
+
+
+def _ended(entries: list[Entry[ProcessEnded]], log: Log) -> Event:
+    ended = min((entry.record for entry in entries), key=lambda each: (each.local_rank is None, not each.name))
+    trail, signal = combined(entry.trail for entry in entries), signal_of(ended)
     subject = f"{ended.ending.name.lower()} {ended.number}"
     finding = Finding("process-ended", Severity.ERROR, facts.Ended(ended), subject=subject)
-    signal = ended.number if ended.ending is Ending.SIGNAL else None
-    if ended.ending is Ending.HOST_MEMORY:
-        finding = replace(finding, advice=(facts.CheckHostMemory(),))
-    elif signal == _SIGKILL:
-        finding = replace(finding, claims=(likely(facts.KilledFromOutside()),), advice=(facts.CheckHostMemory(),))
+    event = Event(finding, trail, EventRole.DEATH, is_counted=False, is_of_kernel=ended.is_of_kernel, is_uncaught=True)
+    if ended.is_of_kernel and ended.name:
+        event.add(seen(facts.NamesProcess(next(iter(trail.first)).pid, ended.name)))
+    if signal and ended.ending is Ending.STATUS:
+        event.add(likely(facts.StatusMeansSignal(signal)))
+    if ended.ending.is_from_outside or signal in _ASKS:
+        event.role, event.stop = (
+            EventRole.TEARDOWN,
+            ended.ending if ended.ending.is_from_outside else Ending.TOLD_TO_STOP,
+        )
+        action = Action.RETRY if ended.ending in (Ending.PREEMPTED, Ending.NODE_FAILED) else None
+        event.add(likely(facts.WhyStopped(ended)))
+        event.finding = replace(event.finding, advice=(facts.ActOnStop(ended),), action=action)
+    elif ended.ending is Ending.HOST_MEMORY:
+        event.finding = replace(event.finding, advice=(facts.CheckHostMemory(is_sure=True),))
+    elif signal == _SIGKILL and not _clears_up(ended, trail.start, log):
+        event.add(likely(facts.KilledFromOutside()))
+        event.finding = replace(event.finding, advice=(facts.CheckHostMemory(),))
+    elif ended.ending is Ending.CHILD_DIED:
+        event.add(likely(facts.DiedWithoutAWord()))
+        event.finding = replace(event.finding, advice=(facts.LookInKernelsLog(),))
+        event.role = EventRole.TEARDOWN if _has_raised_before(trail.start, log) else EventRole.DEATH
     elif signal in _CRASHES:
-        finding = replace(finding, advice=(facts.FindHostCrash(),))
+        _add_the_stack(event, log)
     else:
-        if ended.ending is not Ending.TIME_LIMIT:
-            finding = replace(finding, claims=_ELSEWHERE, advice=(facts.ExplainAllLogs(),))
-        return Event(finding, entry.trail, EventRole.TEARDOWN, is_counted=False)
-    return Event(finding, entry.trail, EventRole.DEATH, ends_process=True, is_counted=False)
+        event.role, event.lacks_cause = EventRole.TEARDOWN, True
+        event.add(*_ELSEWHERE)
+        event.finding = replace(event.finding, advice=(facts.ExplainAllLogs(),))
+        if signal == _SIGABRT and any(entry.record.crashed for entry in log.of(LoggedStacks)):
+            _add_the_stack(event, log)
+    event.ends_process = event.role is EventRole.DEATH
+    return event
+
+
+def _clears_up(killed: ProcessEnded, at: int, log: Log) -> bool:
+    """Tells whether a kill came after another ending. A launcher's last word names the first."""
+    earlier = (entry.record for entry in log.of(ProcessEnded) if entry.trail.start < at)
+    others = (each for each in earlier if each.ending is not Ending.HOST_MEMORY and signal_of(each) != _SIGKILL)
+    return killed.launcher is None and any(not each.is_of_kernel for each in others)
+
+
+def _has_raised_before(at: int, log: Log) -> bool:
+    return any(hasattr(entry.record, "traceback") and entry.trail.start < at for entry in log.entries)
+
+
+def _add_the_stack(event: Event, log: Log) -> None:
+    crashed = next((entry.record.crashed for entry in log.of(LoggedStacks) if entry.record.crashed), None)
+    frames = tuple(frame.place for frame in crashed.frames) if crashed else ()
+    has_stack = bool(crashed) or any(tail.frames for tail in log.tails.values())
+    event.lacks_cause = not (frames or event.is_of_kernel)
+    event.add(*(seen(facts.CrashedAt(place)) for place in [users_frame(frames[::-1])] if place))
+    event.finding = replace(
+        event.finding,
+        advice=(facts.FindHostCrash(has_stack),),
+        exhibits=(Backtrace(frames),) if len(frames) > 1 else (),
+        surfaced_at=users_frame(frames[::-1]),
+    )

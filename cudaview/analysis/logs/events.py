@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 
 from cudaview.catalogue.cuda_errors import ErrorClass, error_named
-from cudaview.model.claims import Claim, seen
+from cudaview.model.claims import Claim, Exhibit, seen
 from cudaview.model.exceptions import Cause, kind_named
 from cudaview.model.facts.logs import AddressSpan, Followed, SeenInThreads
-from cudaview.model.findings import Finding
+from cudaview.model.findings import Finding, Severity
 from cudaview.model.logs import MOST_COORDINATES, Trail
+from cudaview.model.logs.programs import Ending
 
 LAUNCH_FAILURE = "cudaErrorLaunchFailure"
 ILLEGAL_ADDRESS = "cudaErrorIllegalAddress"
+UNLISTED_FAULT = "gpu-exception"
 _ERROR_OF = {
     Cause.BAD_ADDRESS: ILLEGAL_ADDRESS,
     Cause.SHARED_INDEX: ILLEGAL_ADDRESS,
@@ -58,7 +60,33 @@ class Event:
     ends_process: bool = False  # so that its peers then wait in vain
     is_counted: bool = True  # each sighting is one more occurrence, and not the same one printed again
     is_in_nccl: bool = False  # an error of CUDA that NCCL got
+    is_of_kernel: bool = False  # the kernel's log tells of every program on the machine
+    is_uncaught: bool = False  # only a restart, or another process, can go on after it
+    lacks_cause: bool = False  # so that the lines before it are worth quoting
+    stop: Ending | None = None  # if it came from outside
+    passes_on_build: bool = False  # it is what a build's failure raises
     followed: list[Followed] = field(default_factory=list)
+
+    @property
+    def is_error(self) -> bool:
+        return self.finding.severity is Severity.ERROR
+
+    @property
+    def speakers(self) -> set[int]:
+        """The ranks that reported it, or something that is folded under it."""
+        return {*self.trail.ranks, *(rank for followed in self.followed for rank in followed.ranks)}
+
+    def add(self, *claims: Claim) -> None:
+        self.finding = replace(self.finding, claims=(*self.finding.claims, *claims))
+
+    def show(self, exhibit: Exhibit) -> None:
+        self.finding = replace(self.finding, exhibits=(*self.finding.exhibits, exhibit))
+
+
+def beside_the_point(finding: Finding, why: Claim) -> Finding:
+    """Makes a warning of a failure that did not end the last run."""
+    severity = Severity.NOTE if finding.severity is Severity.NOTE else Severity.WARNING
+    return replace(finding, severity=severity, claims=(why, *finding.claims), advice=(), action=None)
 
 
 def error_class(name: str) -> ErrorClass | None:
@@ -70,6 +98,11 @@ def error_after(exception: str) -> str:
     """Gives the error that CUDA's calls return after an exception on the GPU."""
     kind = kind_named(exception) or kind_named(f"Warp {exception}")
     return _ERROR_OF.get(kind.cause, LAUNCH_FAILURE) if kind else LAUNCH_FAILURE
+
+
+def with_listed_id(fault: Finding) -> Finding:
+    """Keeps a log's own text out of an id, where an exception's name is not known or has other text glued to it."""
+    return fault if kind_named(fault.id) else replace(fault, id=UNLISTED_FAULT)
 
 
 def spread(trail: Trail) -> list[Claim]:

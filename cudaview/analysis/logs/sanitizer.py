@@ -6,10 +6,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaview.analysis.logs.events import ILLEGAL_ADDRESS, LAUNCH_FAILURE, Event, EventRole, error_after, spread
+from cudaview.analysis.logs.events import (
+    ILLEGAL_ADDRESS,
+    LAUNCH_FAILURE,
+    UNLISTED_FAULT,
+    Event,
+    EventRole,
+    error_after,
+    spread,
+)
 from cudaview.catalogue.cuda_errors import error_named, error_numbered, error_numbered_before_10_1
 from cudaview.model.claims import Advice, Claim, derived, likely, seen
-from cudaview.model.exceptions import slug
+from cudaview.model.exceptions import kind_named, slug
 from cudaview.model.facts import sanitizer as facts
 from cudaview.model.facts.common import Quoted, RebuildWithLines
 from cudaview.model.facts.cuda_errors import ActOnError
@@ -38,6 +46,13 @@ _IDS = {
     Defect.LEAK: "leak",
     Defect.UNUSED: "unused-memory",
 }
+_FAULTS = (
+    "illegal-instruction", "misaligned-shared-or-local-address", "out-of-range-shared-or-local-address", "invalid-pc",
+    "stack-overflow", "hardware-stack-overflow", "user-stack-overflow", "trace-breakpoint-trap", "use-after-free",
+    "use-before-alloc", "invalid-parameter-passed-to-tma-tensor-operation",
+)  # fmt: skip
+_VERBS = ("read", "write", "atomic")
+_TAKES_A_MASK = re.compile(r"shfl|vote|ballot|match_?(?:any|all)|syncwarp|warpsync|redux")
 _SEVERITIES = {Defect.LEAK: Severity.WARNING, Defect.UNUSED: Severity.NOTE}
 _ON_THE_HOST = (Defect.LEAK, Defect.UNINITIALIZED_COPY)
 _END_THE_KERNEL = (Defect.ACCESS, Defect.HARDWARE, Defect.BARRIER, Defect.UVM, Defect.TENSOR_MEMORY, Defect.DEADLOCK)
@@ -126,6 +141,11 @@ def _failed_call(entry: Entry[ApiFailure]) -> Event:
     elif failure.call.endswith("LastError"):
         advice = facts.CheckEarlierCall()
     caller = _own_caller(failure.host)
+    named = (
+        frame.function for frame in failure.host if frame.function and not frame.function.startswith(("cu", "__cu"))
+    )
+    if not (caller.line or is_handled) and (function := next(named, "")):
+        claims.append(seen(InFunction(function)))
     finding = Finding(
         "api-error",
         Severity.NOTE if is_handled else Severity.ERROR,
@@ -141,12 +161,14 @@ def _failed_call(entry: Entry[ApiFailure]) -> Event:
 
 def _id(report: SanitizerReport) -> str:
     if report.defect is Defect.ACCESS:
-        return f"invalid-{slug(report.verb)}"
+        return f"invalid-{report.verb if report.verb in _VERBS else 'access'}"
     if report.defect is Defect.BARRIER and report.headline.startswith("Divergent"):
         return "divergent-barrier"
     if report.defect is Defect.BARRIER:
         return "mask-mismatch" if report.headline == "Invalid arguments" else "barrier-error"
-    return _IDS.get(report.defect) or slug(report.headline)
+    name = slug(report.headline)
+    is_listed = name in _FAULTS or kind_named(name)  # a headline's end may be any text that was glued to it
+    return _IDS.get(report.defect) or (name if is_listed else UNLISTED_FAULT)
 
 
 def _defect(entry: Entry[SanitizerReport], calls: list[Event]) -> Event:
@@ -194,9 +216,16 @@ def _has_overflowed(report: SanitizerReport) -> bool:
     )
 
 
+def _has_bad_mask(report: SanitizerReport) -> bool:
+    is_illegal = report.headline.lower().endswith("illegal instruction")
+    return is_illegal and any(_TAKES_A_MASK.search(frame.function) for frame in report.stack[:2])
+
+
 def _details(report: SanitizerReport) -> Iterator[Claim]:
     if report.defect is Defect.TENSOR_MEMORY:
         yield seen(Quoted(f"{report.headline}."))
+    if _has_bad_mask(report):
+        yield likely(facts.LaneNotInMask())
     if report.address is None:
         return
     if report.copy_start is not None:
@@ -225,6 +254,8 @@ def _failed_allocation(access: Entry[SanitizerReport], calls: list[Event]) -> li
 def _advice(report: SanitizerReport, own: Place) -> Advice:
     if own.function and not own.line:
         return RebuildWithLines()
+    if _has_bad_mask(report):
+        return facts.CheckTheMask()
     if _has_overflowed(report):
         return facts.WidenTheIndex()
     return facts.KeepClusterTogether() if report.is_potential else facts.FixDefect(report.defect)

@@ -58,6 +58,32 @@ class NobodyStandsOut(Fact, frozen=True):
     size: int | None  # of the group
 
 
+class RunAhead(Fact, frozen=True):
+    ranks: tuple[int, ...]
+    stalled: Collective
+
+
+class NeverWorked(Fact, frozen=True):
+    ranks: int
+
+
+class IdleInDefaultGroup(Fact, frozen=True):
+    ranks: tuple[int, ...]
+    count: int
+
+
+class UsesNetwork(Fact, frozen=True):
+    names: tuple[str, ...]
+
+
+class GotAnotherSize(Fact, frozen=True):
+    pass
+
+
+class TryAnotherNetwork(Advice, frozen=True):
+    pass
+
+
 class CollectiveCalledAt(Fact, frozen=True):
     place: Place
 

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from cudaview.model.claims import Advice, Exhibit, Fact
-from cudaview.model.hosts import Frame, RecordedCall, Unread
+from cudaview.model.hosts import Frame, Launched, RecordedCall, Unread
 from cudaview.model.program import Place
 
 
@@ -36,6 +36,27 @@ class Lag(Enum):
 class HoldsUp(Fact, frozen=True):
     who: Who
     waiting: int
+
+
+class HasLaunched(Fact, frozen=True):
+    who: Who
+    host: str
+    pid: int
+    launched: Launched
+
+
+class DoesNotAnswer(Fact, frozen=True):
+    who: Who
+    host: str
+    pid: int
+
+
+class CountsMayMove(Fact, frozen=True):
+    pass
+
+
+class SnapOnHosts(Advice, frozen=True):
+    hosts: tuple[str, ...]
 
 
 class Lags(Fact, frozen=True):

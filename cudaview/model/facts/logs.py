@@ -47,6 +47,7 @@ class Followed(Fact, frozen=True):
     rule: Rule
     times: int = 1
     ranks: tuple[int, ...] = ()
+    more: tuple[Followed, ...] = ()  # by the same rule
 
 
 class MoreFollowed(Fact, frozen=True):
@@ -74,10 +75,6 @@ class InFunction(Fact, frozen=True):
 
 class Backtrace(Exhibit, frozen=True):
     frames: tuple[Place, ...]
-
-
-class CatchIt(Advice, frozen=True):
-    """Run the job again, so that its crash leaves a dump."""
 
 
 class SnapIt(Advice, frozen=True):

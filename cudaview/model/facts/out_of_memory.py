@@ -17,6 +17,7 @@ class Shortage(Enum):
     FRAGMENTED = auto()
     REFUSED = auto()  # although enough is said to be free
     FULL = auto()
+    COMPUTE_BUFFER = auto()  # of ggml
     NO_FIGURES = auto()
 
 

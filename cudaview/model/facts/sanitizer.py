@@ -104,3 +104,11 @@ class CheckEarlierCall(Advice, frozen=True):
 
 class HideApiErrors(Advice, frozen=True):
     pass
+
+
+class LaneNotInMask(Fact, frozen=True):
+    pass
+
+
+class CheckTheMask(Advice, frozen=True):
+    pass

@@ -24,6 +24,10 @@ class XidAddress(Fact, frozen=True):
     address: int
 
 
+class FailsUnderMany(Fact, frozen=True):
+    programs: tuple[str, ...]
+
+
 class XidBlames(Fact, frozen=True):
     """Whose fault this number usually is."""
 

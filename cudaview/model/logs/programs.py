@@ -9,6 +9,11 @@ from cudaview.model.logs import Record
 from cudaview.model.program import Place
 
 DEFAULT_GROUP = "default"  # the process group of all ranks
+# As on Linux, whatever this machine is.
+SIGNALS = {
+    1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL",
+    11: "SIGSEGV", 15: "SIGTERM",
+}  # fmt: skip
 
 
 class Traceback(NamedTuple):
@@ -20,6 +25,11 @@ class Traceback(NamedTuple):
     is_chained: bool = False  # it was raised while the one before it was handled
     is_ignored: bool = False  # Python printed it and went on, as it does in a destructor
 
+    @property
+    def is_from_the_top(self) -> bool:
+        """Whether it starts where a process does. That of an exception which was caught starts at the `try`."""
+        return bool(self.frames) and self.frames[0].function in ("<module>", "_run_module_as_main", "_bootstrap")
+
 
 class PythonException(Record, frozen=True):
     """An exception whose message says nothing that another record holds."""
@@ -28,6 +38,54 @@ class PythonException(Record, frozen=True):
     message: str
     traceback: Traceback
     is_warning: bool = False
+    more: tuple[str, ...] = ()  # the message's later lines
+    native: Place | None = None  # a line of C++ or CUDA that the message names
+
+
+class FailureKind(Enum):
+    BUILD = "build-error"
+    CHECK = "failed-check"
+    UNCAUGHT = "uncaught-exception"
+
+
+class NativeFailure(Record, frozen=True):
+    """What a compiler, a check on the host or C++'s runtime prints as it gives up."""
+
+    kind: FailureKind
+    text: str
+    place: Place | None
+    number: int  # of its line in the log
+    lines: tuple[str, ...]  # that one, and the next few
+    traceback: Traceback = Traceback()
+
+
+class Shown(Enum):
+    SWITCH = auto()  # a variable or an option, as it would be typed
+    NETWORK = auto()  # that NCCL uses
+    WEIGHTS = auto()  # their size on the GPU
+    FREE = auto()  # the GPU's memory, before the weights were loaded
+    COMPUTE_BUFFER = auto()  # is what ggml could not get
+
+
+class Setting(Record, frozen=True):
+    """Something that the log shows of the job's set-up."""
+
+    shown: Shown
+    value: str
+
+
+class BadResult(Record, frozen=True):
+    """A program's own check has found a NaN, or a collective's wrong values."""
+
+    count: int | None = None  # of wrong values. None for a NaN
+    size: int | None = None  # bytes in the collective
+    step: int | None = None
+    device: int | None = None
+    is_repeatable: bool | None = None  # on the same GPU
+
+
+class Began(Record, frozen=True):
+    """A line that is printed once, as a run starts."""
 
 
 class Size(NamedTuple):
@@ -129,9 +187,9 @@ class RankCollective(NamedTuple):
 
 
 class CollectiveMismatch(Record, frozen=True):
-    """What TORCH_DISTRIBUTED_DEBUG=DETAIL finds."""
+    """What TORCH_DISTRIBUTED_DEBUG=DETAIL finds, or Gloo."""
 
-    sides: tuple[RankCollective, ...]
+    sides: tuple[RankCollective, ...]  # empty where Gloo has only got another size than it expected
     traceback: Traceback = Traceback()
 
 
@@ -147,6 +205,11 @@ class Watchdog(Record, frozen=True):
     seconds: int | None
     is_fatal: bool = True
     traceback: Traceback = Traceback()
+    waits_for: str = ""
+
+
+class Unstuck(Record, frozen=True):
+    """XLA takes back its word that a thread may be stuck."""
 
 
 class PeerLost(Record, frozen=True):
@@ -160,8 +223,20 @@ class Ending(Enum):
     SIGNAL = auto()
     STATUS = auto()
     HOST_MEMORY = auto()
-    TIME_LIMIT = auto()
+    CHILD_DIED = auto()
     STOPS_THE_REST = auto()
+    # The rest come from outside. The one that says most is first.
+    TIME_LIMIT = auto()
+    PREEMPTED = auto()
+    NODE_FAILED = auto()
+    CANCELLED = auto()
+    TOLD_TO_STOP = auto()  # by a signal that it caught
+    INTERRUPTED = auto()
+    SHUTS_DOWN = auto()  # a server does
+
+    @property
+    def is_from_outside(self) -> bool:
+        return self.value >= Ending.TIME_LIMIT.value
 
 
 class ProcessEnded(Record, frozen=True):
@@ -170,3 +245,7 @@ class ProcessEnded(Record, frozen=True):
     ending: Ending
     number: int = 0  # the signal or the status
     local_rank: int | None = None
+    name: str = ""  # of the job, or of the process
+    library: str = ""  # in which it crashed
+    launcher: int | None = None  # for a launcher's last word on its workers: its process id, or 0
+    is_of_kernel: bool = False  # then it may be any program's

@@ -151,6 +151,7 @@ class GpuStop(Record, frozen=True):
     error_place: Place  # of the instruction that faulted, if that is given
     frames: tuple[Place, ...]  # where the warp halted
     seat: Seat
+    bad_address: tuple[str, int] | None = None  # its space and its value, where cuda-gdb checks accesses
 
 
 class HostStop(Record, frozen=True):

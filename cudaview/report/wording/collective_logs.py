@@ -158,6 +158,38 @@ says(
     lambda others: f"{_verb(others.ranks, 'is', 'are')} missing here, and timed out in another group.",
 )
 says(facts.NobodyStandsOut, _nobody)
+says(
+    facts.RunAhead,
+    lambda run: (
+        f"{_verb(run.ranks, 'is', 'are')} further on, as a {run.stalled.operation} allows, and so no suspect. "
+        f"The data of number {run.stalled.sequence} never reached the rest."
+    ),
+)
+says(
+    facts.NeverWorked,
+    lambda first: (
+        f"All {first.ranks} ranks had started it, and it is the group's first, so its transport has never worked."
+    ),
+)
+says(
+    facts.IdleInDefaultGroup,
+    lambda idle: (
+        f"{_ranks(idle.ranks)} had finished all {idle.count:,} collectives that they started in the default group, "
+        "so the wait is in another group."
+    ),
+)
+says(facts.UsesNetwork, lambda uses: f"NCCL's network is {' and '.join(uses.names)}.")
+says(
+    facts.GotAnotherSize,
+    lambda _: "A rank got more data than its tensor holds. Either it or the sender passed the wrong size.",
+)
+advises(
+    facts.TryAnotherNetwork,
+    always(
+        "To rule out the network between nodes: NCCL_NET=Socket COMMAND. To rule out the links within one: "
+        "NCCL_P2P_DISABLE=1 COMMAND. Check that NCCL_SOCKET_IFNAME names an interface that joins the nodes."
+    ),
+)
 says(facts.CollectiveCalledAt, lambda called: f"It was called at {spot(called.place)}.")
 says(facts.RankRuns, lambda runs: f"Rank {runs.side.rank} runs {runs.side.description}.")
 says(facts.BarrierMissed, lambda missed: f"{_ranks(missed.ranks)} did not come to a barrier in time")

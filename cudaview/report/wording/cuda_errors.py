@@ -126,6 +126,10 @@ _OF_ERROR = {
         "Another process has the GPU to itself, or the GPU needs a reset.",
         "nvidia-smi --query-gpu=index,compute_mode,memory.used --format=csv",
     ),
+    "cudaErrorDeviceUninitialized": _Help(
+        "The thread that made the call has no current CUDA context, as a library's own thread has at first.",
+        "Call cudaSetDevice() on that thread first. With MPI, call it before MPI_Init too.",
+    ),
     "cudaErrorSystemNotReady": _Help(
         "On a machine with NVSwitch, the fabric manager is not running, or does not match the driver.",
         "systemctl status nvidia-fabricmanager",

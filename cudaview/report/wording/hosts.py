@@ -80,7 +80,21 @@ def _called(operation: RecordedCall) -> str:
 
 
 def _holds_up(held: facts.HoldsUp) -> str:
-    return f"{_subject(held.who, 'holds', 'hold')} up {counted(held.waiting, 'other')}"
+    return (
+        f"{_subject(held.who, 'holds', 'hold')} up {counted(held.waiting, 'other') if held.waiting else 'the others'}"
+    )
+
+
+def _process(fact: facts.HasLaunched | facts.DoesNotAnswer) -> str:
+    where = f"rocess {fact.pid} on {fact.host}"
+    return f"Rank {fact.who.ranks[0]} (p{where})" if fact.who.ranks else f"P{where}"
+
+
+def _has_launched(fact: facts.HasLaunched) -> str:
+    launched = fact.launched
+    leaders = f"{counted(launched.leaders, 'rank')} {'has' if launched.leaders == 1 else 'have'}"
+    operations = f"{launched.operation or 'collective'} operations"
+    return f"{_process(fact)} has launched {launched.count:,} {operations}, and {leaders} launched {launched.most:,}."
 
 
 def _lags(lags: facts.Lags) -> str:
@@ -209,6 +223,13 @@ def why_unread(why: Unread) -> str:
 
 
 says(facts.HoldsUp, _holds_up)
+says(facts.HasLaunched, _has_launched)
+says(
+    facts.DoesNotAnswer,
+    lambda silent: f"{_process(silent)} does not answer NCCL's RAS: it is dead, stopped or cut off.",
+)
+says(facts.CountsMayMove, lambda _: "Counts differ in a healthy job too. It is stuck if a second report has the same.")
+advises(facts.SnapOnHosts, lambda snap, face: f"On {', '.join(snap.hosts[:3])}, see where it is: cudaview snap PID")
 says(facts.Lags, _lags)
 says(facts.WaitedBriefly, _briefly)
 says(facts.RecordIsOlder, _older)

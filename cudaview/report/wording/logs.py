@@ -20,7 +20,7 @@ _RULES = {
     Rule.AFTER_FAULT: "As a result, since every later CUDA call in the process fails",
     Rule.PASSED_ON: "Passed on as",
     Rule.LAST_ERROR: "Repeated by a later check",
-    Rule.RAISED_FROM: "While Python handled this, it raised",
+    Rule.RAISED_FROM: "While Python handled this",
     Rule.PEER_FAILED: "As a result, on the ranks that lost their peer",
     Rule.TEARDOWN: "Then, as the job shut down",
     Rule.SAME_INCIDENT: "As a result, in the same burst",
@@ -33,11 +33,15 @@ _STAGES = {
 
 
 def _followed(followed: facts.Followed) -> str:
+    return f"{_RULES[followed.rule]}: {'; '.join(map(_effect, (followed, *followed.more)))}."
+
+
+def _effect(followed: facts.Followed) -> str:
     details = [numbered("rank", followed.ranks)] if followed.ranks else []
     if followed.times > max(1, len(followed.ranks)):
         details.append(counted(followed.times, "time"))
     bracket = f" ({', '.join(details)})" if details else ""
-    return f"{_RULES[followed.rule]}: {sentence(followed.what)}{bracket}."
+    return f"{sentence(followed.what)}{bracket}"
 
 
 def _not_understood(record: facts.NotUnderstood) -> str:
@@ -133,7 +137,6 @@ says(facts.SeenInThreads, _threads)
 says(facts.AddressSpan, _span)
 says(facts.InFunction, lambda inside: f"In {short_name(inside.function)}.")
 shows(facts.Backtrace, _backtrace)
-advises(facts.CatchIt, always("To get the kernel and its line: cudaview catch COMMAND"))
 advises(
     facts.SnapIt,
     always("To see where the GPUs are, rerun as `cudaview catch COMMAND`, and while it hangs: cudaview snap PID"),

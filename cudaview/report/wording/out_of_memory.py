@@ -17,6 +17,7 @@ _USE_LESS = {
 }
 _FOR_SHORTAGE = {
     Shortage.LARGER_THAN_GPU: "Check the shapes on that line for one that broadcasts, or work in chunks.",
+    Shortage.COMPUTE_BUFFER: "Lower --ubatch-size or --ctx-size, or add --flash-attn. A pipeline keeps several copies.",
     Shortage.CAPPED: "Raise the limit that torch.cuda.set_per_process_memory_fraction() has set.",
     Shortage.HELD_BY_OTHERS: f"{_WHO_USES}. Then end that process, or pick another GPU with CUDA_VISIBLE_DEVICES.",
     Shortage.FRAGMENTED: "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True COMMAND",
@@ -54,6 +55,7 @@ def _why_short(why: facts.WhyShort) -> str:
         Shortage.REFUSED: "That should have been enough. Another process may have held it just then, or the host's "
         "own memory is short, as can happen on Windows and WSL.",
         Shortage.FULL: "The GPU is simply full of this process's own data.",
+        Shortage.COMPUTE_BUFFER: "It is a compute buffer. Its size follows the batch and the context, not the layers.",
         Shortage.NO_FIGURES: "The message does not say who holds the memory.",
     }[why.shortage]
 

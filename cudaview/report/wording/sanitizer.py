@@ -117,3 +117,5 @@ advises(
     always("It reports an earlier failure, often of a launch. Check the launch or the call before it."),
 )
 advises(facts.HideApiErrors, always("To leave these out: compute-sanitizer --report-api-errors no COMMAND"))
+says(facts.LaneNotInMask, lambda _: "A shuffle or a vote is illegal in a lane that its own mask leaves out.")
+advises(facts.CheckTheMask, always("Check the mask on that line: it must hold every lane that runs it."))

@@ -38,5 +38,11 @@ says(facts.XidLogged, _logged)
 says(facts.FellOffTheBus, lambda _: "A GPU has fallen off the bus")
 says(facts.XidProcess, lambda who: f"The driver names process {who.pid}{f' ({who.program})' if who.program else ''}.")
 says(facts.XidAddress, lambda fault: f"The address is {fault.address:#x}.")
+says(
+    facts.FailsUnderMany,
+    lambda many: (
+        f"This GPU fails under unrelated programs ({', '.join(many.programs[:5])}): suspect it, and no kernel."
+    ),
+)
 says(facts.XidBlames, lambda blames: _OWN_BLAME.get(blames.code) or _BLAME[xid(blames.code).kind])
 advises(facts.ActOnXid, lambda act, face: _ACTIONS[xid(act.code).kind])
