@@ -206,3 +206,11 @@ def test_the_attempts_of_a_real_torchrun(tmp_path):
     findings = explained(subprocess.run(command, capture_output=True, text=True).stderr)
     assert ids(findings) == ["process-ended", "python-exception"]
     assert [(each["severity"], each["attempt"]) for each in findings] == [("error", 2), ("warning", 1)]
+
+
+@pytest.mark.parametrize("signal", ["KILL", "SEGV"])
+def test_the_banner_of_a_real_mpich(signal):
+    """Its exit code is often that of a rank that it killed itself."""
+    command = launchers.mpiexec(2, "sh", "-c", f"ulimit -c 0; [ $PMI_RANK = 1 ] && kill -{signal} $$; sleep 60")
+    (finding,) = explained(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout)
+    assert finding["summary"] == f"A process was ended by SIG{signal}"

@@ -35,7 +35,6 @@ ENDED = ["error process-ended"]
         ("elm-4.hsn: rank 6 died from signal 11 and dumped core", "died", "SIGSEGV", {"ranks": [6]}),
         ("mpirun noticed that process rank 3 with PID 0 on node elm-5 exited on signal 9 (Killed).", "died", "SIGKILL",
          {"ranks": [3], "hosts": ["elm-5"]}),
-        ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n=   EXIT CODE: 9\n", "died", "SIGKILL", {}),
         (raised("RuntimeError: DataLoader worker (pid 88) is killed by signal: Killed."), "died", "DataLoader", {}),
         ("ERROR 03-02 10:00:00 [x.py:2] Worker proc VllmWorker-0 died unexpectedly, shutting", "died", "dmesg", {}),
         ("fit.service: Main process exited, code=killed, status=9/KILL", "died", "SIGKILL", {}),

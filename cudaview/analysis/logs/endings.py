@@ -112,7 +112,12 @@ def _ended(entries: list[Entry[ProcessEnded]], log: Log) -> Event:
 def _clears_up(killed: ProcessEnded, at: int, log: Log) -> bool:
     """Tells whether a kill came after another ending. A launcher's last word names the first."""
     earlier = (entry.record for entry in log.of(ProcessEnded) if entry.trail.start < at)
-    others = (each for each in earlier if each.ending is not Ending.HOST_MEMORY and signal_of(each) != _SIGKILL)
+    # MPICH gives the signal as a status first.
+    others = (
+        each
+        for each in earlier
+        if each.ending is not Ending.HOST_MEMORY and _SIGKILL not in (signal_of(each), each.number)
+    )
     return killed.launcher is None and any(not each.is_of_kernel for each in others)
 
 
