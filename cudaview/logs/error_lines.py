@@ -27,7 +27,7 @@ _NAME = re.compile(
 )
 _IN_SOURCE = re.compile(r"(?:[=!]= |case |return )$")
 _NUMBER = re.compile(
-    r"\[(\d{1,3})\] Call to cu[A-Z]"
+    r"(?:\[(?=\d{1,3}\] Call to cu[A-Z])|cu[A-Z]\w{1,60}: UNKNOWN ERROR \()(\d{1,3})"
     r"|(?i:cuda(?: runtime| driver| api)? ?(?:error|failure)(?:_t)?(?: ?code| no\.| number)?)[ :=#(\[]{1,4}"
     r"(\d{1,3})(?![\w.%/-]\w|\d)"
     r"|\bcu(?:da)?[A-Z]\w{1,60}(?:\([^()]{0,100}\))? (?:failed|returned)(?: with)?(?: error)?"
@@ -55,6 +55,7 @@ _TRITON_RESOURCES = re.compile(r"out of resource: ([\w ]{1,30}, Required: \d{1,1
 _NCCL_TEXT = re.compile(r"NCCL [eE]rror|NCCL failure")
 _UNSUPPORTED = re.compile(r"with CUDA capability (sm_\d{2,3}) is not compatible")
 _BUILT_FOR = re.compile(r"install supports CUDA capabilities((?: (?:sm|compute)_\d{2,3}[a-z]?){1,40})")
+_UNNAMED = "UNKNOWN ERROR ("  # TensorFlow, where it has no driver to name a number
 _SHORT, _TELLING = 21, 10  # characters
 _PLAIN_CLASSES = (ErrorClass.CALL, ErrorClass.UNCLEAR)
 
@@ -115,6 +116,8 @@ def _by_name(text: str) -> _Found | None:
 def _by_text(text: str) -> _Found | None:
     if resources := _TRITON_RESOURCES.search(text):
         return _Found("cudaErrorLaunchOutOfResources", resources[1])
+    if _UNNAMED in text:
+        return None
     texts, lower = _texts(of_nccl=bool(_NCCL_TEXT.search(text))), text.lower()
     for match in texts.pattern.finditer(lower):
         error = texts.errors[match[0]]

@@ -30,7 +30,8 @@ _FATAL = re.compile(
 _ERROR = re.compile(
     r"(?i)(?<![\w/.=-])(?:error|fatal|failed|failure|cannot|could not|unable to|aborting)(?![\w/=-])|\b[EF]\d{4} "
 )
-_WARNING = re.compile(r"\bWARN(?:ING)?\b|\b[wW]arning:")
+_WARNING = re.compile(r"\bWARN(?:ING)?\b|\b[wW]arning:|\d: W \w")
+_INFO = re.compile(r"INFO|\d: I \w")
 _WORDS = searcher(
     ("error", "fatal", "fail", "cannot", "can't", "could not", "unable", "abort", "warn", "not found", "no such",
      "denied", "no module", "free", "malloc", "chunk()", "smashing", "terminate", "critical", "panic", "***", "execve")
@@ -59,6 +60,7 @@ _FINISH = re.compile(
     r"|\b(?:job|run|script|evaluation|benchmark|inference) (?:has )?(?:finished|completed?|done|ended)\b"
     r"|\b(?:finished|completed) (?:successfully|training)|\btotal (?:run ?|training |elapsed )?time\b"
     r"|\b(?:results?|weights|predictions) (?:are |were )?(?:saved|written) (?:to|in|at)\b"
+    r"|^sys\s+\d{1,9}m[\d.]{1,9}s$"  # the shell's `time`
     r"|\bexit(?:ed with)? (?:code|status):? 0\b|\bfinal (?:test )?(?:accuracy|results?|score)"
 )
 _NOT_FINISHED = re.compile(r"(?i)fail|error|\b(?:code|status):? [1-9]|epoch \d|\bnot\b")
@@ -124,7 +126,7 @@ def _suspects(window: Window, head: Window) -> Iterator[Line]:
         if _WARNING.search(raw):
             if _is_new(line, window, head):
                 yield line
-        elif _FATAL.search(text) or (_ERROR.search(text) and "INFO" not in raw):
+        elif _FATAL.search(text) or (_ERROR.search(text) and not _INFO.search(raw)):
             yield line
 
 

@@ -259,3 +259,10 @@ def test_one_fault_that_cuda_gdb_names_twice():
 )  # fmt: skip
 def test_no_id_is_made_of_a_logs_text(text):
     assert ids(explained(text)) == ["gpu-exception"]
+
+
+def test_tensorflow_calls_a_number_unknown_where_it_has_no_driver():
+    (finding,) = explained(
+        "2026-02-14 21:59:34.9: W tensorflow/cuda_driver.cc:312] failed call to cuInit: UNKNOWN ERROR (303)"
+    )
+    assert (finding["severity"], finding["error"]) == ("warning", "cudaErrorSharedObjectInitFailed")

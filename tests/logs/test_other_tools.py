@@ -211,6 +211,10 @@ def test_the_attempts_of_a_real_torchrun(tmp_path):
 @pytest.mark.parametrize("signal", ["KILL", "SEGV"])
 def test_the_banner_of_a_real_mpich(signal):
     """Its exit code is often that of a rank that it killed itself."""
-    command = launchers.mpiexec(2, "sh", "-c", f"ulimit -c 0; [ $PMI_RANK = 1 ] && kill -{signal} $$; sleep 60")
-    (finding,) = explained(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout)
+    command = launchers.mpiexec(
+        2, "sh", "-c", f"ulimit -c 0; [ $PMI_RANK = 0 ] && read x && kill -{signal} $$; sleep 60"
+    )
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        print(file=job.stdin, flush=True)  # mpiexec itself crashes if a rank dies before its input is set up
+        (finding,) = explained(job.stdout.read())
     assert finding["summary"] == f"A process was ended by SIG{signal}"

@@ -53,6 +53,7 @@ def test_an_ending(report_of, line, outcome, words, keys):
     ("text", "wanted"),
     [
         (steps(1, 4) + "{'train_runtime': 65.07, 'epoch': 3.0}\n", (0, "finished", ["note run-finished"])),
+        (steps(1, 4) + "real\t1m4.1s\nuser\t9m4.4s\nsys\t0m4.5s\n", (0, "finished", ["note run-finished"])),
         (steps(1, 4) + "Done.\n", (0, "finished", ["note run-finished"])),
         (steps(1, 4, "step {n}/4 loss 1.{n}"), (0, "finished", ["note run-finished"])),
         (steps(1, 4, "epoch 2 step {n}/4 loss 1.{n}"), (2, "unknown", ["warning no-ending"])),

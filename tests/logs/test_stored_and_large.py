@@ -12,6 +12,7 @@ import pytest
 
 from cudaview.logs import reader, stream
 from cudaview.machine.shell import Shell
+from cudaview.model.logs.programs import PythonException
 from tests.logs.forms import findings_in, prefixed, raised, steps
 from tests.logs.test_failed_jobs import EXPECTED, text_of
 from tests.logs.test_outcomes import FIRST_RUN, TIME_LIMIT
@@ -89,9 +90,19 @@ def test_a_flood_is_not_read_line_by_line_and_hides_nothing(monkeypatch):
     assert len(taken) < 20_000
 
 
-def test_a_flood_of_tracebacks_makes_up_no_other():
-    (finding,) = found_in(flood(lambda n: raised(f"KeyError: {n}", "load") + raised(f"KeyError: {n}", "load")))
-    assert finding.surfaced_at.line == 12
+@pytest.mark.parametrize("count", range(2000, 2060, 12))
+def test_a_flood_of_tracebacks_makes_up_no_other(count):
+    """The start of one, and the end of another after the blocks that are skipped, must not be joined."""
+
+    def deep(n):
+        frames = f'  File "/srv/{"ab"[n % 2]}.py", line 3, in load\n    load()\n' * 9
+        return f"Traceback (most recent call last):\n{frames}{('KeyError', 'OSError')[n % 2]}: {n}\n"
+
+    records = reader.read(stream.blocks(io.BytesIO(flood(deep, count).encode()))).of(PythonException)
+    assert [(each.record.kind, len(each.record.traceback.frames)) for each in records] == [
+        ("KeyError", 9),
+        ("OSError", 9),
+    ]
 
 
 def test_a_flood_of_asserts_is_counted():

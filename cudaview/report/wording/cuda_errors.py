@@ -143,6 +143,10 @@ _OF_ERROR = {
         "A newer libcuda is in use than the kernel's module, and this GPU does not allow that.",
         "Reboot if the driver was updated. In a container, remove cuda-compat. To find it: ldconfig -p | grep libcuda",
     ),
+    "cudaErrorSharedObjectInitFailed": _Help(
+        "A shared object could not be loaded. From cuInit, that is the driver's libcuda, as on a node with no GPU.",
+        "In the same environment, check that this lists the GPUs: nvidia-smi",
+    ),
     "cudaErrorStubLibrary": _Help(
         "The toolkit's stub of libcuda was loaded in place of the driver's.",
         "Take the folder `stubs` out of: echo $LD_LIBRARY_PATH",

@@ -40,7 +40,7 @@ def _signal(number: int) -> str:
 
 def _raised(raised: facts.PythonRaised) -> str:
     if raised.kind == "KeyboardInterrupt":
-        return "The job was interrupted, with KeyboardInterrupt"
+        return "The job was interrupted, with KeyboardInterrupt" + f" ({raised.message})" * bool(raised.message)
     return f"Python raised {raised.kind.rpartition('.')[2]}" + (
         f": {raised.message.rstrip('.')}" if raised.message else ""
     )
