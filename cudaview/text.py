@@ -99,3 +99,9 @@ def dotted(version: tuple[int, ...]) -> str:
 def time_in_words(iso: str) -> str:
     """Writes a time of ISO 8601 as a log would."""
     return iso.lstrip("-").replace("T", " ").replace("Z", " UTC")
+
+
+def duration_in_words(seconds: float) -> str:
+    units = (("day", 86400), ("hour", 3600), ("minute", 60))
+    unit, length = next((each for each in units if seconds >= 2 * each[1]), ("second", 1))
+    return counted(round(seconds / length), unit)

@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from async_timeout import timeout
 
 from cudaview.analysis.hangs.spin import compared
-from cudaview.capture.sampling import GAP
 from cudaview.catalogue import known
 from cudaview.errors import CudaviewError
 from cudaview.guard import preflight
@@ -32,6 +31,8 @@ from cudaview.session.session import Session
 
 PATIENCE = 120  # seconds for one look
 _AT_ONCE, _AT_ONCE_REMOTE = 16, 4  # an ssh connection has room for ten sessions
+
+GAP = 1.0  # seconds between two looks
 
 
 class Visit:

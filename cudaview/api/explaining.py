@@ -33,10 +33,14 @@ def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> R
             from cudaview.api.dumps import read_dumps
 
             gpus = read_dumps(machine, dumps, options)
+    from msgspec import structs
+
     from cudaview.analysis.jobs.merging import merged
     from cudaview.model.unread import UnreadInput
 
-    report = Report(**vars(merged(gpus, others, saved)))
+    jobs = [report.job for report in saved if report.job]
+    job = structs.replace(jobs[-1], hosts=tuple(sorted({host for job in jobs for host in job.hosts}))) if jobs else None
+    report = Report(**vars(merged(gpus, others, saved)), job=job)
     unread = [UnreadInput(error.path, error.why) for error in inputs.unread]
     return report.with_unread([*(each for part in (*gpus, *saved) for each in part.unread), *unread])
 

@@ -12,11 +12,13 @@ from msgspec import structs
 from cudaview.analysis.jobs import gpus, stacks
 from cudaview.analysis.jobs.joining import joined
 from cudaview.analysis.jobs.merging import merged
+from cudaview.analysis.jobs.pace import Pace, judged
 from cudaview.analysis.jobs.rules import name_of, who
+from cudaview.api import ticket
 from cudaview.api.explaining import explain_paths
 from cudaview.api.jobs import read_record
 from cudaview.api.options import Options
-from cudaview.capture import absence, sampling
+from cudaview.capture import absence, ras, sampling
 from cudaview.capture.trigger import Trigger, pull_all
 from cudaview.errors import CudaviewError
 from cudaview.guard.suggestions import cudaview_on
@@ -27,23 +29,42 @@ from cudaview.model import secrets
 from cudaview.model.claims import Advice, derived, seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.findings import Conclusions, Finding, Severity, worst_first
-from cudaview.model.hosts import Unread
+from cudaview.model.hosts import HostProcess, Unread
 from cudaview.model.unread import UnreadInput
 from cudaview.report.report import Report
 from cudaview.report.wording.hosts import why_unread
 from cudaview.report.words import summary
 
 
+def _unchanged(*reports: str) -> list[HostProcess]:
+    """Gives what two reports of RAS agree on. The ranks of a job that moves are behind each other all the time."""
+    from cudaview.analysis.logs.stacks import processes_in
+    from cudaview.logs.reader import read
+
+    before, after = (processes_in(read([report.encode()])) for report in reports)
+    return after if before == after else [process for process in after if process.is_silent and process in before]
+
+
 class Snap:
     """One run of `snap`. It reads the host at once, which harms nothing. `attach` and `dump` each have a cost."""
 
-    def __init__(self, machine: Machine, ranks: Sequence[Rank], options: Options) -> None:
+    def __init__(
+        self, machine: Machine, ranks: Sequence[Rank], options: Options, tops: Sequence[int], seconds: float
+    ) -> None:
         self._machine, self._ranks, self._options = machine, ranks, options
         self._time = time.time()
         for rank in ranks:
             secrets.remember(rank.command.split(), rank.env)
-        sampled, unanswered = sampling.sampled(machine, ranks, read_record)
-        self._processes = {process.pid: process for process in sampled}
+        first = list[str]()
+        sampled, unanswered = sampling.watched(
+            machine, ranks, tops, seconds, read_record, lambda: first.append(ras.ask(machine, ranks))
+        )
+        self._processes = {process.pid: process for process in sampled if process.pid}
+        self._others = [process for process in sampled if not process.pid]
+        job = judged(sampled)
+        self._moves = bool(job and job.pace is not Pace.STILL and not job.held)
+        if any(first) and not self._moves:
+            self._others += _unchanged(first[0], ras.ask(machine, ranks))
         self._of_gpus: list[Conclusions] = []
         self._tried: set[int] = set()  # the processes whose GPU was asked for
         self._failures: dict[int, Finding] = {}  # by process id
@@ -114,8 +135,8 @@ class Snap:
 
     def report(self) -> Report:
         processes = list(self._processes.values())
-        ours = Conclusions([*self._failed(), *self._not_tried()])
-        found = merged([*self._of_gpus, Conclusions(processes=processes)], ours)
+        ours = Conclusions([*self._failed(), *(() if self._moves else self._not_tried())])
+        found = merged([*self._of_gpus, Conclusions(processes=processes)], replace(ours, processes=self._others))
         found = replace(found, findings=worst_first([*joined((), self._effects), *found.findings]))
         unread = [self._unread_of(pid, summary(failure)) for pid, failure in self._failures.items()]
         unread += [
@@ -123,7 +144,8 @@ class Snap:
             for process in processes
             if process.unread and process.pid not in self._failures
         ]
-        report = Report(**vars(found), time=self._time)
+        job = ticket.job_facts(self._machine, self._ranks[0].command, processes, began=0)
+        report = Report(**vars(found), time=self._time, job=job)
         return report.with_unread([*unread, *self._unread])
 
     def _who(self, pids: Iterable[int]) -> facts.Who:
@@ -157,7 +179,9 @@ class Snap:
         with_gpu = (self._processes[rank.pid] for rank in self._ranks if rank.has_cuda and rank.pid not in self._tried)
         pids = [process.pid for process in with_gpu if stacks.may_wait_for_gpu(process)]
         if pids:
-            attach = facts.AttachInstead(cudaview_on(self._machine, "snap", "--attach", *map(str, self._processes)))
+            attach = facts.AttachInstead(
+                cudaview_on(self._machine, "snap", "--attach", *(str(rank.pid) for rank in self._ranks))
+            )
             whose, waiting = (
                 self._who(pids),
                 self._who(pid for pid in pids if stacks.waits_for_gpu(self._processes[pid])),

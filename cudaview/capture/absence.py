@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import re
 import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from cudaview.analysis.logs import diagnose_run
 from cudaview.capture.job import Ended
 from cudaview.guard import system
-from cudaview.guard.monitor import CRASHES, ending_signal
 from cudaview.machine.base import Machine
 from cudaview.machine.driver import driver
 from cudaview.model.claims import derived, likely, seen
 from cudaview.model.facts import capture as facts
 from cudaview.model.facts.capture import Absence, NextTry
 from cudaview.model.facts.common import Quoted
-from cudaview.model.findings import Finding, Severity
+from cudaview.model.facts.endings import CauseIsElsewhere
+from cudaview.model.findings import Finding, Severity, errors
+from cudaview.model.logs import Log, Origin
+from cudaview.model.logs.programs import Ending, ProcessEnded
 
 _PATIENCE = 5  # seconds for nvidia-smi
 
@@ -23,7 +28,6 @@ _PATTERNS = {
     Absence.CANNOT_WRITE: r"coredump: .*Failed to open",
     Absence.WRITTEN_ELSEWHERE: r"coredump: |Starting GPU coredump",
     Absence.SWITCHED_OFF: r"coredump is not supported with|Disabling coredump",
-    Absence.OUT_OF_GPU_MEMORY: r"cuda.{0,40}out of memory|cudaErrorMemoryAllocation",
     Absence.PEER_ACCESS: r"peer GPU memory over nvlink",
     Absence.HARDWARE_ERROR: r"uncorrectable",
     Absence.FAULT_WITHOUT_DUMPS: r"not supported on global/shared address space",
@@ -41,20 +45,27 @@ _NEXT_TRIES = {
     Absence.FAULT_WITHOUT_DUMPS: NextTry.SANITIZER,
     Absence.DUMP_NOT_BEGUN: NextTry.INSIDE_LAUNCHER,
     Absence.PLATFORM: NextTry.DOCTOR,
-    Absence.HOST_CRASH: NextTry.DEBUG_HOST,
     Absence.ERRORS_NOT_READ: NextTry.KEEP_ERRORS,
-    Absence.KILLED: NextTry.SNAP_FIRST,
-    Absence.SIGNALLED: NextTry.SNAP_FIRST,
 }
 
 
-def no_dump(machine: Machine, ended: Ended) -> Finding:
-    """Explains a job that failed with no dump, from how it ended and from its standard error."""
-    absence = _reason(ended, driver(machine).present)
+def of_failure(machine: Machine, ended: Ended, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Says how a job ended, if nothing else does, and why it left no dump, if a GPU is suspected."""
+    if not errors(findings):
+        log, number = Log(), ended.signal or ended.code
+        log.add(ProcessEnded(Ending.SIGNAL if ended.signal else Ending.STATUS, number), Origin(), 0)
+        (finding,) = diagnose_run(log).findings
+        is_unread = ended.errors is None and finding.fact(CauseIsElsewhere)
+        yield replace(finding, advice=(facts.CaptureAgain(NextTry.KEEP_ERRORS),)) if is_unread else finding
+    if absence := _reason(ended, driver(machine).present):
+        yield _no_dump(machine, ended, absence)
+
+
+def _no_dump(machine: Machine, ended: Ended, absence: Absence) -> Finding:
     if absence is Absence.DUMP_NOT_BEGUN and _must_be_enabled(machine):
         absence = Absence.PLATFORM
     next_try = _NEXT_TRIES.get(absence)
-    sure = likely if absence in (Absence.PLATFORM, Absence.STATUS_OF_A_SIGNAL) else derived
+    sure = likely if absence is Absence.PLATFORM else derived
     return Finding(
         "no-dump",
         Severity.WARNING,
@@ -76,24 +87,13 @@ def cannot_be_asked(pid: int, why: str) -> Finding:
     return Finding("no-dump", Severity.ERROR, facts.ProcessWroteNoDump(pid), claims, advice, process=pid)
 
 
-def _reason(ended: Ended, has_driver: bool) -> Absence:
-    printed = ended.errors.text.lower() if ended.errors else b""
+def _reason(ended: Ended, has_driver: bool) -> Absence | None:
+    printed = (ended.output + (ended.errors.text if ended.errors else b"")).lower()
     for absence, pattern in _PATTERNS.items():
         if any(re.search(words.encode(), printed) for words in pattern.lower().split("|")):  # each is quicker alone
             return absence
-    if ended.signal == signal.SIGKILL:
-        return Absence.KILLED
-    if ended.signal and ended.signal not in CRASHES:
-        return Absence.SIGNALLED
-    if ended.signal and not (ended.signal == signal.SIGABRT and ended.errors is None):  # CUDA errors abort too
-        return Absence.HOST_CRASH
-    if not has_driver and not ending_signal(ended.code):
-        return Absence.NO_DRIVER
-    if ended.errors is None:
-        return Absence.ERRORS_NOT_READ
-    if ending_signal(ended.code):
-        return Absence.STATUS_OF_A_SIGNAL
-    return Absence.NO_SIGN_OF_FAULT if ended.errors.dropped == 0 else Absence.NO_SIGN_IN_WHAT_WAS_KEPT
+    may_be_of_cuda = has_driver and ended.signal in (0, signal.SIGABRT)  # its errors abort too
+    return Absence.ERRORS_NOT_READ if may_be_of_cuda and ended.errors is None else None
 
 
 def _must_be_enabled(machine: Machine) -> bool:

@@ -20,12 +20,14 @@ from typing import NamedTuple
 
 from cudaview.capture import signals, stderr
 from cudaview.capture.folder import Watcher
+from cudaview.capture.notes import Notes
 from cudaview.errors import CudaviewError
 
 _STDERR = 2
 _TICK = 1.0  # seconds between looks, for a file system that announces nothing
 _PR_SET_PTRACER = 0x59616D61
 _OF_THIS_THREAD = 0x20000000  # __WNOTHREAD: other threads wait for their own children
+_DEATHS = (b"EngineDead", b"died unexpectedly", b"ngine is dead", b"a fatal error", b"Fatal Python", b"sigquit from a")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 
@@ -37,6 +39,12 @@ class Command(NamedTuple):
 class Ended(NamedTuple):
     code: int  # its exit status, or minus the signal that ended it
     errors: stderr.Errors | None  # its standard error, if that could be read
+    output: bytes = b""  # its standard output, where that goes elsewhere and could be read
+
+    @property
+    def speaks_of_a_death(self) -> bool:
+        """Whether one of its processes may have died. A server can exit with 0 after its engine has."""
+        return any(word in text for text in (self.output, self.errors.text if self.errors else b"") for word in _DEATHS)
 
     @property
     def signal(self) -> int:
@@ -66,7 +74,7 @@ def hold_closed_streams() -> None:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
 
 
-def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None) -> Ended:
+def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None, notes: Notes | None = None) -> Ended:
     """Runs a job to its end.
 
     With `quiet_stdout`, the job's output goes to our standard error.
@@ -84,14 +92,21 @@ def run(command: Command, quiet_stdout: bool, watcher: Watcher | None = None) ->
     tap = stderr.tap()
     if watcher:
         watcher.listen()
-    stdout = (tap.stderr or _STDERR) if quiet_stdout else tap.stdout
+    of_output = stderr.output_tap() if watcher and not (quiet_stdout or tap.stdout) else stderr.Tap()
+    stdout = (tap.stderr or _STDERR) if quiet_stdout else tap.stdout or of_output.stdout
     with contextlib.closing(signals.Witness(command.argv)) as witness:
         try:
             job = _start(command, stdout, tap.stderr, in_the_job)
         finally:
             tap.job_started()
+            of_output.job_started()
+        if notes:
+            notes.start(job.pid)
         job.returncode = _wait(job.pid, witness, watcher)
-    return Ended(job.returncode, tap.kept())
+    if notes:
+        notes.stop()
+    output = of_output.kept()
+    return Ended(job.returncode, tap.kept(), output.text if output else b"")
 
 
 def _start(

@@ -35,8 +35,8 @@ def dump_environment(base: Mapping[str, str], folder: str, cuda: tuple[int, ...]
 
 
 def recorder_environment(base: Mapping[str, str], folder: str, program: str) -> dict[str, str]:
-    """Switches PyTorch's flight recorder on. Whatever the user has set stays as it is."""
-    settings = {records.ON_TIME_OUT: "1"}
+    """Switches PyTorch's flight recorder and Python's faulthandler on. Whatever the user has set stays as it is."""
+    settings = {records.ON_TIME_OUT: "1", "PYTHONFAULTHANDLER": "1"}
     if not any(name in base for name in records.FILES):
         settings[records.FILES[-1] if _torch(base, program) < (2, 8) else records.FILES[0]] = f"{folder}/flight.rank"
     if not any(name in base for name in records.SIZES):
@@ -55,13 +55,18 @@ def recorder_pipes(folder: str | Path) -> str:
 
 
 def _torch(env: Mapping[str, str], program: str) -> tuple[int, ...]:
-    """The release of PyTorch that is installed with a program, or else with `python`. If none is, it counts as new."""
+    """If no PyTorch is found, it counts as new."""
+    return tuple(map(int, re.findall(r"\d+", torch_version(env, program))[:2])) or _NEW_TORCH
+
+
+def torch_version(env: Mapping[str, str], program: str) -> str:
+    """Gives the release of PyTorch that is installed with a program, or else with `python`."""
     for name in (program, "python", "python3"):
         prefix = Path(shutil.which(name, path=env.get("PATH")) or "/").parent.parent
         for layout in ("lib/python3*/site-packages", "local/lib/python3*/dist-packages", "lib/python3*/dist-packages"):
             for found in prefix.glob(f"{layout}/torch-*.dist-info"):
-                return tuple(map(int, re.findall(r"\d+", found.name)[:2]))
-    return _NEW_TORCH
+                return found.stem.removeprefix("torch-")
+    return ""
 
 
 def room_wanted(machine: Machine, memory: bool) -> int:

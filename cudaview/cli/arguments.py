@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -139,6 +140,12 @@ def _explain() -> _Parser:
     return parser
 
 
+def _duration(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smh]?)", text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is no time. Write one as 30s, 10m or 2h")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
 def _catch() -> _Parser:
     parser = _parser(
         "cudaview catch [OPTIONS] COMMAND...",
@@ -149,6 +156,15 @@ def _catch() -> _Parser:
     add("--dir", metavar="FOLDER", default="cudaview-dumps", help="each run that fails leaves a folder in this one")
     add("--keep", metavar="RUNS", type=_count, default=10, help="how many of those runs stay: 10 by default, 0 for all")
     add("--strict", action="store_true", help="end with status 1 for an error finding, though the job gave 0")
+    add(
+        "--every",
+        metavar="TIME",
+        type=_duration,
+        default=30,
+        help="how often to note where each process is: 30s, 0 for never",
+    )
+    add("--stall", metavar="TIME", type=_duration, default=0, help="end a job in which nothing has moved for so long")
+    add("--report", metavar="FILE", default="", help="always write the JSON report there")
     add("--memory", action="store_true", help="keep global memory, which makes a dump as large as the memory in use")
     add("--blocking", action="store_true", help="make launches wait for their kernels: slower, but it names the line")
     add(
@@ -168,6 +184,9 @@ def _snap() -> _Parser:
     add = parser.add_argument
     add(
         "pids", nargs="*", type=int, metavar="PID", help="a launcher or a rank; if left out, the one job on the machine"
+    )
+    add(
+        "--for", dest="seconds", metavar="TIME", type=_duration, default=10, help="the longest to watch: 10s by default"
     )
     add("--yes", action="store_true", help="take dumps of a job under `cudaview catch`, though that ends it")
     add(

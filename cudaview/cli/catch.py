@@ -16,6 +16,7 @@ from pathlib import Path
 
 from cudaview.capture import folder as folders
 from cudaview.capture import job, settings
+from cudaview.capture.notes import STANDSTILL, Notes
 from cudaview.capture.warnings import before_start
 from cudaview.errors import BAD_INPUT, CudaviewError
 from cudaview.machine.base import Machine
@@ -64,6 +65,8 @@ def _command(machine: Machine, options: Namespace) -> job.Command:
         )
     if options.sanitizer and options.sanitizer not in _TOOLS:
         raise CudaviewError(f"--sanitizer takes one of: {', '.join(_TOOLS)}")
+    if options.report and not os.access(os.path.dirname(options.report) or ".", os.W_OK):
+        _say(f"the folder of {options.report} cannot be written, so there may be no report there")
     words = options.job[1:] if options.job[:1] == ["--"] else options.job
     command = job.as_a_shell_reads(words, machine.environ)
     if not command.argv:
@@ -110,14 +113,19 @@ def _catch(machine: Machine, command: job.Command, folder: Path, options: Namesp
         with _at_no_cost("the job may leave no dump"):
             command = _with_dumps(machine, command, folder, options.memory)
     watcher = folders.Watcher(machine, folder)
-    ended = job.run(command, options.json or options.markdown, watcher)
+    notes, began = Notes(machine, folder, options.every, options.stall), time.time()
+    ended = job.run(command, options.json or options.markdown, watcher, notes)
+    if notes.has_ended_job and not ended.code:  # it has handled the signal, but it has not finished
+        ended = ended._replace(code=128 + signal.SIGTERM)
+    if not ended.code:
+        (folder / STANDSTILL).unlink(missing_ok=True)
     status = BAD_INPUT if _is_worth_a_report(ended, folder, options) else 0
     with _at_no_cost(f"there is no report. Try: cudaview explain {shlex.quote(str(folder))}"):
         if status:
             from cudaview.cli import caught
 
             with _interruptible():
-                status = caught.report(machine, command, ended, folder, watcher, options)
+                status = caught.report(machine, caught.Run(command, began, ended, folder, watcher, notes), options)
     with contextlib.suppress(OSError):  # else Python would fail again as it exits, and change the status
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return ended, status
@@ -127,8 +135,9 @@ def _is_worth_a_report(ended: job.Ended, folder: Path, options: Namespace) -> bo
     # Ctrl-C and `| head` are not failures.
     failed = ended.code != 0 and ended.signal not in (signal.SIGINT, signal.SIGPIPE)
     left_something = any(not name.startswith("pipe.") for name in glob.glob("*", root_dir=folder))
-    may_hide_an_error = options.strict and ended.errors and ended.errors.text
-    return bool(failed or left_something or may_hide_an_error or options.json or options.markdown)
+    may_hide_an_error = options.strict and (ended.output or (ended.errors and ended.errors.text))
+    is_asked_for = options.json or options.markdown or options.report
+    return bool(failed or left_something or may_hide_an_error or is_asked_for or ended.speaks_of_a_death)
 
 
 @contextlib.contextmanager

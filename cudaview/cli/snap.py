@@ -18,7 +18,7 @@ from cudaview.text import printable
 
 def main(options: Namespace) -> int:
     with closing(machine_for(options.ssh, options.via)) as machine:
-        snapshot = Snap(machine, ranks.find(machine, options.pids), for_reading(options))
+        snapshot = Snap(machine, ranks.find(machine, options.pids), for_reading(options), options.pids, options.seconds)
         has_dumped = options.yes and snapshot.dump(_say_written)  # first, since attaching switches dumps off
         if options.attach and not has_dumped:
             snapshot.attach(debugger_for(options))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cudaview.machine.base import Machine
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+_WORLD_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 class Process(NamedTuple):
@@ -41,6 +42,15 @@ def state_of(machine: Machine, pid: int) -> str:
 
 def rank_in(env: Mapping[str, str]) -> int | None:
     return next((int(env[name]) for name in RANK_VARIABLES if env.get(name, "").isdecimal()), None)
+
+
+def world_in(env: Mapping[str, str]) -> int | None:
+    return next((int(env[name]) for name in _WORLD_VARIABLES if env.get(name, "").isdecimal()), None)
+
+
+def host_name(machine: Machine) -> str:
+    """Gives the name that a scheduler knows a node by."""
+    return machine.environ.get("SLURMD_NODENAME") or machine.text("/proc/sys/kernel/hostname").strip()
 
 
 def using_cuda(machine: Machine) -> list[Process]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from cudaview.errors import CudaviewError
 from cudaview.machine.base import Machine
-from cudaview.machine.processes import RANK_VARIABLES, rank_in, variables_in
-from cudaview.model.launchers import is_python
+from cudaview.machine.processes import RANK_VARIABLES, rank_in, variables_in, world_in
+from cudaview.model.hosts import Part
+from cudaview.model.launchers import is_python, starts_workers
 from cudaview.text import ranges
 
 _PATIENCE = 3  # seconds; reading about a process waits for as long as the kernel holds its memory
@@ -27,6 +28,9 @@ _HELPER_NAMES = re.compile(r"pt_data_worker|torch_shm_manag\w*")
 _HELPER_COMMANDS = re.compile(
     r"resource_tracker import|compile_worker|_signal\.sigtimedwait|- copy-stderr|cudaview (.* )?(catch|snap)\b"
 )
+_NO_WORKERS = re.compile(r"resource_tracker import|_signal\.sigtimedwait|- copy-std|cudaview (.* )?(catch|snap)\b")
+_ONLY_LAUNCH = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed", "accelerate")
+_LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _JOB_VARIABLES = ("SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE")
 
 
@@ -37,6 +41,9 @@ class Rank(NamedTuple):
     env: Mapping[str, str]  # empty if it may not be read
     has_cuda: bool  # it has loaded the driver
     in_kernel: bool  # it sleeps there, and cannot be stopped
+    title: str = ""  # if it has set one
+    part: Part = Part.RANK
+    parent: int = 0  # the nearest of the job's own processes above it
 
 
 class _Entry(NamedTuple):
@@ -87,6 +94,39 @@ def find(machine: Machine, pids: Sequence[int] = ()) -> list[Rank]:
         found = _workers(described, table) or [process for process in described if process.entry.pid == pid]
         chosen |= {process.entry.pid: process for process in found}
     return _numbered(list(chosen.values()))
+
+
+def with_relatives(machine: Machine, ranks: Sequence[Rank], tops: Sequence[int]) -> list[Rank]:
+    """Adds the Python processes between some tops and their ranks, and the ranks' workers."""
+    table, by_pid = _table(machine), {rank.pid: rank for rank in ranks}
+    above = {pid: [*_ancestors(pid, table)] for pid in table}
+    parents = {
+        pid for rank in ranks for pid in above.get(rank.pid, ()) if not set(tops).isdisjoint((pid, *above.get(pid, ())))
+    }
+    # A spawner has its workers' libraries, and so looks like one of them.
+    parents |= {pid for rank in ranks for pid in above.get(rank.pid, ()) if pid in by_pid and rank.rank is None}
+    workers = {pid for pid in table if not by_pid.keys().isdisjoint(above[pid])}
+    for process in _described(machine, [table[pid] for pid in sorted((parents | workers) - by_pid.keys())]):
+        is_launcher = starts_workers(process.command.split()) in _ONLY_LAUNCH
+        if process.is_python and not is_launcher and not _NO_WORKERS.search(process.command):
+            by_pid[process.entry.pid] = _rank(process, None)._replace(part=Part.WORKER)
+    return [
+        rank._replace(
+            part=Part.PARENT if pid in parents and rank.rank is None else rank.part,
+            parent=next((each for each in above.get(pid, ()) if each in by_pid), 0),
+        )
+        for pid, rank in by_pid.items()
+    ]
+
+
+def expected_beside(rank: Rank) -> range:
+    """Gives the ranks that a launcher has started on the node of one of them, as far as its variables tell."""
+    env, world = rank.env, world_in(rank.env)
+    size = next((int(env[name]) for name in _LOCAL_SIZES if env.get(name, "").isdecimal()), 0)
+    if rank.rank is not None and env.get("LOCAL_RANK", "").isdecimal() and "TORCHELASTIC_RUN_ID" in env:
+        first = rank.rank - int(env["LOCAL_RANK"])
+        return range(first, first + size)
+    return range(size if size == world else 0)
 
 
 def _table(machine: Machine) -> dict[int, _Entry]:
@@ -196,6 +236,15 @@ def _numbered(processes: Sequence[_Process]) -> list[Rank]:
     found = []
     for process in processes:
         rank = rank_in(process.env) if claims[rank_in(process.env)] == 1 else None
-        entry = process.entry
-        found.append(Rank(entry.pid, rank, process.command, process.env, process.has_cuda, entry.state == "D"))
+        found.append(_rank(process, rank))
     return sorted(found, key=lambda rank: (rank.rank is None, rank.rank, rank.pid))
+
+
+def _rank(process: _Process, rank: int | None) -> Rank:
+    entry, first_word = process.entry, process.command.partition(" ")[0]
+    is_titled = process.is_python and not (is_python(entry.name) or entry.name == "pt_main_thread")
+    title = (first_word if first_word.startswith(entry.name) else entry.name) if is_titled else ""
+    is_script = f"/{entry.name}" in process.command
+    return Rank(
+        entry.pid, rank, process.command, process.env, process.has_cuda, entry.state == "D", "" if is_script else title
+    )

@@ -9,6 +9,7 @@ import re
 import shutil
 import sysconfig
 import threading
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -23,10 +24,17 @@ _TIMED_OUT = 124
 _KNOWS_PYTHON_3_14 = (0, 4, 4)  # a release of py-spy
 _FINDING_TOOL = threading.Lock()
 _DEEPEST = 256  # frames; those of a deeper recursion are left out from the middle
+_FOLDED = re.compile(r"(?m)^thread \((?P<id>\w+)\)(?:: (?P<name>[^;\n]*))?(?P<stack>;.*) (?P<count>\d+)$")
+_FOLDED_FRAME = re.compile(r";([^; ]+) \(([^;]*?)(?::(\d+))?\)(?=;|$)")
 _COMPLAINTS = {
     Unread.NOT_PERMITTED: r"(?i)permission denied|not permitted",
     Unread.NOT_PYTHON: r"Failed to find python version|Failed to find a python interpreter",
 }
+
+
+class _Local(msgspec.Struct):
+    name: str
+    repr: str | None = None
 
 
 class _Frame(msgspec.Struct):
@@ -34,6 +42,7 @@ class _Frame(msgspec.Struct):
     filename: str
     line: int
     module: str | None = None  # only native frames have one
+    locals: list[_Local] | None = None
 
 
 class _Thread(msgspec.Struct):
@@ -49,12 +58,9 @@ def read(machine: Machine, process: HostProcess, pausing: bool) -> HostProcess:
 
     Native frames need `pausing`, for some milliseconds. The kernel resumes the process however py-spy ends.
     """
-    program = machine.links(f"/proc/{process.pid}/exe").get(f"/proc/{process.pid}/exe", "")
-    if program and not is_python(program) and "libpython" not in machine.text(f"/proc/{process.pid}/maps"):
+    if not runs_python(machine, process.pid):
         return replace(process, unread=Unread.NOT_PYTHON)
-    with _FINDING_TOOL:
-        tool = _tool(machine, machine.scratch() if machine.name else "")
-    if not tool:
+    if not (tool := _py_spy(machine)):
         return replace(process, unread=Unread.NO_TOOL)
     command = [tool, "dump", "--json", "--pid", str(process.pid), "--native" if pausing else "--nonblocking"]
     done = machine.run(command, {"RUST_LOG": "off"}, timeout=_PATIENCE)
@@ -68,6 +74,49 @@ def read(machine: Machine, process: HostProcess, pausing: bool) -> HostProcess:
     if pausing and reason not in (Unread.GONE, Unread.NOT_PYTHON):  # a debugger may hold it, or it cannot be stopped
         return read(machine, process, pausing=False)
     return replace(process, unread=reason)
+
+
+def runs_python(machine: Machine, pid: int) -> bool:
+    program = machine.links(f"/proc/{pid}/exe").get(f"/proc/{pid}/exe", "")
+    return not program or is_python(program) or "libpython" in machine.text(f"/proc/{pid}/maps")
+
+
+def sample(machine: Machine, pids: Sequence[int], rate: int) -> dict[int, list[tuple[SampledThread, int]]]:
+    """Samples some processes together for a second, without pausing them. Gives each stack with its count."""
+    if not (pids and (tool := _py_spy(machine))):
+        return {}
+    record = f'nice "$0" record -d 1 -r {rate} --nonblocking --idle --threads --full-filenames -f raw'
+    # A pipeline runs them together. `wait` would hang under `catch`, which has blocked SIGCHLD.
+    together = " | ".join(f'{record} -o "$1.{pid}" -p {pid} >/dev/null 2>&1' for pid in pids)
+    gather = f'for p in {" ".join(map(str, pids))}; do echo "pid $p"; cat "$1.$p" 2>/dev/null; done; rm -f "$1".*'
+    argv = ["sh", "-c", f"{together}; {gather}", tool, f"{machine.scratch()}/stacks"]
+    _, *parts = re.split(r"(?m)^pid (\d+)\n", machine.run(argv, {"RUST_LOG": "off"}, timeout=_PATIENCE).output)
+    return {
+        int(pid): [*map(_counted, _FOLDED.finditer(text))] for pid, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def _counted(folded: re.Match[str]) -> tuple[SampledThread, int]:
+    frames = [Frame(name, file, int(line or 0)) for name, file, line in _FOLDED_FRAME.findall(folded["stack"])][::-1]
+    del frames[_DEEPEST // 2 : -_DEEPEST // 2]
+    id = int(folded["id"]) if folded["id"].isdigit() else 0
+    return SampledThread(id, tuple(frames), folded["name"] or ""), int(folded["count"])
+
+
+def rank_in_locals(machine: Machine, pid: int) -> int | None:
+    """Reads the rank that a spawned worker was given as an argument."""
+    command = [_py_spy(machine), "dump", "--json", "--locals", "--nonblocking", "--pid", str(pid)]
+    with contextlib.suppress(msgspec.DecodeError):
+        threads = msgspec.json.decode(machine.run(command, {"RUST_LOG": "off"}, _PATIENCE).output, type=list[_Thread])
+        frames = (frame for thread in threads if thread.thread_name == "MainThread" for frame in thread.frames[::-1])
+        named = (each for frame in frames for each in frame.locals or () if each.name in ("rank", "global_rank"))
+        return next((int(each.repr) for each in named if each.repr and each.repr.isdecimal()), None)
+    return None
+
+
+def _py_spy(machine: Machine) -> str:
+    with _FINDING_TOOL:
+        return _tool(machine, machine.scratch() if machine.name else "")
 
 
 @functools.lru_cache(4)

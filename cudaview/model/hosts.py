@@ -22,6 +22,7 @@ class Frame(Struct, frozen=True, omit_defaults=True):
     file: str = ""  # for native code without lines, its library
     line: int = 0
     native: bool = False
+    calls: str = ""  # a call on its line that may wait, and that has no Python frame of its own
 
     @property
     def place(self) -> Place:
@@ -37,12 +38,35 @@ def own_frame(frames: Sequence[Frame]) -> Frame | None:
     return python[place] if place else None
 
 
+class Motion(Struct, frozen=True, omit_defaults=True):
+    """What a thread did while it was watched. Times are in seconds, and the rest are shares of that time."""
+
+    seconds: float
+    same_for: float = 0.0  # at the end, with one stack
+    asleep_for: float = 0.0  # at the end, without waking from a system call. One that spins does not wake either
+    cpu: float = 0.0
+    usual: float = 1.0  # with its commonest stack
+    waiting: float = 0.0  # for other ranks or its GPU
+    idle: float = 0.0  # waiting for work
+    spots: tuple[tuple[Frame, float], ...] = ()  # where it spent most of the rest
+    transfers: bool = False  # its process read or wrote much
+
+
+class Part(Enum):
+    """What a process is in its job."""
+
+    RANK = "rank"
+    PARENT = "parent"  # of ranks, as an engine or a spawner is
+    WORKER = "worker"  # of a rank, as a DataLoader's are
+
+
 class SampledThread(Struct, frozen=True, omit_defaults=True):
     id: int  # the kernel's; 0 if it is not known
     frames: tuple[Frame, ...]  # the innermost first
     name: str = ""
     pthread: int = 0
     holds_gil: bool = False
+    motion: Motion | None = None
 
 
 class Unread(Enum):
@@ -128,11 +152,18 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
     collective: str | None = None  # the one that its GPU was in; empty if in none, and None if that is not known
     gpu: GpuWork | None = None
     logged: tuple[CollectiveWait, ...] = ()  # where its watchdog said that it stood
-    world: int | None = None  # how many ranks its log says that the job has
+    world: int | None = None  # how many ranks its log or its variables say that the job has
     launched: tuple[Launched, ...] = ()
     is_silent: bool = False  # it did not answer NCCL's RAS
     outcome: Outcome | None = None
     attempt: int | None = None
+    name: str = ""  # its title, if it has set one
+    part: Part = Part.RANK
+    parent: int = 0  # the nearest process above it that was sampled
+    is_stopped: bool = False  # by a signal
+    watched_until: float = 0.0  # seconds since 1970
+    quiet_for: float = 0.0  # seconds in which the kernel showed no activity, for one that has no stacks
+    advanced: bool | None = None  # whether its count of collectives grew meanwhile
 
     @property
     def main_thread(self) -> SampledThread | None:
@@ -140,3 +171,13 @@ class HostProcess(Struct, frozen=True, omit_defaults=True):
             if thread.id == self.pid or thread.name == "MainThread":
                 return thread
         return self.threads[0] if len(self.threads) == 1 else None
+
+
+class JobFacts(Struct, frozen=True, omit_defaults=True):
+    """What a ticket needs to say of a job. Times are in ISO 8601."""
+
+    command: str = ""
+    hosts: tuple[str, ...] = ()
+    versions: dict[str, str] = {}
+    began: str = ""
+    ended: str = ""  # or when it was looked at

@@ -30,7 +30,7 @@ def render(report: Report, **more: object) -> str:
     threads = {"groups": [*map(_of_group, report.groups)], "waits": [*map(_of_role, report.waits)]}
     for_merging = known(time=report.time or None, processes=msgspec.to_builtins(report.processes))
     unread, more = masked_throughout(msgspec.to_builtins(report.unread)), masked_throughout(more)
-    outcome = known(outcome=report.outcome and report.outcome.value)
+    outcome = known(outcome=report.outcome and report.outcome.value, job=msgspec.to_builtins(report.job))
     whole = {"schema": SCHEMA, **more, "findings": findings, **outcome, "unread": unread, **threads, **for_merging}
     return json.dumps(whole, indent=2)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cudaview.report.report import Report
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
-from cudaview.report.words import unread_lines, worded
+from cudaview.report.words import job_lines, unread_lines, worded
 from cudaview.text import printable
 
 
@@ -27,6 +27,8 @@ def render(report: Report) -> str:
         parts.append(_block("Waits", role_lines(report.waits)))
     if report.groups:
         parts.append(_block("Threads by place", group_lines(report.groups)))
+    if report.job and report.findings:
+        parts.append(_block("The job", job_lines(report.job)))
     if report.unread:
         parts.append(_block("Not read, so the report may lack something", unread_lines(report.unread)))
     return "\n\n".join(filter(None, parts))

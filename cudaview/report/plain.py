@@ -13,7 +13,7 @@ from cudaview.model.secrets import masked
 from cudaview.report.report import Report
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
-from cudaview.report.words import unread_lines, worded
+from cudaview.report.words import job_lines, unread_lines, worded
 from cudaview.text import printable
 
 _COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1"}
@@ -58,6 +58,8 @@ def _lines(report: Report, width: int) -> Iterator[tuple[str, str]]:
         yield from [_BLANK, ("Waits", _BOLD), *((f"  {line}", "") for line in role_lines(report.waits))]
     if report.groups:
         yield from [_BLANK, ("Threads by place", _BOLD), *((line, "") for line in group_lines(report.groups))]
+    if report.job and report.findings:
+        yield from [_BLANK, ("The job", _BOLD), *((f"  {line}", "") for line in job_lines(report.job))]
     if report.unread:
         yield from [_BLANK] if report.findings else []
         yield "Not read, so the report may lack something", _COLORS[Severity.WARNING]

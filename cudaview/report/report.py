@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from cudaview.errors import BAD_INPUT
 from cudaview.model.findings import Conclusions, errors
+from cudaview.model.hosts import JobFacts
 from cudaview.model.unread import UnreadInput
 from cudaview.report.words import Face
 
@@ -17,6 +18,7 @@ class Report(Conclusions):
     face: Face = Face.REPORT
     time: float = 0.0  # of what it is about, in seconds since 1970
     unread: Sequence[UnreadInput] = ()
+    job: JobFacts | None = None
 
     def with_unread(self, more: Iterable[UnreadInput]) -> Report:
         return replace(self, unread=tuple(dict.fromkeys((*self.unread, *more))))

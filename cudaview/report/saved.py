@@ -9,7 +9,7 @@ import msgspec
 
 from cudaview.binary.kinds import REPORT_START
 from cudaview.errors import UnreadableInput
-from cudaview.model.hosts import HostProcess
+from cudaview.model.hosts import HostProcess, JobFacts
 from cudaview.model.outcomes import Outcome
 from cudaview.model.unread import UnreadInput
 from cudaview.report import keys
@@ -56,4 +56,5 @@ def _report(document: keys.Keys, path: str) -> Report:
         Outcome(document["outcome"]) if "outcome" in document else None,
         time=float(document.get("time", 0)),
         unread=msgspec.convert(document.get("unread", ()), tuple[UnreadInput, ...]),
+        job=msgspec.convert(document["job"], JobFacts) if "job" in document else None,
     )

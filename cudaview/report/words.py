@@ -8,12 +8,13 @@ from typing import NamedTuple
 from cudaview.errors import CudaviewError
 from cudaview.model.claims import Sure
 from cudaview.model.findings import Finding
+from cudaview.model.hosts import JobFacts
 from cudaview.model.secrets import masked
 from cudaview.model.unread import UnreadInput
 from cudaview.report.wording import Face, TextBlock, block, instruction, sentence
 from cudaview.text import numbered, time_in_words
 
-__all__ = ["Face", "Words", "error_text", "summary", "unread_lines", "worded"]
+__all__ = ["Face", "Words", "error_text", "job_lines", "summary", "unread_lines", "worded"]
 
 _NAMED_INPUTS, _NAMED_UNREAD = 3, 20
 
@@ -67,6 +68,13 @@ def unread_lines(unread: Sequence[UnreadInput]) -> list[str]:
     """Names the first inputs that were not read. The JSON has them all."""
     more = [f"and {len(unread) - _NAMED_UNREAD:,} more, which --json lists"] if len(unread) > _NAMED_UNREAD else []
     return [*(masked(str(each)) for each in unread[:_NAMED_UNREAD]), *more]
+
+
+def job_lines(job: JobFacts) -> list[str]:
+    hosts = ", ".join(job.hosts[:_NAMED_UNREAD]) + " and more" * (len(job.hosts) > _NAMED_UNREAD)
+    times = " to ".join(map(time_in_words, filter(None, (job.began, job.ended))))
+    versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
+    return [*filter(None, (job.command, f"On {hosts}, {'from' if job.began else 'at'} {times}", versions))]
 
 
 def error_text(error: CudaviewError, face: Face) -> str:

@@ -51,7 +51,9 @@ def test_input_environment_folder_and_commands(route, echo, tmp_path):
     flags = ["--stdin", tmp_path / "it's input", "--env", "PADDED= a b ", "--cwd", "/usr"]
     commands = ["-x", tmp_path / "first.gdb", "-ex", "run", "-ex", "continue"]
     with Terminal(*route, *flags, *commands, "--args", echo) as terminal:
-        terminal.see("Exited with status 0").click("Output").see(r"read apples, \[ a b \], in /usr")
+        terminal.see("Exited with status 0", "The program has ended").click("Output").see(
+            r"read apples, \[ a b \], in /usr"
+        )
 
 
 @pytest.mark.parametrize("shell", ['"$@" < "it\'s input"', 'echo apples | "$@"'], ids=["file", "pipe"])
@@ -95,7 +97,9 @@ def test_a_token_stays_out_of_the_log_and_of_a_saved_recipe(newest_gdb, echo, tm
     with Terminal(
         "--gdb", newest_gdb, "-ex", "start", "-ex", "p argv[1]", echo, "--hf-token=hunter22", "${a}"
     ) as terminal:
-        terminal.see("Breakpoint 1").click("Console").see("hunter22").send(f"S\x15{recipe}\r").see("Saved")
+        terminal.see("Breakpoint 1", "argc +3", "0 main +echo.c:5").click("Console").see("hunter22").send(
+            f"S\x15{recipe}\r"
+        ).see("Saved")
     (log,) = tmp_path.glob("xdg_state_home/cudaview/logs/*.mi")
     assert "hunter22" not in log.read_text() + recipe.read_text()
     assert yaml.safe_load(recipe.read_text())["target"]["args"] == ["--hf-token=${hf_token}", "$${a}"]

@@ -130,7 +130,9 @@ def testimony(job: Records) -> Testimony:
     ranks, called_at = tuple(sorted(blamed)), first_lags[0].call.operation.called_at
     return Testimony(
         job.oldest_wait.keys(),
-        lagging=blamed,
+        # Gloo records no send or receive, so other evidence may show that an absent rank waits.
+        outside=blamed,
+        lagging={rank for lag in first_lags if lag.lag is not Lag.NOT_JOINED for rank in lag.ranks},
         claims=claims,
         doubt=job.doubt(),
         sure=Sure.DERIVED if on_host and not older else Sure.LIKELY,
@@ -220,8 +222,12 @@ def _nobody_to_blame(job: Records) -> Finding:
 
 def _waiting_elsewhere(job: Records) -> tuple[int, ...]:
     """The ranks that have not joined a collective in which another waits, since they wait in something else."""
-    latest: defaultdict[ProcessGroup, int] = defaultdict(int)
-    for wait in job.oldest_wait.values():
-        latest[wait.group] = max(latest[wait.group], wait.operation.number)
-    absent = {rank for group, number in latest.items() for rank in group.members if group.issued(rank) < number}
-    return tuple(sorted(absent & job.oldest_wait.keys()))
+    cycle = set(job.oldest_wait)
+    while True:  # one that only waits for a cycle is waited for by nobody in it
+        latest: defaultdict[ProcessGroup, int] = defaultdict(int)
+        for wait in map(job.oldest_wait.__getitem__, cycle):
+            latest[wait.group] = max(latest[wait.group], wait.operation.number)
+        absent = {rank for group, number in latest.items() for rank in group.members if group.issued(rank) < number}
+        if cycle <= absent:
+            return tuple(sorted(cycle))
+        cycle &= absent

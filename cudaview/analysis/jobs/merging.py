@@ -118,7 +118,7 @@ def _one_record(same: Sequence[HostProcess]) -> HostProcess:
         collective=looked_at.collective,
         gpu=looked_at.gpu,
         logged=logged.logged,
-        world=logged.world,
+        world=logged.world or base.world,
     )
 
 

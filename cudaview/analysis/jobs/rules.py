@@ -33,11 +33,14 @@ class Testimony(NamedTuple):
     called_at: Place | None = None  # the collective's line on the host
     inputs: tuple[str, ...] = ()
     unnamed: int | None = None  # how many wait, where the evidence may name none of them
+    time: str = ""  # since when they have waited, if that was watched
 
 
 def name_of(process: HostProcess) -> Name:
     if process.rank is not None:
         return process.rank
+    if process.name:
+        return Who(titled=(f"{process.name} (process {process.pid})",))
     return Who(dumps=(process.gpu.source,)) if process.gpu and not process.pid else Who(pids=(process.pid,))
 
 
@@ -62,20 +65,21 @@ def straggler(testimonies: Sequence[Testimony]) -> Finding | None:
     if not first:
         return None
     agreeing = [told for told in testimonies if blamed & (late := {*told.outside, *told.lagging}) or not late]
-    is_stuck = any(not told.doubt for told in agreeing if told is first or told.lagging)
+    is_stuck = any(not told.doubt for told in agreeing if told is first or told.lagging or told.time)
     on_gpu = next((told for told in agreeing if told.inputs), first)
-    claims = [claim for told in agreeing for claim in told.claims]
+    claims = [claim for told in sorted(agreeing, key=lambda told: not told.time) for claim in told.claims]
     return Finding(
         "straggler",
         Severity.ERROR if is_stuck else Severity.WARNING,
         HoldsUp(who(blamed), max(len(waiting - blamed), first.unnamed or 0)),
         claims=(*claims, *([first.doubt] if first.doubt and not is_stuck else ())),
-        advice=first.advice,
+        advice=next((told.advice for told in agreeing if told.time and not on_gpu.inputs), first.advice),
         exhibits=first.exhibits,
         sure=Sure.LIKELY if first.doubt else first.sure,
         subject=first.subject,
         kernel=on_gpu.kernel,
-        place=on_gpu.place,
+        place=on_gpu.place if on_gpu.place.line else next((told.place for told in agreeing if told.time), on_gpu.place),
+        time=next((told.time for told in agreeing if told.time), ""),
         surfaced_at=first.called_at,
         ranks=who(blamed).ranks,
         waiting_ranks=who(waiting - blamed).ranks,

@@ -10,16 +10,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudaview.analysis.jobs import SUBJECT
+from cudaview.analysis.jobs.host_waits import is_idle, leads, wait_in
 from cudaview.analysis.jobs.rules import Testimony, name_of, who
+from cudaview.catalogue.waits import WaitsFor
 from cudaview.model.claims import seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.hosts import Branch, Who
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.frames import is_library
-from cudaview.model.hosts import Frame, HostProcess, SampledThread, Unread, own_frame
+from cudaview.model.hosts import Frame, HostProcess, Part, SampledThread, Unread, own_frame
 from cudaview.model.program import Place
 
-_TORCH_COLLECTIVES = "torch/distributed/distributed_c10d.py"
 _MPI_WAIT = re.compile(r"P?MPI_(All\w+|Barrier|Bcast|Reduce\w*|Gatherv?|Scatterv?|Recv|S?[Ss]end\w*|Wait\w*|Finalize)")
 # A rank that is in one of these may be waiting for another, through its GPU or the network.
 _ON_THE_GPU = re.compile(r"(?i)synchroni[sz]e|libcuda|_local_scalar_dense")
@@ -29,12 +30,11 @@ _MOST_CLAIMS = 3
 
 class _Stack(NamedTuple):
     process: HostProcess
-    frames: tuple[Frame, ...]  # of its main thread, the innermost first
+    frames: tuple[Frame, ...]  # of its working thread, the innermost first
 
 
 def _stacks(processes: Iterable[HostProcess]) -> list[_Stack]:
-    threads = ((process, process.main_thread) for process in processes)
-    return [_Stack(process, thread.frames) for process, thread in threads if thread and thread.frames]
+    return [_Stack(process, thread.frames) for process, thread in leads([*processes])]
 
 
 def _who(stacks: Iterable[_Stack]) -> Who:
@@ -42,7 +42,11 @@ def _who(stacks: Iterable[_Stack]) -> Who:
 
 
 def overview(processes: Sequence[HostProcess]) -> Finding | None:
-    stacks = _stacks(processes)
+    stacks = [
+        _Stack(process, thread.frames)
+        for process, thread in leads(processes)
+        if process.part is Part.RANK or not is_idle(thread)
+    ]
     if not stacks:
         return None
     paths = [_Stack(stack.process, _path(stack.frames)) for stack in stacks]
@@ -56,6 +60,8 @@ def _path(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     # MPI polls, so below its entry point equal ranks differ from one moment to the next.
     calls = [level for level, frame in enumerate(named) if _MPI_WAIT.fullmatch(frame.function)]
     named = named[calls[-1] :] if calls else named
+    # A forked worker still has the frames of its parent.
+    named = named[: next((level for level, frame in enumerate(named) if frame.function.endswith("._launch")), None)]
     innermost_python = next((level for level, frame in enumerate(named) if not frame.native), len(named))
     return tuple(reversed([frame for level, frame in enumerate(named) if level < innermost_python or not frame.native]))
 
@@ -81,21 +87,21 @@ def _branches(paths: Sequence[_Stack]) -> tuple[Branch, ...]:
     return tuple(branches)
 
 
-def places(processes: Iterable[HostProcess]) -> list[facts.IsAt]:
+def places(threads: Iterable[tuple[HostProcess, SampledThread]]) -> list[facts.IsAt]:
     """Where some processes are, with those at one line together."""
     alike = defaultdict(list)
-    for stack in _stacks(processes):
-        path = _path(stack.frames) or stack.frames
-        own = _own(stack.frames) or path[-1]
-        alike[own, None if own == path[-1] else path[-1], stack.process.moved].append(stack)
-    return [facts.IsAt(_who(stacks), *place) for place, stacks in alike.items()][:_MOST_CLAIMS]
+    for process, thread in threads:
+        path = _path(thread.frames) or thread.frames
+        own, name = own_line(thread.frames) or path[-1], "" if thread is process.main_thread else thread.name
+        alike[own, None if own == path[-1] else path[-1], None if thread.motion else process.moved, name].append(
+            process
+        )
+    return [facts.IsAt(who(map(name_of, same)), *place) for place, same in alike.items()][:_MOST_CLAIMS]
 
 
-def _collective_call(frames: Sequence[Frame]) -> str:
-    for frame in reversed(frames):
-        if frame.file.endswith(_TORCH_COLLECTIVES) or _MPI_WAIT.fullmatch(frame.function):
-            return frame.function.replace("PMPI_", "MPI_")
-    return ""
+def _collective_call(frames: tuple[Frame, ...]) -> str:
+    wait = wait_in(frames)
+    return wait.name if wait and wait.kind is WaitsFor.PEERS else ""
 
 
 def _innermost_outside_users_code(frames: Sequence[Frame]) -> str:
@@ -157,7 +163,7 @@ def testimony(processes: Sequence[HostProcess]) -> Testimony:
     stacks, calls = _stacks(process for process in processes if process.rank is not None), defaultdict(list)
     for stack in stacks:
         if (call := _collective_call(stack.frames)) and not stack.process.moved:
-            calls[call, _own(stack.frames)].append(name_of(stack.process))
+            calls[call, own_line(stack.frames)].append(name_of(stack.process))
     elsewhere = [stack.process for stack in stacks if _waits_for_nobody(stack)]
     found = Testimony(
         {name for names in calls.values() for name in names},
@@ -167,7 +173,7 @@ def testimony(processes: Sequence[HostProcess]) -> Testimony:
     return found._replace(doubt=None) if any(process.moved is False for process in elsewhere) else found
 
 
-def _own(frames: Sequence[Frame]) -> Frame | None:
+def own_line(frames: Sequence[Frame]) -> Frame | None:
     return own_frame(frames) or next(filter(_is_users, reversed(_path(frames))), None)
 
 

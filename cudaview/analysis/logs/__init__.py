@@ -34,6 +34,7 @@ from cudaview.model.facts.common import QuotedLines
 from cudaview.model.facts.runs import OfEarlierRun, OfLastRun, WentOn
 from cudaview.model.findings import Conclusions, Finding, Severity, errors, worst_first
 from cudaview.model.logs import MOST_RECORDS, Entry, Log, TooMany, Unread, combined
+from cudaview.model.logs.programs import ProcessEnded
 from cudaview.model.outcomes import worst
 
 _FAMILIES = (
@@ -101,7 +102,10 @@ def jobs_of(logs: Mapping[str, Log]) -> list[Log]:
         names.sort(key=lambda name: spans[name][0].outside(spans[next(iter(spans))]))
     jobs, taken, last = [Log()], set[int](), ""
     for name in names:
-        ranks, numbers = logs[name].ranks, {match[1] for each in (name, last) if (match := _SLURM_JOB.search(each))}
+        ranks, numbers = (
+            _speakers(logs[name]),
+            {match[1] for each in (name, last) if (match := _SLURM_JOB.search(each))},
+        )
         # Two files that both speak for one rank are of different runs. One with no ranks fits any.
         if ranks & taken or len(numbers) > 1 or (last and _ends_before(logs[last], logs[name])):
             jobs.append(Log())
@@ -111,6 +115,11 @@ def jobs_of(logs: Mapping[str, Log]) -> list[Log]:
     for name in of_kernel:
         jobs[-1].absorb(logs[name], name)
     return jobs
+
+
+def _speakers(log: Log) -> set[int]:
+    """Leaves out the ranks that only a launcher names, since they may have files of their own."""
+    return {rank for entry in log.entries if not isinstance(entry.record, ProcessEnded) for rank in entry.trail.ranks}
 
 
 def _ends_before(one: Log, other: Log) -> bool:

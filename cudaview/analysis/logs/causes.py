@@ -54,7 +54,11 @@ def _importance(event: Event) -> tuple[int, int, bool, int]:
 
 
 def finished(event: Event) -> Finding:
-    finding, trail, distinct = event.finding, event.trail, list(dict.fromkeys(event.followed))
+    finding, trail = event.finding, event.trail
+    with_ranks = {(each.what, each.rule) for each in event.followed if each.ranks}
+    distinct = [
+        each for each in dict.fromkeys(event.followed) if each.ranks or (each.what, each.rule) not in with_ranks
+    ]
     teardown = [each for each in distinct[:_MOST_FOLLOWED] if each.rule is Rule.TEARDOWN]
     followed = [likely(each) for each in distinct[:_MOST_FOLLOWED] if each not in teardown]
     if teardown:

@@ -29,7 +29,7 @@ _OF_A_PARENT = re.compile(
     r"ChildFailedError|ProcessExitedException|SignalException|CalledProcessError|EngineDeadError"
     r"|ActorDiedError|RayActorError|BrokenProcessPool|CancelledError|SystemExit"
     r"|Engine core initialization failed|WorkerProc initialization failed|Engine process failed|: Executor failed"
-    r"|DataLoader worker \(pid\(s\) [\d, ]{1,200}\) exited|^_queue\.Empty"
+    r"|DataLoader worker \(pid\(s\) [\d, ]{1,200}\) exited|died unexpectedly|^_queue\.Empty"
 )
 # These are printed first, and go on to quote the child's own traceback.
 _QUOTES_A_CHILD = re.compile(

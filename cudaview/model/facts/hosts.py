@@ -17,6 +17,10 @@ class Who(Struct, frozen=True):
     ranks: tuple[int, ...] = ()
     pids: tuple[int, ...] = ()
     dumps: tuple[str, ...] = ()
+    titled: tuple[str, ...] = ()  # each as its title and its id
+
+    def is_in(self, other: Who) -> bool:
+        return all(set(getattr(self, kind)) <= set(getattr(other, kind)) for kind in self.__struct_fields__)
 
 
 class Call(Struct, frozen=True):
@@ -124,6 +128,7 @@ class IsAt(Fact, frozen=True):
     frame: Frame
     inside: Frame | None = None  # the innermost, if that is another
     moved: bool | None = None
+    thread: str = ""  # if it is not the main one
 
 
 class InCollectiveCall(Fact, frozen=True):

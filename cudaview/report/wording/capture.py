@@ -16,26 +16,18 @@ _ABSENCES = {
     ),
     Absence.SWITCHED_OFF: "The driver said that it had switched dumps off, as it does when a tool attaches.",
     Absence.ATTACHED_EARLIER: "A debugger may have attached to it earlier, which switches dumps off.",
-    Absence.OUT_OF_GPU_MEMORY: "It ran out of GPU memory, which is an error of a call and not a fault.",
     Absence.PEER_ACCESS: (
         "A bad access to another GPU's memory gives no dump. It may be the program's bug, a peer that has ended, "
         "or the hardware."
     ),
     Absence.PLATFORM: "A kernel faulted. On this platform the driver writes no dump until debugging is enabled.",
     Absence.ERRORS_NOT_READ: "Its standard error is neither a file nor a pipe, so cudaview has not read it.",
-    Absence.STATUS_OF_A_SIGNAL: "A shell gives that status when a signal has ended one of its commands.",
     Absence.HARDWARE_ERROR: "Errors of the hardware give no dump.",
     Absence.FAULT_WITHOUT_DUMPS: "That kind of fault gives no dump.",
     Absence.DUMP_NOT_BEGUN: (
         "A kernel faulted, but the driver began no dump. The launcher may not pass variables on to its workers, "
         "a profiler or a debugger may be attached, or the kernel ended before the fault was noticed."
     ),
-    Absence.HOST_CRASH: "That is a crash on the host, and the driver dumps only for a fault on the GPU.",
-    Absence.KILLED: "Something stopped it from outside, as the kernel does when memory runs out.",
-    Absence.SIGNALLED: "Something stopped it from outside.",
-    Absence.NO_SIGN_OF_FAULT: "Nothing in its standard error speaks of a GPU fault.",
-    Absence.NO_SIGN_IN_WHAT_WAS_KEPT: "Only a part of its standard error was kept. That part speaks of no GPU fault.",
-    Absence.NO_DRIVER: "No NVIDIA driver is loaded on this machine.",
 }
 _NEXT_TRIES = {
     NextTry.KEEP_MEMORY: "To keep both: cudaview catch --memory COMMAND",
@@ -45,12 +37,10 @@ _NEXT_TRIES = {
     NextTry.READ_KERNEL_LOG: "sudo dmesg | cudaview explain -",
     NextTry.SANITIZER: "Rerun under the sanitizer: cudaview catch --sanitizer memcheck COMMAND",
     NextTry.INSIDE_LAUNCHER: "Put `cudaview catch` inside the launcher, as in: srun cudaview catch ./app",
-    NextTry.DEBUG_HOST: "Debug it: cudaview COMMAND",
     NextTry.KEEP_ERRORS: "To have it read: cudaview catch COMMAND 2>&1 | tee job.log",
     NextTry.WITHOUT_TOOLS: "Rerun it, and attach nothing. Without --attach, `cudaview snap` leaves dumps on",
     NextTry.UNDER_CATCH: "To be able to ask for one, start the job so: cudaview catch COMMAND",
     NextTry.DOCTOR: "To see what is needed: cudaview doctor",
-    NextTry.SNAP_FIRST: "If it was hung, look at it before you end it: cudaview snap PID",
 }
 
 

@@ -32,19 +32,20 @@ _REMEDIES = {
 }
 
 
-def _names(who: Who) -> str:
+def names(who: Who) -> str:
     parts = [numbered("rank", who.ranks)] if who.ranks else []
     if who.pids:
         parts.append(f"{'process' if len(who.pids) == 1 else 'processes'} {ranges(who.pids)}")
+    parts += who.titled
     if len(who.dumps) > _MOST_DUMPS:
         return " and ".join([*parts, f"the processes of {len(who.dumps):,} dumps"])
     return " and ".join([*parts, *(f"the process of {posixpath.basename(path)}" for path in who.dumps)])
 
 
-def _subject(who: Who, singular: str, plural: str) -> str:
+def subject(who: Who, singular: str, plural: str) -> str:
     """Begins a sentence, as in `Rank 3 has` or `Ranks 0-2 have`."""
-    names, count = _names(who), len(who.ranks) + len(who.pids) + len(who.dumps)
-    return f"{names[:1].upper()}{names[1:]} {singular if count == 1 else plural}"
+    named, count = names(who), len(who.ranks) + len(who.pids) + len(who.dumps) + len(who.titled)
+    return f"{named[:1].upper()}{named[1:]} {singular if count == 1 else plural}"
 
 
 def _where(frame: Frame) -> str:
@@ -52,7 +53,7 @@ def _where(frame: Frame) -> str:
     return f"{name}:{frame.line}" if frame.line else name
 
 
-def _spot(frame: Frame) -> str:
+def frame_spot(frame: Frame) -> str:
     if not frame.line:
         return f"{short_name(frame.function)} ({_where(frame)})" if frame.file else short_name(frame.function)
     return _where(frame) if frame.function == "<module>" else f"{_where(frame)}, in {short_name(frame.function)}"
@@ -76,13 +77,11 @@ def _group(call: Call) -> str:
 
 
 def _called(operation: RecordedCall) -> str:
-    return f" at {_spot(operation.called_at)}" if operation.called_at else ""
+    return f" at {frame_spot(operation.called_at)}" if operation.called_at else ""
 
 
 def _holds_up(held: facts.HoldsUp) -> str:
-    return (
-        f"{_subject(held.who, 'holds', 'hold')} up {counted(held.waiting, 'other') if held.waiting else 'the others'}"
-    )
+    return f"{subject(held.who, 'holds', 'hold')} up {counted(held.waiting, 'other') if held.waiting else 'the job'}"
 
 
 def _process(fact: facts.HasLaunched | facts.DoesNotAnswer) -> str:
@@ -101,13 +100,11 @@ def _lags(lags: facts.Lags) -> str:
     who, peers, operation = Who(lags.ranks), Who(lags.peers), lags.call.operation
     call = f"{_operation(operation)}{_inputs(operation)} in {_group(lags.call)}"
     if lags.lag is Lag.NOT_JOINED:
-        called = f"{_names(peers).capitalize()} called it{_called(operation)}"
-        return f"{_subject(who, 'is', 'are')} in no collective, and not in {call}. {called}."
+        called = f"{names(peers).capitalize()} called it{_called(operation)}"
+        return f"{subject(who, 'is', 'are')} in no collective, and not in {call}. {called}."
     if lags.lag is Lag.NOT_STARTED:
-        return (
-            f"{_subject(who, 'has', 'have')} queued {call}{_called(operation)}, but it began only on {_names(peers)}."
-        )
-    return f"{_subject(who, 'has', 'have')} not seen {call} finish, though {_names(peers)} has."
+        return f"{subject(who, 'has', 'have')} queued {call}{_called(operation)}, but it began only on {names(peers)}."
+    return f"{subject(who, 'has', 'have')} not seen {call} finish, though {names(peers)} has."
 
 
 def _briefly(waited: facts.WaitedBriefly) -> str:
@@ -120,7 +117,7 @@ def _older(older: facts.RecordIsOlder) -> str:
 
 def _ranks_called(side: facts.RanksCalled) -> str:
     operation = side.operation
-    return f"{_subject(Who(side.ranks), 'called', 'called')} {operation.name}{_inputs(operation)}{_called(operation)}."
+    return f"{subject(Who(side.ranks), 'called', 'called')} {operation.name}{_inputs(operation)}{_called(operation)}."
 
 
 def _unfinished(stalled: facts.Unfinished) -> str:
@@ -143,22 +140,21 @@ def _waits(waits: facts.RanksWait) -> TextBlock:
 
 
 def _is_at(place: facts.IsAt) -> str:
-    inside = f", inside {_spot(place.inside)}" if place.inside else ""
+    inside = f", inside {frame_spot(place.inside)}" if place.inside else ""
     motion = {True: " It moved between two samples.", False: " Two samples found no change.", None: ""}[place.moved]
-    return f"{_subject(place.who, 'is', 'are')} at {_spot(place.frame)}{inside}.{motion}"
+    thread = f" That is the thread {place.thread}." if place.thread else ""
+    return f"{subject(place.who, 'is', 'are')} at {frame_spot(place.frame)}{inside}.{thread}{motion}"
 
 
 def _in_call(call: facts.InCollectiveCall) -> str:
-    at = f", called at {_spot(call.frame)}" if call.frame else ""
-    return f"{_subject(call.who, 'is', 'are')} in {call.call}{at}."
+    at = f", called at {frame_spot(call.frame)}" if call.frame else ""
+    return f"{subject(call.who, 'is', 'are')} in {call.call}{at}."
 
 
 def _gpu_is_in(gpu: facts.GpuIsIn) -> str:
     if not gpu.kernel:
-        return f"{_subject(gpu.who, 'runs', 'run')} no kernel, so the delay is on the host."
-    where = (
-        f"{_subject(gpu.who, 'is', 'are')} in {short_name(gpu.kernel)}{f' at {gpu.place}' if gpu.place.line else ''}"
-    )
+        return f"{subject(gpu.who, 'runs', 'run')} no kernel, so the delay is on the host."
+    where = f"{subject(gpu.who, 'is', 'are')} in {short_name(gpu.kernel)}{f' at {gpu.place}' if gpu.place.line else ''}"
     return f"{where}, with the verdict {gpu.verdict}." if gpu.verdict else f"{where}."
 
 
@@ -175,8 +171,8 @@ def _tree_lines(branches: Sequence[Branch]) -> Iterator[str]:
     for branch in shown:
         moving = ""
         if branch.moving != Who():
-            moving = " (moving)" if branch.moving == branch.who else f" ({_names(branch.moving)} moving)"
-        yield f"{_names(branch.who)}{moving}"
+            moving = " (moving)" if branch.moving == branch.who else f" ({names(branch.moving)} moving)"
+        yield f"{names(branch.who)}{moving}"
         yield from (f"| {line}" for line in _frame_lines(branch.frames))
         yield from (f"  {line}" for line in _tree_lines(branch.branches))
     if len(branches) > len(shown):
@@ -193,7 +189,7 @@ def _python_stack(stack: facts.PythonStack) -> TextBlock:
 
 
 def _host_was_at(host: facts.HostWasAt) -> str:
-    return f"As the fault was caught, the host was at {_spot(host.frame)}. The launch may have been elsewhere."
+    return f"As the fault was caught, the host was at {frame_spot(host.frame)}. The launch may have been elsewhere."
 
 
 def _taken(taken: facts.StacksTaken) -> str:
@@ -203,7 +199,7 @@ def _taken(taken: facts.StacksTaken) -> str:
 
 
 def _elsewhere(absent: facts.RanksElsewhere) -> str:
-    return f"{_subject(Who(absent.ranks), 'has', 'have')} not started on this machine. Only its ranks can be debugged"
+    return f"{subject(Who(absent.ranks), 'has', 'have')} not started on this machine. Only its ranks can be debugged"
 
 
 def _look_at(look: facts.LookAtStraggler, face: Face) -> str:
@@ -242,32 +238,32 @@ says(
 says(facts.RanksCalled, _ranks_called)
 says(
     facts.WaitForEachOther,
-    lambda cycle: f"{_subject(Who(cycle.ranks), 'waits', 'wait')} in one call, and others in another",
+    lambda cycle: f"{subject(Who(cycle.ranks), 'waits', 'wait')} in a cycle, each in a call that another has not made",
 )
 says(facts.Unfinished, _unfinished)
 says(facts.NothingUnfinished, lambda done: f"No collective is unfinished in {counted(done.records, 'flight record')}")
 says(facts.StacksTaken, _taken)
 says(facts.IsAt, _is_at)
 says(facts.InCollectiveCall, _in_call)
-says(facts.Unreadable, lambda unread: f"There is no stack of {_names(unread.who)}: {_UNREAD[unread.why]}")
-says(facts.GpuUnread, lambda gpu: f"The GPU of {_names(gpu.who)} was {'read only once' if gpu.in_part else 'not read'}")
+says(facts.Unreadable, lambda unread: f"There is no stack of {names(unread.who)}: {_UNREAD[unread.why]}")
+says(facts.GpuUnread, lambda gpu: f"The GPU of {names(gpu.who)} was {'read only once' if gpu.in_part else 'not read'}")
 says(facts.Because, lambda because: f"{sentence(because.reason)}.")
-says(facts.HostWaitsForGpu, lambda host: f"{_subject(host.who, 'waits', 'wait')} for the GPU, on the host.")
+says(facts.HostWaitsForGpu, lambda host: f"{subject(host.who, 'waits', 'wait')} for the GPU, on the host.")
 says(facts.GpuWouldTell, lambda _: "A look at it would show which kernel runs, at which line, and whether it is stuck.")
 says(facts.CannotBeStopped, lambda _: "It is stuck in the kernel, so cuda-gdb could not stop it")
 says(facts.FirstRankLost, lambda lost: f"Process {lost.pid} did not survive its attach, so the others were left alone")
-says(facts.LaunchedAt, lambda launch: f"It was launched at {_spot(launch.frame)}.")
+says(facts.LaunchedAt, lambda launch: f"It was launched at {frame_spot(launch.frame)}.")
 says(facts.HostWasAt, _host_was_at)
 says(facts.NoStackAtDump, lambda lack: f"There is no Python stack of the process: {_UNREAD[lack.why]}.")
 says(facts.RanksElsewhere, _elsewhere)
 says(facts.LauncherFailed, lambda launcher: f"The launcher ended with status {launcher.status}")
 says(facts.KernelsRun, lambda run: f"{short_name(run.kernel)} is running on the GPU")
-says(facts.GpuInCollective, lambda gpu: f"{_subject(gpu.who, 'waits', 'wait')} on the GPU, in {short_name(gpu.name)}.")
+says(facts.GpuInCollective, lambda gpu: f"{subject(gpu.who, 'waits', 'wait')} on the GPU, in {short_name(gpu.name)}.")
 says(facts.GpuIsIn, _gpu_is_in)
 says(facts.MayOnlyBeSlow, lambda _: "It may only be slower than the others: one look cannot tell slow from stuck.")
 
 shows(facts.RanksWait, _waits)
-shows(facts.StackTree, lambda tree: TextBlock("Main threads, the odd ones first", tuple(_tree_lines(tree.branches))))
+shows(facts.StackTree, lambda tree: TextBlock("Working threads, the odd ones first", tuple(_tree_lines(tree.branches))))
 shows(facts.PythonStack, _python_stack)
 
 advises(facts.LookAtStraggler, _look_at)

@@ -7,20 +7,14 @@ import re
 from cudaview.model.facts import runs as facts
 from cudaview.model.logs.tail import Sign, Unit
 from cudaview.report.wording import Face, TextBlock, advises, always, instruction, says, shows
-from cudaview.text import counted, size_in_words, time_in_words
+from cudaview.text import counted, duration_in_words, size_in_words, time_in_words
 
 _WIDEST = 200  # characters of a quoted line
 _SWITCH = re.compile(r"\b[A-Z][A-Z\d_]{4,}=[\w:]+|--enforce-eager")
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 def _cut(text: str) -> str:
     return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 1]}…"
-
-
-def _duration(seconds: float) -> str:
-    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), ("second", 1))
-    return counted(round(seconds / length), unit)
 
 
 def _position(sign: Sign) -> str:
@@ -39,7 +33,7 @@ def _reached(reached: facts.Reached) -> str:
 def _stalled(stall: facts.Stalled) -> str:
     return (
         f"It had stalled: after {time_in_words(str(stall.since))} it logged no progress for "
-        f"{_duration(stall.seconds)}, where it had done so every {_duration(stall.usual)}."
+        f"{duration_in_words(stall.seconds)}, where it had done so every {duration_in_words(stall.usual)}."
     )
 
 
@@ -50,7 +44,7 @@ def _no_ending(none: facts.NoEnding) -> str:
 
 def _of_another_time(other: facts.OfAnotherTime) -> str:
     side = "before" if other.seconds < 0 else "after"
-    return f"It was logged {_duration(abs(other.seconds))} {side} this run, so it is not what ended it."
+    return f"It was logged {duration_in_words(abs(other.seconds))} {side} this run, so it is not what ended it."
 
 
 def _of_another_process(other: facts.OfAnotherProcess) -> str:
