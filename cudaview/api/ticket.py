@@ -18,11 +18,11 @@ from cudaview.model.times import Stamp
 def job_facts(
     machine: Machine, command: str, processes: Sequence[HostProcess], began: float, torch: str = ""
 ) -> JobFacts:
-    files = {frame.file for process in processes for thread in process.threads for frame in thread.frames}
-    packages = sorted({file.partition("/torch/")[0] for file in files if "-packages/torch/" in file})
+    mapped = machine.text(f"/proc/{processes[0].pid}/maps") if processes else ""
+    packages = re.findall(r"(?m) (/.*)/torch/lib/libtorch\.so$", mapped)
     installed = machine.glob(f"{packages[0]}/torch-*.dist-info") if packages else []
     driver = re.search(r"\s(\d{3}\.[\d.]+)", machine.text("/proc/driver/nvidia/version"))
-    python = next(filter(None, (re.search(r"/python(3\.\d+)", file) for file in sorted(files))), None)
+    python = re.search(r"python(3\.\d+)", mapped)
     versions = {
         "cudaview": cudaview.__version__,
         "driver": driver[1] if driver else "",

@@ -115,7 +115,7 @@ def _ended_of_standing_still(run: Run, found: Report, options: Namespace) -> boo
 
 def _for_a_ticket(machine: Machine, found: Report, run: Run) -> Report:
     argv, env = run.job
-    job = ticket.job_facts(machine, shlex.join(argv), found.processes, run.began, settings.torch_version(env, argv[0]))
+    job = ticket.job_facts(machine, shlex.join(argv), (), run.began, settings.torch_version(env, argv[0]))
     if starts_workers(argv) in _REACH_OTHER_NODES:
         return replace(found, job=job)
     # A log may give a longer name, which a scheduler would not take.

@@ -27,7 +27,8 @@ class Activity(NamedTuple):
 
 def activity_of(machine: Machine, pids: Iterable[int]) -> dict[int, Activity]:
     """Leaves out a process that has ended."""
-    script = r"for p; do grep -sHE '^(voluntary|[rw]char|[0-9]+ \()' /proc/$p/task/*/stat /proc/$p/task/*/status /proc/$p/io; done"
+    files = "/proc/$p/task/*/stat /proc/$p/task/*/status /proc/$p/io"
+    script = rf"for p; do grep -sHE '^(voluntary|[rw]char|[0-9]+ \()' {files}; done"
     threads: defaultdict[int, dict[int, ThreadCounts]] = defaultdict(dict)
     transferred: defaultdict[int, int] = defaultdict(int)
     for process, thread, file, text in _LINE.findall(

@@ -3,7 +3,6 @@ import json
 import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,7 +10,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import cudaview
-from cudaview.capture import sampling
 from cudaview.guard import trial
 from cudaview.machine import ranks
 from cudaview.machine.debugger import Debugger
@@ -32,18 +30,8 @@ from scripts.benches.measure import (
     session_on,
     timed,
 )
-from tests.rig import flight, kills, launchers, toolchain
+from tests.rig import flight, kills, launchers, stalls, toolchain
 from tests.terminal import Terminal
-
-# Each notes the longest time for which it did not run.
-RANK = """
-import select, sys, time
-print(flush=True)
-last = time.monotonic(); longest = 0
-while not select.select([0], [], [], 0.005)[0]:
-    longest, last = max(longest, time.monotonic() - last), time.monotonic()
-print(longest)
-"""
 
 
 def catching(folder: str) -> None:
@@ -52,22 +40,40 @@ def catching(folder: str) -> None:
     report("catch adds to a start", caught - alone, "s", 0.15)
 
 
-def host_stacks() -> None:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    job = [subprocess.Popen([sys.executable, "-c", RANK], env=os.environ | {"RANK": str(n)}, **pipes) for n in range(8)]
-    for rank in job:
-        rank.stdout.readline()
-    machine, py_spy = LocalMachine(), Path(sys.executable).with_name("py-spy")
-    found = ranks.find(machine, [rank.pid for rank in job])
+def cpu_of(work) -> float:
+    """Gives the seconds of CPU that the programs which it runs have used."""
+    before = sum(os.times()[2:4])
+    work()
+    return sum(os.times()[2:4]) - before
 
-    def ours() -> float:
-        began = time.perf_counter()
-        assert all(process.threads for process in sampling.one_sample(machine, found))
-        return time.perf_counter() - began
 
-    theirs, whole = medians(lambda: sum(seconds(py_spy, "dump", "--native", "--pid", rank.pid) for rank in job), ours)
-    report("the stacks of 8 ranks, against one py-spy run for each", whole / theirs, "times", 2)
-    report("the longest pause of a rank", max(float(rank.communicate()[0]) for rank in job), "s", 0.2)
+def watching() -> None:
+    py_spy = Path(sys.executable).with_name("py-spy")
+    with stalls.running(stalls.Case("torchrun", "ddp", "none", 0, size=8)) as (job, _):
+        pids = [rank.pid for rank in ranks.find(LocalMachine(), [job.pid])]
+        taken, ours, theirs = medians(
+            lambda: seconds(*CUDAVIEW, "snap", job.pid),
+            lambda: cpu_of(lambda: seconds(*CUDAVIEW, "snap", job.pid)),
+            lambda: cpu_of(lambda: [seconds(py_spy, "dump", "--native", "--pid", pid) for pid in pids * 2]),
+            runs=3,
+        )
+    report("snap on a healthy job of 8 ranks", taken, "s", 3)
+    report("its CPU, against two native stacks of each rank", ours / theirs, "times", 0.5)
+
+
+def noting() -> None:
+    """Steps vary by more than the target, so this gives the most that they can lose: the CPU that `catch` takes."""
+
+    def used() -> float:
+        fields = Path(f"/proc/{job.pid}/stat").read_text().rpartition(") ")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+    with stalls.running(stalls.Case("torchrun", "ddp", "none", 0, size=2), *CUDAVIEW, "catch") as (job, _):
+        time.sleep(45)  # past the first look, with its imports
+        before = used()
+        time.sleep(120)
+        report("catch's share of one core for each rank", 100 * (used() - before) / 120 / 2, "%", 0.1)
+        report("its peak memory", peak_megabytes(job.pid), "MB", 50)
 
 
 def trying(folder: Path) -> None:
@@ -153,7 +159,8 @@ def screen(program: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         catching(folder)
-        host_stacks()
+        watching()
+        noting()
         trying(Path(folder))
         merging(Path(folder))
     program = launchers.cuda_mpi_program(toolchain.KERNELS / "mpi_scatter.cu")

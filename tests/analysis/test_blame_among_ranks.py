@@ -179,7 +179,7 @@ VERDICTS = {
     "records: one has not started": "straggler error 1",
     "records: a receive whose peer is idle": "straggler error 2",
     "records: a send in a group of its own": "straggler error 2",
-    "records: a send whose peer waits": "collective-mismatch error 0",
+    "records: a send whose peer waits": "collective-mismatch error 0 1",
     "records: a cycle over two groups": "collective-mismatch error 0 1",
     "records: the oldest wait counts": "collective-stalled error",
     "records: Gloo has given up": "straggler error 2",

@@ -53,17 +53,23 @@ def test_a_healthy_job_is_left_as_it_is(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("script", "status", "why"),
+    ("script", "status", "ids", "why"),
     [
-        ("kill -SEGV $$", -signal.SIGSEGV, "crash on the host"),
-        ("kill -KILL $$", -signal.SIGKILL, "from outside"),
-        ("echo 'CUDA out of memory' >&2; exit 3", 3, "ran out of GPU memory"),
-        ("echo 'CUDA error: an illegal memory access was encountered' >&2; exit 1", 1, "may not pass variables on"),
+        ("kill -SEGV $$", -signal.SIGSEGV, ["process-ended"], "SIGSEGV"),
+        ("kill -KILL $$", -signal.SIGKILL, ["process-ended"], "run out of memory"),
+        ("echo 'CUDA out of memory' >&2; exit 3", 3, ["out-of-memory"], "out of memory"),
+        (
+            "echo 'CUDA error: misaligned address' >&2; exit 1",
+            1,
+            ["cuda-error", "no-dump"],
+            "may not pass variables on",
+        ),
     ],
 )
-def test_why_there_is_no_dump(tmp_path, script, status, why):
+def test_a_missing_dump_is_explained_only_where_a_gpu_is_suspected(tmp_path, script, status, ids, why):
     got, findings, _ = cudaview(tmp_path, "catch", "sh", "-c", script)
-    assert (got, findings[-1]["id"]) == (status, "no-dump") and why in findings[-1]["evidence"][0]
+    assert (got, [finding["id"] for finding in findings]) == (status, ids) and why in json.dumps(findings[-1])
+    assert len(list(tmp_path.glob("cudaview-dumps/*/report.json"))) == 1
 
 
 def test_signals_are_passed_on(tmp_path):
@@ -126,9 +132,9 @@ def test_a_fault_has_its_python_line(blocking, tmp_path):
 @pytest.mark.parametrize(
     ("script", "said"),
     [
-        ("exit 137", "A shell gives that status"),
+        ("exit 137", "a shell or a wrapper reports SIGKILL"),
         ("echo 'CUDA error: Invalid access of peer GPU memory over nvlink' >&2; exit 137", "may be the program's bug"),
-        ("rm -r cudaview-dumps; echo 'CUDA out of memory' >&2; exit 137", "ran out of GPU memory"),
+        ("rm -r cudaview-dumps; echo 'CUDA out of memory' >&2; exit 137", "who holds the memory"),
     ],
 )
 def test_an_end_is_not_misread(script, said, tmp_path):

@@ -61,9 +61,10 @@ def test_by_default_no_debugger_is_started_and_the_costs_are_told(tmp_path):
 
 def test_a_back_end_that_refuses_costs_only_the_throwaway(gdb, answering, tmp_path):
     with answering(**Habits(refuses=NO_DEVICE).as_environment()) as running:
-        status, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, running.pid)
+        _, findings, _ = cudaview(tmp_path, "snap", "--for", "1s", "--attach", "--gdb", gdb, running.pid)
         assert running.runs_on()
-    assert (status, findings[0]["id"]) == (2, "gpu-not-read") and "could kill" in findings[0]["evidence"][0]
+    assert [finding["id"] for finding in findings[:2]] == ["job-stalled", "gpu-not-read"]
+    assert "could kill" in findings[1]["evidence"][0]
 
 
 def test_ranks_share_one_trial(newest_gdb, answering, tmp_path):
@@ -160,9 +161,9 @@ def test_a_driver_that_is_not_ready_at_first_is_still_read(version, env, tmp_pat
 def test_a_worker_that_sets_its_title_keeps_its_rank_its_stack_and_its_trigger(answering, tmp_path):
     with answering(*CUDAVIEW, "catch", RANK="3", TITLE="Engine::Worker_TP3") as running:
         assert b"RANK=" not in Path(f"/proc/{running.pid}/environ").read_bytes()
-        _, findings, _ = cudaview(tmp_path, "snap", "--yes", running.process.pid)
+        _, findings, _ = cudaview(tmp_path, "snap", "--for", "1s", "--yes", running.process.pid)
         assert running.process.wait() == -signal.SIGABRT
-    assert findings[0]["ranks"] == [3] and "answering.py" in json.dumps(findings)
+    assert findings[1]["ranks"] == [3] and "answering.py" in json.dumps(findings)
     assert [path.suffix for path in tmp_path.glob("cudaview-dumps/*/core.*")] == [".rank3"]
 
 

@@ -69,7 +69,7 @@ def test_another_jobs_error_in_a_shared_file_is_not_claimed(tmp_path):
     with open(tmp_path / "shared.log", "ab") as shared:
         job = ["sh", "-c", f"echo mine >&2; echo {FAULT} >>shared.log; exit 1"]
         done = subprocess.run([*CUDAVIEW, "catch", "--json", *job], cwd=tmp_path, stdout=subprocess.PIPE, stderr=shared)
-    assert [finding["id"] for finding in json.loads(done.stdout)["findings"]] == ["no-dump"]
+    assert [finding["id"] for finding in json.loads(done.stdout)["findings"]] == ["process-ended"]
     assert "mine\n" in (tmp_path / "shared.log").read_text()
 
 

@@ -62,9 +62,10 @@ def test_bare_cuda_gdb_kills_what_it_attaches_to(real_libcuda, tmp_path):
 
 def test_snap_refuses_an_attach_that_would_kill(gdb, real_libcuda, tmp_path):
     with job(IDLE, 1, tmp_path, **real_libcuda) as process:
-        status, findings, _ = cudaview(tmp_path, "snap", "--attach", "--gdb", gdb, process.pid)
+        _, findings, _ = cudaview(tmp_path, "snap", "--for", "1s", "--attach", "--gdb", gdb, process.pid)
         assert all_run(process)
-    assert (status, findings[0]["id"]) == (2, "gpu-not-read") and "could kill" in findings[0]["evidence"][0]
+    assert [finding["id"] for finding in findings[:2]] == ["job-stalled", "gpu-not-read"]
+    assert "could kill" in findings[1]["evidence"][0]
 
 
 def test_so_do_the_screen_and_a_recipe(newest_gdb, real_libcuda, play, tmp_path):

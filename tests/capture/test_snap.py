@@ -62,7 +62,8 @@ def spin():
 
 def test_the_python_rank_that_holds_up_the_rest(tmp_path):
     with job([*CUDAVIEW, "catch", *launchers.torchrun(3, TRAIN, "late")], 3, tmp_path) as process:
-        status, (first, tree), _ = cudaview(tmp_path, "snap", process.pid)
+        status, (first, tree), _ = cudaview(tmp_path, "snap", "--for", "3s", process.pid)
+        assert first["key"] == "straggler||train.py:13|ranks"
         assert (status, first["id"], first["ranks"], first["waiting_ranks"]) == (1, "straggler", [1], [0, 2])
         assert "Rank 1 is at train.py:13, in load_batch" in first["evidence"][0]
         assert [line.strip() for line in tree["exhibits"][0]["lines"] if "rank" in line] == [
@@ -104,7 +105,8 @@ def test_a_far_machine_needs_no_py_spy(server, tmp_path):
     script = "import time\ndef idle(): print(flush=True); time.sleep(999)\nidle()"
     (tmp_path / "idle.py").write_text(script)
     with job([sys.executable, "idle.py"], 1, tmp_path) as process:
-        _, (tree,), _ = cudaview(tmp_path, "snap", "--ssh", "far", process.pid)
+        _, (stalled, tree), _ = cudaview(tmp_path, "snap", "--for", "2s", "--ssh", "far", process.pid)
+        assert (stalled["id"], stalled["line"]) == ("job-stalled", 2)
         assert "| idle  idle.py:2" in tree["exhibits"][0]["lines"]
 
 
@@ -175,16 +177,16 @@ def test_the_reports_of_two_nodes_merge(cluster, tmp_path):
     env = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
     with job([*cluster, "srun", "-N2", "-u", *CUDAVIEW, "catch", "sh", "-c", rank], 2, tmp_path, **env):
         try:
-            snap = f"{shlex.join(CUDAVIEW)} snap --json $(cat pid.$SLURM_PROCID)"
+            snap = f"{shlex.join(CUDAVIEW)} snap --for 3s --json $(cat pid.$SLURM_PROCID)"
             argv = [*cluster, "srun", "-N2", "-o", "snap.%n.json", "sh", "-c", snap]
-            subprocess.run(argv, cwd=tmp_path, env=os.environ | ENV, check=True)
+            subprocess.run(argv, cwd=tmp_path, env=os.environ | ENV)
         finally:
             subprocess.run([*cluster, "scancel", "--signal=KILL", "--user=root"])
-    assert [finding["id"] for finding in json.loads((tmp_path / "snap.0.json").read_text())["findings"]] == [
-        "host-stacks"
-    ]
+    alone, _ = json.loads((tmp_path / "snap.0.json").read_text())["findings"]
+    assert (alone["id"], alone["hosts"]) == ("job-stalled", ["n1"]) and "Rank 1 was not seen" in alone["evidence"][-1]
     _, (first, _), _ = cudaview(tmp_path, "explain", "snap.0.json", "snap.1.json")
     assert (first["id"], first["ranks"], first["waiting_ranks"]) == ("straggler", [1], [0])
+    assert first["hosts"] == ["n2"]
 
 
 def test_a_crash_on_one_node(cluster, tmp_path):
@@ -203,3 +205,29 @@ def test_a_crash_on_one_node(cluster, tmp_path):
     )
     _, (first, *_), _ = cudaview(tmp_path, "explain", *tmp_path.glob("cudaview-dumps/*/report.json"))
     assert (first["ranks"], first["line"], first["lanes"]) == ([1], 3, [5])
+
+
+@pytest.mark.parametrize(
+    ("error", "action"),
+    [
+        ("CUDA error: uncorrectable ECC error encountered", "exclude-node"),
+        ("OSError: [Errno 116] Stale file handle", "retry"),
+    ],
+)
+def test_a_batch_script_acts_on_the_report(error, action, cluster, tmp_path):
+    os.mkfifo(elsewhere := tmp_path / "elsewhere")
+    job = f"[ $SLURMD_NODENAME = n1 ] || exec echo $SLURMD_NODENAME >elsewhere; echo '{error}' >&2; exit 1"
+    env = os.environ | ENV | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def run(*argv):
+        return subprocess.run([*cluster, *argv], cwd=tmp_path, env=env, capture_output=True, text=True).stdout.strip()
+
+    number = run("sbatch", "--parsable", "-w", "n1", toolchain.ROOT / "examples/requeue.sbatch", "sh", "-c", job)
+    try:
+        if action == "exclude-node":
+            assert elsewhere.read_text() == "n2\n"
+        while action == "retry" and "Restarts=1" not in (shown := run("scontrol", "show", "job", number)):
+            assert "JobState=FAILED" not in shown
+    finally:
+        run("scancel", number)
+    assert json.loads((tmp_path / f"report.{number}.json").read_text())["findings"][0]["action"] == action

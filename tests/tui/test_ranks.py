@@ -59,7 +59,7 @@ def test_the_rank_that_skipped_a_barrier(newest_gdb, barrier):
     with Terminal("--gdb", newest_gdb, "--launch", mpi(3), barrier, 1) as terminal:
         terminal.see("ready").send("r").see(*(f"rank {rank} of 3" for rank in range(3))).send(CTRL_C)
         terminal.see("Rank 1 holds up 2 others", "ranks.c:7, in load_data", r"0, 2 +■.* host ranks.c:19")
-        terminal.click("Places").see("Main threads, the odd ones first", "load_data +ranks.c:7")
+        terminal.click("Places").see("Working threads, the odd ones first", "load_data +ranks.c:7")
 
 
 def test_a_step_that_blocks_in_a_collective_leaves_the_screen_alive(newest_gdb, barrier):

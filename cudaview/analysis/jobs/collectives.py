@@ -228,6 +228,11 @@ def _waiting_elsewhere(job: Records) -> tuple[int, ...]:
         for wait in map(job.oldest_wait.__getitem__, cycle):
             latest[wait.group] = max(latest[wait.group], wait.operation.number)
         absent = {rank for group, number in latest.items() for rank in group.members if group.issued(rank) < number}
+        absent |= {
+            peer
+            for wait in map(job.oldest_wait.__getitem__, cycle)
+            if (peer := wait.group.peer(wait.operation)) is not None
+        }
         if cycle <= absent:
             return tuple(sorted(cycle))
         cycle &= absent

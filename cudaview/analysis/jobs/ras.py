@@ -12,7 +12,7 @@ from cudaview.model.hosts import HostProcess
 _MOST_CLAIMS = 4
 
 
-def testimony(processes: Sequence[HostProcess]) -> Testimony:
+def testimony(processes: Sequence[HostProcess], has_stood_still: bool) -> Testimony:
     """A rank that leads in one communicator waits there, whatever it lags behind in."""
     counts = [(process, launched) for process in processes for launched in process.launched]
     behind = [(process, launched) for process, launched in counts if launched.count < launched.most]
@@ -28,7 +28,7 @@ def testimony(processes: Sequence[HostProcess]) -> Testimony:
         {name_of(process) for process, launched in counts if launched.count == launched.most},
         outside={name_of(process) for process, _ in behind if not silent},
         lagging=set(map(name_of, silent)),
-        claims=[*claims[:_MOST_CLAIMS], *([] if silent else [likely(facts.CountsMayMove())])],
+        claims=[*claims[:_MOST_CLAIMS], *([] if silent or has_stood_still else [likely(facts.CountsMayMove())])],
         doubt=None,
         advice=(facts.SnapOnHosts(tuple(sorted({process.host for process in suspects}))),),
         unnamed=max((launched.leaders for _, launched in behind), default=0),

@@ -13,7 +13,7 @@ from cudaview.model.claims import likely, seen
 from cudaview.model.facts import hosts as facts
 from cudaview.model.facts.logs import Followed, Rule
 from cudaview.model.findings import Finding, Severity, errors, worst_first
-from cudaview.model.hosts import HostProcess
+from cudaview.model.hosts import HostProcess, Part
 
 _BLAMING = ("straggler", "collective-mismatch")
 _WAITS = ("collective-timeout", "waiting-in-collective")
@@ -89,7 +89,8 @@ def _verdict(
     if is_of_waiters and not of_records.outside and not (pace and any(each.process.is_stopped for each in pace.ranks)):
         return otherwise
     of_stacks = watched.testimony(pace, sampled) if pace else stacks.testimony(sampled)
-    found = straggler([of_records, of_stacks, gpus.testimony(processes), ras.testimony(processes)])
+    ranks = [process for process in processes if process.part is Part.RANK]
+    found = straggler([of_records, of_stacks, gpus.testimony(ranks), ras.testimony(processes, bool(pace))])
     return (
         found or (watched.stalled(pace, sampled) if pace and not is_of_waiters else otherwise) or watched.quiet(sampled)
     )

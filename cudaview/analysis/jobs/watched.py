@@ -42,6 +42,8 @@ def _waits(watched: Iterable[Watched]) -> list[Claim]:
 
 
 def _place(job: Judgement) -> Place:
+    if len({stacks.own_line(each.thread.frames) for each in job.suspects}) > 1 and job.pace is Pace.STILL:
+        return Place()
     culprit = job.worker or job.suspects[0]
     spots = [frame for frame, _ in culprit.motion.spots] if job.pace is Pace.SLOW else []
     frame = spots[0] if spots else stacks.own_line(culprit.thread.frames)

@@ -41,13 +41,15 @@ says(
 says(
     facts.NeverLetOn,
     lambda held: (
-        f"The others waited for all of {duration_in_words(held.seconds)}. It is at a long task, or in a loop that never ends."
+        f"The others waited for all of {duration_in_words(held.seconds)}. "
+        "It is at a long task, or in a loop that never ends."
     ),
 )
 says(
     facts.NothingMoved,
     lambda still: (
-        f"Nothing moved for the {duration_in_words(still.seconds)} that were watched, from {time_in_words(str(still.since))}."
+        f"Nothing moved for the {duration_in_words(still.seconds)} that were watched, "
+        f"from {time_in_words(str(still.since))}."
     ),
 )
 says(facts.WaitsForWorker, lambda wait: f"{subject(wait.rank, 'waits', 'wait')} for its worker, {names(wait.worker)}.")

@@ -1,4 +1,4 @@
-"""Plants hangs, slow ranks and deaths in real jobs, and scores what `snap` and `catch` say. Each has its own network."""
+"""Plants hangs, slow ranks and deaths in real jobs, and scores what `snap` and `catch` say."""
 
 import contextlib
 import json
@@ -25,15 +25,16 @@ class Case(NamedTuple):
     fault: str
     rank: int
     ending: str = ""  # under `catch`: `itself`, `time-out` or `stall`. Without one, `snap` looks at it
+    size: int = SIZE  # only torchrun can start another number
 
     def __str__(self):
-        return "-".join(map(str, filter(lambda part: part != "", self)))
+        return "-".join(map(str, filter(lambda part: part != "", self[:5])))
 
     @property
     def argv(self):
         words = [JOB, *self[:4]]
         if self.launcher == "torchrun":
-            return launchers.torchrun(SIZE, *words)
+            return launchers.torchrun(self.size, *words)
         python = ["env", "GLOO_SOCKET_IFNAME=lo", "OMP_NUM_THREADS=1", launchers.torch_python(), *words]
         return launchers.mpiexec(SIZE, *python) if self.launcher == "mpi" else launchers.isolated(*python)
 
@@ -47,8 +48,8 @@ class Case(NamedTuple):
 
 _WAITS = ("ddp", "reduce", "work", "fsdp", "barrier", "dtensor", "thread", "future", "ring", "objects")
 _FAULTS = (
-    "sleep", "lock", "file", "socket", "regex", "child", "queue", "pool", "poll", "loop", "worker", "stop", "slow-input",
-    "slow-code",
+    "sleep", "lock", "file", "socket", "regex", "child", "queue", "pool", "poll", "loop", "worker", "stop",
+    "slow-input", "slow-code",
 )  # fmt: skip
 _LAUNCHERS = ("torchrun", "mpi", "spawn")
 PLANTED = [
@@ -76,7 +77,7 @@ def running(case, *before, **env):
         with subprocess.Popen([*before, *case.argv], cwd=folder, env=env, **options) as job:
             try:
                 said = b""
-                while said.count(b"ready") < SIZE:
+                while said.count(b"ready") < case.size:
                     said += (more := job.stdout.readline())
                     assert more, Path(errors.name).read_text()
                 yield job, Path(folder)
@@ -104,7 +105,7 @@ def report_on(case):
 
 
 def score(case, report):
-    """Gives `named` if the first finding has the culprit and its line, `innocent` if any blames another, or `missed`."""
+    """Gives `named` if the first finding has the culprit and its line, and `innocent` if any blames another."""
     first, *_ = findings = report["findings"] or [{}]
     blaming = [each for each in findings if each.get("waiting_ranks") or each.get("id") in ("straggler", "slow-rank")]
     if any(set(each.get("ranks", ())) - {case.rank} for each in blaming):

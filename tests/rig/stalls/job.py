@@ -1,4 +1,4 @@
-"""LAUNCHER WAIT FAULT RANK: a real job on Gloo. At its third step one rank does the fault, and the rest wait in one way.
+"""LAUNCHER WAIT FAULT RANK: a real job on Gloo. At its third step one rank does the fault, and the rest wait.
 
 A culprit's line ends in a comment with its fault's name. It is run by the Python that has torch.
 """
@@ -21,7 +21,7 @@ import torch
 import torch.distributed as dist
 
 LAUNCHER, WAIT, FAULT, BAD = *sys.argv[1:4], int(sys.argv[4])
-SIZE = 3
+SIZE = int(os.environ.get("WORLD_SIZE", 3))
 
 
 def fetch_in_thread():
