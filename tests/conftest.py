@@ -24,6 +24,7 @@ from cudaview.machine.debugger import Debugger, installed
 from cudaview.machine.link import Link
 from cudaview.machine.local import LocalMachine
 from cudaview.machine.remote import RemoteMachine
+from cudaview.machine.sources import KernelFiles
 from cudaview.mock import catalogue
 from cudaview.model.target import Program
 from cudaview.session.session import Session, View
@@ -169,7 +170,7 @@ async def open_session():
     async def open_one(debugger, target, machine=None, own_reader=False, transcript=None, **options):
         debugger, machine = Debugger((debugger,)) if isinstance(debugger, str) else debugger, machine or LocalMachine()
         if own_reader:
-            options["dump"] = GpuDump(Sections(Elf(machine.open(target.path))))
+            options["dump"] = GpuDump(Sections(Elf(machine.open(target.path))), files=KernelFiles(machine))
         session = Session(machine, debugger, target, **options)
         await session.show(set(View) - {View.INSTRUCTIONS})
         await session.start(transcript)

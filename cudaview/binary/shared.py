@@ -23,13 +23,16 @@ def shared_variables(cubin: Cubin, kernel: Function, sources: Sequence[str] = ()
     text = cubin.ptx.entry(kernel.name)
     used = [(alignment, name) for alignment, name in cubin.ptx.extern_shared() if name in text]
     variables += [SharedVariable(_short(name), end + -end % max(1, alignment), 0) for alignment, name in used[:1]]
-    return [variable._replace(element_size=_element_size(variable.name, sources)) for variable in variables]
+    return [_as_declared(variable, sources) for variable in variables]
 
 
-def _element_size(name: str, sources: Sequence[str]) -> int | None:
-    pattern = rf"__shared__\s+(?:__align__\(\w+\)\s+)?([\w :]+?)\s+(?:\w+\s*(?:\[[^;,]*\])?\s*,\s*)*{re.escape(name)}\b"
-    sizes = {size_of(declared) for source in sources for declared in re.findall(pattern, source)}
-    return sizes.pop() if len(sizes) == 1 else None
+def _as_declared(variable: SharedVariable, sources: Sequence[str]) -> SharedVariable:
+    before = r"__shared__\s+(?:__align__\(\w+\)\s+)?([\w :]+?)\s+(?:\w+\s*(?:\[[^;,]*\])?\s*,\s*)*"
+    pattern = rf"{before}{re.escape(variable.name)}\b((?:\[[^;,\]]*\])*)"
+    found = {each for source in sources for each in re.findall(pattern, source)}
+    sizes, types = {size_of(c_type) for c_type, _ in found}, {c_type for c_type, _ in found}
+    declared = " ".join(found.pop()) if len(found) == 1 else types.pop() if len(types) == 1 else ""
+    return variable._replace(element_size=sizes.pop() if len(sizes) == 1 else None, declared=declared)
 
 
 def _static(cubin: Cubin, kernel: Function) -> list[SharedVariable]:

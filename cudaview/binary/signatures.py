@@ -9,6 +9,7 @@ _LONGEST_LINE = 200
 _LONGEST_SIGNATURE = 60  # lines
 _TRITON_TYPES = {"i1": "bool", "i8": "char", "i16": "short", "i32": "int", "i64": "long", "f32": "float"}
 _TRITON_TYPES |= {"f64": "double", "f16": "__half", "bf16": "__nv_bfloat16"}
+_TRITON_TYPES |= {"f8E4M3FN": "__nv_fp8_e4m3", "f8E5M2": "__nv_fp8_e5m2"}
 _TYPE_WORDS = {"bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "volatile"}
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _QUALIFIER = re.compile(r"\b(__restrict__|__restrict|__grid_constant__)\b|\[\[.*?\]\]")

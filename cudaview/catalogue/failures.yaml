@@ -256,6 +256,18 @@ The program:
     cause: When warps stand at two breakpoints at once, cuda-gdb tests only one. If its condition is false, all go on.
     fix: To be sure of every warp, give that condition a run of its own.
     tested: real
+  launches-not-counted:
+    severity: warning
+    summary: A breakpoint that waits for one launch has stopped, though which launch this is cannot be told
+    cause: Launches are counted only in a kernel, and only from the start of a run or while there has been none.
+    fix: Set the breakpoint in a kernel before the program is run.
+    tested: real
+  log-full:
+    severity: warning
+    summary: The log is full, so later threads have no row
+    cause: It holds 200,000 rows of one run.
+    fix: Give the log point a condition or a launch, and run again.
+    tested: real
   launch-out-of-resources:
     severity: warning
     summary: A launch asked for more registers than an SM has

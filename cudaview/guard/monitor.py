@@ -49,6 +49,7 @@ class Monitor:
         self.has_loaded_cuda = False
         self.has_stopped = False  # since the latest process was started or attached to
         self._forked = False
+        self._heading: dict[str, str] = {}  # by source
 
     def hear(self, text: str, source: str) -> Iterator[Heard]:
         """Finds the known failures in more text from cuda-gdb's `log` or `console`, or from the `program`."""
@@ -61,7 +62,11 @@ class Monitor:
                 self._forked = True
             if source == "log":
                 self._last_words.append(line[:_LONGEST_QUOTE])
+            line = f"{self._heading.pop(source, '')} {line}".strip()
             entry = catalogue.recognise(line, source)
+            if entry and entry.id == "breakpoint-condition" and line.endswith(":"):  # the reason follows
+                self._heading[source] = line
+                continue
             # 13.2 waits five seconds for CUDA, and then says that the attach failed, even if the process has no CUDA.
             if entry and not (entry.id == "attach-failed" and self.has_stopped):
                 has_killed = source == "log" and line.startswith("fatal: ")  # which it says once the program is gone

@@ -15,7 +15,6 @@ from cudaview.errors import CommandError, DebuggerGone
 from cudaview.mi import gpu, memory, replies
 from cudaview.mi.controller import Controller
 from cudaview.mi.syntax import Payload
-from cudaview.model.arrays import Array
 from cudaview.model.census import Cohort, Progress
 from cudaview.model.exceptions import canonical
 from cudaview.model.faults import Trap
@@ -149,7 +148,7 @@ class Surveyor:
 
     async def _read(self, read: Read) -> bytes | Unknown:
         try:
-            return await memory.read(self.mi, Array("", "uint8", (read.size,), read.space, read.address), 0, read.size)
+            return await memory.read(self.mi, read.space, read.address, read.size)
         except DebuggerGone:
             raise
         except CommandError as error:

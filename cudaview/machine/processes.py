@@ -63,3 +63,11 @@ def using_cuda(machine: Machine) -> list[Process]:
     maps = machine.run(["sh", "-c", r"grep -ls '/libcuda\.so' /proc/[0-9]*/maps"]).output
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(described, sorted(map(int, re.findall(r"/proc/(\d+)/maps", maps)))))
+
+
+def may_read(machine: Machine, pid: int, address: int) -> bool:
+    """Whether a process could read an address itself. If its map does not list it, that is taken to be so."""
+    for start, end in re.findall(r"^([0-9a-f]+)-([0-9a-f]+) -", machine.text(f"/proc/{pid}/maps"), re.MULTILINE):
+        if int(start, 16) <= address < int(end, 16):
+            return False
+    return True

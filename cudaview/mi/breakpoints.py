@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cudaview.errors import CommandError
 from cudaview.mi import log_points, replies
 from cudaview.mi.controller import Controller
-from cudaview.mi.syntax import console, quote
-from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+from cudaview.mi.spelling import has_names
+from cudaview.mi.syntax import quote
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest, Place
 
 _WATCH_OPTIONS = {
     BreakpointKind.WATCHPOINT: "",
@@ -19,21 +21,47 @@ _WATCH_OPTIONS = {
 
 
 async def insert(mi: Controller, request: BreakpointRequest) -> Breakpoint:
-    if request.kind is BreakpointKind.LOG_POINT:
-        prints_any_value = not (await mi.send(console('printf "%V", 0'))).error
-        commands = log_points.as_commands(log_points.printf_for(request.message, prints_any_value))
-        request = replace(request, commands=commands)
+    note = log_points.Note(request.message, launch=request.launch)
+    log_points.expressions_in(note.message)
     if request.kind.watches:
         added = await _insert_watchpoint(mi, request)
     elif request.kind in (BreakpointKind.CATCHPOINT, BreakpointKind.AUTOSTEP):
         added = await _insert_by_console(mi, request)
+    elif _may_need_arguments(request):
+        # When the kernel loads, cuda-gdb would switch off a breakpoint whose names it lacks, and run on.
+        added = await _insert_in_code(mi, replace(request, condition=""))
+        if added.locations and all(place.is_in_host_source for place in added.locations):
+            await _set_condition(mi, added.number, request.condition)
+            added = await read(mi, added.number)
+        else:
+            note = note._replace(condition=request.condition)
     else:
         added = await _insert_in_code(mi, request)
     if request.ignore:
         await mi.call(f"-break-after {added.number} {request.ignore}")
-    if request.commands:
-        await mi.call(f"-break-commands {added.number} {' '.join(map(quote, request.commands))}")
-    return await read(mi, added.number) if request.ignore or request.commands else added
+    if commands := note.as_commands() or request.commands:
+        await _set_commands(mi, added.number, commands)
+    return await read(mi, added.number) if request.ignore or commands else added
+
+
+def _may_need_arguments(request: BreakpointRequest) -> bool:
+    is_on_host = Place(file=request.location.rpartition(":")[0]).is_in_host_source or request.thread
+    return has_names(request.condition) and not (is_on_host or request.temporary or request.ignore or request.commands)
+
+
+async def _set_commands(mi: Controller, number: int, commands: Sequence[str]) -> None:
+    await mi.call(" ".join([f"-break-commands {number}", *map(quote, commands)]))
+
+
+async def hand_over_condition(mi: Controller, point: Breakpoint) -> Breakpoint:
+    """Leaves a condition to cuda-gdb from now on, which is quicker, if it is valid in every place."""
+    if (await mi.send(f"-break-condition {point.number} {quote(point.condition)}")).error:
+        return await read(mi, point.number)
+    if len((await read(mi, point.number)).locations) < len(point.locations):
+        await mi.call(f"-break-condition {point.number}")
+    else:
+        await _set_commands(mi, point.number, log_points.Note(point.message, launch=point.launch).as_commands())
+    return await read(mi, point.number)
 
 
 async def _insert_by_console(mi: Controller, request: BreakpointRequest) -> Breakpoint:

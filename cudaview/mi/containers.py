@@ -135,6 +135,13 @@ def recognised(text: str, expression: str) -> Container | None:
     return None
 
 
+def wrapped_member(text: str) -> str:
+    """Names the one array or pointer in a printed struct whose other members are plain numbers, if it is such."""
+    members = printed.members(text).items()
+    others = [(name, value) for name, value in members if value.startswith("0x") or number_in(value) is None]
+    return others[0][0] if len(others) == 1 and others[0][1].startswith(("0x", "{")) else ""
+
+
 def fixed_array(array: str) -> Items:
     return Items(array, f"(sizeof({array}) / sizeof({array}[0]))")
 

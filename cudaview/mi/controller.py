@@ -212,6 +212,8 @@ class Controller:
         elif record.kind in ("*", "="):
             if event := events.from_record(record, self.process):
                 self._on_event(event)
+        elif record.kind == "~" and (event := events.kernel_event(record.text)):
+            self._on_event(event)
         else:
             self._hear(record)
 

@@ -3,37 +3,49 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from cudaview.errors import CommandError
 from cudaview.mi import printed
 from cudaview.mi.controller import Controller, Reply
-from cudaview.mi.gpu import switch_command
+from cudaview.mi.gpu import switch_command, switch_to_lane
 from cudaview.mi.operators import Rewriter, may_need_rewriting
 from cudaview.mi.questions import Questions, address_of_reference, at_address, dereferencing, evaluation, whatis
+from cudaview.mi.spelling import Symbols
 from cudaview.mi.syntax import last
 from cudaview.mi.values import ValueReader
+from cudaview.model import formats
 from cudaview.model.gpu import Focus, LaneSeat
-from cudaview.model.program import Variable
+from cudaview.model.program import Format, Variable
 
 Seats = Mapping[int, LaneSeat]  # by whatever number the caller wants each value under
 
 
 async def spelled(questions: Questions, expression: str, on_device: bool) -> str:
     """Gives an expression that means the same, and that cuda-gdb can evaluate. Raises CommandError."""
-    if not may_need_rewriting(expression):
+    if not may_need_rewriting(expression, on_device):
         return expression
     # Containers are rare on a device, and no function can be called there, so it is quicker and safe to try first.
     if on_device and not (await questions.ask(evaluation(expression))).error:
         return expression
-    return await Rewriter(questions).rewritten(expression)
+    return await Rewriter(questions, on_device).rewritten(expression)
 
 
-async def evaluate(mi: Controller, expression: str, on_device: bool) -> str:
+async def evaluate(mi: Controller, written: str, symbols: Symbols | None) -> str:
+    """Evaluates what a user wrote. There are `symbols` on a device, and only there."""
+    expression, format = formats.asked_for(written)
+    if format is not Format.NATURAL or (symbols and symbols.whole(expression)):
+        value = formats.formatted(await watch(Questions(mi), written, symbols), {})
+        if value.error:
+            raise CommandError(value.value)
+        return value.value
     questions = Questions(mi)
-    return await ValueReader(questions).text(await spelled(questions, expression, on_device))
+    if symbols is None:
+        return await ValueReader(questions).text(await spelled(questions, expression, False))
+    with symbols.explaining():
+        return await ValueReader(questions).text(await spelled(questions, symbols.spelled(expression).text, True))
 
 
 async def innermost_value(mi: Controller, expression: str) -> str:
@@ -44,17 +56,24 @@ async def innermost_value(mi: Controller, expression: str) -> str:
 
 
 async def watch(
-    questions: Questions, expression: str, on_device: bool, opened: Collection[tuple[str, str]] = ()
+    questions: Questions, written: str, symbols: Symbols | None, opened: Collection[tuple[str, str]] = ()
 ) -> Variable:
-    if on_device:
-        questions.expect(whatis(expression))
+    """Its format is the one that it asks for, but its value is still as cuda-gdb prints it."""
     try:
-        spelling = await spelled(questions, expression, on_device)
+        expression, format = formats.asked_for(written)
+        if symbols and (whole := symbols.whole(expression, opened)):
+            return replace(whole, name=written, expression="", is_watch=True)
+        if symbols is not None:
+            expression = symbols.spelled(expression).text
+            questions.expect(whatis(expression))
+        spelling = await spelled(questions, expression, symbols is not None)
     except CommandError as error:
-        return Variable(expression, str(error), error=True, expression=expression)
+        return Variable(written, str(error), error=True, is_watch=True)
     questions.expect(evaluation(spelling))  # beside the question for its type, and not after it
-    listed = Variable(expression, "", await questions.type_of(spelling), (expression, ""), expression=spelling)
-    return await ValueReader(questions, opened).variable(listed)
+    declared = await questions.type_of(spelling)
+    listed = Variable(written, "", declared, (written, ""), expression=spelling, format=format, is_watch=True)
+    value = await ValueReader(questions, opened).variable(listed)
+    return value if symbols is None else explained(value, symbols)
 
 
 async def assign(mi: Controller, variable: Variable, value: str, on_device: bool) -> str:
@@ -62,7 +81,7 @@ async def assign(mi: Controller, variable: Variable, value: str, on_device: bool
     if await ValueReader(Questions(mi)).container(variable.expression):
         raise CommandError(f"`{variable.name}` is a container. Open it, and change one of its elements.")
     await mi.call(evaluation(f"({variable.expression}) = ({await spelled(Questions(mi), value, on_device)})"))
-    return await evaluate(mi, variable.expression, on_device)
+    return await evaluate(mi, variable.expression, Symbols() if on_device else None)
 
 
 async def listed_variables(mi: Controller) -> list[Variable]:
@@ -81,6 +100,16 @@ async def listed_variables(mi: Controller) -> list[Variable]:
     return found
 
 
+async def has_variables(mi: Controller, level: int | None = None) -> bool:
+    """Whether a frame has any, by default the selected one."""
+    if level is not None:
+        mi.send(f"-stack-select-frame {level}")
+    listing = mi.send("-stack-list-variables --no-values")
+    if level is not None:
+        mi.send(f"-stack-select-frame {mi.frame_level}")
+    return bool((await listing).payload.get("variables"))
+
+
 async def readable(
     questions: Questions, listed: Sequence[Variable], opened: Collection[tuple[str, str]]
 ) -> tuple[Variable, ...]:
@@ -96,25 +125,51 @@ async def registers(mi: Controller) -> tuple[Variable, ...]:
     )
 
 
-async def lane_values(mi: Controller, expression: str, focus: Focus, level: int, seats: Seats) -> dict[int, Variable]:
+async def lane_values(
+    mi: Controller, written: str, symbols: Symbols, focus: Focus, level: int, seats: Seats
+) -> dict[int, Variable]:
     """Evaluates an expression as the user wrote it, in many threads. Most take one round trip."""
-    (values,) = await watches_in(mi, [Variable(expression, "", expression=expression)], focus, level, seats)
-    if may_need_rewriting(expression) and all(value.error for value in values.values()):
-        with contextlib.suppress(CommandError):  # each thread has its error already
-            watched = await watch(Questions(mi), expression, on_device=True)
-            if watched.expression != expression:
-                (values,) = await watches_in(mi, [watched], focus, level, seats)
-    return values
+    expression, format = formats.asked_for(written)
+    if format is Format.NATURAL and not symbols.whole(expression):
+        plain = Variable(written, "", expression=symbols.spelled(expression).text)
+        (values,) = await watches_in(mi, [plain], focus, level, seats)
+        if not all(value.error for value in values.values()):
+            return values
+    watched = await watch(Questions(mi), written, symbols)
+    (values,) = await watches_in(mi, [watched], focus, level, seats)
+    return {key: formats.like(watched, explained(value, symbols)) for key, value in values.items()}
+
+
+async def columns(
+    mi: Controller, expressions: Sequence[str], symbols: Symbols, threads: Sequence[Focus]
+) -> list[list[Variable]]:
+    """Evaluates expressions as the user wrote them in threads that stand at one place. The focus moves to the first."""
+    await switch_to_lane(mi, threads[0].seat)
+    questions, seats = Questions(mi), {number: focus.seat for number, focus in enumerate(threads)}
+    watches = await asyncio.gather(*(watch(questions, written, symbols) for written in expressions))
+    found = zip(watches, await watches_in(mi, watches, threads[0], 0, seats), strict=True)
+    return [
+        [formats.like(watched, explained(value, symbols)) for value in column.values()] for watched, column in found
+    ]
+
+
+def explained(value: Variable, symbols: Symbols) -> Variable:
+    return replace(value, value=symbols.explained(value.value)) if value.error else value
 
 
 async def watches_in(
     mi: Controller, watches: Sequence[Variable], focus: Focus, level: int, seats: Seats
 ) -> list[dict[int, Variable]]:
     """Evaluates, in many threads, watches that have been read in the thread in focus."""
-    commands = [(dereferencing if "&" in watch.type else evaluation)(watch.expression) for watch in watches]
+    askable = [watch for watch in watches if watch.expression]
+    commands = [(dereferencing if "&" in watch.type else evaluation)(watch.expression) for watch in askable]
     replies = await _in_threads(mi, dict.fromkeys(seats, commands), focus, level, seats)
     found = []
-    for column, watched in enumerate(watches):
+    for watched in watches:
+        if not watched.expression:  # it is the same in every thread
+            found.append(dict.fromkeys(seats, Variable(watched.name, watched.value, error=watched.error)))
+            continue
+        column = askable.index(watched)
         values = {key: _value(watched.name, row[column]) for key, row in replies.items()}
         if any(address_of_reference(value.value) or "<error reading" in value.value for value in values.values()):
             values = await _by_address(mi, watched, focus, level, seats) or values

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from cudaview.mi import replies
 from cudaview.mi.syntax import Record
 from cudaview.model.program import Breakpoint
 from cudaview.model.stops import Stop
+
+_KERNEL_EVENT = re.compile(r"\[(?P<what>Launch|Termination) of CUDA Kernel (?P<kernel>\d+) \((?P<name>.*?)<<<")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,15 @@ class LibraryLoaded:
 
 
 @dataclass(frozen=True)
+class KernelEvent:
+    """A launch, or with no name the end of one. cuda-gdb tells of them only if it is asked to."""
+
+    kernel: int
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Said:
     text: str  # split at arbitrary points
     is_log: bool = False
@@ -86,9 +98,15 @@ Event = (
     | SettingChanged
     | BreakpointChanged
     | LibraryLoaded
+    | KernelEvent
     | Said
     | Gone
 )
+
+
+def kernel_event(text: str) -> KernelEvent | None:
+    said = _KERNEL_EVENT.match(text)
+    return KernelEvent(int(said["kernel"]), said["name"] if said["what"] == "Launch" else "", text) if said else None
 
 
 def _inferior(name: str) -> int:

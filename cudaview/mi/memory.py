@@ -4,95 +4,51 @@ from __future__ import annotations
 
 import asyncio
 import re
-from dataclasses import replace
-from typing import NamedTuple
 
-from cudaview.errors import CommandError
-from cudaview.mi import data
-from cudaview.mi.containers import Holder, Items
+from cudaview.errors import CommandError, DebuggerGone
 from cudaview.mi.controller import Controller
-from cudaview.mi.questions import Questions
-from cudaview.mi.values import ValueReader
-from cudaview.model.arrays import ELEMENTS, MOST_BYTES, Array, element_named, plain_type
-from cudaview.text import size_in_words
 
-DEFAULT_COUNT = 256  # behind a pointer
-_UNSIGNED = {1: "char", 2: "short", 4: "int", 8: "long long"}
+_WORDS_IN_A_VALUE = 4096  # within cuda-gdb's limit on the size of one
+_NOWHERE = 8  # an address that no allocation has
 
 
-class _Memory(NamedTuple):
-    """What an expression says of the memory that it names."""
-
-    start: str  # an expression for its address
-    element: str  # the type of an element, with its address space
-    sizes: tuple[int, ...] = ()
-    bytes: int = 0
-    whole: str = ""  # the expression's own type, if it is no array
+def _value(space: str, c_type: str, address: int, count: int) -> str:
+    return f"*({'' if space == 'host' else f'@{space} '}unsigned {c_type} *){address:#x}@{count}"
 
 
-async def located(mi: Controller, array: Array, on_device: bool) -> Array:
-    """Fills in what a request leaves open. A container stands for its elements."""
-    questions = Questions(mi)
-    expression = await data.spelled(questions, array.expression, on_device)
-    container, declared = await asyncio.gather(
-        ValueReader(questions).container(expression), questions.type_of(expression)
-    )
-    if isinstance(container, Holder) and container.pointer:
-        expression, declared = container.pointer, await questions.type_of(container.pointer)
-    elif isinstance(container, Items):
-        size, element = await asyncio.gather(questions.count(container.size), questions.layout_of(container.at(0)))
-        if not size:
-            raise CommandError(f"`{array.expression}` is empty.")
-        bytes_each = await questions.count(f"sizeof({container.at(0)})")
-        return await _described(
-            questions, array, _Memory(f"&{container.at(0)}", element, (size,), size * bytes_each), on_device
-        )
-    elif not declared:
-        await questions.printed(expression)  # which says what is wrong with it
-    target, pointer, _ = declared.partition("*")
-    if pointer or "[" not in declared:
-        return await _described(
-            questions, array, _Memory(f"({expression})", target if pointer else "", whole=declared), on_device
-        )
-    sizes = tuple(map(int, re.findall(r"\[(\d+)\]", declared)))
-    size = await questions.count(f"sizeof({expression})") if array.element and all(sizes) else 0
-    return await _described(questions, array, _Memory(f"&({expression})", declared, sizes, size), on_device)
+async def read(mi: Controller, space: str, address: int, size: int) -> bytes:
+    """Reads bytes as text, which takes one round trip and suits a few of them."""
+    width, c_type = (1, "char") if (address | size) % 4 else (4, "int")
 
-
-async def _described(questions: Questions, array: Array, memory: _Memory, on_device: bool) -> Array:
-    address = await questions.printed(f"(unsigned long long){memory.start}")
-    own_element, sizes = element_named(plain_type(memory.element)), memory.sizes
-    if not (element := array.element or own_element):
-        what = f"is a {memory.whole}" if memory.whole else f"holds {memory.element.partition('{')[0].strip()}"
-        raise CommandError(f"`{array.expression}` {what}. Add one of these types: {', '.join(ELEMENTS)}.")
-    space = re.search(r"@(global|shared|local|constant|generic)", f"{memory.element} {memory.start}")
-    if memory.bytes and element != own_element:  # the same bytes, as another type
-        sizes = (max(1, memory.bytes // ELEMENTS[element].size),)
-    elif len(sizes) > 2:
-        sizes = (Array("", shape=sizes[:-1]).count, sizes[-1])
-    found = replace(
-        array,
-        element=element,
-        shape=array.shape or (sizes if all(sizes) else ()) or (DEFAULT_COUNT,),
-        space=array.space or (space[1] if space else "generic" if on_device else "host"),
-        address=int(re.sub(r"\(.*\) ", "", address)),
-    )
-    if found.count * found.item_size > MOST_BYTES:
-        raise CommandError(f"That is more than {size_in_words(MOST_BYTES)}, which is the limit.")
-    return found
-
-
-async def read(mi: Controller, array: Array, first: int, count: int) -> bytes:
-    """Reads elements, in pieces that fit cuda-gdb's limit on the size of a value."""
-    size, space = array.item_size, "" if array.space == "host" else f"@{array.space} "
-
-    async def piece(start: int, length: int) -> bytes:
-        value = f"*({space}unsigned {_UNSIGNED[size]} *){array.address + start * size:#x}@{length}"
+    async def piece(start: int, count: int) -> bytes:
+        value = _value(space, c_type, address + start * width, count)
         text = await mi.text(f"with print elements unlimited -- with print repeats unlimited -- output/x {value}")
         numbers = re.findall(r"0x[0-9a-f]+", text)
-        if len(numbers) != length or "<" in text:
+        if len(numbers) != count or "<" in text:
             raise CommandError(f"cuda-gdb gave no values: {text[:100]}")
-        return b"".join(int(number, 16).to_bytes(size, "little") for number in numbers)
+        return b"".join(int(number, 16).to_bytes(width, "little") for number in numbers)
 
-    starts = range(first, first + count, 4096)
-    return b"".join(await asyncio.gather(*(piece(start, min(4096, first + count - start)) for start in starts)))
+    starts = range(0, size // width, _WORDS_IN_A_VALUE)
+    pieces = (piece(start, min(_WORDS_IN_A_VALUE, size // width - start)) for start in starts)
+    return b"".join(await asyncio.gather(*pieces))
+
+
+async def copy_to_file(mi: Controller, space: str, address: int, size: int, path: str) -> None:
+    """Has cuda-gdb write bytes to a file of its machine, whose path has no space in it."""
+    await mi.text(f"with max-value-size unlimited -- dump binary value {path} {_value(space, 'char', address, size)}")
+
+
+async def can_read(mi: Controller, space: str, address: int) -> bool:
+    try:
+        await read(mi, space, address, 1)
+    except DebuggerGone:
+        raise
+    except CommandError:
+        return False
+    return True
+
+
+async def is_global(mi: Controller, address: int) -> bool:
+    """Whether a GPU has memory at an address. Until CUDA has started, cuda-gdb gives zeros for any."""
+    there, anywhere = await asyncio.gather(can_read(mi, "global", address), can_read(mi, "global", _NOWHERE))
+    return there and not anywhere

@@ -11,7 +11,8 @@ from collections import deque
 from typing import NamedTuple
 
 from cudaview.errors import CommandError
-from cudaview.mi.containers import Bits, Damaged, Holder, Items, Nodes
+from cudaview.mi import printed
+from cudaview.mi.containers import Bits, Damaged, Holder, Items, Nodes, wrapped_member
 from cudaview.mi.questions import Questions
 from cudaview.mi.values import ValueReader
 from cudaview.model.numbers import number_in
@@ -25,8 +26,12 @@ _STARTS_OPERAND = re.compile(r"[\w$(]|::")
 _EFFECTS = re.compile(rf"\b(?!(?:{_METHODS})\()\w+\(|\+\+|--")
 
 
-def may_need_rewriting(expression: str) -> bool:
-    return bool(_MAY_NEED_IT.search(expression))
+def may_need_rewriting(expression: str, on_device: bool) -> bool:
+    return bool(_MAY_NEED_IT.search(expression) or (on_device and re.search(r"\w\(", expression)))
+
+
+def _cannot_call(wrapper: str, operator: str, member: str) -> str:
+    return f"cuda-gdb cannot call operator{operator} here. Index the elements themselves: {wrapper}.{member}[…]"
 
 
 class _Operand(NamedTuple):
@@ -53,12 +58,12 @@ def _is_group(token: str, brackets: str) -> bool:
 
 
 class Rewriter:
-    def __init__(self, questions: Questions) -> None:
-        self._questions, self._values = questions, ValueReader(questions)
+    def __init__(self, questions: Questions, on_device: bool) -> None:
+        self._questions, self._values, self._on_device = questions, ValueReader(questions), on_device
 
     async def rewritten(self, expression: str) -> str:
         """Leaves alone whatever it does not understand, for cuda-gdb to judge. Raises CommandError."""
-        if not may_need_rewriting(expression):
+        if not may_need_rewriting(expression, self._on_device):
             return expression
         tokens, pieces, follows_operand = _tokens(expression), [], False
         while len(tokens) > 1:
@@ -98,6 +103,8 @@ class Rewriter:
         operand = operand._replace(has_effects=operand.has_effects or bool(_EFFECTS.search(token)))
         if (method or is_index) and (applied := await self._applied(operand, method[1:] or "at", inside)):
             return _Operand(applied)
+        if self._on_device and not (method or is_index) and (member := (await self._wrapped(operand))[0]):
+            raise CommandError(_cannot_call(operand.text, "()", member))
         return _Operand(f"{operand.text}{method}{token[0]}{inside}{token[-1]}", operand.has_effects or not is_index)
 
     async def _applied(self, operand: _Operand, method: str, argument: str = "") -> str:
@@ -107,7 +114,21 @@ class Rewriter:
             raise CommandError("That container is not constructed yet, or is damaged.")
         if isinstance(container, Holder):
             return _of_holder(container, method, argument)
-        return await self._of_collection(container, method, argument) if container else ""
+        if container:
+            return await self._of_collection(container, method, argument)
+        # On the host, a wrapper's own operator can be called.
+        member, is_alone = await self._wrapped(operand) if method == "at" and self._on_device else ("", False)
+        if member and not is_alone:  # the other members may be strides
+            raise CommandError(_cannot_call(operand.text, "[]", member))
+        return member and f"{operand.text}.{member}[{argument}]"
+
+    async def _wrapped(self, operand: _Operand) -> tuple[str, bool]:
+        """Gives the array or the pointer in a plain wrapper, and whether that is all it has."""
+        try:
+            text = "" if operand.has_effects else await self._values.raw(operand.text)
+        except CommandError:
+            return "", False
+        return wrapped_member(text), len(printed.members(text)) == 1
 
     async def _of_collection(self, container: Items | Bits | Nodes, method: str, argument: str) -> str:
         if method in ("size", "length"):

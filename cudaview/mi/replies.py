@@ -112,7 +112,8 @@ def _fault(payload: Payload, at: Focus | None, signal_meaning: str) -> Fault | N
 def breakpoint(fields: Payload) -> Breakpoint:
     kind = _BREAKPOINT_KINDS.get(fields.get("type", ""), BreakpointKind.BREAKPOINT)
     script = fields.get("script") or [""]
-    if printf := log_points.printf_in(script):
+    note = log_points.note_in(script)
+    if note and note.message:
         kind = BreakpointKind.LOG_POINT
     request = fields.get("original-location") or fields.get("what", "")
     request = re.sub(r"^-source (.+) -line (\d+)$", r"\1:\2", request)
@@ -143,15 +144,17 @@ def breakpoint(fields: Payload) -> Breakpoint:
         place=shown,
         state=state,
         locations=usable,
-        condition=fields.get("cond", ""),
+        condition=(note and note.condition) or fields.get("cond", ""),
         hits=number(fields.get("times")) or 0,
         kind=kind,
         temporary=fields.get("disp") == "del",
-        message=log_points.message_in(printf or script[0]) if kind is BreakpointKind.LOG_POINT else "",
+        message=note.message if note else script[0].removeprefix("printf ") if kind is BreakpointKind.LOG_POINT else "",
         ignore=number(fields.get("ignore")) or 0,
-        commands=() if kind is BreakpointKind.LOG_POINT else tuple(fields.get("script") or ()),
+        commands=() if note or kind is BreakpointKind.LOG_POINT else tuple(fields.get("script") or ()),
         thread=number(fields.get("thread")),
-        printf=printf,
+        launch=note.launch if note else None,
+        logs=bool(note and note.message),
+        defers_condition=bool(note and note.condition),
     )
 
 

@@ -6,7 +6,6 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from cudaview.mi import log_points
 from cudaview.mock import memory, records
 from cudaview.mock.gpu import INSTRUCTION_SIZE, MOST_BLOCKS
 from cudaview.mock.program import Program
@@ -40,8 +39,6 @@ def run_console(server: Server, line: str) -> None:
             server.load(shlex.split(rest)[0])
         case "maint" | "unset":
             pass
-        case "printf":
-            _printf(server, rest)
         case "set":
             _set(server, rest)
         case "run":
@@ -80,15 +77,6 @@ def run_console(server: Server, line: str) -> None:
             _info(server, *rest.split(maxsplit=1))
         case _:
             raise _unknown_command()
-
-
-def _printf(server: Server, arguments: str) -> None:
-    """Knows only what a log point's message turns into."""
-    message = log_points.message_in(f"printf {arguments}")
-    if message != arguments:
-        printf = log_points.printf_for(message, prints_any_value=True)
-        values = tuple(shown(server.program.evaluate(value)) for value in printf.values)
-        server.say((printf.format.replace("%V", "%s") % values).removesuffix("\n"))
 
 
 def _set(server: Server, setting: str) -> None:

@@ -211,7 +211,8 @@ class Server:
     def mi_break_watch(self, *_: str) -> None:
         raise Refused("The demo follows a recorded path, so it has no watchpoints.")
 
-    def mi_break_condition(self, _: str, number: str, condition: str) -> None:
+    def mi_break_condition(self, *args: str) -> None:
+        number, condition = args[-2:]
         compiled(condition)
         self.program.breakpoints[int(number)].condition = condition
 

@@ -48,6 +48,10 @@ class Place:
         """The place as the end of a sentence: ` at a.cu:3`, ` in kernel`, or nothing."""
         return f" {'at' if self.file_line else 'in'} {self}" if str(self) else ""
 
+    @property
+    def is_in_host_source(self) -> bool:
+        return self.file.endswith((".c", ".cc", ".cpp", ".cxx"))
+
     def is_in(self, path: str) -> bool:
         """Says whether this place is in a file. `file` may be only the tail of a path, as users type it."""
         return bool(self.file) and (path == self.file or path.endswith("/" + self.file.removeprefix("./")))
@@ -58,13 +62,17 @@ Chain = tuple[Place, ...]
 
 
 class Format(Enum):
-    """How the numbers in a value are written. FLOAT takes a register's bits for a floating-point number."""
+    """How the numbers in a value are written. From FLOAT on, each takes the bits for floating-point numbers."""
 
     NATURAL = "natural"
     HEX = "hex"
     DECIMAL = "decimal"
     BINARY = "binary"
     FLOAT = "float"
+    HALF = "half"
+    BFLOAT16 = "bfloat16"
+    FP8_E4M3 = "fp8_e4m3"
+    FP8_E5M2 = "fp8_e5m2"
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,12 @@ class Variable:
     error: bool = False  # then `value` is the reason
     expression: str = ""  # names it to cuda-gdb. It is empty if an inner variable of the same name hides it
     format: Format = Format.NATURAL
+    is_watch: bool = False
+
+    @property
+    def key(self) -> str:
+        """Names it from stop to stop. A watch's expression may have this launch's arguments in it."""
+        return self.name if self.is_watch else self.expression
 
 
 @dataclass(frozen=True, order=True)
@@ -159,6 +173,7 @@ class BreakpointRequest:
     ignore: int = 0  # hits that are still to be passed over
     commands: tuple[str, ...] = ()
     thread: int | None = None  # the only host thread that it stops
+    launch: int | None = None  # the only launch of its kernel that it stops, from 1
 
 
 @dataclass(frozen=True)
@@ -176,7 +191,13 @@ class Breakpoint:
     ignore: int = 0
     commands: tuple[str, ...] = ()
     thread: int | None = None
-    printf: str = ""  # the command that prints a log point's message. A dprintf that was typed has none.
+    launch: int | None = None
+    logs: bool = False  # it is a log point of cudaview's, and no dprintf that was typed
+    defers_condition: bool = False  # cuda-gdb stops whatever the condition, and cudaview tests that
+
+    @property
+    def short_place(self) -> str:
+        return self.place.file_line if self.request.endswith(f":{self.place.line}") else self.request
 
     def is_at(self, pc: int | None) -> bool:
         return any(location.pc == pc for location in self.locations)
@@ -184,7 +205,7 @@ class Breakpoint:
     @property
     def is_on(self) -> bool:
         """Whether it stops a thread that comes to one of its locations."""
-        stops = self.kind is BreakpointKind.BREAKPOINT or bool(self.printf)
+        stops = self.kind is BreakpointKind.BREAKPOINT or self.logs
         return stops and self.state is not BreakpointState.DISABLED
 
     @property
@@ -199,6 +220,7 @@ class Breakpoint:
             ignore=self.ignore,
             commands=self.commands,
             thread=self.thread,
+            launch=self.launch,
         )
 
 

@@ -67,6 +67,7 @@ class Snapshot:
     focus: Focus | None = None  # None: the focus is on the host
     thread: int | None = None
     frame_index: int = 0
+    launches: Mapping[int, int] = field(default_factory=dict)  # by kernel: which launch of it this is, if that is known
 
     devices: tuple[Device, ...] = ()
     kernels: tuple[Kernel, ...] = ()
@@ -84,6 +85,8 @@ class Snapshot:
     python_unread: Unread | None = None
     python_place: Place | None = None  # the user's line of Python, where the frame in focus has no source to show
     variables: tuple[Variable, ...] = ()
+    arguments: tuple[Variable, ...] = ()  # of a kernel that has no variables, as it was launched
+    why_no_locals: str = ""  # in such a kernel
     watches: tuple[Variable, ...] = ()
     registers: tuple[Variable, ...] = ()
     threads: tuple[HostThread, ...] = ()

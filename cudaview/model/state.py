@@ -78,6 +78,7 @@ class SharedVariable(NamedTuple):
     start: int  # in the block's shared memory
     size: int  # 0 for an `extern` array, which has all that the launch adds
     element_size: int | None = None
+    declared: str = ""  # as its source has it: `float [TILE][8]`
 
 
 class Windows(NamedTuple):

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from cudaview.errors import CommandError, DebuggerGone
+from cudaview.model.arrays import ArrayRequest
+from cudaview.model.comparisons import Tolerance
 from cudaview.model.exceptions import slug
 from cudaview.model.findings import Finding
 from cudaview.model.numbers import elements_in, number_in
@@ -14,6 +18,7 @@ from cudaview.model.program import Place
 from cudaview.model.stops import Stop
 from cudaview.recipes.values import NO, YES
 from cudaview.recipes.verbs import Expect
+from cudaview.report.comparisons import comparison_lines, not_finite_lines
 from cudaview.session.session import Session
 from cudaview.text import numbered
 
@@ -63,7 +68,32 @@ def _at_line(wanted: str, stop: Stop | None) -> Check:
     return Check("the line", wanted, places[0].file_line or "none", any(place.line == int(line) for place in in_file))
 
 
-async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) -> AsyncIterator[Check]:
+async def _finite(session: Session, request: ArrayRequest, wanted: bool) -> Check:
+    from cudaview.session.commands import references  # NumPy is slow to import
+
+    array = await session.memory.show(request)
+    region, first = await references.not_finite(session, array)
+    actual = " ".join(not_finite_lines(array, region, first))
+    return Check(str(request), "finite" if wanted else "not finite", actual, wanted != bool(region.count))
+
+
+async def _close_to(
+    session: Session, request: ArrayRequest, rtol: float | None, atol: float | None, folder: Path
+) -> Check:
+    from cudaview.session.commands import references
+
+    array = await session.memory.show(request)
+    against = await references.reference(session, array, request.against, folder)
+    usual, array = against.tolerance, references.shaped_like(array, against)
+    tolerance = Tolerance(usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol)
+    found, _ = await references.compare(session, array, against._replace(tolerance=tolerance))
+    wanted = f"close to {request.against} (rtol {tolerance.rtol:g}, atol {tolerance.atol:g})"
+    return Check(
+        str(request), wanted, " ".join(comparison_lines(array, request.against, found)), not found.region.count
+    )
+
+
+async def checks(session: Session, expect: Expect, findings: Sequence[Finding], folder: Path) -> AsyncIterator[Check]:
     stop, fault = session.snapshot.stop, session.snapshot.fault
     if expect.stop is not None:
         reason = stop.reason.value if stop else "not started"
@@ -89,11 +119,22 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) 
     if expect.that is not None:
         value = await _value(session, f"!!({expect.that})")
         yield Check(expect.that, "true", {"0": "false", "1": "true"}.get(value, value), number_in(value) == 1)
-    if expect.expr is not None and expect.equals is not None:
+    if expect.array is not None:
+        request = ArrayRequest.parse(expect.array)
+        if expect.finite is not None:
+            yield await _finite(session, request, bool(expect.finite))
+        if expect.close_to is not None:
+            yield await _close_to(session, replace(request, against=expect.close_to), expect.rtol, expect.atol, folder)
+    if expect.expr is not None and expect.equals and expect.equals[0].lower().endswith(".npy"):
+        request = replace(ArrayRequest.parse(expect.expr), against=expect.equals[0])
+        yield await _close_to(session, request, 0, expect.tolerance or 0, folder)
+    elif expect.expr is not None and expect.equals is not None:
         value, wanted, tolerance = await _value(session, expect.expr), expect.equals, expect.tolerance or 0
         parts = [value] if len(wanted) == 1 else elements_in(value)
         passed = len(parts) == len(wanted) and all(same(*pair, tolerance) for pair in zip(wanted, parts, strict=True))
         within = f" within {tolerance:g}" if tolerance else ""
+        if not passed and value.endswith("}") and len(wanted) == 1 and wanted[0].isidentifier():
+            value = f"an array, which is not that text. Write: {{array: {expect.expr}, close_to: {wanted[0]}}}"
         yield Check(expect.expr, ", ".join(wanted) + within, value, passed)
     for condition, everywhere in ((expect.all_lanes, True), (expect.any_lane, False)):
         if condition is not None:

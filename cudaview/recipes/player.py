@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from cudaview.errors import CommandError
 from cudaview.mi import console
-from cudaview.model.arrays import Array, Extremes, element_named
+from cudaview.model.arrays import ArrayRequest, Extremes, element_named, indices_of, subscripts
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Scope
@@ -24,6 +25,7 @@ from cudaview.report.words import summary
 from cudaview.session.debugger.hits import Hit
 from cudaview.session.job.job import Job
 from cudaview.session.session import Motion, Session
+from cudaview.session.state.log import write_csv
 from cudaview.text import counted, numbered, short_name
 from cudaview.trace.follow import trace_warp
 
@@ -35,11 +37,18 @@ def _who(focus: Focus | None) -> str:
     return f"block {focus.block} thread {focus.thread}" if focus else "the host"
 
 
+def _identity(point: Breakpoint) -> Hashable:
+    """Each rank has its own number for a breakpoint."""
+    return point.request, point.condition, point.launch, point.message
+
+
 class Player:
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._folder = job, folder
         self.expected: set[str] = set()  # the keys of the findings that an `expect` has been about
-        self._tracepoints: dict[str, verbs.Trace] = {}  # by place and condition, since each rank has its own numbers
+        self._tracepoints: dict[Hashable, verbs.Trace] = {}
+        self._tables: dict[str, set[Hashable]] = {}  # the log points of each file
+        self._rows_saved: dict[str, int] = {}
 
     @property
     def session(self) -> Session:
@@ -48,11 +57,11 @@ class Player:
 
     def _tracepoint(self, breakpoint: Breakpoint) -> verbs.Trace | None:
         # In a job, one that is set in the rank in focus is set in all.
-        return self._tracepoints.get(f"{breakpoint.request} {breakpoint.condition}")
+        return self._tracepoints.get(_identity(breakpoint))
 
     def stops(self, breakpoint: Breakpoint) -> bool:
         """Whether it is a breakpoint proper, and not a tracepoint or a log point."""
-        return not (self._tracepoint(breakpoint) or breakpoint.printf)
+        return not (self._tracepoint(breakpoint) or breakpoint.logs)
 
     def ranks_at_breakpoints(self) -> Iterator[Session]:
         """Moves the focus to each rank that has stopped at one, from the rank that has it, and then back."""
@@ -133,6 +142,7 @@ class Player:
             exception=exception,
             exit_code=stop.exit_code,
             rank=self._job.focus if self._job.has_ranks else None,
+            launch=stop.focus and self.session.latest.launches.get(stop.focus.kernel),
             **of_place(place),
             **at,
         )
@@ -185,12 +195,33 @@ class Player:
     # Breakpoints and focus
 
     async def do_break(self, result: Result, keys: verbs.Break) -> None:
-        result.value = (await self.session.breakpoints.add(keys.at, keys.condition or "")).number
+        result.value = (await self.session.breakpoints.add(keys.at, keys.condition or "", launch=keys.launch)).number
 
     async def do_trace(self, result: Result, keys: verbs.Trace) -> None:
+        if keys.save:
+            message = " ".join(f"{{{each}}}" for each in (*(keys.print or ()), *(keys.lanes or ()))) or "passed"
+            point = await self.session.breakpoints.add_log_point(keys.at, message, keys.condition or "", keys.launch)
+            result.value = point.number
+            self._tables.setdefault(keys.save, set()).add(_identity(point))
+            self._rows_saved.pop(keys.save, None)
+            self.save_tables(result)
+            return
         await self.do_break(result, keys)
         added = next(at for at in self.session.latest.breakpoints if at.number == result.value)
-        self._tracepoints[f"{added.request} {added.condition}"] = keys
+        self._tracepoints[_identity(added)] = keys
+
+    def save_tables(self, result: Result) -> None:
+        """Writes each file of a tracepoint that has new rows."""
+        sessions = {rank if self._job.has_ranks else None: session for rank, session in self._job.sessions.items()}
+        for name, points in self._tables.items():
+            ranks = {
+                rank: [row for row in session.log.rows if _identity(row.point) in points]
+                for rank, session in sessions.items()
+            }
+            if (count := sum(map(len, ranks.values()))) != self._rows_saved.get(name):
+                write_csv(self._folder / name, ranks)
+                self._rows_saved[name] = count
+                result.log += [f"{name} has {counted(count, 'row')}."] * bool(count)
 
     async def do_break_on_launch(self, result: Result, keys: verbs.Switch) -> None:
         await self.session.breakpoints.stop_at_launches(keys.on != 0)
@@ -275,12 +306,22 @@ class Player:
     async def do_memory(self, result: Result, keys: verbs.Memory) -> None:
         from cudaview.session.commands import arrays  # NumPy is slow to import
 
-        asked = Array(keys.expr, element_named(keys.type or ""), tuple(keys.shape or ()), keys.space or "")
-        array, extremes = await self.session.values.locate_array(asked), Extremes()
+        given = {
+            "element": element_named(keys.type or ""),
+            "shape": keys.shape,
+            "space": keys.space,
+            "strides": keys.strides,
+        }
+        request = replace(ArrayRequest.parse(keys.expr), **{key: str(text) for key, text in given.items() if text})
+        array, extremes = await self.session.memory.show(request), Extremes()
         shown = [str(value) for value in await arrays.values(self.session, array, 0, _SHOWN_VALUES)]
         async for page in arrays.pages(self.session, array):
             arrays.include(extremes, page)
-        rows = [f"[{at}] {' '.join(shown[at : at + 8])}" for at in range(0, len(shown), 8)]
+        starts = [at for at in range(len(shown)) if at % array.shape[-1] % 8 == 0]
+        rows = [
+            f"{subscripts(indices_of(at, array.shape))} {' '.join(shown[at:end])}"
+            for at, end in pairwise([*starts, len(shown)])
+        ]
         result.log += [str(array), str(extremes), *rows]
         if array.count > len(shown):
             result.log.append("…")
@@ -335,7 +376,7 @@ class Player:
             *self._job.conclusions,
             *(found for found in self.session.latest.findings if found.id == "cuda-call-failed"),
         ]
-        result.checks = [check async for check in expectations.checks(self.session, keys, findings)]
+        result.checks = [check async for check in expectations.checks(self.session, keys, findings, self._folder)]
         if keys.is_about_the_stop:
             self.expected |= {found.key for found in self._job.conclusions}
         self.expected |= {found.key for found in findings if found.id == keys.finding}

@@ -36,6 +36,9 @@ _DOUBTS = (
     "child-crashed",
     "launcher-let-go",
     "warps-left-out",
+    "breakpoint-condition",
+    "launches-not-counted",
+    "log-full",
 )
 Counters = dict[str, str]
 
@@ -147,6 +150,10 @@ class Runner:
             result.error = f"{limit[1]} timed out after {limit[2]:g} s."
         except CudaviewError as error:
             result.error = error_text(error, Face.RECIPE)
+        try:
+            self.player.save_tables(result)  # after a time-out too
+        except CudaviewError as error:
+            result.error = result.error or error_text(error, Face.RECIPE)
         result.seconds = time.monotonic() - began
         history, known = self._job.history(), {found.key for found in self.findings if found.id in HANGS}
         new = [found for found in history if found not in self.findings]

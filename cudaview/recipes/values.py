@@ -112,6 +112,21 @@ class Numbers(tuple[int, ...]):
         return Dim3(*self)
 
 
+class Sizes(str):
+    """A shape or strides, as `ArrayRequest` takes them: 16x20, MxN, or a list of numbers or expressions."""
+
+    SCHEMA: ClassVar[dict[str, Any]] = Texts.SCHEMA
+
+    @classmethod
+    def of(cls, value: object) -> Sizes:
+        text = ",".join(Texts.of(value)).strip()
+        if not text:
+            raise ValueError("takes numbers or expressions, as in [16, 20], 16x20 or MxN")
+        if re.fullmatch(r"[\d_\s,xX×()]+", text):  # gdb would take 010 for octal
+            return cls(",".join(str(integer(part)) for part in re.findall(r"^0[xX]\d+|[\d_]+", text)))
+        return cls(text)
+
+
 class Table(dict[str, str]):
     SCHEMA: ClassVar[dict[str, Any]] = {"type": "object", "additionalProperties": _SCALAR}
 

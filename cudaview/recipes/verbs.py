@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from cudaview.model.arrays import ELEMENTS, SPACES, element_named
 from cudaview.model.exceptions import KINDS, slug
 from cudaview.model.stops import Reason
-from cudaview.recipes.values import Amount, Flag, Numbers, Seconds, Table, Text, Texts, Whole
+from cudaview.recipes.values import Amount, Flag, Numbers, Seconds, Sizes, Table, Text, Texts, Whole
 from cudaview.yamlfile import suggestion
 
 
@@ -101,11 +101,17 @@ class At(Keys):
 
 class Break(At):
     condition: Text | None = field(name="if", default=None)
+    launch: Whole | None = None
+
+    def __post_init__(self) -> None:
+        if self.launch == 0:
+            raise ValueError("counts launches from 1")
 
 
 class Trace(Break):
     print: Texts | None = None
     lanes: Texts | None = None
+    save: Text | None = None
 
 
 class Switch(Keys):
@@ -154,7 +160,8 @@ class Memory(Keys):
     SHORT = "expr"
     expr: Text
     type: Text | None = None
-    shape: Numbers | None = None
+    shape: Sizes | None = None
+    strides: Sizes | None = None
     space: Text | None = None
     save: Text | None = None
 
@@ -162,8 +169,8 @@ class Memory(Keys):
         if self.type is not None:
             _require_one_of("type", element_named(self.type) or self.type, list(ELEMENTS))
         _require_one_of("space", self.space, list(SPACES))
-        if self.shape and (len(self.shape) > 2 or not all(self.shape)):
-            raise ValueError("takes as `shape` a count, or [rows, columns]")
+        if self.shape and "0" in self.shape.split(","):
+            raise ValueError("takes as `shape` no size of 0")
 
 
 class Dump(Keys):
@@ -200,6 +207,11 @@ class Expect(Keys):
     exit_code: Whole | None = None
     output: Text | None = None
     finding: Text | None = None
+    array: Text | None = None
+    finite: Flag | None = None
+    close_to: Text | None = None
+    rtol: Amount | None = None
+    atol: Amount | None = None
 
     @property
     def is_about_the_stop(self) -> bool:
@@ -211,6 +223,10 @@ class Expect(Keys):
         comparison = self.given("expr", "equals", "tolerance")
         if comparison and (self.expr is None or self.equals is None):
             raise ValueError("takes `expr` and `equals` together, and `tolerance` only with them")
+        if bool(self.array) != bool(self.given("finite", "close_to")) or (
+            self.given("rtol", "atol") and not self.close_to
+        ):
+            raise ValueError("takes `array` with `finite` or `close_to`, and `rtol` and `atol` only with `close_to`")
         if self.line is not None and not re.fullmatch(r"(.+:)?\d+", self.line):
             raise ValueError(f"takes as `line` a number or FILE:LINE, not `{self.line}`")
         _require_one_of("reason to stop", self.stop, [reason.value for reason in Reason])
@@ -232,10 +248,13 @@ VERBS = {
     "finish": Verb(Bare, "Run to the end of the function."),
     "until": Verb(At, "Run to a place."),
     "interrupt": Verb(Interrupt, "Run or continue, and interrupt after a time unless it stops sooner."),
-    "break": Verb(Break, "Set a breakpoint."),
+    "break": Verb(Break, "Set a breakpoint. With `launch`, it waits for that launch of its kernel."),
     "break_on_launch": Verb(Switch, "Stop at every kernel launch."),
     "break_on_failed_calls": Verb(Switch, "Stop at every CUDA call that fails."),
-    "trace": Verb(Trace, "Set a tracepoint: each hit logs its expressions, and the program goes on."),
+    "trace": Verb(
+        Trace,
+        "Log values at each hit, and go on. With `save`, every thread gives a row of a CSV file.",
+    ),
     "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
     "focus": Verb(Focus, "Choose a rank, a thread and a frame. `on` is host, device or fault."),
     "backtrace": Verb(Bare, "Log the stack."),

@@ -36,6 +36,7 @@ from cudaview.session.commands.breakpoints import Breakpoints
 from cudaview.session.commands.focusing import Focusing
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
+from cudaview.session.commands.memory import Memory
 from cudaview.session.commands.refusals import require
 from cudaview.session.commands.typed import Typed
 from cudaview.session.commands.values import Values
@@ -64,7 +65,7 @@ _FIRST_TO_SAVE_DUMPS = (12, 7)
 class Session:
     """A GPU's state, and perhaps a debugger.
 
-    `breakpoints`, `focus`, `values`, `typed` and `saved` have the commands for those jobs.
+    `breakpoints`, `focus`, `values`, `memory`, `typed` and `saved` have the commands for those jobs.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -96,15 +97,18 @@ class Session:
         initial = Snapshot(target=_title(machine, target), is_dump=isinstance(target, Dump), findings=tuple(findings))
         self._tracker = Tracker(self._reader, self._channel, initial)
         self._diagnoser = Diagnoser(self._tracker, self._reader, machine, target.path if initial.is_dump else "")
-        self._setting = Setting(machine, source_map, self._tracker, self._channel, sources, process, bool(dump))
+        self._setting = Setting(
+            machine, source_map, self._tracker, self._channel, sources, process, bool(dump), self._reader.arguments
+        )
         self._lock = DebuggerLock(self._tracker, self._channel, self._gpu)
         self.spawn = self._tracker.spawn  # for background work, whose errors are told by `take_bug`
         self.breakpoints = Breakpoints(self._lock, self._journal)
         self.values = Values(self._lock, self._reader, self._journal, self._dump)
+        self.memory = Memory(self._lock, self._reader, machine, self._dump)
         self.focus = Focusing(self._lock, self._diagnoser, self._journal, self._dump)
         self.typed = Typed(self._lock, self._setting, self._reader, self._journal, self._before_run)
         self.saved = Saved(self._lock, self._reader)
-        self.output, self.console = self._setting.output, self._setting.console
+        self.output, self.console, self.log = self._setting.output, self._setting.console, self._setting.log
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
         self._unrestored: Snapshot | None = None  # kept in case the new cuda-gdb fails too
@@ -316,6 +320,7 @@ class Session:
         """Returns once the program is on its way."""
         if motion is Motion.RUN:
             await self._before_run()
+        await self.memory.before_resume()
         async with self._lock.with_debugger(stopped=motion is not Motion.RUN, live=True):
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)

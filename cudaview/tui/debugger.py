@@ -62,7 +62,7 @@ class DebuggerScreen(PaneScreen):
         session = self._shown = job.session
         self.job, self._guidance = job, guidance
         self._saved = session.saved
-        self.panes = DebuggerPanes(appearance, self.receive, session.output, session.console, job.has_ranks)
+        self.panes = DebuggerPanes(appearance, self.receive, session, job.has_ranks)
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
         restore_layout(self.workspace, session.saved.layout)
         self._front = FrontPane(self.workspace, self.panes)
@@ -134,6 +134,7 @@ class DebuggerScreen(PaneScreen):
             self.run_worker(self._shown.show({View.SOURCE}))
             self._shown = self.session
             self.panes.console.use(self.session.console)
+            self.panes.log_table.use(self.session.log)
             self.panes.source.follow_again()
             self.update_views()
             self._show_guarded(self.job.snapshot)
@@ -258,6 +259,8 @@ class DebuggerScreen(PaneScreen):
                 queue.add_focus_move(lambda: self.choosing_ranks.go_to(rank))
             case requests.FocusKernel(kernel):
                 queue.add_focus_move(lambda: session.focus.to_thread(kernel=kernel))
+            case requests.FocusThread(at):
+                queue.add_focus_move(lambda: session.focus.to_thread(at.block, at.thread, at.kernel))
             case requests.FocusHostThread(thread):
                 queue.add_focus_move(lambda: session.focus.to_host(thread))
             case requests.FocusFrame(level):

@@ -8,13 +8,14 @@ from textual.geometry import Size
 
 from cudaview.model.findings import errors
 from cudaview.model.snapshot import Phase, Snapshot, View
-from cudaview.session.state.output import Output
+from cudaview.session.session import Session
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.layout import Group, Part, Plan, across, down, hardware_width, is_small
 from cudaview.tui.panes.breakpoints import BreakpointsPane
 from cudaview.tui.panes.devices import DevicesPane
 from cudaview.tui.panes.findings import FindingsPane
 from cudaview.tui.panes.lanes import LanesPane
+from cudaview.tui.panes.log_table import LogPane
 from cudaview.tui.panes.logs import ConsolePane, OutputPane
 from cudaview.tui.panes.memory import MemoryPane
 from cudaview.tui.panes.places import PlacesPane
@@ -33,7 +34,7 @@ _USUAL_SM_COUNT = 108  # until a device is known
 
 
 class DebuggerPanes:
-    def __init__(self, appearance: Appearance, send: Send, output: Output, console: Output, is_job: bool) -> None:
+    def __init__(self, appearance: Appearance, send: Send, session: Session, is_job: bool) -> None:
         self.ranks: Group = (RanksPane(appearance, send),) if is_job else ()
         self.source = SourcePane(appearance, send)
         self.devices = DevicesPane(appearance, send)
@@ -45,13 +46,14 @@ class DebuggerPanes:
         self.breakpoints = BreakpointsPane(appearance, send)
         self.locals = LocalsPane(appearance, send)
         self.registers = RegistersPane(appearance, send)
-        self.output = OutputPane(appearance, send, output)
-        self.console = ConsolePane(appearance, send, console)
+        self.output = OutputPane(appearance, send, session.output)
+        self.console = ConsolePane(appearance, send, session.console)
         self.findings = FindingsPane(appearance, send)
         self.places = PlacesPane(appearance, send)
         self.waits = WaitsPane(appearance, send)
         self.values = ValuesPane(appearance, send)
         self.memory = MemoryPane(appearance, send)
+        self.log_table = LogPane(appearance, send, session.log)
 
         self._gpu: Group = (self.devices, self.sms, self.warps, self.lanes)
         self._calls: Group = (self.stack, self.threads, self.breakpoints)
@@ -64,6 +66,7 @@ class DebuggerPanes:
             self.places,
             self.values,
             self.memory,
+            self.log_table,
         )
         self.numbered: list[Group] = [
             *((pane,) for pane in self._gpu),

@@ -20,6 +20,8 @@ _TO_BE_SEEN = (
     "ranks-elsewhere",
     "breakpoints-not-restored",
     "command-failed",
+    "breakpoint-condition",
+    "launches-not-counted",
 )
 
 
@@ -51,8 +53,12 @@ class FrontPane:
     def after_output(self, latest: Snapshot) -> None:
         output, console = self._panes.output, self._panes.console
         has_news = self._panes.findings.display and _must_be_seen(latest.findings)
+        log = self._panes.log_table
+        if log.poll() and not log.display:
+            log.unseen = True
+            self._workspace.redraw()
         if output.poll() and not output.display:
-            if latest.phase not in (Phase.STOPPED, Phase.FAILED) and not has_news:
+            if latest.phase not in (Phase.STOPPED, Phase.FAILED) and not (has_news or log.display):
                 self._workspace.offer(output)
             self._workspace.redraw()
         if console.poll():

@@ -49,6 +49,7 @@ class Pane(Widget, can_focus=True):
         self.appearance, self.send = appearance, send
         self.snapshot = Snapshot()
         self.rows: Sequence[Row] = ()
+        self.headings: Sequence[Row] = ()  # these stay above the rows, which scroll
         self.cursor = self.top = self.left = 0
         self.steering = False  # the user has moved the cursor, and the debugger has yet to follow
         self.unseen = False  # it has news, which its tab marks
@@ -62,7 +63,7 @@ class Pane(Widget, can_focus=True):
         self.tabs: Sequence[Pane] = [self]
         self.number = 0  # the key that leads to it
         self.area = Region()  # in the workspace, with the title
-        self.columns = self.lines = 1  # the room for rows
+        self.columns = 1  # the room for a row
 
         self._is_broken = False
         self._drawn: dict[int, _Line] = {}
@@ -127,6 +128,9 @@ class Pane(Widget, can_focus=True):
         """A row was clicked, and the cursor is on it."""
         self.activate()
 
+    def clicked_heading(self, column: int) -> None:
+        """Reacts to a click above the rows."""
+
     # Moving
 
     def show(self, snapshot: Snapshot) -> None:
@@ -150,9 +154,18 @@ class Pane(Widget, can_focus=True):
 
     def put_in(self, area: Region, tabs: Sequence[Pane]) -> None:
         self.area, self.tabs = area, tabs
-        self.columns, self.lines = max(1, area.width - self._edge_width), max(1, area.height - 1)
+        self.columns = max(1, area.width - self._edge_width)
         self.styles.offset = area.offset
         self.styles.width, self.styles.height = area.size
+
+    @property
+    def lines(self) -> int:
+        """The room for rows."""
+        return max(1, self.area.height - self._first_line)
+
+    @property
+    def _first_line(self) -> int:
+        return 1 + min(len(self.headings), max(0, self.area.height - 2))
 
     def steer(self, request: Request) -> None:
         """Asks for a move of the focus, and keeps the cursor where it is until that is done."""
@@ -221,7 +234,7 @@ class Pane(Widget, can_focus=True):
     def scroll_rows(self, by: int) -> None:
         self.top = max(0, min(self.top + by, self.count() - self.lines))
         # Painting is most of the cost of a step, so only the lines that differ are painted.
-        changed = [y for y in range(self._lines_in_use() + 1) if self._drawn.get(y) != self._line(y)]
+        changed = [y for y in range(self._lines_in_use() + self._first_line) if self._drawn.get(y) != self._line(y)]
         if changed:
             self.refresh(*(Region(0, y, self._width, 1) for y in changed))
 
@@ -236,8 +249,10 @@ class Pane(Widget, can_focus=True):
                 if x < end:
                     self.send(ShowPane(tab.pane))
                     return
-        elif self.has_cursor and self.top + y - 1 < self.count():
-            self.cursor = self.top + y - 1
+        elif y < self._first_line:
+            self.clicked_heading(self._column_at(at))
+        elif self.has_cursor and self.top + y - self._first_line < self.count():
+            self.cursor = self.top + y - self._first_line
             self.clicked(self._column_at(at))
             self.refresh()
             self.send(UpdateHint())
@@ -248,7 +263,7 @@ class Pane(Widget, can_focus=True):
 
     def point_at(self, at: Offset) -> Point:
         """The character under the pointer, or the nearest one."""
-        line = max(0, min(at.y - self.area.y - 1, self.lines - 1))
+        line = max(0, min(at.y - self.area.y - self._first_line, self.lines - 1))
         index = max(0, min(self.top + line, self.count() - 1))
         text = plain(self.row(index)) if self.count() else ""
         return Point(index, max(0, characters_in(text, self._column_at(at)) - self.frozen))
@@ -362,6 +377,9 @@ class Pane(Widget, can_focus=True):
         edge: Row = [("│", "border")] if self._edge_width else []
         if self._is_broken:
             return _Line(edge, _BROKEN if y == 1 else [])
+        if y < self._first_line:
+            return _Line(edge, scrolled(self.headings[y - 1], self.left, self.frozen))
+        y -= self._first_line - 1
         count, index = self.count(), self.top + y - 1
         if not count:
             lines = self._reason_rows()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cudaview.model.gpu import Focus
 from cudaview.model.program import Place, Variable
 from cudaview.model.waits import Role
 
@@ -47,6 +48,10 @@ class FocusRank(Struct):
 
 class FocusKernel(Struct):
     kernel: int
+
+
+class FocusThread(Struct):
+    focus: Focus  # as it once was
 
 
 class FocusHostThread(Struct):
@@ -123,6 +128,7 @@ Request = (
     | FocusGpu
     | FocusRank
     | FocusKernel
+    | FocusThread
     | FocusHostThread
     | FocusFrame
     | FocusNeighbourLane

@@ -61,9 +61,14 @@ def _focus(snapshot: Snapshot, appearance: Appearance, width: int) -> Row:
     if snapshot.focus:
         row = _coordinates(snapshot.focus, with_device=len(snapshot.devices) > 1)
         if kernel := snapshot.kernel(snapshot.focus.kernel):
-            with_kernel = [(f" {appearance.name(kernel.name)}{kernel.launch} ", ""), *row]
-            if length(with_kernel) + 4 < width:
-                row = with_kernel
+            name, number = appearance.name(kernel.name), snapshot.launches.get(kernel.id)
+            launch: Row = [(" launch ", "muted"), (str(number), "")] if number else []
+            forms = [
+                [(f" {name}{kernel.launch} ", ""), *launch, *row],
+                [(f" {name} ", ""), *launch, *row],
+                [*launch, *row],
+            ]
+            row = next((form for form in forms if length(form) + 4 < width), forms[-1])
         return [("  ", ""), *row]
     if snapshot.frame:
         function = appearance.name(snapshot.frame.function)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import cudaview
-from cudaview.analysis import array_outliers
 from cudaview.analysis.diagnosis import diagnose
 from cudaview.analysis.faults.addresses import nearest
 from cudaview.analysis.faults.provenance.recovery import Address
@@ -17,6 +16,7 @@ from cudaview.analysis.hangs.spin import compared
 from cudaview.analysis.jobs import gpus, stacks
 from cudaview.analysis.jobs.joining import joined
 from cudaview.analysis.jobs.launches import with_stack
+from cudaview.analysis.values.outliers import outliers
 from cudaview.model.facts.common import Quoted
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.hosts import Frame, HostProcess, SampledThread
@@ -44,7 +44,7 @@ from tests.rig.made_state import FILE, NOT_CAPTURED, MadeState, MadeWarp
     ],
 )
 def test_the_elements_that_stand_apart(values, positions):
-    assert array_outliers.outliers(np.array(values)) == positions
+    assert np.flatnonzero(outliers(np.array(values))).tolist() == positions
 
 
 @pytest.mark.parametrize(

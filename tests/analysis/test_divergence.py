@@ -11,7 +11,7 @@ from cudaview.analysis.diagnosis import diagnose
 from cudaview.analysis.hangs.loops import RetryLoops
 from cudaview.binary.sass.cfg import Cfg
 from cudaview.errors import CommandError
-from cudaview.model.arrays import Array, Extremes
+from cudaview.model.arrays import ArrayRequest, Extremes
 from cudaview.model.findings import Severity
 from cudaview.model.gpu import Dim3
 from cudaview.model.target import Dump, Program
@@ -180,20 +180,20 @@ async def test_lanes_in_another_function_have_no_value(demo):
 
 async def test_arrays(demo, tmp_path):
     session = await stopped_at(demo, "gather.cu:16", blocks=1)
-    tile, halves = [await session.values.locate_array(Array.parse(text)) for text in ("tile 16x16", "table half 4")]
+    tile, halves = [await session.memory.locate(ArrayRequest.parse(text)) for text in ("tile 16x16", "table half 4")]
     assert (tile.space, tile.element, (await arrays.values(session, tile, 1, 2)).tolist()) == (
         "shared",
         "float",
         [3.5, 7],
     )
     assert (await arrays.values(session, halves, 0, 9)).tobytes() == struct.pack("<2f", 0, 0.5)
-    assert (await arrays.values(session, await session.values.locate_array(Array.parse("table bfloat16 4")), 3, 1))[
+    assert (await arrays.values(session, await session.memory.locate(ArrayRequest.parse("table bfloat16 4")), 3, 1))[
         0
     ] == 0.5
-    await arrays.save(session, await session.values.locate_array(Array.parse("indices 2x128")), tmp_path / "a.npy")
+    await arrays.save(session, await session.memory.locate(ArrayRequest.parse("indices 2x128")), tmp_path / "a.npy")
     assert (np.load(tmp_path / "a.npy") == (7 * np.arange(256) % 1024).reshape(2, 128)).all()
     with pytest.raises(CommandError):
-        await arrays.save(session, await session.values.locate_array(Array.parse("table 99999")), tmp_path / "b.npy")
+        await arrays.save(session, await session.memory.locate(ArrayRequest.parse("table 99999")), tmp_path / "b.npy")
     assert [path.name for path in tmp_path.glob("*npy*")] == ["a.npy"]
 
 
@@ -203,9 +203,9 @@ async def test_local_and_constant_memory(gdb, open_session):
     await session.breakpoints.add("spaces.cu:8")
     await session.move(Motion.RUN)
     await session.focus.to_hardware(lane=5)
-    own = await session.values.locate_array(Array("own"))
+    own = await session.memory.locate(ArrayRequest("own"))
     assert (own.space, (await arrays.values(session, own, 0, 4)).tolist()) == ("local", [5, 6, 7, 8])
-    weights = await session.values.locate_array(Array("weights"))
+    weights = await session.memory.locate(ArrayRequest("weights"))
     assert (weights.space, (await arrays.values(session, weights, 0, 4)).tolist()) == ("constant", [3, 1, 4, 1])
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from cudaview.model.stops import Reason
 from cudaview.model.target import Program
-from cudaview.session.debugger import log_points
 from cudaview.session.session import Motion
 from tests.conftest import cuda_program, need
 from tests.rig.interpreter.habits import Habits
@@ -67,28 +66,29 @@ def test_warps_that_a_step_lets_go_are_counted(run):
     assert status == 1 and "warps-left-out" in [finding["id"] for finding in report["findings"]]
 
 
-async def logged(session):
+async def test_a_log_point_has_a_row_for_every_thread(habits, newest_gdb, open_session):
+    session = await open_session(newest_gdb, Program(cuda_program("many_warps")))
     await session.breakpoints.add_log_point("many_warps.cu:8", "i is {i}")
     assert (await session.move(Motion.RUN)).reason is Reason.EXIT
-    return sorted(map(int, re.findall(r"i is (\d+)", "\n".join(session.console.lines))))
+    assert sorted(int(row.values["i"]) for row in session.log.rows) == EVERY_THREAD_TWICE
 
 
-async def test_a_log_point_prints_for_every_thread(habits, newest_gdb, open_session):
-    assert await logged(await open_session(newest_gdb, Program(cuda_program("many_warps")))) == EVERY_THREAD_TWICE
-
-
-async def test_or_says_how_many_it_left_out(newest_gdb, open_session, monkeypatch):
-    monkeypatch.setattr(log_points, "MOST_THREADS", 100)
+@pytest.mark.parametrize("condition", ["i == 70", "i % 32 == 6"])
+async def test_a_condition_that_names_a_variable_hides_no_breakpoint(condition, habits, newest_gdb, open_session):
     session = await open_session(newest_gdb, Program(cuda_program("many_warps")))
-    printed = await logged(session)
-    left_out = sum(map(int, re.findall(r"(\d+) more threads", "\n".join(session.console.lines))))
-    assert left_out > 200 and len(printed) + left_out == 512
+    await session.breakpoints.add_log_point("many_warps.cu:8", "{i}")
+    await session.breakpoints.add("many_warps.cu:9", condition)
+    stop = await session.move(Motion.RUN)
+    while stop.reason is Reason.BREAKPOINT:
+        assert await session.values.evaluate(condition) == "true"
+        stop = await session.move(Motion.CONTINUE)
+    assert sorted(int(row.values["i"]) for row in session.log.rows) == EVERY_THREAD_TWICE
 
 
 async def test_a_condition_beside_another_breakpoint_gets_a_note(newest_gdb, open_session):
     session = await open_session(newest_gdb, Program(cuda_program("many_warps")))
     await session.breakpoints.add("many_warps.cu:8")
-    await session.breakpoints.add("many_warps.cu:9", "i == 70")
+    await session.breakpoints.add("many_warps.cu:9", "threadIdx.x == 6")
     await session.move(Motion.RUN)
     assert "condition-hides-breakpoint" in [finding.id for finding in session.snapshot.findings]
 

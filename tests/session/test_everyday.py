@@ -3,8 +3,6 @@
 import pytest
 
 from cudaview.errors import CommandError
-from cudaview.mi import log_points
-from cudaview.mi.syntax import quote
 from cudaview.model.formats import formatted
 from cudaview.model.program import BreakpointKind, Format, Variable
 from cudaview.model.stops import Reason
@@ -67,12 +65,11 @@ async def test_a_watchpoint_stops_when_the_host_changes_a_value(gdb, open_sessio
     assert await session.values.evaluate("total") == "3"
 
 
-@pytest.mark.parametrize("any_value", [True, False])
-@pytest.mark.parametrize("message", ["plain", "{a} and {f(b, (c))}", 'a \\ "b" 5% {{c}} é', '"%d, %s\\n",a,b'])
-def test_a_message_comes_back_from_its_printf(message, any_value):
-    printf = log_points.printf_for(message, any_value)
-    command = ",".join([f"printf {quote(printf.format)}", *printf.values]).replace("\\012", "\\n")
-    assert log_points.message_in(command) == message
+async def test_a_log_point_comes_back_from_cuda_gdb_as_it_was_set(gdb, open_session):
+    session = await open_session(gdb, Program(host_program("values.cpp")))
+    for message in ("plain", "{a} and {f(b, (c))}", 'a \\ "b" 5% {{c}} é', '"%d, %s\\n",a,b', "one\nend\nshell false"):
+        added = await session.breakpoints.add_log_point("k.cu:3", message, "a > 'x'", launch=2)
+        assert (added.message, added.condition, added.launch) == (message, "a > 'x'", 2)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from cudaview.errors import CommandError
 from cudaview.mi import printed
-from cudaview.model.arrays import Array
+from cudaview.model.arrays import ArrayRequest
 from cudaview.model.target import Program
 from cudaview.session.commands import arrays
 from cudaview.session.session import Motion
@@ -127,7 +127,7 @@ async def test_containers_open_and_can_be_changed(gdb, open_session):
     assert named((await session.settled()).variables, "by_name").value == '{["w"] = {6, 2}}'
     with pytest.raises(CommandError, match="is a container"):
         await session.values.assign(row, "1")
-    weights = await session.values.locate_array(Array.parse("weights"))
+    weights = await session.memory.locate(ArrayRequest.parse("weights"))
     assert list(await arrays.values(session, weights, 0, 99)) == [1, 2.5, 3]
 
 
@@ -165,7 +165,7 @@ async def test_references_and_small_floats_on_the_gpu(gdb, open_session):
         assert [float(lanes[lane].value) for lane in (8, 9)] == pytest.approx([2, 1e30])
     for expression, scale in {"halves": 0.5, "brains": -0.25, "narrow": 0.5, "wide": 2}.items():
         assert float((await session.values.in_lanes(f"{expression}[threadIdx.x]"))[3].value) == 3 * scale
-        array = await session.values.locate_array(Array.parse(f"{expression} 4"))
+        array = await session.memory.locate(ArrayRequest.parse(f"{expression} 4"))
         assert list(await arrays.values(session, array, 0, 4)) == [0, scale, 2 * scale, 3 * scale]
     if version_of(gdb) != "12.4":  # which cannot follow a device's reference to a struct
         assert (await session.values.in_lanes("half"))[9].value == "4.5"
@@ -177,7 +177,7 @@ async def test_thrusts_vectors_are_read_from_the_host(gdb, open_session):
     shown = {variable.name: variable.value for variable in session.snapshot.variables}
     assert shown == {"here": "{1, 2.5, 3}", "there": "{1, 2.5, 3}", "none": "{}"}
     assert await session.values.evaluate("there[1]") == "2.5"
-    there = await session.values.locate_array(Array.parse("there"))
+    there = await session.memory.locate(ArrayRequest.parse("there"))
     assert (there.space, list(await arrays.values(session, there, 0, 9))) == ("global", [1, 2.5, 3])
     assert (await session.move(Motion.CONTINUE)).exit_code == 0
 

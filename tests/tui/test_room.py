@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from cudaview.analysis.array_outliers import outliers
+from cudaview.analysis.values.outliers import outliers
 from tests.conftest import cuda_program
 from tests.rig import toolchain
 from tests.terminal import END, PAGE_UP, RIGHT, Terminal
@@ -115,7 +115,9 @@ def test_a_stack_past_the_limit_says_so(newest_gdb, tmp_path):
         tmp_path, "int down(int n) { return n ? down(n - 1) : *(volatile int *)0; }\nint main() { down(999); }"
     )
     with Terminal("--gdb", newest_gdb, program) as terminal:
-        terminal.see("int main").send("r").see("Segmentation").send(f"7z{END}\r").see("only 256 frames are listed")
+        terminal.see("int main").send("r").see("Segmentation", r"1 down +main\.c").send(f"7z{END}\r").see(
+            "only 256 frames are listed"
+        )
 
 
 def test_slow_work_shows_that_it_is_working(newest_gdb, tmp_path):

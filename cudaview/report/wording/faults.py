@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 
-from cudaview.model.c_types import INTEGER
+from cudaview.model.arguments import value_text
 from cudaview.model.exceptions import Cause, kind_named
 from cudaview.model.facts import faults as facts
 from cudaview.model.state import Argument, Buffer, Lack, buffer_holding
 from cudaview.report.wording import TextBlock, advises, always, by_face, says, shows
 from cudaview.text import counted, short_name, size_in_words
 
-_MOST_ROWS, _MOST_BYTES = 64, 32
-_FLOATS = {("float", 4): "<f", ("double", 8): "<d"}
+_MOST_ROWS = 64
 
 _CAUSES = {
     Cause.BAD_ADDRESS: "an index out of bounds, a freed or host pointer, or an index that overflowed 32 bits",
@@ -117,19 +115,6 @@ def _instructions(listing: facts.Instructions) -> TextBlock:
     return TextBlock("Instruction", tuple(lines))
 
 
-def _value(argument: Argument) -> str:
-    data = argument.data
-    if layout := _FLOATS.get((argument.type, len(data))):
-        return f"{struct.unpack(layout, data)[0]:.9g}"
-    if INTEGER.fullmatch(argument.type) or argument.type == "bool":
-        return str(int.from_bytes(data, "little", signed=not argument.type.startswith(("u", "size_t"))))
-    if len(data) > _MOST_BYTES:
-        return f"{data[:_MOST_BYTES].hex(' ', -4)} … ({len(data)} bytes)"
-    if len(data) > 8:
-        return data.hex(" ", -4)
-    return hex(int.from_bytes(data, "little"))
-
-
 def _pointee(argument: Argument, buffers: Sequence[Buffer]) -> str:
     address = int.from_bytes(argument.data, "little") if len(argument.data) == 8 and not argument.fields else 0
     buffer = buffer_holding(buffers, address)
@@ -142,7 +127,7 @@ def _pointee(argument: Argument, buffers: Sequence[Buffer]) -> str:
 
 def _arguments(passed: facts.Arguments) -> TextBlock:
     def row(argument: Argument, name: str) -> str:
-        value = "" if argument.fields else f"  {_value(argument)}"
+        value = "" if argument.fields else f"  {value_text(argument)}"
         pointee = "" if passed.buffers is None else _pointee(argument, passed.buffers)
         return f"{short_name(argument.type)} {name}".strip() + value + pointee
 

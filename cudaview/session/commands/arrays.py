@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,37 @@ from numpy.typing import NDArray
 from cudaview.errors import CommandError
 from cudaview.machine.local import private
 from cudaview.model.arrays import ELEMENTS, Array, Extremes
+from cudaview.session.commands.memory import Copy
 from cudaview.session.session import Session
 
-PAGE = 1024  # elements
+PAGE = 1 << 20  # elements
+_WIDEST_GAP = 1 << 12  # bytes between two elements that are read together
 Values = NDArray[Any]
 
 
 async def values(session: Session, array: Array, first: int, count: int) -> Values:
-    raw = np.frombuffer(
-        await session.values.read_array(array, first, min(count, array.count - first)), ELEMENTS[array.element].dtype
-    )
-    return widened(raw, array.element)
+    """Gives elements by their places in row-major order."""
+    return await _gathered(array, first, count, lambda offset, size: session.memory.read(array, offset, size))
+
+
+async def values_in(copy: Copy, first: int, count: int) -> Values:
+    async def read(offset: int, size: int) -> bytes:
+        return copy.data[offset : offset + size]
+
+    return await _gathered(copy.array, first, count, read)
+
+
+async def _gathered(array: Array, first: int, count: int, read: Callable[[int, int], Awaitable[bytes]]) -> Values:
+    count, size, dtype = min(count, array.count - first), array.item_size, ELEMENTS[array.element].dtype
+    if not array.strides:
+        return widened(np.frombuffer(await read(first * size, count * size), dtype), array.element)
+    indices = np.unravel_index(np.arange(first, first + count), array.shape)
+    offsets, order = np.unique(sum(map(np.multiply, indices, array.strides)), return_inverse=True)
+    runs = []
+    for run in np.split(offsets, np.flatnonzero(np.diff(offsets) * size > _WIDEST_GAP) + 1):
+        start, end = int(run[0]), int(run[-1]) + 1
+        runs.append(np.frombuffer(await read(start * size, (end - start) * size), dtype)[run - start])
+    return widened(np.concatenate(runs)[order], array.element)
 
 
 def widened(raw: Values, element: str) -> Values:
@@ -41,8 +62,19 @@ def widened(raw: Values, element: str) -> Values:
 
 
 async def pages(session: Session, array: Array) -> AsyncIterator[Values]:
-    for first in range(0, array.count, 8 * PAGE):
-        yield await values(session, array, first, 8 * PAGE)
+    """Gives all the elements. Each page is being read while the one before it is used."""
+    moves, coming = session.moves, asyncio.ensure_future(values(session, array, 0, PAGE))
+    try:
+        for first in range(PAGE, array.count + PAGE, PAGE):
+            page = await coming
+            if moves != session.moves:
+                raise CommandError("The program has moved, so the reading has ended.")
+            if first < array.count:
+                coming = asyncio.ensure_future(values(session, array, first, PAGE))
+                await asyncio.sleep(0)
+            yield page
+    finally:
+        coming.cancel()
 
 
 def include(extremes: Extremes, page: Values) -> None:

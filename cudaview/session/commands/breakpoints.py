@@ -13,7 +13,7 @@ from cudaview.model.stops import Stop
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.debugger.hits import Hit, Hits
-from cudaview.session.debugger.log_points import stop_at
+from cudaview.session.debugger.screening import stop_at
 
 
 class Breakpoints:
@@ -21,18 +21,28 @@ class Breakpoints:
         self._lock, self._tracker, self._journal = lock, lock.tracker, journal
 
     async def add(
-        self, location: str, condition: str = "", enabled: bool = True, temporary: bool = False
+        self,
+        location: str,
+        condition: str = "",
+        enabled: bool = True,
+        temporary: bool = False,
+        launch: int | None = None,
     ) -> Breakpoint:
-        return await self.insert(BreakpointRequest(location, condition=condition, enabled=enabled, temporary=temporary))
+        request = BreakpointRequest(location, condition=condition, enabled=enabled, temporary=temporary, launch=launch)
+        return await self.insert(request)
 
-    async def add_log_point(self, location: str, message: str, condition: str = "") -> Breakpoint:
-        """Prints a line on the console for each thread that passes, and does not stop the program.
+    async def add_log_point(
+        self, location: str, message: str, condition: str = "", launch: int | None = None
+    ) -> Breakpoint:
+        """Gives the log a row for each thread that passes, and does not stop the program.
 
         In the message, `{EXPRESSION}` stands for a value. One that starts with a quote is the arguments of a printf.
         """
         if not message.strip():
             raise CommandError("A log point needs a message, as in: i is {i}.")
-        return await self.insert(BreakpointRequest(location, BreakpointKind.LOG_POINT, condition, message=message))
+        return await self.insert(
+            BreakpointRequest(location, BreakpointKind.LOG_POINT, condition, message=message, launch=launch)
+        )
 
     async def add_watchpoint(
         self, expression: str, kind: BreakpointKind = BreakpointKind.WATCHPOINT, condition: str = ""
@@ -42,6 +52,8 @@ class Breakpoints:
         return await self.insert(BreakpointRequest(expression, kind, condition))
 
     async def insert(self, request: BreakpointRequest) -> Breakpoint:
+        if request.launch == 0:
+            raise CommandError("Launches count from 1.")
         async with self._lock.with_debugger(live=True) as mi:
             if request.kind.watches and self._tracker.state.focus:
                 # cuda-gdb may accept one, but it never fires.

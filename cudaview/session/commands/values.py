@@ -1,4 +1,4 @@
-"""The commands of `session.values`: expressions, watches and memory, in one thread or in many.
+"""The commands of `session.values`: expressions and watches, in one thread or in many.
 
 A read names its `Scope`, which by default is that of the focus, and moves no focus.
 """
@@ -9,9 +9,8 @@ from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.errors import CommandError
-from cudaview.mi import code, console, data, memory
+from cudaview.mi import code, console, data
 from cudaview.model import formats
-from cudaview.model.arrays import Array
 from cudaview.model.gpu import LANES, Dim3, Focus, Warp, bits
 from cudaview.model.program import Format, Place, Variable
 from cudaview.model.snapshot import Scope
@@ -54,10 +53,12 @@ class Values:
         async with self._lock.reading(scope, stopped=False) as (mi, scope):
             if console.assigns(expression):
                 self._reader.forget_threads()
-            return await data.evaluate(mi, expression, bool(scope.focus))
+            return await data.evaluate(mi, expression, await self._reader.arguments.named_in(expression, scope.focus))
 
     async def watch(self, expression: str, on: bool = True) -> None:
         console.refuse_assignment(expression)
+        if on:
+            formats.asked_for(expression)
         async with self._lock.with_debugger():
             self._reader.watches = [other for other in self.watches if other != expression]
             if on:
@@ -66,7 +67,7 @@ class Values:
             self._tracker.update()
 
     async def expand(self, variable: Variable, on: bool = True) -> None:
-        async with self._lock.with_debugger():
+        async with self._tracker.locked():
             if variable.path:
                 change = self._reader.opened.add if on else self._reader.opened.discard
                 change(variable.path)
@@ -80,14 +81,17 @@ class Values:
 
     async def set_format(self, variable: Variable, chosen: Format) -> None:
         """Sets a value's format. Its parts follow it, unless they have a format of their own."""
-        if not variable.expression:
+        if not variable.key:
             raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
         async with self._tracker.locked():
-            self._reader.formats[variable.expression] = chosen
+            self._reader.formats[variable.key] = chosen
             self._tracker.update()
 
     async def assign(self, variable: Variable, value: str) -> str:
         """Sets a variable, a part of one, a watch or a register in the thread in focus. Gives what it then holds."""
+        arguments = (each for whole in self._tracker.snapshot.arguments for each in (whole, *(whole.children or ())))
+        if variable in arguments or (variable.is_watch and not variable.expression):
+            raise CommandError(f"`{variable.name}` cannot be changed.")
         if not variable.expression:
             raise CommandError(f"`{variable.name}` is hidden by another variable of that name.")
         if self._tracker.state.is_dump:
@@ -125,7 +129,8 @@ class Values:
             seats = {
                 LANES * n + lane: warp.seat.lane(lane) for n, warp in enumerate(warps) for lane in bits(warp.valid)
             }
-            values = await data.lane_values(mi, expression, focus, level, seats)
+            symbols = await self._reader.arguments.needed(expression, focus)
+            values = await data.lane_values(mi, expression, symbols, focus, level, seats)
             own, *ahead = (
                 {lane: values[LANES * n + lane] for lane in bits(warp.valid)} for n, warp in enumerate(warps)
             )
@@ -152,14 +157,6 @@ class Values:
                 if moves != tracker.moves:
                     raise CommandError("The program has moved, so the search has ended.")
                 seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
-                values = await data.lane_values(mi, expression, focus, scope.level, seats)
+                symbols = await self._reader.arguments.needed(expression, focus)
+                values = await data.lane_values(mi, expression, symbols, focus, scope.level, seats)
             yield WarpValues(warp, values, len(warps))
-
-    async def locate_array(self, array: Array, scope: Scope | None = None) -> Array:
-        console.refuse_assignment(array.expression)
-        async with self._lock.reading(scope) as (mi, scope):
-            return await memory.located(mi, array, bool(scope.focus))
-
-    async def read_array(self, array: Array, first: int, count: int, scope: Scope | None = None) -> bytes:
-        async with self._lock.reading(scope) as (mi, _):
-            return await memory.read(mi, array, first, count)

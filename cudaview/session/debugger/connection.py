@@ -35,8 +35,12 @@ from cudaview.session.debugger.detours import Detours, Onward
 from cudaview.session.debugger.failed_calls import FailedCalls
 from cudaview.session.debugger.hits import Hits
 from cudaview.session.debugger.launcher import Launcher
+from cudaview.session.debugger.launches import Launches
 from cudaview.session.debugger.log_points import LogPoints
+from cudaview.session.debugger.screening import Screening
 from cudaview.session.debugger.steps import Steps
+from cudaview.session.state.arguments import KernelArguments
+from cudaview.session.state.log import Log
 from cudaview.session.state.output import Output
 from cudaview.session.state.sources import Sources
 from cudaview.session.state.tracker import Tracker
@@ -56,6 +60,8 @@ class Setting:
     sources: Sources
     process: int
     only_for_variables: bool  # a dump is read without it, so the session outlives it
+    arguments: KernelArguments
+    log: Log = field(default_factory=Log)
     output: Output = field(default_factory=Output)
     console: Output = field(default_factory=Output)
     debugger: Debugger | None = None  # the one that runs now
@@ -99,11 +105,13 @@ class Connection:
         self._launcher, self._failed_calls = None, None
         if isinstance(self._target, Program) and starts_a_program(self._target.path):
             self._launcher = Launcher(self.mi, machine, self._tracker, setting.sources, self._pids)
-        self._steps, setting.channel.hits = Steps(self.mi, self._tracker), Hits(self.mi)
+        self._steps, self._launches = Steps(self.mi, self._tracker), Launches(self.mi)
+        hits = setting.channel.hits = Hits(self.mi, setting.arguments, self._launches)
         if not isinstance(self._target, Dump):
             self._failed_calls = FailedCalls(self.mi, machine, self._tracker, self._steps)
-        log_points = LogPoints(self.mi, self._tracker, setting.channel.hits, self._steps, setting.console)
-        detours = [detour for detour in (self._failed_calls, log_points, self._launcher, self._steps) if detour]
+        log_points = LogPoints(self.mi, hits, setting.log, setting.console)
+        screening = Screening(self.mi, self._tracker, hits, self._steps, log_points)
+        detours = [detour for detour in (self._failed_calls, screening, self._launcher, self._steps) if detour]
         self._detours = Detours(self.mi, self._tracker, detours, self._stopped)
         self._send(setting.init)
         if not setting.only_for_variables:
@@ -136,6 +144,7 @@ class Connection:
         if motion is Motion.RUN:  # its first output can come before cuda-gdb has told of the process
             self._setting.output.end_line()
         self._setting.channel.hits.resuming(self._tracker.state.focus)
+        self._launches.before_resume(self._tracker.state)
         await control.resume(self.mi, *await self._steps.begin(Onward(motion, location)))
 
     async def interrupt(self) -> None:
@@ -160,6 +169,10 @@ class Connection:
                     self._setting.console.write(text)
                 if is_log or not quiet:
                     self._hear(text, "log" if is_log else "console", command)
+            case events.KernelEvent():
+                self._launches.hear(event)
+                if self._launches.is_the_users:
+                    self._setting.console.write(event.text)
             case events.Refused(message):
                 self._hear(f"{message}\n", "log")
             case events.RunFailed(message):
@@ -200,6 +213,8 @@ class Connection:
         self._monitor = Monitor()
         self._monitor.breakpoints_are(unhit for unhit in tracker.state.breakpoints if not unhit.hits)
         tracker.keep_findings(lambda finding: finding in tracker.initial.findings)
+        self._setting.log.clear()
+        self._launches.new_process(is_attached=bool(self._attachment))
         if self._failed_calls:
             self._failed_calls.new_run()
 
@@ -211,6 +226,8 @@ class Connection:
     def _setting_changed(self, name: str, value: str) -> None:
         if name == "cuda api_failures":
             self._tracker.update(break_on_failed_calls=value.startswith("stop"))
+        elif name == "cuda kernel_events":
+            self._launches.user_has_set(value)
 
     def _on_output(self, data: bytes) -> None:
         self._setting.output.feed(data)
@@ -233,7 +250,7 @@ class Connection:
             self._tracker.note(missed)
         if stop.ended and any(finding.id == "child-crashed" for finding in self._tracker.state.findings):
             stop = replace(stop, child_failed=True)
-        self._tracker.stopped(stop)
+        self._tracker.stopped(stop, self._launches.numbers)
 
     async def _gone_remotely(self, gone: events.Gone) -> None:
         # From here, the end of cuda-gdb and the end of the link look alike.

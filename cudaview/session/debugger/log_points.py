@@ -1,89 +1,80 @@
-"""Prints a log point's message for every thread that stands at it, and lets the program go on."""
+"""Gives the log a row for every thread that stands at a log point."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import groupby
 
-from cudaview.catalogue import known
-from cudaview.mi import code, gpu
-from cudaview.mi.controller import Controller, Reply
+from cudaview.errors import CommandError, DebuggerGone
+from cudaview.mi import data, log_points
+from cudaview.mi.controller import Controller
+from cudaview.mi.spelling import Symbols
 from cudaview.mi.syntax import console
+from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint
-from cudaview.model.stops import Reason, Stop
-from cudaview.session.debugger.detours import Onward
 from cudaview.session.debugger.hits import Hit, Hits
-from cudaview.session.debugger.steps import Steps
+from cudaview.session.state.log import MESSAGE, Log, LogRow
 from cudaview.session.state.output import Output
-from cudaview.session.state.tracker import Tracker
-from cudaview.text import counted
 
-MOST_THREADS = 1024  # that log at one stop
+_THREADS_AT_ONCE = 1024
 
 
 class LogPoints:
-    """Prints log points, and sees to it that a stop shows a thread that has hit the breakpoint which it names."""
+    def __init__(self, mi: Controller, hits: Hits, log: Log, console: Output) -> None:
+        self._mi, self._hits, self.log, self._console = mi, hits, log, console
 
-    def __init__(self, mi: Controller, tracker: Tracker, hits: Hits, steps: Steps, console: Output) -> None:
-        self._mi, self._tracker, self._hits, self._steps, self._console = mi, tracker, hits, steps, console
-        self._breakpoints: Sequence[Breakpoint] = ()  # at the stop. A temporary one is deleted just after.
-
-    def claims(self, stop: Stop) -> bool:
-        if stop.reason is not Reason.BREAKPOINT:
-            return False
-        self._breakpoints = [point for point in self._tracker.state.breakpoints if point.is_on]
-        own = self._numbered(stop.breakpoint)
-        if stop.focus and own and _may_hide(own, self._breakpoints):
-            self._tracker.note(known("condition-hides-breakpoint"))
-        logs = [point for point in self._breakpoints if point.printf and (stop.focus or point.is_at(stop.place.pc))]
-        # cuda-gdb tries a condition on the threads at every breakpoint, and shows the first that meets it.
-        return bool(logs or (stop.focus and own and own.condition and not own.is_at(stop.place.pc)))
-
-    def _numbered(self, number: int | None) -> Breakpoint | None:
-        return next((point for point in self._breakpoints if point.number == number), None)
-
-    async def take(self, stop: Stop) -> Stop | Onward:
-        await self._log(await self._hits.of(stop, [point for point in self._breakpoints if point.printf]))
-        own = self._numbered(stop.breakpoint)
-        if own and (own.printf or not own.is_at(stop.place.pc)):
-            others = await self._hits.of(stop, [point for point in self._breakpoints if not point.printf])
-            if not others:
-                await self._back_to(stop)
-                self._hits.resuming(stop.focus)
-                return await self._steps.after(stop)
-            stop = await stop_at(self._mi, others[0], stop)
-        await self._back_to(stop)
-        return stop
-
-    async def _back_to(self, stop: Stop) -> None:
-        if stop.focus:
-            await gpu.switch_to_lane(self._mi, stop.focus.seat)
-
-    async def _log(self, hits: Sequence[Hit]) -> None:
-        for hit in (hit for hit in hits if not hit.warp):
-            self._write("", await self._mi.send(console(hit.breakpoint.printf)))
-        threads = [(hit, lane) for hit in hits for lane in hit.lanes]
-        logged = [(focus, hit) for hit, lane in threads[:MOST_THREADS] if (focus := hit.focus(lane))]
-        replies = await self._hits.in_lanes([(focus.seat, console(hit.breakpoint.printf)) for focus, hit in logged])
-        for (focus, _), reply in zip(logged, replies, strict=True):
-            self._write(f"block {focus.block} thread {focus.thread}: ", reply)
-        if left_out := len(threads) - len(logged):
-            self._console.write(f"{counted(left_out, 'more thread')} did not log. To choose, add a condition.\n")
+    async def write(self, hits: Sequence[Hit]) -> None:
+        """Leaves cuda-gdb's focus anywhere."""
+        self.log.is_cut |= sum(len(hit.lanes) or 1 for hit in hits) > self.log.room
+        by_point = sorted(hits, key=lambda hit: hit.breakpoint.number)
+        for _, alike in groupby(
+            by_point, lambda hit: (hit.breakpoint.number, hit.warp and (hit.warp.kernel, hit.warp.pc))
+        ):
+            await self._write_alike(list(alike))
         await self._hits.deal_with(hits)
 
-    def _write(self, who: str, reply: Reply) -> None:
-        self._console.write(f"{who}{reply.error}\n" if reply.error else f"{who}{reply.console}")
+    async def _write_alike(self, hits: Sequence[Hit]) -> None:
+        point, warp = hits[0].breakpoint, hits[0].warp
+        if not warp:
+            if self.log.room:
+                self.log.rows.append(await self._on_host(point))
+            return
+        threads = [focus for hit in hits for lane in hit.lanes if (focus := hit.focus(lane))][: self.log.room]
+        symbols, launch = await self._hits.symbols(hits[0], point.message), self._hits.launches.numbers.get(warp.kernel)
+        for first in range(0, len(threads), _THREADS_AT_ONCE):
+            batch = threads[first : first + _THREADS_AT_ONCE]
+            rows = zip(batch, await self._in_threads(point.message, symbols, batch), strict=True)
+            self.log.rows += [LogRow(point, values, focus, launch) for focus, values in rows]
 
+    async def _on_host(self, point: Breakpoint) -> LogRow:
+        """The host's lines go to the console too, in their order among all that cuda-gdb says."""
+        if log_points.printf_parts(point.message):
+            reply = await self._mi.send(console(f"printf {point.message}"))
+            self._console.write(f"{reply.error}\n" if reply.error else reply.console)
+            return LogRow(point, {MESSAGE: reply.error or reply.console.rstrip("\n")})
+        expressions = log_points.expressions_in(point.message)
+        values = dict(zip(expressions, await asyncio.gather(*map(self._value, expressions)), strict=True))
+        self._console.write(f"{log_points.filled(point.message, values)}\n")
+        return LogRow(point, values or {MESSAGE: log_points.filled(point.message, {})})
 
-async def stop_at(mi: Controller, hit: Hit, stop: Stop) -> Stop:
-    """Turns a stop into that of another of its hits, and moves cuda-gdb's focus there."""
-    if focus := hit.focus():
-        await gpu.switch_to_lane(mi, focus.seat)
-    return replace(stop, breakpoint=hit.breakpoint.number, focus=focus, place=(await code.frames(mi))[0])
+    async def _value(self, expression: str) -> str:
+        try:
+            return await data.evaluate(self._mi, expression, None)
+        except DebuggerGone:
+            raise
+        except CommandError as error:
+            return f"<{error}>"
 
-
-def _may_hide(own: Breakpoint, breakpoints: Sequence[Breakpoint]) -> bool:
-    """Whether one function has this breakpoint and another, and one of them has a condition."""
-    functions = {location.function for location in own.locations}
-    beside = [point for point in breakpoints if any(location.function in functions for location in point.locations)]
-    return len({point.locations for point in beside}) > 1 and any(point.condition for point in beside)
+    async def _in_threads(self, message: str, symbols: Symbols, threads: Sequence[Focus]) -> list[dict[str, str]]:
+        if printf := log_points.printf_parts(message):
+            format, arguments = printf
+            command = console(", ".join(filter(None, [f"printf {format}", symbols.spelled(arguments).text])))
+            replies = await self._hits.in_lanes([(focus.seat, command) for focus in threads])
+            return [{MESSAGE: reply.error or reply.console.rstrip("\n")} for reply in replies]
+        expressions = log_points.expressions_in(message)
+        if not expressions:
+            return [{MESSAGE: log_points.filled(message, {})}] * len(threads)
+        columns = await data.columns(self._mi, expressions, symbols, threads)
+        texts = ([f"<{value.value}>" if value.error else value.value for value in column] for column in columns)
+        return [dict(zip(expressions, row, strict=True)) for row in zip(*texts, strict=True)]

@@ -144,4 +144,4 @@ class Restorer:
 
 
 def _identity(request: BreakpointRequest) -> tuple[object, ...]:
-    return request.location, request.kind, request.condition, request.message
+    return request.location, request.kind, request.condition, request.message, request.launch

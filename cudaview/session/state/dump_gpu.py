@@ -19,10 +19,10 @@ from cudaview.model.frames import own_line
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, described, lowest_bit
 from cudaview.model.program import Chain, ListedInstruction, Place, Variable
 from cudaview.model.snapshot import Snapshot
-from cudaview.model.state import Unknown
+from cudaview.model.state import Read, Unknown
 from cudaview.model.stops import Fault, Reason, Stop
 from cudaview.session.debugger.channel import Channel
-from cudaview.session.state.gpu_source import Hardware
+from cudaview.session.state.gpu_source import Hardware, Names
 
 T = TypeVar("T")
 
@@ -110,6 +110,19 @@ class DumpGpu:
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         return await self._read(lambda: self._state.chains(pcs))
+
+    async def names(self, focus: Focus) -> Names:
+        def read() -> Names:
+            frames, arguments = self._frames(focus), self._state.arguments(focus.kernel)
+            shared = self._state.shared_variables(
+                next(frame.pc or 0 for frame in reversed(frames) if frame.pc is not None)
+            )
+            return Names(frames[-1], () if isinstance(arguments, Unknown) else arguments, shared)
+
+        return await self._read(read)
+
+    async def memory(self, read: Read) -> bytes | Unknown:
+        return (await self._read(lambda: self._state.memory([read])))[0]
 
     async def start_disassembly(self, pc: int) -> None:
         pass  # it began as the dump was opened

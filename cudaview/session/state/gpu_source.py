@@ -7,15 +7,23 @@ from typing import NamedTuple, Protocol
 
 from cudaview.live.survey import Locked, OnProgress
 from cudaview.model.gpu import Device, Dim3, Focus, Kernel, LaneSeat, Sm, Warp
-from cudaview.model.program import Chain, ListedInstruction
+from cudaview.model.program import Chain, ListedInstruction, Place
 from cudaview.model.snapshot import Snapshot
-from cudaview.model.state import GpuState
+from cudaview.model.state import Argument, GpuState, SharedVariable
 
 
 class Hardware(NamedTuple):
     devices: tuple[Device, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     sms: tuple[Sm, ...] = ()
+
+
+class Names(NamedTuple):
+    """What a kernel's cubin names without debug information."""
+
+    place: Place  # in the kernel
+    arguments: Sequence[Argument]
+    shared: Sequence[SharedVariable]
 
 
 class GpuSource(Protocol):
@@ -40,6 +48,9 @@ class GpuSource(Protocol):
         """The faulting instruction of the warp in focus."""
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]: ...
+
+    async def names(self, focus: Focus) -> Names:
+        """Those of the kernel of the thread in focus, as far as they are known."""
 
     async def start_disassembly(self, pc: int) -> None:
         """Sets nvdisasm to work on the function at a PC whose chain has been read, for a diagnosis that will follow."""

@@ -10,13 +10,13 @@ from dataclasses import replace
 from cudaview.live.code import LiveCode
 from cudaview.live.state import LiveState
 from cudaview.live.survey import Locked, OnProgress, Surveyor
-from cudaview.mi import code, gpu
+from cudaview.mi import code, gpu, memory
 from cudaview.mi.controller import Reply
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, Sm, Warp, WarpSeat
 from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.snapshot import Snapshot
 from cudaview.session.debugger.channel import Channel
-from cudaview.session.state.gpu_source import Hardware
+from cudaview.session.state.gpu_source import Hardware, Names
 
 
 class LiveGpu:
@@ -69,6 +69,18 @@ class LiveGpu:
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
         return await self._code.chains(self._channel.mi, pcs)
+
+    async def names(self, focus: Focus) -> Names:
+        mi = self._channel.mi
+        pc = next((frame.pc for frame in reversed(await code.frames(mi)) if frame.pc), 0)
+        place = (await self.chains([pc]))[pc][-1]
+        parameters, shared = await asyncio.to_thread(
+            lambda: (self._code.parameters(pc), self._code.shared_variables(pc))
+        )
+        if not parameters:
+            return Names(place, (), shared)
+        data = await memory.read(mi, "parameter", parameters.start, parameters.size)
+        return Names(place, parameters.arguments(data), shared)
 
     async def start_disassembly(self, pc: int) -> None:
         await asyncio.to_thread(self._code.start_disassembly, pc)

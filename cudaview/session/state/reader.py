@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,15 +13,17 @@ from cudaview.binary.sass.operands import parse
 from cudaview.errors import CommandError
 from cudaview.mi import code, data
 from cudaview.mi.questions import Questions
-from cudaview.model.formats import formatted
+from cudaview.mi.spelling import Symbols
+from cudaview.model.formats import formatted, like
 from cudaview.model.frames import own_frame, own_line
-from cudaview.model.gpu import Warp, bits
+from cudaview.model.gpu import Focus, Warp, bits
 from cudaview.model.numbers import number_in
 from cudaview.model.program import Format, ListedInstruction, Place, Variable
 from cudaview.model.python_frames import users_frame
 from cudaview.model.snapshot import Snapshot, View
 from cudaview.session.commands.itinerary import Itinerary
 from cudaview.session.debugger.channel import Channel
+from cudaview.session.state.arguments import KernelArguments
 from cudaview.session.state.changes import Changes
 from cudaview.session.state.gpu_source import GpuSource, Hardware
 from cudaview.session.state.python_stack import PythonStacks
@@ -47,6 +49,7 @@ class Reader:
         self.opened: set[tuple[str, str]] = set()
         self.formats: dict[str, Format] = {}  # by expression
         self.changes, self.itinerary = Changes(), Itinerary()
+        self.arguments = KernelArguments(gpu, channel)
         self._questions: Questions | None = None  # of the latest refresh
         self._asked_on_device = False
         self._problems: dict[str, str] = {}
@@ -80,6 +83,9 @@ class Reader:
             now = await self._first_wave(replace(base, frame_index=level), dump)
 
         chains = self._tried("places", self.gpu.chains(_pcs_in(now)), {})
+        if View.VARIABLES in self.views and now.focus and not now.variables:
+            symbols = await self._tried("variables", self.arguments.of(now.focus), Symbols())
+            now = replace(now, arguments=symbols.variables(self.opened), why_no_locals=symbols.why_no_locals)
         values = self._tried("lane_values", self._lane_watches(now, dump), {})
         variables = self._tried("variables", self._variables(now), ())
         # These queue behind the others. The first disassembly takes half a second, and so can marking the SMs.
@@ -164,12 +170,11 @@ class Reader:
     async def _thread_in_debugger(self, base: Snapshot) -> Snapshot:
         mi, views = self._channel.mi, self.views
         queries: dict[str, Awaitable[Any]] = {"frames": code.frames(mi)}
-        questions, on_device = self._new_questions(bool(base.focus)), bool(base.focus)
+        questions = self._new_questions(bool(base.focus))
         if View.VARIABLES in views:
             queries["variables"] = data.listed_variables(mi)
         if self.watches:
-            watches = (data.watch(questions, expression, on_device, self.opened) for expression in self.watches)
-            queries["watches"] = asyncio.gather(*watches)
+            queries["watches"] = self._watches(questions, base.focus)
         if View.REGISTERS in views:
             queries["registers"] = data.registers(mi)
         if View.THREADS in views:
@@ -180,6 +185,10 @@ class Reader:
         watches_now = self.changes.marked((_scope(now), "watches"), now.watches)
         registers = self.changes.marked((_scope(now), "registers"), now.registers)
         return replace(now, watches=watches_now, registers=registers)
+
+    async def _watches(self, questions: Questions, focus: Focus | None) -> Sequence[Variable]:
+        symbols = await self.arguments.named_in(", ".join(self.watches), focus)
+        return await asyncio.gather(*(data.watch(questions, written, symbols, self.opened) for written in self.watches))
 
     def _new_questions(self, on_device: bool) -> Questions:
         earlier = self._questions
@@ -257,13 +266,19 @@ class Reader:
         return self._formatted(replace(now, warps=warps, problems=dict(self._problems)))
 
     def _formatted(self, now: Snapshot) -> Snapshot:
-        if not self.formats:
-            return now
-
         def each(variables: Iterable[Variable]) -> tuple[Variable, ...]:
             return tuple(formatted(variable, self.formats) for variable in variables)
 
-        return replace(now, variables=each(now.variables), watches=each(now.watches), registers=each(now.registers))
+        watches = each(now.watches)
+        in_lanes = {
+            watch.name: {lane: like(watch, value) for lane, value in now.lane_watches[watch.name].items()}
+            for watch in watches
+            if watch.name in now.lane_watches
+        }
+        now = replace(now, watches=watches, lane_watches=in_lanes)
+        if not self.formats:
+            return now
+        return replace(now, variables=each(now.variables), arguments=each(now.arguments), registers=each(now.registers))
 
 
 def _scope(now: Snapshot) -> Hashable:

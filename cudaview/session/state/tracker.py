@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,7 @@ class Tracker:
         self.lock = asyncio.Lock()  # held for a command or a refresh, so that neither sees the other half done
         self.pid: int | None = None
         self.last_focus: Focus | None = None  # to come back to from the host
+        self.last_focus_at = 0  # the count of moves when it last had the focus
         self.last_stopped = initial  # its focus and frame are those to come back to after a restart
         self.moves = 0  # counts each resume and stop, after which a diagnosis is void
         self.running_time = 0.0  # in seconds
@@ -45,6 +47,7 @@ class Tracker:
         self.on_fault: Callable[[], None] = lambda: None  # called before anything is fetched for it
         self._hurrying = 0  # how many want the slow parts of a snapshot put off
         self._has_put_off = False
+        self._passed_over = Counter[int]()  # by breakpoint
         self._to_restore: Snapshot | None = None
         self._moved_at = 0.0
         self._revision = self._shown_revision = 0
@@ -69,6 +72,7 @@ class Tracker:
     def process_is(self, pid: int | None) -> None:
         self.pid = pid
         self._reader.changes.forget()
+        self._reader.arguments.forget()
         if pid is None and self.state.phase is Phase.STOPPED and not self.state.is_dump:  # ended from the console
             self._moved()
             self.update(phase=Phase.IDLE, **_NO_THREAD)
@@ -81,13 +85,13 @@ class Tracker:
         self._reader.forget_threads()
         self._reader.python.forget()
 
-    def stopped(self, stop: Stop) -> None:
+    def stopped(self, stop: Stop, launches: Mapping[int, int] = {}) -> None:
         self._moved()
         self.stepping, self.pick_frame = False, stop.reason in _ANYWHERE
         self._reader.changes.next_stop()
         self._reader.python.pid = None if stop.ended or self.state.is_dump else self.pid
         phase = Phase.IDLE if stop.ended or (self.pid is None and not self.state.is_dump) else Phase.STOPPED
-        self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0)
+        self.update(phase=phase, stop=stop, focus=stop.focus, thread=stop.thread, frame_index=0, launches=launches)
         if stop.fault and stop.focus and View.GPU in self._reader.views and not self.state.is_dump:
             self.on_fault()
 
@@ -100,9 +104,18 @@ class Tracker:
         by_number = {breakpoint.number: breakpoint for breakpoint in self.state.breakpoints}
         by_number.pop(number, None)
         if changed:
-            by_number[number] = changed
+            if not changed.hits:
+                self._passed_over.pop(number, None)
+            by_number[number] = replace(changed, hits=changed.hits - self._passed_over[number])
         self._reader.gpu.forget_threads()  # the SMs mark the warps that stand at one
         self.update(breakpoints=tuple(by_number[number] for number in sorted(by_number)))
+
+    def passed_over(self, number: int) -> None:
+        """Takes back a hit that cuda-gdb has counted, and that was in another launch or did not meet the condition."""
+        for point in (point for point in self.state.breakpoints if point.number == number and point.hits):
+            counted = point.hits + self._passed_over[number]
+            self._passed_over[number] += 1
+            self.set_breakpoint(number, replace(point, hits=counted))
 
     def fail(self, finding: Finding) -> None:
         """Keeps the last snapshot on show, as stale."""
@@ -146,7 +159,8 @@ class Tracker:
         if self.state.phase is Phase.FAILED:
             return
         self.state = replace(self.state, **changes)
-        self.last_focus = self.state.focus or self.last_focus
+        if self.state.focus:
+            self.last_focus, self.last_focus_at = self.state.focus, self.moves
         if self.state.phase is Phase.STOPPED:
             self.last_stopped = self.state
         self._revision += 1

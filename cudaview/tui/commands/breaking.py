@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Focus
-from cudaview.model.program import Breakpoint, BreakpointKind
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
 from cudaview.tui.commands.completing import argument_of
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
+
+_LAUNCH = re.compile(r" (?:in )?launch +(\d{1,9})(?= +if | *$)")
 
 
 class Breaking(CommandGroup):
@@ -32,12 +37,13 @@ class Breaking(CommandGroup):
         return list(filter(is_there, self._session.latest.breakpoints))
 
     def ask(self) -> None:
-        example = "kernel, file.cu:12, or `if threadIdx.x == 5` for this line"
+        example = "kernel, file.cu:12, kernel launch 3, or `if threadIdx.x == 5` for this line"
         answer = self._screen.queue.answering(self._add)
         self._screen.ask(Question("break> ", answer, example, complete=argument_of("break", self._session)))
 
     async def _add(self, text: str) -> None:
-        location, _, condition = (part.strip() for part in f" {text} ".partition(" if "))
+        parts = _LAUNCH.search(text := f" {text} ")
+        location, _, condition = (part.strip() for part in _LAUNCH.sub("", text, 1).partition(" if "))
         source = self._screen.panes.source
         replaced: list[Breakpoint] = []
         if not location:
@@ -45,10 +51,14 @@ class Breaking(CommandGroup):
             replaced = self._breakpoints_at(location)
         elif location.isdecimal() and source.file:
             location = f"{source.file.path}:{location}"
-        added = await self._session.breakpoints.add(location, condition)
+        # A log point stays one, and gets the condition.
+        before = [each.as_request for each in replaced if each.message] or [BreakpointRequest(location)]
+        for request in before:
+            request = replace(request, condition=condition, launch=int(parts[1]) if parts else None, enabled=True)
+            added = await self._session.breakpoints.insert(request)
+            self._screen.tell(f"{added.kind.value.capitalize()} {added.number} is {added.state.value}.")
         for breakpoint in replaced:
             await self._session.breakpoints.delete(breakpoint.number)
-        self._screen.tell(f"Breakpoint {added.number} is {added.state.value}.")
 
     def add_for_thread(self) -> None:
         location = self._screen.panes.source.location()
@@ -73,11 +83,12 @@ class Breaking(CommandGroup):
 
         async def add(message: str) -> None:
             added = await self._session.breakpoints.add_log_point(location, message)
-            self._screen.workspace.offer(self._screen.panes.console)
+            self._screen.workspace.offer(self._screen.panes.log_table)
             self._screen.redraw()
-            self._screen.tell(f"Log point {added.number} prints to Console.")
+            key = self._screen.appearance.key("add-breakpoint")
+            self._screen.tell(f"Log point {added.number} fills Log. To filter it, press {key} and type `if CONDITION`.")
 
-        example = "a message, with values in braces: i is {i}"
+        example = "values in braces: {i} {x[i]}"
         self._screen.ask(Question("log> ", self._screen.queue.answering(add), example))
 
     def ask_watchpoint(self) -> None:

@@ -6,8 +6,13 @@ import shlex
 import time
 from pathlib import Path
 
+from cudaview.errors import CommandError
+from cudaview.session.state.log import write_csv
+from cudaview.text import counted
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
+
+_LOG_NAME = "log.csv"
 
 
 class Saving(CommandGroup):
@@ -18,6 +23,19 @@ class Saving(CommandGroup):
         self._screen.tell("Saving a dump…")
         path = await self._session.save_dump(name.strip() or _dump_name())
         self._screen.tell(f"Saved {path}, without global memory.")
+
+    def ask_array_or_log(self) -> None:
+        if self._screen.panes.log_table.display:
+            self._screen.ask(Question("save the log as> ", self._save_log, text=_LOG_NAME))
+        else:
+            self._screen.arrays.ask_file()
+
+    def _save_log(self, name: str) -> None:
+        path, rows = Path(name.strip() or _LOG_NAME).expanduser(), self._screen.panes.log_table.log_rows
+        if path.exists():
+            raise CommandError(f"{path} exists already. Choose another name.")
+        write_csv(path, {None: rows})
+        self._screen.tell(f"Saved {counted(len(rows), 'row')} in {path}.")
 
     def ask_recipe(self) -> None:
         answer = self._screen.queue.answering(self._save_recipe)

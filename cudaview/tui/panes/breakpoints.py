@@ -41,8 +41,7 @@ class BreakpointsPane(Pane):
         return switches
 
     def _describe(self, breakpoint: Breakpoint) -> Row:
-        by_line = breakpoint.request.endswith(f":{breakpoint.place.line}")
-        asked = breakpoint.place.file_line if by_line else self.appearance.name(breakpoint.request)
+        asked = self.appearance.name(breakpoint.short_place)
         notes = [
             note for note in (breakpoint.kind.value, _NOTES.get(breakpoint.state)) if note and note != "breakpoint"
         ]
@@ -59,6 +58,8 @@ class BreakpointsPane(Pane):
         row = [glyphs.of_breakpoint(breakpoint), (f"{breakpoint.number} ", "muted"), (asked, "")]
         if breakpoint.message:
             row.append((f" {breakpoint.message}", "string"))
+        if breakpoint.launch:
+            row.append((f" launch {breakpoint.launch}", "keyword"))
         if breakpoint.condition:
             row.append((f" if {breakpoint.condition}", "keyword"))
         return [*row, (f"  {', '.join(notes)}", "muted")]

@@ -23,6 +23,11 @@ def sparkline_cell(pattern: Pattern, key: int) -> Piece:
     return pattern.sparkline.get(key, " "), "faulted" if key in pattern.marks else "occupancy"
 
 
+def shortened(value: str) -> str:
+    """Drops the sign and the bits of a NaN."""
+    return "nan" if value.startswith(("nan(", "-nan(")) else value
+
+
 def value_cells(value: Variable, pattern: Pattern, key: int) -> Row:
     """One of the values of a pattern, with its bar and its marks."""
     mark = pattern.marks.get(key)
@@ -32,7 +37,7 @@ def value_cells(value: Variable, pattern: Pattern, key: int) -> Row:
         roles = "faulted"
     else:
         roles = "changed" if value.changed else "bold"
-    row = [sparkline_cell(pattern, key), ("*" if value.changed else " ", "changed"), (value.value, roles)]
+    row = [sparkline_cell(pattern, key), ("*" if value.changed else " ", "changed"), (shortened(value.value), roles)]
     if mark:
         row.append((f" ◂ {mark}", "faulted"))
     return row

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cudaview.analysis.patterns import pattern
-from cudaview.model.frames import is_triton
 from cudaview.model.gpu import LANES
 from cudaview.model.program import Variable
 from cudaview.model.snapshot import View
@@ -66,7 +65,8 @@ class LocalsPane(VariablesPane):
     def build(self) -> list[Row]:
         snapshot = self.snapshot
         entries = [*self._entries(snapshot.watches, are_watches=True), *self._entries(snapshot.variables)]
-        advice = self._why_no_variables() if snapshot.watches and not snapshot.variables else ""
+        entries += self._entries(snapshot.arguments)
+        advice = self._why_no_variables() if entries and not snapshot.variables else ""
         if any(variable and "<optimized out>" in variable.value for variable, _ in entries):
             advice = _DROPPED_ON_DEVICE if snapshot.focus else _DROPPED_ON_HOST
         entries += [_Entry(None, row) for row in wrapped(advice, self.columns - 1, "muted", " ")]
@@ -126,15 +126,12 @@ class LocalsPane(VariablesPane):
 
     def _why_no_variables(self) -> str:
         snapshot = self.snapshot
+        if snapshot.arguments:
+            return f"These are the kernel's arguments, as it was launched. {snapshot.why_no_locals}"
         if problem := snapshot.problems.get("variables"):
             return problem
-        if snapshot.focus and snapshot.frame and snapshot.frame.file.endswith(".py"):
-            kernel = snapshot.kernel(snapshot.focus.kernel)
-            if kernel and is_triton(kernel.name, snapshot.frame.file):
-                return "Triton gives the debugger no variables. Registers has each thread's values."
-            return "This kernel has no variables, but Registers has its values. Numba keeps them with debug=True."
-        if snapshot.focus:
-            return "No variables. Device code has them only if it is built with nvcc -G; -lineinfo is not enough."
+        if snapshot.why_no_locals:
+            return f"No variables. {snapshot.why_no_locals} Registers has each thread's values."
         if snapshot.frame and snapshot.frame.line:
             return "This function has no variables."
         return "No variables: this code was built without -g. Choose another frame in Stack."

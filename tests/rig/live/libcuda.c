@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -128,7 +129,16 @@ int cuCtxSynchronize(void) { return call("synchronize", 0, 0, 0, 0, 0, 0, 0); }
 int cuCtxDestroy_v2(handle context) { return call("destroy", context, 0, 0, 0, 0, 0, 0); }
 int mockModuleLoad(handle *module, const void *image, size_t size) { return call("load", 0, 0, 0, image, size, module, 8); }
 int cuModuleGetFunction(handle *function, handle module, const char *name) { return call("function", module, 0, 0, name, strlen(name), function, 8); }
-int cuMemAlloc_v2(handle *address, size_t size) { return call("allocate", size, 0, 0, 0, 0, address, 8); }
+
+/* As a real driver does, it reserves the addresses in the process too. A debugger reads zeros there. */
+int cuMemAlloc_v2(handle *address, size_t size)
+{
+    int status = call("allocate", size, 0, 0, 0, 0, address, 8);
+    if (!status)
+        mmap((void *)*address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+    return status;
+}
+
 int cuMemcpyHtoD_v2(handle to, const void *from, size_t size) { return call("upload", to, 0, 0, from, size, 0, 0); }
 int cuMemcpyDtoH_v2(void *to, handle from, size_t size) { return call("download", from, size, 0, 0, 0, to, size); }
 

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 _FEWEST = 8  # elements, below which none can be called unusual
 _FAR = 100  # times the spread of the rest
-_MOST = 10_000
 
 
-def outliers(values: NDArray[Any]) -> list[int]:
-    """Gives the positions of NaN and Inf, and of the rare values that lie far outside the range of all the others."""
+def outliers(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Marks NaN and Inf, and the rare values that lie far outside the range of all the others."""
     with np.errstate(over="ignore", invalid="ignore"):
         numbers = values.astype(np.float64)
         apart = ~np.isfinite(numbers)
@@ -23,4 +22,4 @@ def outliers(values: NDArray[Any]) -> list[int]:
             low, high = ordered[rare], ordered[-rare - 1]
             reach = _FAR * ((high - low) or abs(high) or np.inf)
             apart |= (numbers < low - reach) | (numbers > high + reach)
-    return [int(position) for position in np.flatnonzero(apart)[:_MOST]]
+    return apart

@@ -1,0 +1,1 @@
+"""Wrong numbers: arrays against a reference, and the accesses of a line."""
