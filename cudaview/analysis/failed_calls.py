@@ -9,7 +9,8 @@ from cudaview.catalogue.cuda_errors import ErrorClass, error_numbered
 from cudaview.model.claims import derived, seen
 from cudaview.model.facts import cuda_errors as facts
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.frames import is_library
+from cudaview.model.frames import is_library, own_frame
+from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
 from cudaview.model.stops import FailedCall
 
@@ -20,6 +21,7 @@ _QUESTIONS = re.compile(
 )
 _WORK = re.compile(r"Launch|Memcpy|Memset")  # no library tries one of these to see whether it fails
 _RUNTIME_CALL = re.compile(r"_*cuda[A-Z]\w*")
+_LIMITS = {"threads": 1024, "blockDim.z": 64, "gridDim.x": (1 << 31) - 1, "gridDim.y": 65535, "gridDim.z": 65535}
 _AT_EXIT = 4  # cudaErrorCudartUnloading
 
 
@@ -46,12 +48,34 @@ def is_probe(call: FailedCall, frames: Sequence[Place]) -> bool:
     return is_in_library and not _WORK.search(call.name)
 
 
-def failed_call_finding(call: FailedCall, frames: Sequence[Place]) -> Finding:
+def past_limit(grid: Dim3, block: Dim3) -> facts.LaunchPastLimit | None:
+    """Finds the size of a launch that no GPU takes."""
+    sizes = {"threads": block.x * block.y * block.z}
+    sizes |= {
+        f"{name}.{axis}": size
+        for name, shape in (("gridDim", grid), ("blockDim", block))
+        for axis, size in zip("xyz", shape, strict=True)
+    }
+    for name, size in sizes.items():
+        if size > _LIMITS.get(name, size) or (not size and name != "threads"):
+            return facts.LaunchPastLimit(grid, block, name, size, _LIMITS[name] if size else 1)
+    return None
+
+
+def host_touched_device(address: int, frames: Sequence[Place]) -> Finding:
+    place = frames[own_frame(frames)] if frames else Place()
+    touched = facts.HostTouchedDevice(address, place)
+    return Finding("host-uses-device-pointer", Severity.ERROR, touched, advice=(facts.CopyToHost(),), place=place)
+
+
+def failed_call_finding(
+    call: FailedCall, frames: Sequence[Place], too_large: facts.LaunchPastLimit | None = None
+) -> Finding:
     """Describes a failed CUDA call. It is only a warning, since the program may deal with it."""
     error, level = error_numbered(call.number), callers_level(frames)
     name, place = error.name if error else "", None if level is None else frames[level]
     is_late = bool(error and error.kind in (ErrorClass.FAULT, ErrorClass.HARDWARE))
-    claims = [derived(facts.WhatErrorMeans(name))]
+    claims = [seen(too_large) if too_large else derived(facts.WhatErrorMeans(name))]
     if place and is_late:
         claims.append(seen(facts.Surfaced(place, None, is_late)))
     guilty = place if place and not is_late else Place()

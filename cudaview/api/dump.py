@@ -121,17 +121,17 @@ class Dump:
         record = self.warps[warp]
         return WarpSeat(self._state.process, int(record["device"]), int(record["sm"]), int(record["warp"]))
 
-    def registers(self, warp: int, file: str = "R") -> np.ma.MaskedArray[Any, np.dtype[np.uint32]]:
-        """A warp's registers as [lane, number]. Lanes with no thread are masked. The files are R, P, UR and UP."""
+    def registers(self, warp: Any = slice(None), file: str = "R") -> np.ma.MaskedArray[Any, np.dtype[np.uint32]]:
+        """A warp's registers as [lane, number]. Lanes with no thread are masked. The files are R, P, UR and UP.
+
+        Any other index into `warps`, such as a slice, a list or a mask, gives [warp, lane, number]. The default is all.
+        """
         if file not in ("R", "P", "UR", "UP"):
             raise CudaviewError(f"`{file}` is no file of registers. Choose R, P, UR or UP")
-        seat = self._seat(warp)
-        lanes = list(self._state.dump.lanes_of(self._state.dump.seats[seat]))
-        rows = [files[file] for files in self._state.register_files([seat.lane(lane) for lane in lanes], [file])]
-        values = np.zeros((LANES, max(map(len, rows))), np.uint32)
-        absent = np.ones(values.shape, np.bool_)
-        for lane, row in zip(lanes, rows, strict=True):
-            values[lane, : len(row)], absent[lane, : len(row)] = row, False
+        rows = np.fromiter(self._state.dump.seats.values(), np.int64)[warp]
+        values, counts = self._state.registers_of_warps(rows.reshape(-1), file)
+        values, counts = values.reshape(*rows.shape, *values.shape[1:]), counts.reshape(*rows.shape, LANES, 1)
+        absent = np.arange(values.shape[-1], dtype=counts.dtype) >= counts
         return np.ma.MaskedArray(values, absent)
 
     @cached_property

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # a dump's disassembly starts sooner without it
 
 def explain_paths(machine: Machine, paths: Sequence[str], options: Options) -> Report:
     with closing(Inputs(machine, paths)) as inputs:
-        dumps = inputs.of(Kind.DUMP)
+        dumps, options = inputs.of(Kind.DUMP), options._replace(source_map=[*options.source_map, *inputs.source_map])
         if dumps and not dumps[0].machine.name:
             from cudaview.dump import head_start
 

@@ -47,6 +47,7 @@ class Kind(Enum):
     RECORD = auto()  # of PyTorch's flight recorder
     REPORT = auto()  # our own, saved as JSON
     ARCHIVE = auto()
+    BUNDLE = auto()
 
 
 class Input(NamedTuple):
@@ -88,6 +89,8 @@ def _kind_by_head(head: bytes, path: str, named: bool) -> Kind:
         raise UnreadableInput(path, f"its {format} data is cut short or damaged, or was compressed twice")
     if kinds.is_packed_otherwise(head):
         raise UnreadableInput(path, "it is packed with a tool other than gzip, zstd, xz, bzip2, tar or zip. Unpack it")
+    if kinds.is_bundle(head):
+        return Kind.BUNDLE
     if kinds.is_tar(head) or kinds.is_zip(head):
         return Kind.ARCHIVE if named or _NAMED_AS_ARCHIVE.search(name) else Kind.DATA
     is_wanted = named or _NAMED_AS_DUMP.search(name)
@@ -123,12 +126,14 @@ class Inputs:
         self._machine, self._here = machine, LocalMachine()
         self.files: list[Input] = []
         self.unread: list[UnreadableInput] = []
+        self.source_map: list[tuple[str, str]] = []  # to the sources that bundles have brought
         paths = list(dict.fromkeys(paths))
         try:
             for path, info in zip(paths, self._stat_all(paths), strict=True):
                 found = self._in_folder(path) if info and info.kind == "folder" else self._named(path, info, len(paths))
                 for file in found:
-                    self.files += self._in_archive(file) if file.kind is Kind.ARCHIVE else [file]
+                    members = self._in_archive(file) if file.kind is Kind.ARCHIVE else [file]
+                    self.files += [each for member in members for each in self._unbundled(member)]
         except BaseException:
             self.close()
             raise
@@ -223,6 +228,21 @@ class Inputs:
             if kind not in (Kind.DATA, Kind.PROGRAM) and (size or kind is Kind.DUMP):  # an empty dump is worth a word
                 return Input(path, kind, False, machine, stored, size, modified)
         return None
+
+    def _unbundled(self, file: Input) -> list[Input]:
+        if file.kind is not Kind.BUNDLE:
+            return [file]
+        from cudaview.api import bundles
+        from cudaview.model.bundles import DUMP_MEMBER
+
+        with self.reading(file.path, must=file.named):
+            if file.machine.name:
+                raise UnreadableInput(file.path, "it is a bundle. Copy it to this machine, and open it here")
+            unpacked = bundles.unpack(self._here, file.stored)
+            self.source_map += unpacked.source_map
+            dump = unpacked.paths[DUMP_MEMBER]
+            return [file._replace(kind=Kind.DUMP, machine=self._here, stored=dump, size=os.path.getsize(dump))]
+        return []
 
     def _in_archive(self, archive: Input) -> list[Input]:
         from cudaview.api import archives

@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from cudaview.binary.kinds import is_bundle
 from cudaview.errors import CudaviewError
 from cudaview.guard import preflight
 from cudaview.guard.targets import running
 from cudaview.machine.base import Machine
+from cudaview.machine.contents import head_of
 from cudaview.model.findings import Finding, Severity, errors
 from cudaview.model.target import Dump, Program, Target
 
@@ -49,10 +51,26 @@ def open_target(machine: Machine, target: Target, options: SessionOptions, proce
     if options.ranks:
         raise CudaviewError("--ranks chooses among the ranks of --launch, or of a job that is attached to")
     if isinstance(target, Dump) and not machine.name:
+        if is_bundle(head_of(machine, target.path)):
+            return alone(_bundled(machine, target, options))
         from cudaview.dump import head_start
 
         head_start.begin(target.path)
     return alone(_session(_checked(machine, target, options), machine, options))
+
+
+def _bundled(machine: Machine, target: Dump, options: SessionOptions) -> Session:
+    from cudaview.api import bundles
+    from cudaview.model.bundles import DUMP_MEMBER
+
+    unpacked = bundles.unpack(machine, target.path)
+    options, dump = options._replace(source_map=unpacked.source_map), unpacked.paths[DUMP_MEMBER]
+    plan = _checked(machine, replace(target, path=dump), options)
+    assert isinstance(plan.target, Dump)
+    plan = plan._replace(target=replace(target, unpacked=plan.target.unpacked or dump))
+    session = _session(plan, machine, options)
+    session.bundle.use(unpacked)
+    return session
 
 
 def alone(session: Session) -> Job:

@@ -8,6 +8,7 @@ ELF = b"\x7fELF"
 HEAD = 4096  # bytes that tell a file's kind
 _PICKLE = b"\x80"
 TRACE_FORMAT = "cudaview-trace"
+BUNDLE_CONTENTS, BUNDLE_SUFFIX = "cudaview-bundle.json", ".cudaview"
 _NAME_WITHIN = 40  # bytes from the start of a trace
 _CORE, _EM_CUDA = 4, 190
 _DUMP_START = ELF + b"\2\1\1\x33"
@@ -63,6 +64,11 @@ def is_tar(head: bytes) -> bool:
 
 def is_zip(head: bytes) -> bool:
     return head.startswith((b"PK\3\4", b"PK\5\6"))
+
+
+def is_bundle(head: bytes) -> bool:
+    """Whether it is a zip whose first member is a bundle's own."""
+    return is_zip(head) and head[30:].startswith(BUNDLE_CONTENTS.encode())
 
 
 def is_packed_otherwise(head: bytes) -> bool:

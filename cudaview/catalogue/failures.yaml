@@ -192,7 +192,7 @@ The program:
     tested: real
   lineinfo-only:
     severity: note
-    summary: The kernels were built with -lineinfo, so they have lines but no variables
+    summary: The kernels were built with -lineinfo, so they have lines and arguments, but no locals
     fix: "nvcc -g -G, or in CMake: target_compile_options(app PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-G>)"
     before: true
     tested: real

@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cudaview.binary.source import Span
 from cudaview.dump.cohorts import BLOCK_SCOPES, cohorts
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.layout import SKIPPED_GLOBAL_MEMORY, Kind
 from cudaview.model.faults import Trap
-from cudaview.model.gpu import Device, Kernel, LaneSeat, Warp, WarpSeat
+from cudaview.model.gpu import LANES, Device, Kernel, LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
 
@@ -89,6 +90,40 @@ class DumpState:
                 found[file] = sections.children(kind, dump.warp_table, warp_rows)
         sections.prefetch([index for indices in found.values() for index in indices if index])
         return [{file: self._words(indices[n]) for file, indices in found.items()} for n in range(len(lanes))]
+
+    def registers_of_warps(self, warps: NDArray[np.int64], file: str) -> tuple[NDArray[np.uint32], NDArray[np.int16]]:
+        """Gives one file as [warp, lane, number] for some rows of the table of warps, and how many each lane has."""
+        dump, sections = self.dump, self._sections
+        lane_rows = np.full((len(dump.warp_table) + 1, LANES), -1)  # the last is for lanes with no warp
+        lane_rows[dump.warp_of_lane, dump.lanes["id"] % LANES] = np.arange(len(dump.lanes))
+        owners = lane_rows[warps]
+        table, kind = (dump.lanes, _OF_A_LANE[file]) if file in _OF_A_LANE else (dump.warp_table, _OF_A_WARP[file])
+        if file in _OF_A_WARP:
+            owners = np.where(owners < 0, -1, warps[:, None])
+        indices = sections.of(kind)[sections.are_whole(sections.of(kind))]
+        section_of = np.zeros(len(table) + 1, np.int64)
+        section_of[table.rows_named_by(sections.headers[indices])] = indices
+        section_of[-1] = 0
+        wanted = section_of[owners]
+        counts = np.where(wanted, np.minimum(sections.sizes[wanted] // 4, _MOST_REGISTERS), 0).astype(np.int16)
+        values = np.zeros((*wanted.shape, counts.max(initial=0)), np.uint32)
+        source, offsets = sections.elf.source, sections.headers["offset"][wanted].astype(np.int64)
+        if source.is_remote:
+            sections.prefetch(np.unique(wanted[wanted > 0]).tolist())
+            for warp, lane in np.argwhere(counts).tolist():
+                values[warp, lane, : counts[warp, lane]] = self._words(int(wanted[warp, lane]))
+            return values, counts
+        for count in filter(None, np.flatnonzero(np.bincount(counts.ravel())).tolist()):
+            # A record at every byte of the file, so that one index gathers them all.
+            size, alike = 4 * count, counts == count
+            records: NDArray[np.void] = np.ndarray(
+                source.size - size + 1, f"V{size}", source.read(0, source.size), 0, (1,)
+            )
+            gathered = records[offsets[alike]].view("<u4").reshape(-1, count)
+            if alike.all():
+                return gathered.reshape(values.shape), counts
+            values[alike, :count] = gathered
+        return values, counts
 
     def _words(self, section: int | None) -> list[int]:
         data = self._sections.elf.data(section, 0, 4 * _MOST_REGISTERS)

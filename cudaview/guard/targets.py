@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Sequence
 
-from cudaview.binary.kinds import ELF, is_dump, is_for_gpu
+from cudaview.binary.kinds import ELF, is_bundle, is_dump, is_for_gpu
 from cudaview.errors import CudaviewError
 from cudaview.guard.suggestions import cudaview_on, on_machine
 from cudaview.machine.base import Machine
@@ -46,7 +46,9 @@ def identify(machine: Machine, name: str, args: Sequence[str] = (), host_core: s
 
     head = head_of(machine, name)
     is_empty_source = not head and name.endswith((".py", *SOURCES))  # any other empty file is taken for a dump
-    if is_dump(head) and not is_empty_source:
+    if is_bundle(head) and machine.name:
+        raise CudaviewError(f"{name} is a bundle. Copy it to this machine, and open it here")
+    if is_bundle(head) or (is_dump(head) and not is_empty_source):
         if args:
             usage = cudaview_on(machine, "OPTIONS", name)
             raise CudaviewError(f"{name} is a dump, and takes no arguments. Options go first: {usage}")

@@ -128,9 +128,9 @@ class Machine(ABC):
         """Gives the command that runs a program of this machine on the terminal where the user sits."""
         return argv
 
-    def shell(self, line: str) -> str:
-        """What a command that the user typed prints. It may take any time."""
-        return self.run(["/bin/sh", "-c", line]).output
+    def shell(self, line: str) -> Finished:
+        """Runs a command that the user typed. It may take any time."""
+        return self.run(["/bin/sh", "-c", line])
 
     def text(self, path: str) -> str:
         """A small file, such as one in /proc. Empty if it cannot be read."""

@@ -158,10 +158,11 @@ class RemoteMachine(Machine):
         status, said = self._shell.ask(join([*(("limited", str(timeout)) if timeout else ()), *_with(env, argv)]))
         return Finished(status, said.decode(errors="replace"))
 
-    def shell(self, line: str) -> str:
+    def shell(self, line: str) -> Finished:
         with contextlib.closing(Shell(self.link.shell())) as own:  # so that it holds nothing else up
             own.ask(":")
-            return own.ask(join(["sh", "-c", line]))[1].decode(errors="replace")
+            status, printed = own.ask(join(["sh", "-c", line]))
+            return Finished(status, printed.decode(errors="replace"))
 
     def receive(self, data: BinaryIO, name: str = "input") -> str:
         path, pipe = f"{self._scratch}/{name}", subprocess.PIPE

@@ -57,6 +57,7 @@ class Symbols:
     ) -> None:
         # With debug information there are no `arguments`, since cuda-gdb has them all.
         self.why_no_locals, self.shared = why_no_locals, {variable.name: variable for variable in shared}
+        self.arguments = arguments
         self._arguments: dict[str, Argument] = {}
         for position, argument in enumerate(arguments):
             if argument.name or argument.candidates is None:

@@ -175,6 +175,11 @@ class BreakpointRequest:
     thread: int | None = None  # the only host thread that it stops
     launch: int | None = None  # the only launch of its kernel that it stops, from 1
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Tells it from others in any cuda-gdb, where its number differs, and however often it has been hit."""
+        return self.location, self.kind, self.condition, self.message, self.launch
+
 
 @dataclass(frozen=True)
 class Breakpoint:

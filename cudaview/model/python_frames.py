@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Sequence
 
@@ -29,3 +30,15 @@ def users_frame(frames: Sequence[Place]) -> Place | None:
     telling = telling_frames(frames)
     own = [frame for frame in telling if "-packages/" not in _path(frame)]
     return (own or telling)[-1] if telling else None
+
+
+def may_be_a_kernels(lines: Sequence[str], line: int) -> bool:
+    """Whether a line of Python is in a function with a decorator that compiles it, as far as its name tells."""
+    try:
+        functions = [node for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.FunctionDef)]
+    except (SyntaxError, ValueError, RecursionError):
+        return True
+    around = (function for function in functions if function.lineno <= line <= (function.end_lineno or line))
+    return any(
+        re.search("jit|kernel|func", ast.unparse(each)) for function in around for each in function.decorator_list
+    )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from cudaview.errors import CommandError, DebuggerGone
@@ -77,13 +76,11 @@ async def _finite(session: Session, request: ArrayRequest, wanted: bool) -> Chec
     return Check(str(request), "finite" if wanted else "not finite", actual, wanted != bool(region.count))
 
 
-async def _close_to(
-    session: Session, request: ArrayRequest, rtol: float | None, atol: float | None, folder: Path
-) -> Check:
+async def _close_to(session: Session, request: ArrayRequest, rtol: float | None, atol: float | None) -> Check:
     from cudaview.session.commands import references
 
     array = await session.memory.show(request)
-    against = await references.reference(session, array, request.against, folder)
+    against = await references.reference(session, array, request.against)
     usual, array = against.tolerance, references.shaped_like(array, against)
     tolerance = Tolerance(usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol)
     found, _ = await references.compare(session, array, against._replace(tolerance=tolerance))
@@ -93,7 +90,7 @@ async def _close_to(
     )
 
 
-async def checks(session: Session, expect: Expect, findings: Sequence[Finding], folder: Path) -> AsyncIterator[Check]:
+async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) -> AsyncIterator[Check]:
     stop, fault = session.snapshot.stop, session.snapshot.fault
     if expect.stop is not None:
         reason = stop.reason.value if stop else "not started"
@@ -124,10 +121,10 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding], 
         if expect.finite is not None:
             yield await _finite(session, request, bool(expect.finite))
         if expect.close_to is not None:
-            yield await _close_to(session, replace(request, against=expect.close_to), expect.rtol, expect.atol, folder)
+            yield await _close_to(session, replace(request, against=expect.close_to), expect.rtol, expect.atol)
     if expect.expr is not None and expect.equals and expect.equals[0].lower().endswith(".npy"):
         request = replace(ArrayRequest.parse(expect.expr), against=expect.equals[0])
-        yield await _close_to(session, request, 0, expect.tolerance or 0, folder)
+        yield await _close_to(session, request, 0, expect.tolerance or 0)
     elif expect.expr is not None and expect.equals is not None:
         value, wanted, tolerance = await _value(session, expect.expr), expect.equals, expect.tolerance or 0
         parts = [value] if len(wanted) == 1 else elements_in(value)

@@ -9,15 +9,18 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
+from cudaview.binary.kinds import BUNDLE_SUFFIX
 from cudaview.errors import CommandError
 from cudaview.mi import console
-from cudaview.model.arrays import ArrayRequest, Extremes, element_named, indices_of, subscripts
+from cudaview.model.arrays import LAST_STOP, ArrayRequest, Extremes, element_named, indices_of, subscripts
 from cudaview.model.gpu import Focus
+from cudaview.model.numbers import number_in
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Scope
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import expectations, verbs
 from cudaview.recipes.results import Result
+from cudaview.report.comparisons import comparison_lines
 from cudaview.report.keys import known, of_place
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
@@ -37,11 +40,6 @@ def _who(focus: Focus | None) -> str:
     return f"block {focus.block} thread {focus.thread}" if focus else "the host"
 
 
-def _identity(point: Breakpoint) -> Hashable:
-    """Each rank has its own number for a breakpoint."""
-    return point.request, point.condition, point.launch, point.message
-
-
 class Player:
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._folder = job, folder
@@ -57,7 +55,7 @@ class Player:
 
     def _tracepoint(self, breakpoint: Breakpoint) -> verbs.Trace | None:
         # In a job, one that is set in the rank in focus is set in all.
-        return self._tracepoints.get(_identity(breakpoint))
+        return self._tracepoints.get(breakpoint.as_request.identity)
 
     def stops(self, breakpoint: Breakpoint) -> bool:
         """Whether it is a breakpoint proper, and not a tracepoint or a log point."""
@@ -202,22 +200,19 @@ class Player:
             message = " ".join(f"{{{each}}}" for each in (*(keys.print or ()), *(keys.lanes or ()))) or "passed"
             point = await self.session.breakpoints.add_log_point(keys.at, message, keys.condition or "", keys.launch)
             result.value = point.number
-            self._tables.setdefault(keys.save, set()).add(_identity(point))
+            self._tables.setdefault(keys.save, set()).add(point.as_request.identity)
             self._rows_saved.pop(keys.save, None)
             self.save_tables(result)
             return
         await self.do_break(result, keys)
         added = next(at for at in self.session.latest.breakpoints if at.number == result.value)
-        self._tracepoints[_identity(added)] = keys
+        self._tracepoints[added.as_request.identity] = keys
 
     def save_tables(self, result: Result) -> None:
         """Writes each file of a tracepoint that has new rows."""
         sessions = {rank if self._job.has_ranks else None: session for rank, session in self._job.sessions.items()}
         for name, points in self._tables.items():
-            ranks = {
-                rank: [row for row in session.log.rows if _identity(row.point) in points]
-                for rank, session in sessions.items()
-            }
+            ranks = {rank: session.log.of(points) for rank, session in sessions.items()}
             if (count := sum(map(len, ranks.values()))) != self._rows_saved.get(name):
                 write_csv(self._folder / name, ranks)
                 self._rows_saved[name] = count
@@ -292,6 +287,30 @@ class Player:
     async def do_lanes(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = await self._log_lanes(result, keys.expr)
 
+    async def do_threads(self, result: Result, keys: verbs.Expressions) -> None:
+        result.value = {}
+        for expression in keys.expr:
+            found = result.value[expression] = dict[str, str]()
+            async for _, values, _, threads in self.session.values.in_threads(expression):
+                found |= {
+                    str(threads[n]): f"<{held.value}>" if held.error else held.value for n, held in values.items()
+                }
+            for value, run in groupby(found, found.get):
+                first, *rest = run
+                result.log.append(f"thread {first}{f' to {rest[-1]}' if rest else ''}: {expression} = {value}")
+
+    async def do_find(self, result: Result, keys: verbs.Expressions) -> None:
+        result.value = {}
+        for condition in keys.expr:
+            found, failures = [], []
+            async for warp, values, _, threads in self.session.values.in_threads(condition, is_search=True):
+                found += [(warp.block, threads[lane]) for lane, held in values.items() if number_in(held.value) == 1]
+                failures += [held.value for held in values.values() if held.error]
+            result.value[condition] = [known(block=block, thread=thread) for block, thread in found]
+            unknown = f", and has no value in {len(failures):,}: {failures[0]}" if failures else ""
+            result.log.append(f"{condition} holds in {counted(len(found), 'thread')}{unknown}")
+            result.log += [f"block {block} thread {thread}" for block, thread in found[:_SHOWN_VALUES]]
+
     async def do_watch(self, result: Result, keys: verbs.Expressions) -> None:
         for expression in keys.expr:
             await self.session.values.watch(expression)
@@ -304,16 +323,25 @@ class Player:
         result.value = [of_place(frame) for frame in frames]
 
     async def do_memory(self, result: Result, keys: verbs.Memory) -> None:
-        from cudaview.session.commands import arrays  # NumPy is slow to import
+        from cudaview.session.commands import arrays, references  # NumPy is slow to import
 
         given = {
             "element": element_named(keys.type or ""),
             "shape": keys.shape,
             "space": keys.space,
             "strides": keys.strides,
+            "against": keys.against,
         }
         request = replace(ArrayRequest.parse(keys.expr), **{key: str(text) for key, text in given.items() if text})
-        array, extremes = await self.session.memory.show(request), Extremes()
+        array, extremes, compared = await self.session.memory.show(request), Extremes(), []
+        if request.against == LAST_STOP and array.expression not in self.session.memory.at_last_stop:
+            compared = [f"It is kept for the next stop, but was not open at the {LAST_STOP}."]
+        elif request.against:
+            against = await references.reference(self.session, array, request.against)
+            array = references.shaped_like(array, against)
+            compared = comparison_lines(
+                array, against.name, (await references.compare(self.session, array, against))[0]
+            )
         shown = [str(value) for value in await arrays.values(self.session, array, 0, _SHOWN_VALUES)]
         async for page in arrays.pages(self.session, array):
             arrays.include(extremes, page)
@@ -322,7 +350,7 @@ class Player:
             f"{subscripts(indices_of(at, array.shape))} {' '.join(shown[at:end])}"
             for at, end in pairwise([*starts, len(shown)])
         ]
-        result.log += [str(array), str(extremes), *rows]
+        result.log += [str(array), str(extremes), *compared, *rows]
         if array.count > len(shown):
             result.log.append("…")
         result.value = known(
@@ -344,6 +372,11 @@ class Player:
         result.log.append(await trace_warp(self.session, 200 if keys.times is None else keys.times))
 
     async def do_dump(self, result: Result, keys: verbs.Dump) -> None:
+        if keys.file.endswith(BUNDLE_SUFFIX):
+            packing, result.value = await self.session.bundle.plan(bool(keys.memory)), str(self._folder / keys.file)
+            await self.session.bundle.save(self._folder / keys.file, packing)
+            result.log += [f"Saved {result.value}, which holds:", *packing.contents]
+            return
         path = keys.file if self.session.machine.name else str(self._folder / keys.file)
         result.value = await self.session.save_dump(path, bool(keys.memory))
         result.log.append(f"Saved {result.value}")
@@ -374,9 +407,13 @@ class Player:
             await self._job.diagnose()
         findings = [
             *self._job.conclusions,
-            *(found for found in self.session.latest.findings if found.id == "cuda-call-failed"),
+            *(
+                found
+                for found in self.session.latest.findings
+                if found.id in ("cuda-call-failed", "host-uses-device-pointer")
+            ),
         ]
-        result.checks = [check async for check in expectations.checks(self.session, keys, findings, self._folder)]
+        result.checks = [check async for check in expectations.checks(self.session, keys, findings)]
         if keys.is_about_the_stop:
             self.expected |= {found.key for found in self._job.conclusions}
         self.expected |= {found.key for found in findings if found.id == keys.finding}

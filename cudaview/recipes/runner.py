@@ -14,7 +14,7 @@ import async_timeout
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected, WarpsLeftOut
 from cudaview.model.findings import HANGS, Finding, Severity
-from cudaview.model.gpu import bits
+from cudaview.model.gpu import Focus, bits
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import verbs
@@ -110,6 +110,8 @@ class Runner:
             self._record(Result("strict", "meet no doubt", 1, error=f"{summary(doubts[0])}."))
 
     async def _opened(self, result: Result) -> None:
+        for session in self._job.sessions.values():
+            session.memory.folder = self.recipe.path.absolute().parent
         snapshot = await self._job.loaded()
         if snapshot.failure:
             raise CommandError(f"{summary(snapshot.failure)}.")
@@ -276,14 +278,17 @@ class Runner:
         warps, at_first = await session.warps(), session.latest.focus
         if subject == "warp":
             session.values.will_visit(warps)
-            seats = [warp.seat.lane(warp.first_lane) for warp in warps]
+            lanes = [(warp, warp.first_lane) for warp in warps]
         elif at_first:
-            seats = [
-                warp.seat.lane(lane) for warp in warps if warp.seat == at_first.warp_seat for lane in bits(warp.valid)
-            ]
+            lanes = [(warp, lane) for warp in warps if warp.seat == at_first.warp_seat for lane in bits(warp.valid)]
         else:
             raise CommandError("The focus is on the host, which has no lanes.")
-        for seat in seats:
-            at = await session.focus.to_seat(seat)
+        moves = session.moves
+        for warp, lane in lanes:
+            if warp.thread and lane == warp.first_lane and moves == session.moves:  # the table has said all
+                at = Focus(warp.device, warp.sm, warp.slot, lane, warp.kernel, warp.block, warp.thread, warp.process)
+                await session.focus.to_listed(at)
+            else:
+                at = await session.focus.to_seat(warp.seat.lane(lane))
             self._current.log.append(f"block {at.block} thread {at.thread}")
-            yield {"sm": str(seat.sm), "warp": str(seat.warp), "lane": str(seat.lane)}
+            yield {"sm": str(warp.sm), "warp": str(warp.slot), "lane": str(lane)}

@@ -163,6 +163,7 @@ class Memory(Keys):
     shape: Sizes | None = None
     strides: Sizes | None = None
     space: Text | None = None
+    against: Text | None = None
     save: Text | None = None
 
     def __post_init__(self) -> None:
@@ -260,11 +261,13 @@ VERBS = {
     "backtrace": Verb(Bare, "Log the stack."),
     "print": Verb(Expressions, "Log values."),
     "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
+    "threads": Verb(Expressions, "Log values in every thread of the block in focus."),
+    "find": Verb(Expressions, "Log the threads of the kernel in focus in which a condition holds."),
     "watch": Verb(Expressions, "Log values at every later stop."),
-    "memory": Verb(Memory, "Log memory as an array, or save it as .npy."),
+    "memory": Verb(Memory, "Log memory as an array, compare it, or save it as .npy."),
     "verdict": Verb(Bare, "Count the threads by place, log who waits for whom, and say why the kernel may hang."),
     "trace_warp": Verb(Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
-    "dump": Verb(Dump, "Save a GPU dump, with global memory if `memory` is true."),
+    "dump": Verb(Dump, "Save a GPU dump, or as FILE.cudaview a bundle. `memory` adds global memory."),
     "input": Verb(Line, "Type a line to the program."),
     "echo": Verb(Line, "Log some text."),
     "gdb": Verb(Line, "Run a cuda-gdb command, and log what it prints."),

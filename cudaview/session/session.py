@@ -42,6 +42,8 @@ from cudaview.session.commands.typed import Typed
 from cudaview.session.commands.values import Values
 from cudaview.session.debugger.channel import Channel
 from cudaview.session.debugger.connection import Connection, Setting
+from cudaview.session.saving.bundling import Bundling
+from cudaview.session.saving.recipe import write_recipe
 from cudaview.session.saving.saved import Saved
 from cudaview.session.state.diagnoser import Diagnoser
 from cudaview.session.state.gpu_source import GpuSource
@@ -65,7 +67,7 @@ _FIRST_TO_SAVE_DUMPS = (12, 7)
 class Session:
     """A GPU's state, and perhaps a debugger.
 
-    `breakpoints`, `focus`, `values`, `memory`, `typed` and `saved` have the commands for those jobs.
+    `breakpoints`, `focus`, `values`, `memory`, `typed`, `saved` and `bundle` have the commands for those jobs.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -85,7 +87,7 @@ class Session:
         self.debugger_name = debugger.name if debugger else ""
         self._interrupts, self._interrupted_move = 0, -1
         self._debugger, self._source_map = debugger, source_map
-        self._channel, self._journal = Channel(), Journal(demo)
+        self._channel, self.journal = Channel(), Journal(demo)
         self._dump: DumpGpu | None = None
         if dump:
             from cudaview.session.state import dump_gpu
@@ -102,12 +104,13 @@ class Session:
         )
         self._lock = DebuggerLock(self._tracker, self._channel, self._gpu)
         self.spawn = self._tracker.spawn  # for background work, whose errors are told by `take_bug`
-        self.breakpoints = Breakpoints(self._lock, self._journal)
-        self.values = Values(self._lock, self._reader, self._journal, self._dump)
-        self.memory = Memory(self._lock, self._reader, machine, self._dump)
-        self.focus = Focusing(self._lock, self._diagnoser, self._journal, self._dump)
-        self.typed = Typed(self._lock, self._setting, self._reader, self._journal, self._before_run)
+        self.breakpoints = Breakpoints(self._lock, self.journal)
+        self.values = Values(self._lock, self._reader, self.journal, self._dump)
+        self.memory = Memory(self._lock, self._reader, self.journal, machine, self._dump)
+        self.focus = Focusing(self._lock, self._diagnoser, self.journal, self._dump)
+        self.typed = Typed(self._lock, self._setting, self._reader, self.journal, self._before_run)
         self.saved = Saved(self._lock, self._reader)
+        self.bundle = Bundling(self, self._lock, self._reader)
         self.output, self.console, self.log = self._setting.output, self._setting.console, self._setting.log
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
@@ -167,6 +170,7 @@ class Session:
         try:
             if self._dump:
                 self._tracker.stopped(await self._dump.stop())
+                await self.bundle.go_back()
         except CommandError as error:
             self._tracker.fail(known("link-lost" if self.machine.lost else "dump-truncated", seen(Quoted(str(error)))))
 
@@ -295,8 +299,9 @@ class Session:
 
     def save_recipe(self, path: Path) -> int:
         """Saves what has been done so far, and gives the number of steps."""
-        self._journal.save(path, self.machine, self.target)
-        return len(self._journal.steps)
+        self.journal.catch_up(self.latest, self._reader.watches)
+        write_recipe(path, self.journal, self.machine, self.target)
+        return len(self.journal.steps)
 
     async def until(self, condition: Callable[[Snapshot], object]) -> Snapshot:
         """Waits for an up-to-date snapshot that meets the condition."""
@@ -328,8 +333,9 @@ class Session:
                 raise CommandError("cuda-gdb is restarting. Try again in a moment.")
             self._tracker.stepping, self._resuming = motion in _STEPS, True
             try:
+                self.journal.catch_up(self.latest, self._reader.watches)
                 await self._connection.resume(motion, location)
-                self._journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
+                self.journal.resumed("stepi" if motion is Motion.INSTRUCTION else motion.name.lower(), location)
             finally:
                 self._resuming = False
 
@@ -341,6 +347,8 @@ class Session:
         if self.is_over or (isinstance(self.target, Program) and self.target.held and self.latest.stop):
             raise CommandError("A rank runs only once under its launcher. Run the whole job again.", RunProgram())
         is_rank = isinstance(self.target, Program) and self.target.held
+        if self._connection and await self._connection.was_rebuilt():
+            self.journal.start_again(self._setting.typed)
         if not is_rank and self._connection and not await self._connection.can_run_again():
             await self.restart()
             await self.loaded()
@@ -365,7 +373,7 @@ class Session:
                 pass
         if self.latest.phase is Phase.RUNNING and self._connection:
             self._interrupts, self._interrupted_move = self.interrupts + 1, self.moves
-            self._journal.interrupted()
+            self.journal.interrupted()
             if self.interrupts > 1 and self._tracker.pid:
                 await asyncio.to_thread(self.machine.signal, self._tracker.pid, "STOP")
             else:
@@ -380,7 +388,7 @@ class Session:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.machine.absolute(path)
             await dumping.save(mi, self.machine, path, with_memory)
-            self._journal.add("dump", path)
+            self.journal.leave_out("the saving of a dump")
             return path
 
     def send_input(self, text: str, ahead: bool = False) -> None:
@@ -390,6 +398,7 @@ class Session:
             raise CommandError("Only a program that cudaview launches can be typed to.")
         if self._tracker.pid is None and not ahead:
             raise CommandError("The program is not running, so it cannot read this.")
+        self.journal.leave_out("what you typed to the program")
         terminal.write(text.encode(errors="surrogateescape"))
 
     async def catch_up_output(self) -> None:

@@ -137,6 +137,10 @@ def _has_fault(snapshot: Snapshot) -> bool:
     return snapshot.fault is not None
 
 
+def _has_crashed(snapshot: Snapshot) -> bool:
+    return snapshot.fault is not None and not snapshot.is_dump
+
+
 def _is_a_job(snapshot: Snapshot) -> bool:
     return snapshot.job is not None
 
@@ -194,8 +198,8 @@ _RUN: Section[DebuggerScreen] = Section("Run", [
            moves_ranks=True,
            at_once=lambda screen: screen.running.interrupt(), footer="interrupt", useful=_is_running, anywhere=True),
     TYPE_TO_PROGRAM,
-    Action("save-dump", "D", "Save a GPU dump", Needs.STOPPED_PROGRAM,
-           at_once=lambda screen: screen.saving.ask_dump(), footer="save dump", useful=_has_fault),
+    Action("save-dump", "D", "Save a GPU dump, or a bundle for a colleague", Needs.STOP,
+           at_once=lambda screen: screen.saving.ask_dump(), footer="save dump", useful=_has_crashed),
     Action("restart", "R", "Restart cuda-gdb, keeping breakpoints, watches and focus",
            at_once=lambda screen: screen.restarting.restart(), footer="restart", useful=_has_failed),
 ])

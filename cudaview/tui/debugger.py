@@ -64,6 +64,7 @@ class DebuggerScreen(PaneScreen):
         self._saved = session.saved
         self.panes = DebuggerPanes(appearance, self.receive, session, job.has_ranks)
         self.set_up(self.panes.source, self.panes.numbered, self.panes.plan, actions.DEBUGGER_KEYS)
+        self.panes.front_of = self.workspace.front_of
         restore_layout(self.workspace, session.saved.layout)
         self._front = FrontPane(self.workspace, self.panes)
         self.prompt = Prompt(session.saved, self._prompt_closed, self._list_completions)
@@ -110,6 +111,7 @@ class DebuggerScreen(PaneScreen):
         self._undo.callback(job.diagnose_every_stop, False)
         job.accepts = self.ending.ask
         self.show(job.snapshot)
+        self.arrays.show_bundled()
         job.diagnose_every_stop(True)
         self.set_interval(_TICK, self._tick)
 

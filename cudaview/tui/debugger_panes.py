@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from textual.geometry import Size
 
@@ -11,6 +12,7 @@ from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.session.session import Session
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.layout import Group, Part, Plan, across, down, hardware_width, is_small
+from cudaview.tui.pane import Pane
 from cudaview.tui.panes.breakpoints import BreakpointsPane
 from cudaview.tui.panes.devices import DevicesPane
 from cudaview.tui.panes.findings import FindingsPane
@@ -83,6 +85,8 @@ class DebuggerPanes:
         self._has_error = False
         self._device_rows, self._rank_rows = 2, 1
         self._sm_count = _USUAL_SM_COUNT
+        self._warp_rows = self._variable_rows = 0
+        self.front_of: Callable[[Group], Pane] = lambda group: group[0]  # the workspace knows
 
     @property
     def views(self) -> set[View]:
@@ -97,6 +101,13 @@ class DebuggerPanes:
             self._has_error = bool(snapshot.fault or errors(snapshot.findings))
             self._device_rows = len(snapshot.devices) + len(snapshot.kernels)
             self._sm_count = max((device.sm_count for device in snapshot.devices), default=_USUAL_SM_COUNT)
+            self._warp_rows = max(self._warp_rows, len(snapshot.warps))
+            listed = len(snapshot.variables) + len(snapshot.arguments) + 2 * bool(snapshot.arguments)
+            self._variable_rows = max(self._variable_rows, listed + 2 * len(snapshot.watches))
+
+    @property
+    def _shows_a_table(self) -> bool:
+        return self.front_of(self._reports) in (self.memory, self.log_table, self.values)
 
     def plan(self, size: Size) -> Plan:
         if self._on_gpu and not is_small(size):
@@ -122,12 +133,16 @@ class DebuggerPanes:
 
     def _small_for_host(self) -> Plan:
         state = across(Part(self._data, share=0.55), Part((*self._calls, *self._gpu)))
-        return down(Part((self.source,), share=0.5), Part(state, share=0.25), Part(self._reports))
+        source, rest = (0.25, 0.15) if self._shows_a_table else (0.5, 0.25)
+        return down(Part((self.source,), share=source), Part(state, share=rest), Part(self._reports))
 
     def _small_for_gpu(self) -> Plan:
         """Findings get the whole width for an error, so that a fault's line and its sentence show together."""
         hardware, thread = Part((self.warps, self.sms, self.devices), cells=44), (*self._data, *self._calls)
         below: Plan = self._reports
+        if self._shows_a_table:
+            above = across(Part((self.source,), share=0.6), Part((*thread, *self._gpu)))
+            return down(Part(above, share=0.35), Part(below))
         if self._has_error:
             middle = across(hardware, Part((self.lanes, *thread)))
         else:
@@ -135,7 +150,7 @@ class DebuggerPanes:
         return down(Part((self.source,), share=0.45), Part(middle, share=0.25), Part(below))
 
     def _large_for_host(self) -> Plan:
-        code = down(Part((self.source,), share=0.72), Part(self._reports))
+        code = down(Part((self.source,), share=0.45 if self._shows_a_table else 0.72), Part(self._reports))
         state = down(
             Part(self._data, share=0.45),
             Part((self.stack,), share=0.3),
@@ -147,11 +162,13 @@ class DebuggerPanes:
         hardware = down(
             Part((self.devices,), cells=1 + max(2, min(self._device_rows, size.height // 6))),
             Part((self.sms,), cells=self._sm_map_height(size, most=7)),
-            Part((self.warps,), share=0.45),
+            Part((self.warps,), cells=2 + max(2, min(self._warp_rows, size.height // 3))),
             Part((self.lanes,)),
         )
         state = across(Part(self._data, share=0.52), Part(self._calls))
-        rest = down(Part((self.source,), share=0.52), Part(state, share=0.2), Part(self._reports))
+        variables = min(max(0.2, (1 + self._variable_rows) / size.height), 0.2 if self._shows_a_table else 0.33)
+        source = (0.52 if self._shows_a_table else 0.72) - variables
+        rest = down(Part((self.source,), share=source), Part(state, share=variables), Part(self._reports))
         return across(Part(self._under_ranks(hardware, size), cells=hardware_width(size)), Part(rest))
 
     def _sm_map_height(self, size: Size, most: int) -> int:

@@ -179,7 +179,11 @@ class Choice(Dialog):
         self._key_on_row: dict[int, str] = {}
 
     def rows(self, room: Size) -> list[Row]:
-        rows: list[Row] = [[], *wrapped(self._text, room.width - 2, "", "  "), []]
+        rows: list[Row] = [
+            [],
+            *(row for line in self._text.split("\n") for row in wrapped(line, room.width - 2, "", "  ")),
+            [],
+        ]
         self._key_on_row = dict(enumerate(self._answers, len(rows)))
         rows += [[(f"  {key}  ", "accent bold"), (label, "")] for key, label in self._answers.items()]
         return [*rows, []]

@@ -33,10 +33,16 @@ def _must_be_seen(findings: Iterable[Finding]) -> bool:
 class FrontPane:
     def __init__(self, workspace: Workspace, panes: DebuggerPanes) -> None:
         self._workspace, self._panes = workspace, panes
+        self._read: set[str] = set()  # the findings that were on show when the user went on
 
     def after_snapshot(self, before: Snapshot, snapshot: Snapshot, is_typing: bool) -> None:
         workspace, panes, known = self._workspace, self._panes, {finding.id for finding in before.findings}
         new = [finding for finding in snapshot.findings if finding.id not in known]
+        if before.phase in (Phase.STOPPED, Phase.IDLE) and (snapshot.phase, snapshot.stop) != (
+            before.phase,
+            before.stop,
+        ):
+            self._read = known if panes.findings.display else self._read & known
         if not new:
             return
         # What the user has asked to see of this stop stays, but the console and the output give way to an error.
@@ -52,7 +58,9 @@ class FrontPane:
 
     def after_output(self, latest: Snapshot) -> None:
         output, console = self._panes.output, self._panes.console
-        has_news = self._panes.findings.display and _must_be_seen(latest.findings)
+        has_news = self._panes.findings.display and _must_be_seen(
+            each for each in latest.findings if each.id not in self._read
+        )
         log = self._panes.log_table
         if log.poll() and not log.display:
             log.unseen = True

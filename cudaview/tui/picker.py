@@ -29,6 +29,7 @@ class Picker(Dialog, Generic[T]):
     def __init__(self, title: str, example: str, chosen: Callable[[T | None, str], None]) -> None:
         self.title, self._example, self._chosen = title, example, chosen
         self.search_for: Callable[[str], str] = str  # takes out of the text whatever is not to be matched
+        self.no_match = "Nothing matches."
         self._items: Sequence[tuple[Item, T]] | None = None
         self._matches: Sequence[tuple[Item, T]] = ()
         self._text = ""
@@ -86,7 +87,7 @@ class Picker(Dialog, Generic[T]):
         for index, (item, _) in enumerate(self._matches[self._top : self._top + self._lines], self._top):
             rows.append(_item_row(item, query, index == self._cursor, room.width))
         if self._items is not None and not self._matches:
-            rows.append([("   Nothing matches.", "muted")])
+            rows.append([(f"   {self.no_match}", "muted")])
         return rows + [[] for _ in range(self._lines + 1 - len(rows))]
 
 

@@ -29,6 +29,7 @@ class Question:
     repeats: bool = False  # stays open until Escape
     remembered: bool = True  # Up recalls its answers
     subject: str = ""  # goes before the label
+    is_suggestion: bool = False  # typing replaces the text
 
 
 class History(Protocol):
@@ -72,6 +73,8 @@ class Prompt(Horizontal):
         self._label.update(printable(f"{question.subject} {question.label}".lstrip()))
         self.input.placeholder = printable(question.example)
         self._set(question.text)
+        if question.is_suggestion:
+            self.input.select_all()
         self.screen.set_focus(self.input)
 
     def _set(self, text: str) -> None:

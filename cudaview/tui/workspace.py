@@ -110,11 +110,11 @@ class Workspace(Widget):
         if self.active in panes:
             self.choose(panes[(panes.index(self.active) + 1) % len(panes)])
         else:
-            self.choose(next((pane for pane in panes if pane in self._positions), self._front(panes)))
+            self.choose(next((pane for pane in panes if pane in self._positions), self.front_of(panes)))
 
     def cycle(self, direction: int) -> None:
         position = self._groups.index(self._group_of(self.active))
-        self.choose(self._front(self._groups[(position + direction) % len(self._groups)]))
+        self.choose(self.front_of(self._groups[(position + direction) % len(self._groups)]))
 
     def toggle_zoom(self) -> None:
         self._zoomed = not self._zoomed
@@ -131,7 +131,7 @@ class Workspace(Widget):
         # Until there is a layout, every pane is taken to share its place with the main one.
         return next((group for group in self._groups if pane in group), (pane, self._main))
 
-    def _front(self, group: Group) -> Pane:
+    def front_of(self, group: Group) -> Pane:
         return next((pane for pane in [self.active, *reversed(self.chosen)] if pane in group), group[0])
 
     # Where they go
@@ -139,7 +139,7 @@ class Workspace(Widget):
     def _place(self) -> None:
         whole = self.size.region
         self._arranged = Layout(self._plan(whole.size), whole, self.moved)
-        positions = {self._front(group): _Position(group, region) for group, region in self._arranged.regions.items()}
+        positions = {self.front_of(group): _Position(group, region) for group, region in self._arranged.regions.items()}
         if self._zoomed:
             positions = {self.active: positions[self.active]._replace(region=whole)}
         if positions == self._positions:

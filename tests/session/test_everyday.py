@@ -26,7 +26,7 @@ async def test_a_log_point_prints_and_does_not_stop(demo):
     added = await session.breakpoints.add_log_point("gather.cu:11", message, "threadIdx.x == 70 && blockIdx.x == 0")
     assert (added.kind, added.message) == (BreakpointKind.LOG_POINT, message)
     assert (await session.move(Motion.RUN)).reason is Reason.EXCEPTION
-    assert session.console.lines.count('block (0,0,0) thread (70,0,0): thread 70 has "490", 100% {sure}') == 1
+    assert [(row.focus.thread.x, row.values) for row in session.log.rows] == [(70, {"i": "70", "index": "490"})]
 
 
 async def test_a_value_changes_its_format_and_is_assigned(demo):

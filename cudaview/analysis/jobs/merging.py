@@ -17,6 +17,7 @@ from cudaview.analysis.jobs.joining import joined, summed
 from cudaview.analysis.jobs.rules import name_of
 from cudaview.model.claims import Claim, likely
 from cudaview.model.facts import hangs as facts
+from cudaview.model.facts.common import QuotedLines, SourceMissing
 from cudaview.model.findings import Conclusions, Finding, Severity, worst_first
 from cudaview.model.hosts import HostProcess, Unread
 from cudaview.model.outcomes import Outcome, worst
@@ -37,7 +38,7 @@ def merged(gpus: Sequence[Conclusions], others: Conclusions, saved: Sequence[Con
     if saved or others.processes:
         processes = [_one_record(same) for same in _alike(filter(_is_evidence, processes), _identity)]
     # Only a GPU's findings have an SM. The rest come from logs, which add to those.
-    of_gpus = [[found for found in part.findings if not _is_drawn(found)] for part in gpus]
+    of_gpus = [[_with_source(found, saved) for found in part.findings if not _is_drawn(found)] for part in gpus]
     of_gpus += [[found for found in part.findings if found.sm is not None] for part in news]
     of_logs = [*others.findings, *(found for part in news for found in part.findings if found.sm is None)]
     if sum(any(process.logged for process in part.processes) for part in (others, *saved)) > 1:
@@ -88,6 +89,18 @@ def _without_what_is_here(report: Conclusions, raw: Sequence[Conclusions]) -> Co
         return finding.key not in ranks or not ranks[finding.key].issuperset(finding.ranks)
 
     return replace(report, findings=[*filter(is_new, report.findings)])
+
+
+def _with_source(finding: Finding, saved: Sequence[Conclusions]) -> Finding:
+    """Takes the lines from a saved report of the same finding, where a folder has been moved away from its source."""
+    if not (missing := finding.fact(SourceMissing)):
+        return finding
+    exhibits = (shown for part in saved for same in part.findings if same.key == finding.key for shown in same.exhibits)
+    source = next(
+        (each for each in exhibits if isinstance(each, QuotedLines) and each.title.startswith(missing.path)), None
+    )
+    claims = tuple(claim for claim in finding.claims if claim.fact is not missing)
+    return replace(finding, claims=claims, exhibits=(source, *finding.exhibits)) if source else finding
 
 
 def _is_evidence(process: HostProcess) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cudaview.model.claims import Advice, Fact
+from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
 
 
@@ -89,3 +90,20 @@ class ActOnError(Advice, frozen=True):
     error: str
     call: str = ""
     in_python: bool = False
+
+
+class LaunchPastLimit(Fact, frozen=True):
+    grid: Dim3
+    block: Dim3
+    what: str  # a name such as blockDim.z, or `threads` for all those of a block
+    value: int
+    limit: int  # 1 for a size that is 0
+
+
+class HostTouchedDevice(Fact, frozen=True):
+    address: int
+    place: Place
+
+
+class CopyToHost(Advice, frozen=True):
+    pass

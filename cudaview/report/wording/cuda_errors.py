@@ -283,3 +283,21 @@ advises(
     by_face("Press E to stop at such calls.", "Stop at such calls with `break_on_failed_calls`.", ""),
 )
 advises(facts.ActOnError, _action)
+
+
+def _past_limit(launch: facts.LaunchPastLimit) -> str:
+    asked = f"It asked for a grid of {launch.grid} and blocks of {launch.block}"
+    if launch.what == "threads":
+        return f"{asked}: {launch.value:,} threads in a block, and the limit is {launch.limit:,}."
+    bound = "most" if launch.value else "least"
+    return f"{asked}: {launch.what} is {launch.value:,}, and must be at {bound} {launch.limit:,}."
+
+
+says(facts.LaunchPastLimit, _past_limit)
+says(
+    facts.HostTouchedDevice,
+    lambda touched: (
+        f"The host used a device pointer{touched.place.phrase}: {touched.address:#x} is in the GPU's memory"
+    ),
+)
+advises(facts.CopyToHost, always("Copy the data with cudaMemcpy first, or allocate it with cudaMallocManaged."))

@@ -60,7 +60,7 @@ class Breakpoints:
                 raise CommandError("The GPU has no watchpoints. Use a breakpoint with a condition, or a log point.")
             added = await breakpoints.insert(mi, request)
             self._tracker.set_breakpoint(added.number, added)
-            self._journal.switched(self._tracker.state.breakpoints, added.number, request.enabled)
+            self._journal.catch_up(self._tracker.state)
             return added
 
     async def hits(self, wanted: Callable[[Breakpoint], object], tested: bool = True) -> list[Hit]:
@@ -105,23 +105,21 @@ class Breakpoints:
     async def delete(self, number: int) -> None:
         async with self._lock.with_debugger() as mi:
             await breakpoints.delete(mi, number)
-            self._journal.switched(self._tracker.state.breakpoints, number, False)
             self._tracker.set_breakpoint(number, None)
+            self._journal.catch_up(self._tracker.state)
 
     async def enable(self, number: int, on: bool) -> None:
         async with self._lock.with_debugger() as mi:
             changed = await breakpoints.enable(mi, number, on)
-            self._journal.switched(self._tracker.state.breakpoints, number, on)
             self._tracker.set_breakpoint(number, changed)
+            self._journal.catch_up(self._tracker.state)
 
     async def stop_at_launches(self, on: bool) -> None:
         async with self._lock.with_debugger(live=True) as mi:
             await breakpoints.set_break_on_launch(mi, on)
-            self._journal.add("break_on_launch", on)
             self._tracker.update(break_on_launch=on)
 
     async def stop_at_failed_calls(self, on: bool) -> None:
         async with self._lock.with_debugger(live=True) as mi:
             breakpoints.hear_of_failed_calls(mi, True)
-            self._journal.add("break_on_failed_calls", on)
             self._tracker.update(break_on_failed_calls=on)

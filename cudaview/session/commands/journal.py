@@ -2,28 +2,53 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cudaview.errors import CommandError
-from cudaview.machine.base import Machine
+from cudaview.mi import log_points
+from cudaview.mi.console import Command
+from cudaview.model.arrays import ArrayRequest
 from cudaview.model.gpu import Focus
-from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointState
-from cudaview.model.secrets import secrets_in
-from cudaview.model.target import Attach, Dump, Target
+from cudaview.model.program import BreakpointKind, BreakpointRequest
+from cudaview.model.snapshot import Snapshot
+
+_WATCH_COMMANDS = {
+    BreakpointKind.WATCHPOINT: "watch",
+    BreakpointKind.READ_WATCHPOINT: "rwatch",
+    BreakpointKind.ACCESS_WATCHPOINT: "awatch",
+    BreakpointKind.CATCHPOINT: "catch",
+    BreakpointKind.AUTOSTEP: "autostep",
+}
+
+
+class Location(str):
+    """A place in the code, whose file may have its whole path."""
+
+
+class LocalFile(str):
+    """The whole path of a file on this machine."""
+
+
+LOG_FILE = LocalFile("log")  # which is named after the recipe
 
 
 class Journal:
     def __init__(self, demo: str = "") -> None:
-        # `demo` is its name, if the target is one.
+        self.demo = demo  # its name, if the target is one
         self.steps: list[Any] = []
-        self._demo = demo
-        self._resumed_at, self._resumed_step = 0.0, 0
+        self.start_again()
+
+    def start_again(self, settings: Iterable[Command] = ()) -> None:
+        """Forgets the steps, as after a rebuild, when their lines and values are no longer the program's."""
+        self.left_out = dict.fromkeys(["the runs before the last build"] * bool(self.steps))
+        self.steps = [{"gdb": "\n".join([command.line, *command.body])} for command in settings]
+        self._resumed_at, self._resumed_step = 0.0, len(self.steps)
+        # What the steps so far have set.
+        self._breakpoints: list[BreakpointRequest] = []
+        self._watches: set[str] = set()
+        self._switches = {"break_on_launch": False, "break_on_failed_calls": False}
 
     def add(self, verb: str, value: Any = None) -> None:
         """Adds a step. Of several moves of the focus, only the last is kept."""
@@ -32,90 +57,78 @@ class Journal:
                 self.steps.pop()
         self.steps.append(verb if value is None else {verb: value})
 
+    def leave_out(self, what: str) -> None:
+        self.left_out[what] = None
+
     def focused(self, focus: Focus, among_kernels: bool) -> None:
         kernel = {"kernel": focus.kernel} if among_kernels else {}
         self.add("focus", {**kernel, "block": list(focus.block), "thread": list(focus.thread)})
 
     def watched(self, expression: str, in_lanes: bool) -> None:
+        self._watches.add(expression)
         self.add("watch", expression)
         if in_lanes:
             self.add("lanes", expression)
 
-    def switched(self, breakpoints: Iterable[Breakpoint], number: int, on: bool) -> None:
-        """Notes that a plain breakpoint is on or off. A recipe has no disabled ones, so it is set or deleted."""
-        for changed in (breakpoint for breakpoint in breakpoints if breakpoint.number == number):
-            if changed.kind is not BreakpointKind.BREAKPOINT:
-                continue
-            if on and changed.condition:
-                self.add("break", {"at": changed.request, "if": changed.condition})
-            elif on:
-                self.add("break", changed.request)
-            elif changed.state is not BreakpointState.DISABLED:
-                self.add("delete", changed.request)
+    def showed(self, request: ArrayRequest, saved_as: str = "") -> None:
+        is_file = request.against.lower().endswith(".npy")
+        against = _local(request.against) if is_file else request.against
+        keys = {"expr": str(request), "against": "" if saved_as else against, "save": saved_as and _local(saved_as)}
+        self.add("memory", _short({key: text for key, text in keys.items() if text}, "expr"))
+
+    def catch_up(self, now: Snapshot, watches: Sequence[str] = (), is_typed: bool = False) -> None:
+        """Adds the steps that lead to today's breakpoints and watches, however they have come about.
+
+        A command that `is_typed` is a step already. A recipe has no disabled breakpoints, so those are deleted.
+        """
+        wanted = [point.as_request for point in now.breakpoints if point.as_request.enabled]
+        switches = {name: getattr(now, name) for name in self._switches}
+        if not is_typed:
+            self._set_breakpoints(wanted)
+            for name in (name for name, on in switches.items() if on != self._switches[name]):
+                self.add(name, switches[name])
+        for expression in (expression for expression in watches if expression not in self._watches):
+            self.watched(expression, in_lanes=False)
+        self._breakpoints, self._switches = wanted, switches
+
+    def _set_breakpoints(self, wanted: Sequence[BreakpointRequest]) -> None:
+        # cuda-gdb itself ends a temporary one or a local's watchpoint, and counts down what it ignores.
+        before, now = {each.identity for each in self._breakpoints}, {each.identity for each in wanted}
+        gone = [each for each in self._breakpoints if each.identity not in now and not each.temporary]
+        emptied = dict.fromkeys(each.location for each in gone if each.kind not in _WATCH_COMMANDS)
+        self.steps += [{"delete": Location(place)} for place in emptied if not place.startswith("*")]
+        for request in wanted:
+            if request.identity not in before or request.location in emptied:
+                self._add_breakpoint(request)
+
+    def _add_breakpoint(self, request: BreakpointRequest) -> None:
+        keys = {"at": Location(request.location), "if": request.condition, "launch": request.launch}
+        keys = {key: value for key, value in keys.items() if value}
+        if request.ignore or request.commands or request.temporary or request.thread:
+            self.leave_out("what a breakpoint skips or runs, and that it is for one hit or one host thread")
+        if request.location.startswith("*") and request.kind not in _WATCH_COMMANDS:
+            self.leave_out("the breakpoints at addresses")
+        elif command := _WATCH_COMMANDS.get(request.kind):
+            self.add("gdb", f"{command} {request.location}" + f" if {request.condition}" * bool(request.condition))
+        elif request.kind is BreakpointKind.LOG_POINT:
+            if log_points.printf_parts(request.message):
+                self.leave_out("the values in a log point's printf")
+            self.add("trace", keys | {"print": list(log_points.expressions_in(request.message)), "save": LOG_FILE})
+        else:
+            self.add("break", _short(keys, "at"))
 
     def resumed(self, verb: str, location: str) -> None:
         self._resumed_at, self._resumed_step = time.monotonic(), len(self.steps)
-        self.add(verb, location or None)
+        self.add(verb, Location(location) or None)
 
     def interrupted(self) -> None:
         if self._resumed_step < len(self.steps):
             self.steps[self._resumed_step] = {"interrupt": {"after": f"{time.monotonic() - self._resumed_at:.1f}s"}}
 
-    def save(self, path: Path, machine: Machine, target: Target) -> None:
-        import yaml
 
-        def relative(file: str) -> str:
-            return file if machine.name else os.path.join(".", os.path.relpath(file, path.absolute().parent))
-
-        named: dict[str, Any]
-        if self._demo:
-            named = {"demo": self._demo}
-        elif isinstance(target, Attach):
-            named = {"attach": target.pid}
-        elif isinstance(target, Dump):
-            files = {"core": target.path, "host_core": target.host_core, "program": target.program}
-            named = {key: relative(file) for key, file in files.items() if file}
-        else:
-            named = {"program": relative(target.path), "args": list(target.args), "env": dict(target.env)}
-            named["stdin"] = target.stdin and relative(target.stdin)
-            named["cwd"] = target.cwd if machine.name else os.path.relpath(target.cwd or ".", path.absolute().parent)
-        named = {key: value for key, value in (named | machine.describe()).items() if value and value != "."}
-        recipe = {"version": 1, "target": named, "steps": self.steps}
-        secrets = secrets_in(named.get("args", ()), named.get("env", {}))
-        for text in _texts_in([named.get("via", ""), self.steps]):
-            secrets |= secrets_in([text]) | secrets_in(text.split())
-        names = list(secrets.values())  # each needs a variable of its own
-        secrets = {secret: f"{name}{names[:at].count(name) or ''}" for at, (secret, name) in enumerate(secrets.items())}
-        recipe = _with_variables(recipe, secrets)
-        if secrets:
-            recipe = {"version": 1, "vars": dict.fromkeys(secrets.values()), **recipe}
-        text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True, width=10**6)
-        try:
-            with open(path, "x", encoding="utf-8") as file:
-                file.write(text)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # the first of its steps would pass for the whole
-                path.unlink(missing_ok=True)
-            raise CommandError(f"{path} cannot be written: {error.strerror}.") from error
+def _short(keys: dict[str, Any], main: str) -> Any:
+    return keys[main] if len(keys) == 1 else keys
 
 
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(part)
-
-
-def _with_variables(value: Any, secrets: Mapping[str, str]) -> Any:
-    """Escapes what looks like a variable, and puts one in place of each secret. `--set` must then give it."""
-    if isinstance(value, dict):
-        return {key: _with_variables(part, secrets) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_with_variables(part, secrets) for part in value]
-    if not isinstance(value, str):
-        return value
-    wanted = [rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])" for secret in sorted(secrets, key=len, reverse=True)]
-    return re.sub(
-        "|".join([*wanted, r"\$\{"]), lambda at: f"${{{secrets[at[0]]}}}" if at[0] in secrets else "$${", value
-    )
+def _local(path: str) -> LocalFile:
+    return LocalFile(os.path.abspath(os.path.expanduser(path)))

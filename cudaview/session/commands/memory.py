@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.errors import CommandError, DebuggerGone
@@ -19,6 +20,7 @@ from cudaview.mi.spelling import Symbols
 from cudaview.model.arrays import LAST_STOP, Array, ArrayRequest
 from cudaview.model.snapshot import MAIN_THREAD, Phase, Scope
 from cudaview.model.state import Read
+from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.state.reader import Reader
 
@@ -47,11 +49,16 @@ class Shown(NamedTuple):
 
 
 class Memory:
-    def __init__(self, lock: DebuggerLock, reader: Reader, machine: Machine, dump: DumpGpu | None) -> None:
+    def __init__(
+        self, lock: DebuggerLock, reader: Reader, journal: Journal, machine: Machine, dump: DumpGpu | None
+    ) -> None:
         self._lock, self._tracker, self._reader, self._machine, self._dump = lock, lock.tracker, reader, machine, dump
+        self._journal = journal
+        self.folder = Path()  # from which a reference's path starts
         self.opened: dict[str, Shown] = {}  # by what was asked for. The last is on show.
         self.at_last_stop: dict[str, Copy] = {}  # by expression
-        self.copies: list[Copy] = []  # that came with a dump
+        self.copies: list[Copy] = []  # that came in a bundle
+        self.references: dict[tuple[str, str], Path] = {}  # and theirs, by the array's name and the reference's
 
     @property
     def shown(self) -> Shown | None:
@@ -59,12 +66,14 @@ class Memory:
 
     async def show(self, request: ArrayRequest) -> Array:
         """Finds an array, and makes it the one that is followed from stop to stop."""
-        came_along = (each for name, each in self.opened.items() if str(request) in (name, each.request.expression))
-        shown = next(came_along, None) if self.copies else None
+        copied = [copy.array for copy in self.copies]
+        alike = (each for name, each in self.opened.items() if str(request) in (name, each.request.expression))
+        shown = next((each for each in alike if each.array in copied), None)
         array = shown.array if shown else await self.locate(request)
         request = replace(shown.request, against=request.against) if shown else request
         self.opened.pop(str(request), None)
         self.opened[str(request)] = Shown(request, array, await self._function(), self._tracker.moves)
+        self._journal.showed(request)
         return array
 
     async def follow(self, shown: Shown) -> Array:

@@ -36,17 +36,18 @@ def is_file(text: str) -> bool:
     return text.lower().endswith((".npy", ".npz", ".pt"))  # the last two only to be refused by name
 
 
-async def reference(session: Session, array: Array, text: str, folder: Path) -> Reference:
+async def reference(session: Session, array: Array, text: str) -> Reference:
     """Finds what a user has named. A file is on this machine. An array that has no length takes the file's shape."""
-    usual = USUAL_TOLERANCES.get(array.element, Tolerance())
-    if text == LAST_STOP:
+    usual = Tolerance() if text == LAST_STOP else USUAL_TOLERANCES.get(array.element, Tolerance())
+    bundled = session.memory.references.get((array.expression, text))
+    if text == LAST_STOP and not bundled:
         copy = session.memory.at_last_stop.get(array.expression)
         if not copy or (copy.array.element, copy.array.shape) != (array.element, array.shape):
             kept = f"It is kept from now on, up to {size_in_words(KEPT_AT_MOST)}."
             raise CommandError(f"`{array.expression}` was not open at the last stop. {kept}")
-        return Reference(text, array.shape, lambda first, count: arrays.values_in(copy, first, count), Tolerance())
-    if is_file(text):
-        stored = _loaded(folder / Path(text).expanduser())
+        return Reference(text, array.shape, lambda first, count: arrays.values_in(copy, first, count), usual)
+    if bundled or is_file(text):
+        stored = _loaded(bundled or session.memory.folder / Path(text).expanduser())
         own = arrays.widened(np.zeros(0, ELEMENTS[array.element].dtype), array.element).dtype
         dtype = np.dtype(np.uint8) if stored.dtype == bool else stored.dtype.newbyteorder("<")
         if dtype != own or not (array.is_open_ended or _squeezed(stored.shape) == _squeezed(array.shape)):

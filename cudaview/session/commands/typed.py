@@ -62,7 +62,12 @@ class Typed:
         if not console.is_complete([command, *body]):
             raise CommandError(f"`{command}` opens a block, which needs its lines and `end`.")
         if (line := console.shell_command(command)) is not None:
-            return self._shown(await asyncio.to_thread(self._setting.machine.shell, line))
+            self._journal.leave_out("shell commands")
+            status, printed = await asyncio.to_thread(self._setting.machine.shell, line)
+            self._shown(printed)
+            self._setting.console.end_line()
+            self._setting.console.write(f"[{'done' if not status else f'failed, with status {status}'}]\n")
+            return printed
         if attach := re.fullmatch(r"\s*at(?:t|ta|tac|tach)? +(\d+)\s*&?\s*", command):
             await asyncio.to_thread(self._vet_attach, int(attach[1]))
         if commands.starts_a_run(command) and not self._tracker.state.is_dump:
@@ -75,6 +80,7 @@ class Typed:
             command, *body = (commands.vetted(line, state) for line in (command, *body))
             try:
                 self.is_busy = True
+                self._journal.catch_up(state, self._reader.watches)
                 async with without_own_sigint(mi, self._setting.machine, int(attach[1])) if attach else nullcontext():
                     reply = await control.execute(mi, command, body)
                 self._journal.add("gdb", "\n".join([command, *body]))
@@ -84,6 +90,7 @@ class Typed:
             finally:
                 self.is_busy = False
                 await self._catch_up(mi)
+                self._journal.catch_up(self._tracker.state, is_typed=True)
 
     def _vet_attach(self, pid: int) -> None:
         machine, debugger = self._setting.machine, self._setting.debugger

@@ -5,6 +5,7 @@ A read names its `Scope`, which by default is that of the focus, and moves no fo
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,7 @@ class WarpValues(NamedTuple):
     warp: Warp
     values: dict[int, Variable]  # by lane
     warps: int  # how many there are to go through
+    threads: dict[int, Dim3]
 
 
 class Values:
@@ -59,11 +61,15 @@ class Values:
         console.refuse_assignment(expression)
         if on:
             formats.asked_for(expression)
+        has_lanes = False
+        if on and self._is_on_device:
+            with contextlib.suppress(CommandError):
+                has_lanes = bool(await self.evaluate(expression))
         async with self._lock.with_debugger():
             self._reader.watches = [other for other in self.watches if other != expression]
             if on:
                 self._reader.watches.append(expression)
-                self._journal.watched(expression, in_lanes=self._is_on_device)
+                self._journal.watched(expression, in_lanes=has_lanes)
             self._tracker.update()
 
     async def expand(self, variable: Variable, on: bool = True) -> None:
@@ -143,15 +149,18 @@ class Values:
         self._reader.itinerary = Itinerary(warps)
 
     async def in_threads(
-        self, expression: str, whole_kernel: bool = False, scope: Scope | None = None
+        self, expression: str, is_search: bool = False, scope: Scope | None = None
     ) -> AsyncIterator[WarpValues]:
-        """Evaluates an expression in a thread's block, or in its kernel, warp by warp."""
+        """Evaluates an expression in a thread's block, warp by warp, or a search's condition in its kernel."""
         console.refuse_assignment(expression)
         tracker, scope = self._tracker, scope or self._tracker.state.scope
         moves, focus = tracker.moves, self._on_device(scope)
+        self._journal.add("find" if is_search else "threads", expression)
+        expression = f"!!({expression})" if is_search else expression
         async with tracker.locked(stopped=True):
             of_kernel = [warp for warp in await self._lock.gpu.all_warps() if warp.kernel == focus.kernel]
-        warps = [warp for warp in of_kernel if whole_kernel or warp.block == focus.block]
+            kernel = next(each for each in (await self._lock.gpu.hardware()).kernels if each.id == focus.kernel)
+        warps = [warp for warp in of_kernel if is_search or warp.block == focus.block]
         for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
             async with self._lock.reading(scope) as (mi, _):
                 if moves != tracker.moves:
@@ -159,4 +168,5 @@ class Values:
                 seats = {lane: warp.seat.lane(lane) for lane in bits(warp.valid)}
                 symbols = await self._reader.arguments.needed(expression, focus)
                 values = await data.lane_values(mi, expression, symbols, focus, scope.level, seats)
-            yield WarpValues(warp, values, len(warps))
+            base = warp.base(kernel) or 0
+            yield WarpValues(warp, values, len(warps), {lane: kernel.block.coordinate(base + lane) for lane in values})

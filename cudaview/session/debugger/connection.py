@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import posixpath
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +13,11 @@ from cudaview.catalogue import known, link_lost
 from cudaview.errors import CommandError, CudaviewError, DebuggerGone
 from cudaview.guard import commands
 from cudaview.guard.monitor import Monitor, crashed
+from cudaview.guard.programs import images
 from cudaview.machine.base import FileInfo, Machine, Terminal
 from cudaview.machine.debugger import Debugger, banner_version
 from cudaview.machine.processes import environment_of
+from cudaview.machine.sources import source_info
 from cudaview.mi import code, console, control, events, syntax
 from cudaview.mi.console import Command
 from cudaview.mi.control import Motion
@@ -32,7 +35,7 @@ from cudaview.model.target import Attach, Dump, Program, Target
 from cudaview.session.debugger.attachment import Attachment
 from cudaview.session.debugger.channel import Channel
 from cudaview.session.debugger.detours import Detours, Onward
-from cudaview.session.debugger.failed_calls import FailedCalls
+from cudaview.session.debugger.failed_calls import DevicePointers, FailedCalls
 from cudaview.session.debugger.hits import Hits
 from cudaview.session.debugger.launcher import Launcher
 from cudaview.session.debugger.launches import Launches
@@ -111,7 +114,8 @@ class Connection:
             self._failed_calls = FailedCalls(self.mi, machine, self._tracker, self._steps)
         log_points = LogPoints(self.mi, hits, setting.log, setting.console)
         screening = Screening(self.mi, self._tracker, hits, self._steps, log_points)
-        detours = [detour for detour in (self._failed_calls, screening, self._launcher, self._steps) if detour]
+        pointers = self._failed_calls and DevicePointers(self.mi, machine, self._tracker)
+        detours = [each for each in (self._failed_calls, screening, self._launcher, self._steps, pointers) if each]
         self._detours = Detours(self.mi, self._tracker, detours, self._stopped)
         self._send(setting.init)
         if not setting.only_for_variables:
@@ -137,8 +141,11 @@ class Connection:
 
     async def can_run_again(self) -> bool:
         """Whether this cuda-gdb can rerun its program. After a rebuild it would use the old lines."""
+        return not (self._has_left_its_program or await self.was_rebuilt())
+
+    async def was_rebuilt(self) -> bool:
         build = await asyncio.to_thread(self._machine.stat, self._target.path)
-        return not self._has_left_its_program and (not build or not self._build or build == self._build)
+        return bool(build and self._build and build != self._build)
 
     async def resume(self, motion: Motion, location: str) -> None:
         if motion is Motion.RUN:  # its first output can come before cuda-gdb has told of the process
@@ -367,7 +374,21 @@ class Connection:
         else:
             with contextlib.suppress(CommandError):  # stripped
                 entry = await code.locate(self.mi, "main")
+            if not (entry and entry.line):
+                entry = await asyncio.to_thread(_first_kernel, self._machine, program) or entry
         self._tracker.update(phase=Phase.IDLE, entry=entry)
+
+
+def _first_kernel(machine: Machine, program: Program) -> Place | None:
+    """With -lineinfo and no -g, main has no line. The GPU's code names its source, as nvcc was given it."""
+    for name in dict.fromkeys(image.source.strip() for image in images(machine, program.path) if image.has_lines):
+        for path in (machine.absolute(name), posixpath.join(posixpath.dirname(program.path), name)):
+            if source_info(machine, path):
+                lines = enumerate(machine.text(path).split("\n"), 1)
+                return Place(
+                    file=posixpath.normpath(path), line=next((n for n, text in lines if "__global__" in text), 1)
+                )
+    return None
 
 
 def _first_line_of_script(machine: Machine, program: Program) -> Place | None:

@@ -15,7 +15,7 @@ from cudaview.mi.controller import Controller
 from cudaview.model.claims import Fact, seen
 from cudaview.model.facts import sessions as facts
 from cudaview.model.findings import Finding, Severity
-from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+from cudaview.model.program import Breakpoint, BreakpointKind
 from cudaview.session.saving.anchors import anchor_at, line_of
 from cudaview.session.saving.saved_file import Anchor, SavedBreakpoint
 from cudaview.session.state.sources import Sources
@@ -64,8 +64,8 @@ class Restorer:
 
     async def restore(self, mi: Controller) -> None:
         """Sets the saved breakpoints again, but for those that an init file has set already."""
-        there = {_identity(breakpoint.as_request) for breakpoint in self._tracker.state.breakpoints}
-        self.waiting = [saved for saved in self.waiting if _identity(saved.request) not in there]
+        there = {breakpoint.as_request.identity for breakpoint in self._tracker.state.breakpoints}
+        self.waiting = [saved for saved in self.waiting if saved.request.identity not in there]
         self.waiting = [await self._followed(saved) for saved in self.waiting]
         in_code = [saved for saved in self.waiting if saved.request.kind is BreakpointKind.BREAKPOINT]
         await asyncio.gather(*(self._insert(mi, saved) for saved in in_code))
@@ -75,6 +75,7 @@ class Restorer:
 
     async def follow_edits(self, mi: Controller) -> None:
         """Comes before a run, since the program may have been rebuilt."""
+        await self.anchor_new(with_lines=True)  # the run may follow a new breakpoint at once
         for breakpoint in self._tracker.state.breakpoints:
             saved = self._saved(breakpoint)
             followed = await self._followed(saved)
@@ -141,7 +142,3 @@ class Restorer:
                 self._tracker.keep_findings(lambda finding: finding.id != id)  # noqa: B023 - it is called at once
                 self._tracker.note(Finding(id, severity, what, tuple(map(seen, told[:_MOST_CLAIMS]))), for_good=True)
                 told.clear()
-
-
-def _identity(request: BreakpointRequest) -> tuple[object, ...]:
-    return request.location, request.kind, request.condition, request.message, request.launch

@@ -19,10 +19,15 @@ class KernelArguments:
     def __init__(self, gpu: GpuSource, channel: Channel) -> None:
         self._gpu, self._channel = gpu, channel
         self._launches: dict[int, Symbols] = {}
+        self._given: dict[int, Symbols] = {}
 
     def forget(self) -> None:
         """Comes with a new process, which numbers its launches anew."""
-        self._launches = {}
+        self._launches = dict(self._given)
+
+    def take(self, focus: Focus, symbols: Symbols) -> None:
+        """Keeps those that came in a bundle, for as long as the session lasts."""
+        self._launches[focus.kernel] = self._given[focus.kernel] = symbols
 
     def knows(self, focus: Focus) -> bool:
         return focus.kernel in self._launches

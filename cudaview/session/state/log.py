@@ -6,7 +6,7 @@ import csv
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,12 @@ class Log:
     def clear(self) -> None:
         self.rows: list[LogRow] = []
         self.is_cut = False  # threads have passed since it became full
+
+    def of(self, identities: Collection[object]) -> list[LogRow]:
+        """Gives the rows of some log points."""
+        points = {row.point.number: row.point for row in self.rows}
+        wanted = {number for number, point in points.items() if point.as_request.identity in identities}
+        return [row for row in self.rows if row.point.number in wanted]
 
     @property
     def room(self) -> int:

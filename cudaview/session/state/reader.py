@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cudaview.analysis.lanes import refined
 from cudaview.binary.sass.barriers import lane_mask
 from cudaview.binary.sass.operands import parse
+from cudaview.binary.signatures import without_comments
 from cudaview.errors import CommandError
 from cudaview.mi import code, data
 from cudaview.mi.questions import Questions
@@ -28,11 +30,13 @@ from cudaview.session.state.changes import Changes
 from cudaview.session.state.gpu_source import GpuSource, Hardware
 from cudaview.session.state.python_stack import PythonStacks
 from cudaview.session.state.sources import Sources
+from cudaview.text import short_name
 
 if TYPE_CHECKING:  # NumPy is slow to import
     from cudaview.session.state.dump_gpu import DumpGpu
 
 T = TypeVar("T")
+_LONGEST_FUNCTION = 1000  # lines
 
 
 class Reader:
@@ -97,6 +101,7 @@ class Reader:
         now = replace(now, places=places, error_place=error_place, lane_watches=await values, variables=await variables)
         if View.SOURCE in self.views and now.place and now.place.file:
             now = replace(now, source=await self.sources.get(now.place.file))
+            now = replace(now, variables=_as_written(now))
         if not slow or not slow.done():
             publish(self._refined(now))
         if not slow:
@@ -284,6 +289,23 @@ class Reader:
 def _scope(now: Snapshot) -> Hashable:
     """Stays the same from stop to stop, for as long as one thread is in one call."""
     return (now.focus or now.thread, now.frame and now.frame.function, len(now.frames) - now.frame_index)
+
+
+def _as_written(now: Snapshot) -> tuple[Variable, ...]:
+    """Orders a kernel's variables by where its source first names each, since cuda-gdb lists them in no order."""
+    if not (now.focus and now.frame and now.frame.line and now.source and now.source.path == now.frame.file):
+        return now.variables
+    name = re.split(r"[<(]", short_name(now.frame.function))[0].split("::")[-1].split()[-1:]
+    lines, line = now.source.lines, min(now.frame.line, len(now.source.lines))
+    opening = re.compile(rf"\b{re.escape(''.join(name))}\s*\(")
+    first = next(
+        (at for at in range(line - 1, max(-1, line - _LONGEST_FUNCTION), -1) if opening.search(lines[at])), None
+    )
+    if first is None:
+        return now.variables
+    words = re.findall(r"(?<![\w.])\w+", without_comments("\n".join(lines[first : line + _LONGEST_FUNCTION // 10])))
+    order = {word: position for position, word in enumerate(dict.fromkeys(words))}
+    return tuple(sorted(now.variables, key=lambda variable: order.get(variable.name, len(order))))
 
 
 def _users_level(now: Snapshot) -> int:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:  # NumPy is slow to import
     from cudaview.tui.debugger import DebuggerScreen
 
 _STATISTICS_UP_TO, _STATISTICS_AT_ONCE = 1 << 20, 1 << 17  # elements
-_USUAL_NAME = "array.npy"
 
 
 class Arrays(CommandGroup):
@@ -29,12 +28,18 @@ class Arrays(CommandGroup):
         self._request: ArrayRequest | None = None
         self._reference: Reference | None = None
 
+    def show_bundled(self) -> None:
+        if self._session.memory.copies and (shown := self._session.memory.shown):
+            self._request = shown.request
+            self._pane.open(shown.array)
+            self._screen.workspace.choose(self._pane)
+
     def ask_array(self) -> None:
         answer = self._screen.queue.answering(lambda text: self.open(ArrayRequest.parse(text)))
         self._screen.ask(Question("memory> ", answer, EXAMPLE))
 
     def ask_reference(self) -> None:
-        self._open_array()
+        self.open_array()
         example = f"ref.npy, an array of the host or the GPU, or `{LAST_STOP}`; nothing ends the comparison"
         self._screen.ask(Question("compare with> ", self._screen.queue.answering(self._compare_with), example))
 
@@ -47,7 +52,7 @@ class Arrays(CommandGroup):
         self._request, self._reference = request, None
         self._screen.workspace.choose(self._pane)
 
-    def _open_array(self) -> Array:
+    def open_array(self) -> Array:
         if not self._pane.array:
             raise CommandError(f"Open an array first, with {self._screen.appearance.key('show-memory')}.")
         return self._pane.array
@@ -92,7 +97,7 @@ class Arrays(CommandGroup):
         self._reference = None
         try:
             if request.against:
-                against = self._reference = await references.reference(self._session, array, request.against, Path())
+                against = self._reference = await references.reference(self._session, array, request.against)
                 array = references.shaped_like(array, against)
                 self._screen.background.start(lambda: self._compare(array, against))
         except CommandError as error:
@@ -123,16 +128,7 @@ class Arrays(CommandGroup):
         bad = region(~np.isfinite(values), array.shape) if len(values) == array.count else None
         self._pane.mark(marks, [f"{bad.count:,} NaN or Inf{where(bad, array)}."] if bad and bad.count > 1 else [])
 
-    def ask_file(self) -> None:
-        array = self._open_array()
-        self._screen.ask(
-            Question("save the array as> ", lambda name: self._start_saving(array, name), text=_USUAL_NAME)
-        )
-
-    def _start_saving(self, array: Array, name: str) -> None:
-        path = Path(name.strip() or _USUAL_NAME).expanduser()
-        if path.exists():
-            raise CommandError(f"{path} exists already. Choose another name.")
+    def save(self, array: Array, path: Path) -> None:
         self._screen.background.start(lambda: self._save(array, path))
 
     async def _save(self, array: Array, path: Path) -> None:
@@ -142,4 +138,6 @@ class Arrays(CommandGroup):
             self._screen.tell(f"Saving: {done / array.count:.0%}. Esc stops.")
 
         await arrays.save(self._session, array, path, progress)
+        if self._request:
+            self._session.journal.showed(self._request, saved_as=str(path))
         self._screen.tell(f"Saved {path}.")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from cudaview.errors import CommandError
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest
+from cudaview.model.python_frames import may_be_a_kernels
 from cudaview.tui.commands.completing import argument_of
 from cudaview.tui.commands.group import CommandGroup
 from cudaview.tui.prompt import Question
@@ -26,6 +27,17 @@ class Breaking(CommandGroup):
             await self._session.breakpoints.delete(breakpoint.number)
         if not there:
             await self._session.breakpoints.add(location)
+            await self._warn_of_python(location)
+
+    async def _warn_of_python(self, location: str) -> None:
+        path, _, line = location.rpartition(":")
+        if path.endswith(".py") and line.isdecimal():
+            lines = (await self._session.source(path)).lines
+            if lines and not may_be_a_kernels(lines, int(line)):
+                stops = "cuda-gdb stops in kernels, and not in the Python that calls them"
+                self._screen.tell(
+                    f"This line is in no function with a decorator such as @triton.jit. {stops}.", "warning"
+                )
 
     def _breakpoints_at(self, location: str) -> list[Breakpoint]:
         path, _, line = location.rpartition(":")
@@ -59,6 +71,7 @@ class Breaking(CommandGroup):
             self._screen.tell(f"{added.kind.value.capitalize()} {added.number} is {added.state.value}.")
         for breakpoint in replaced:
             await self._session.breakpoints.delete(breakpoint.number)
+        await self._warn_of_python(location)
 
     def add_for_thread(self) -> None:
         location = self._screen.panes.source.location()

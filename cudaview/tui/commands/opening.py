@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
+from collections import Counter
 from pathlib import PurePosixPath
 
 from cudaview.errors import CommandError
@@ -30,6 +31,7 @@ class Opening(CommandGroup):
 
         picker = Picker[Place]("Open", "a file, FILE:LINE, a function or a kernel", chosen)
         picker.search_for = _without_line
+        picker.no_match = "cuda-gdb lists no such name yet. Enter opens it as a path."
         self._screen.overlay.open(picker)
         self._screen.start_beside(fill)
 
@@ -44,9 +46,12 @@ class Opening(CommandGroup):
         with contextlib.suppress(CommandError):
             paths.update(await self._session.source_files())
         with contextlib.suppress(CommandError):
-            for function in await self._session.functions():
+            listed = await self._session.functions()
+            alike = Counter(name(function.name) for function in listed)  # as the instances of a template are
+            shown = {each.name: each.name if alike[name(each.name)] > 1 else name(each.name) for each in listed}
+            for function in listed:
                 place = Place(function=function.name, file=function.file, line=function.line or None)
-                item = Item(name(function.name), place.file_line, "kernel" if function.is_kernel else "function")
+                item = Item(shown[function.name], place.file_line, "kernel" if function.is_kernel else "function")
                 (kernels if function.is_kernel else functions).append((item, place))
         kept = sorted(path for path in paths if not _NVCCS_OWN.search(path))
         own, others = [_file(path) for path in kept if not is_library(path)], map(_file, filter(is_library, kept))

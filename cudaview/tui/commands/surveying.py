@@ -67,6 +67,7 @@ class Surveying(CommandGroup):
     async def _show_verdict(self) -> None:
         screen, self._stopped_at = self._screen, -1
         await self._session.diagnose()
+        self._session.journal.add("verdict")
         if found := self._session.conclusions:
             screen.workspace.choose(screen.panes.findings)
             screen.tell(summary(found[0]))

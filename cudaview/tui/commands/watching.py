@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from cudaview.model.gpu import Dim3, Warp
 from cudaview.model.numbers import number_in
 from cudaview.text import counted
 from cudaview.tui.commands.completing import argument_of
@@ -27,7 +26,8 @@ class Watching(CommandGroup):
 
     def ask_block_watch(self) -> None:
         watches, answer = self._session.values.watches, self._screen.queue.answering(self._watch_block)
-        self._screen.ask(Question("in the whole block> ", answer, "an expression", watches[-1] if watches else ""))
+        newest = watches[-1] if watches else ""
+        self._screen.ask(Question("in the whole block> ", answer, "an expression", newest, is_suggestion=True))
 
     async def _watch_block(self, expression: str) -> None:
         self._screen.background.start(lambda: self._collect(expression.strip(), is_search=False))
@@ -45,14 +45,13 @@ class Watching(CommandGroup):
         await self._session.settled()
         pane.begin(expression, is_search, self._session.latest.stop)
         screen.workspace.choose(pane)
-        asked = f"!!({expression})" if is_search else expression
         done = 0
-        async for warp, values, total in self._session.values.in_threads(asked, whole_kernel=is_search):
+        async for warp, values, total, threads in self._session.values.in_threads(expression, is_search):
             for lane, value in values.items():
                 if value.error:
                     pane.unreadable += 1
                 if not is_search or number_in(value.value) == 1:
-                    pane.threads.append(ThreadValue(warp, lane, self._thread_index(warp, lane), value))
+                    pane.threads.append(ThreadValue(warp, lane, threads[lane], value))
             done += 1
             progress = f"{done:,} of {counted(total, 'warp')}"
             pane.progress = progress if done < total else ""
@@ -61,10 +60,3 @@ class Watching(CommandGroup):
             if len(pane.threads) >= MOST_THREADS:
                 break
         screen.tell(f"{counted(len(pane.threads), 'thread')}. Move through them to go to each.")
-
-    def _thread_index(self, warp: Warp, lane: int) -> Dim3:
-        kernel = self._session.snapshot.kernel(warp.kernel)
-        if not kernel:
-            return Dim3(lane)
-        lane_0 = kernel.block.position(warp.thread) - warp.first_lane if warp.thread else 0
-        return kernel.block.coordinate(lane_0 + lane)

@@ -74,7 +74,7 @@ int __cudaGetKernel(const char **kernel, const void *stub)
 int __cudaLaunchKernel(const char *kernel, dim3 grid, dim3 block, void **args, size_t shared, void *stream)
 {
     handle function;
-    if (block.x * block.y * block.z > MOST_THREADS || !grid.x)
+    if (block.x * block.y * block.z > MOST_THREADS || block.z > 64 || !grid.x || !grid.y || grid.y > 65535)
         return start() ?: returned("cudaLaunchKernel", INVALID_CONFIGURATION);
     return start() ?: (module ? 0 : mockModuleLoad(&module, image, image->header + image->size))
         ?: cuModuleGetFunction(&function, module, kernel)

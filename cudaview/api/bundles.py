@@ -1,0 +1,66 @@
+"""Unpacks a bundle. It may come from anybody, so no name in it becomes a path, and no text a command."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from cudaview.api import archives
+from cudaview.binary.kinds import BUNDLE_CONTENTS
+from cudaview.errors import UnreadableInput
+from cudaview.machine.base import Machine
+from cudaview.machine.contents import unreadable_as
+from cudaview.machine.sources import is_source
+from cudaview.model.arrays import ELEMENTS, MOST_BYTES, MOST_DIMENSIONS, SPACES, Array
+from cudaview.model.bundles import DUMP_MEMBER, VERSION, Bundle, Unpacked
+
+_LARGEST_CONTENTS = 1 << 22  # bytes
+_MOST_MEMBERS = 1000
+
+
+def unpack(machine: Machine, path: str) -> Unpacked:
+    """Raises UnreadableInput."""
+    paths: dict[str, str] = {}
+    with unreadable_as(path):
+        for member in archives.members(machine, path, os.path.getsize(path)):
+            if len(paths) >= _MOST_MEMBERS or (member.name == BUNDLE_CONTENTS and member.size > _LARGEST_CONTENTS):
+                raise UnreadableInput(path, "it holds more than any bundle does")
+            paths[member.name] = member.copied_to(machine)
+    try:
+        plain = json.loads(Path(paths[BUNDLE_CONTENTS]).read_bytes())
+        if plain["version"] > VERSION:
+            raise UnreadableInput(path, f"it is a bundle of version {plain['version']}. Upgrade cudaview to open it")
+        bundle = msgspec.convert(plain, Bundle)
+        if DUMP_MEMBER not in paths or not all(
+            _is_sound(each.array, os.path.getsize(paths[each.member])) for each in bundle.arrays
+        ):
+            raise ValueError("its dump or one of its arrays is missing")
+        return Unpacked(bundle, paths, _placed_sources(bundle, paths, machine.scratch()))
+    except (ValueError, LookupError, TypeError, RecursionError, OSError) as error:
+        raise UnreadableInput(path, f"it is a damaged bundle: {error}") from error
+
+
+def _is_sound(array: Array, size: int) -> bool:
+    if not (array.element in ELEMENTS and array.space in SPACES and 0 < len(array.shape) <= MOST_DIMENSIONS):
+        return False
+    are_positive = min(array.shape) > 0 and min(array.strides, default=0) >= 0 and array.address >= 0
+    is_small = array.count * array.item_size <= MOST_BYTES
+    return are_positive and is_small and len(array.strides) in (0, len(array.shape)) and array.extent == size
+
+
+def _placed_sources(bundle: Bundle, paths: dict[str, str], scratch: str) -> list[tuple[str, str]]:
+    """Gives each folder that the dump names a new one, and the source map that leads there."""
+    folders: dict[str, str] = {}
+    for source in bundle.sources:
+        folder, name = posixpath.split(source.path)
+        if source.path.isprintable() and is_source(name):
+            folders[folder] = folders.get(folder) or tempfile.mkdtemp(dir=scratch)
+            os.rename(paths[source.member], placed := os.path.join(folders[folder], name))
+            if not source.is_stale:  # a file that is newer than its dump is taken to have changed
+                os.utime(placed, (0, 0))
+    return [(folder or ".", folders[folder]) for folder in sorted(folders, key=len, reverse=True)]
