@@ -287,6 +287,20 @@ class Player:
     async def do_lanes(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = await self._log_lanes(result, keys.expr)
 
+    async def do_accesses(self, result: Result, keys: verbs.Bare) -> None:
+        found = await self.session.accesses()
+        result.value = [
+            {
+                "access": each.title,
+                "lanes": {lane: f"{each.place(lane)} {each.value(lane)}".strip() for lane in sorted(each.lanes)},
+            }
+            for each in found
+        ]
+        for each in result.value:
+            runs = groupby(each["lanes"], each["lanes"].get)
+            result.log += [each["access"], *(f"  {numbered('lane', lanes)}: {text}" for text, lanes in runs)]
+        result.log += ["This line has no load or store, or its kernel has variables."] * (not found)
+
     async def do_threads(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = {}
         for expression in keys.expr:

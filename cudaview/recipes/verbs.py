@@ -261,6 +261,9 @@ VERBS = {
     "backtrace": Verb(Bare, "Log the stack."),
     "print": Verb(Expressions, "Log values."),
     "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
+    "accesses": Verb(
+        Bare, "Log each lane's element and value, in the loads and stores on this line of optimised code."
+    ),
     "threads": Verb(Expressions, "Log values in every thread of the block in focus."),
     "find": Verb(Expressions, "Log the threads of the kernel in focus in which a condition holds."),
     "watch": Verb(Expressions, "Log values at every later stop."),

@@ -23,7 +23,7 @@ def comparison_lines(array: Array, against: str, found: Comparison) -> list[str]
     else:
         lines = [f"All {array.count:,} match {against}{within or ' exactly'}."]
     lines += filter(
-        None, [_in_common(found), _largest(array, found), listed(array, found.first, count) if count else ""]
+        None, [_in_common(found), _largest(array, found), listed(array, found.first, count, against) if count else ""]
     )
     return lines + [f"{found.shared_nans:,} are NaN in both."] * bool(found.shared_nans)
 
@@ -35,13 +35,17 @@ def not_finite_lines(array: Array, region: Region, first: Sequence[Mismatch]) ->
     return [f"{verdict}{where(region, array)}.", listed(array, first, region.count)]
 
 
-def listed(array: Array, first: Sequence[Mismatch], count: int) -> str:
+def listed(array: Array, first: Sequence[Mismatch], count: int, against: str = "") -> str:
     def one(each: Mismatch) -> str:
         digits = next((n for n in range(6, 18) if number_text(each.value, n) != number_text(each.reference or 0, n)), 6)
-        wanted = "" if each.reference is None else f", not {number_text(each.reference, digits)}"
+        wanted = "" if each.reference is None else f", {instead(against)} {number_text(each.reference, digits)}"
         return f"{array.name_of(each.position)} is {number_text(each.value, digits if wanted else 6)}{wanted}"
 
     return "; ".join(map(one, first)) + ("; …" if count > len(first) else ".")
+
+
+def instead(against: str) -> str:
+    return "and was" if against == LAST_STOP else "not"
 
 
 def _in_common(found: Comparison) -> str:

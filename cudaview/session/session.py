@@ -26,6 +26,7 @@ from cudaview.model.facts.common import Quoted, RunProgram
 from cudaview.model.findings import Diagnosis, Finding
 from cudaview.model.gpu import Warp
 from cudaview.model.hosts import HostProcess
+from cudaview.model.line_accesses import LineAccess
 from cudaview.model.program import Function, SourceFile
 from cudaview.model.snapshot import Phase, Snapshot, View
 from cudaview.model.stops import Reason, Stop
@@ -387,7 +388,7 @@ class Session:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.machine.absolute(path)
-            await dumping.save(mi, self.machine, path, with_memory)
+            await dumping.save(mi, self.machine, path, with_memory, bool((await self._gpu.hardware()).kernels))
             self.journal.leave_out("the saving of a dump")
             return path
 
@@ -422,6 +423,10 @@ class Session:
     async def diagnose(self) -> Diagnosis:
         """Diagnoses this stop, once. Each stage adds its findings, and the last its groups, to the snapshot."""
         return await self._diagnoser.diagnose()
+
+    async def accesses(self) -> list[LineAccess]:
+        """Gives each lane's element and value, in the loads and stores on the line in focus of an optimised kernel."""
+        return await self._diagnoser.accesses()
 
     @property
     def is_diagnosing(self) -> bool:

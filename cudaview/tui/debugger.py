@@ -289,6 +289,8 @@ class DebuggerScreen(PaneScreen):
                 queue.add(lambda: session.values.watch(expression, on=False))
             case requests.ReadMemory():
                 self.arrays.read_pages()
+            case requests.ReadAccesses():
+                self.watching.read_accesses()
             case requests.TypeToProgram():
                 self.perform(actions.TYPE_TO_PROGRAM)
             case requests.TypeToConsole():

@@ -102,7 +102,7 @@ class DebuggerPanes:
             self._device_rows = len(snapshot.devices) + len(snapshot.kernels)
             self._sm_count = max((device.sm_count for device in snapshot.devices), default=_USUAL_SM_COUNT)
             self._warp_rows = max(self._warp_rows, len(snapshot.warps))
-            listed = len(snapshot.variables) + len(snapshot.arguments) + 2 * bool(snapshot.arguments)
+            listed = len(snapshot.variables) + len(snapshot.arguments) + 4 * bool(snapshot.arguments)
             self._variable_rows = max(self._variable_rows, listed + 2 * len(snapshot.watches))
 
     @property

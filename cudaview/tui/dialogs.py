@@ -6,7 +6,7 @@ A dialog is no Textual screen. It opens and closes between two keys, so keys tha
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -173,8 +173,11 @@ class Choice(Dialog):
 
     note = "Esc cancels"
 
-    def __init__(self, title: str, text: str, answers: Mapping[str, str]) -> None:
-        self.title, self._text, self._answers = title, text, answers
+    def __init__(
+        self, title: str, text: str, answers: Mapping[str, str], chosen: Callable[[str], object] = str
+    ) -> None:
+        # `chosen` hears of the answer before the next key is taken.
+        self.title, self._text, self._answers, self._chosen = title, text, answers, chosen
         self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._key_on_row: dict[int, str] = {}
 
@@ -202,3 +205,4 @@ class Choice(Dialog):
         self.is_open = False
         if not self.answer.done():
             self.answer.set_result(answer)
+            self._chosen(answer)

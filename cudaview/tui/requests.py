@@ -112,6 +112,10 @@ class ReadMemory(Struct):
     """The memory pane lacks pages that are on show."""
 
 
+class ReadAccesses(Struct):
+    """Lanes is at a new line of optimised code."""
+
+
 class TypeToProgram(Struct):
     pass
 
@@ -143,6 +147,7 @@ Request = (
     | Expand
     | Unwatch
     | ReadMemory
+    | ReadAccesses
     | TypeToProgram
     | TypeToConsole
 )

@@ -141,7 +141,7 @@ class PaneScreen(Screen[None]):
 
     def tell(self, text: str, roles: str = "") -> None:
         """Shows a message until the next key."""
-        self.message = [(" ".join(text.split()), roles)]
+        self.message = [(" ".join(text.split()), roles)] if text else []
         self.show_hint()
 
     @contextlib.contextmanager

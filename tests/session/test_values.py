@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from cudaview.analysis.values.elements import widened
 from cudaview.errors import CommandError
 from cudaview.mi import printed
 from cudaview.model.arrays import ArrayRequest
@@ -184,8 +185,8 @@ async def test_thrusts_vectors_are_read_from_the_host(gdb, open_session):
 
 def test_the_ends_of_fp8():
     bits = np.array([0x01, 0x7E, 0xFE, 0x7F], np.uint8)
-    assert str(arrays.widened(bits, "fp8_e4m3").tolist()) == "[0.001953125, 448.0, -448.0, nan]"
-    assert arrays.widened(np.array([0x7B, 0x7C], np.uint8), "fp8_e5m2").tolist() == [57344, float("inf")]
+    assert str(widened(bits, "fp8_e4m3").tolist()) == "[0.001953125, 448.0, -448.0, nan]"
+    assert widened(np.array([0x7B, 0x7C], np.uint8), "fp8_e5m2").tolist() == [57344, float("inf")]
 
 
 def test_members_are_found_past_brackets_in_text_and_names():

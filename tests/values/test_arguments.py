@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from cudaview.analysis.values.elements import widened
 from cudaview.errors import CommandError
 from cudaview.mi.spelling import Symbols
 from cudaview.model.arrays import ELEMENTS
@@ -12,7 +13,6 @@ from cudaview.model.program import Format
 from cudaview.model.reals import SMALL_FLOATS
 from cudaview.model.state import Argument
 from cudaview.model.target import Dump
-from cudaview.session.commands.arrays import widened
 from tests.values.conftest import SCORES, debug_build, line, optimised, stop_at
 
 

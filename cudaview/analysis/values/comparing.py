@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cudaview.analysis.values.elements import Values
 from cudaview.model.comparisons import Along, Comparison, Error, Mismatch, Number, Region, Tolerance
 
-Values = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 MOST_NAMED = 5

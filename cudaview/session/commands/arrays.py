@@ -6,11 +6,10 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cudaview.analysis.values.elements import Values, widened
 from cudaview.errors import CommandError
 from cudaview.machine.local import private
 from cudaview.model.arrays import ELEMENTS, Array, Extremes
@@ -19,7 +18,6 @@ from cudaview.session.session import Session
 
 PAGE = 1 << 20  # elements
 _WIDEST_GAP = 1 << 12  # bytes between two elements that are read together
-Values = NDArray[Any]
 
 
 async def values(session: Session, array: Array, first: int, count: int) -> Values:
@@ -45,20 +43,6 @@ async def _gathered(array: Array, first: int, count: int, read: Callable[[int, i
         start, end = int(run[0]), int(run[-1]) + 1
         runs.append(np.frombuffer(await read(start * size, (end - start) * size), dtype)[run - start])
     return widened(np.concatenate(runs)[order], array.element)
-
-
-def widened(raw: Values, element: str) -> Values:
-    """Turns the floating-point types that NumPy lacks into float32. Any other stays as it is."""
-    if element == "bfloat16":  # the top half of a float
-        return np.asarray(raw.astype("<u4") << 16).view("<f4")
-    if element == "fp8_e5m2":  # the top half of a half
-        return np.asarray(raw.astype("<u2") << 8).view("<f2").astype("<f4")
-    if element != "fp8_e4m3":
-        return raw
-    # With its bits moved to their places in a half, the number is too small by the difference of the two biases.
-    sign, magnitude = raw.astype("<u2") & 0x80, raw.astype("<u2") & 0x7F
-    numbers = (sign << 8 | magnitude << 7).astype("<u2").view("<f2").astype("<f4") * 2 ** (15 - 7)
-    return np.where(magnitude == 0x7F, np.float32("nan"), numbers)
 
 
 async def pages(session: Session, array: Array) -> AsyncIterator[Values]:

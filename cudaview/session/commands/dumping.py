@@ -11,14 +11,16 @@ from cudaview.mi.controller import Controller
 from cudaview.report.words import summary
 
 
-async def save(mi: Controller, machine: Machine, path: str, with_memory: bool) -> None:
+async def save(mi: Controller, machine: Machine, path: str, with_memory: bool, has_kernel: bool) -> None:
     if await asyncio.to_thread(machine.stat, path):
         raise CommandError(f"{path} exists already. Choose another name.")
     # It holds the program's memory, so it is private before the driver writes a byte.
     await asyncio.to_thread(machine.run, ["sh", "-c", 'umask 77 && : >"$0"', path])
     try:
         warning = await control.save_dump(mi, path, with_memory)
-        await asyncio.to_thread(_require_whole, machine, path, warning)
+        await asyncio.to_thread(
+            _require_whole, machine, path, warning if has_kernel else "No kernel is on the GPU. Stop in one first."
+        )
     except CommandError:
         await asyncio.to_thread(machine.run, ["rm", "-f", "--", path])
         raise

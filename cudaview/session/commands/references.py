@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cudaview.analysis.values.comparing import MOST_NAMED, Comparer, Mask, region
+from cudaview.analysis.values.elements import Values, widened
 from cudaview.errors import CommandError
 from cudaview.model.arrays import ELEMENTS, LAST_STOP, MOST_BYTES, Array, ArrayRequest, subscripts
 from cudaview.model.comparisons import USUAL_TOLERANCES, Comparison, Mismatch, Region, Tolerance
 from cudaview.session.commands import arrays
-from cudaview.session.commands.arrays import Values
 from cudaview.session.commands.memory import KEPT_AT_MOST
 from cudaview.session.session import Session
 from cudaview.text import size_in_words
@@ -48,7 +48,7 @@ async def reference(session: Session, array: Array, text: str) -> Reference:
         return Reference(text, array.shape, lambda first, count: arrays.values_in(copy, first, count), usual)
     if bundled or is_file(text):
         stored = _loaded(bundled or session.memory.folder / Path(text).expanduser())
-        own = arrays.widened(np.zeros(0, ELEMENTS[array.element].dtype), array.element).dtype
+        own = widened(np.zeros(0, ELEMENTS[array.element].dtype), array.element).dtype
         dtype = np.dtype(np.uint8) if stored.dtype == bool else stored.dtype.newbyteorder("<")
         if dtype != own or not (array.is_open_ended or _squeezed(stored.shape) == _squeezed(array.shape)):
             raise _unlike(array, text, f"{stored.dtype.name}{subscripts(stored.shape)}", f" ({own.name} in NumPy)")

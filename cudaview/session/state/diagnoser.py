@@ -14,9 +14,11 @@ from cudaview.analysis.diagnosis import examined_faults, stages
 from cudaview.analysis.hangs.spin import compared
 from cudaview.analysis.jobs.launches import with_stack
 from cudaview.errors import CommandError
+from cudaview.live.survey import Locked
 from cudaview.machine.base import Machine
 from cudaview.model.census import Progress
 from cudaview.model.findings import Diagnosis, Finding
+from cudaview.model.line_accesses import LineAccess
 from cudaview.model.snapshot import Snapshot
 from cudaview.model.state import GpuState
 from cudaview.model.stops import Reason
@@ -36,7 +38,7 @@ class _Sample(NamedTuple):
 class Diagnoser:
     def __init__(self, tracker: Tracker, reader: Reader, machine: Machine, dump_path: str) -> None:
         self._tracker, self._gpu, self._machine, self._dump_path = tracker, reader.gpu, machine, dump_path
-        self._python = reader.python
+        self._python, self._arguments = reader.python, reader.arguments
         self._task: asyncio.Task[Diagnosis] | None = None
         self._moves = -1  # the stop that the task is for
         self.progress: Progress | None = None  # while a long count goes on
@@ -51,7 +53,7 @@ class Diagnoser:
         self._first_look = self._tracker.spawn(self._look_at_stopped_warp(self._tracker.moves))
         self._first_look.add_done_callback(lambda _: relax())
 
-    async def _look_at_stopped_warp(self, moves: int) -> None:
+    def _locked_at(self, moves: int) -> Locked:
         @contextlib.asynccontextmanager
         async def locked() -> AsyncIterator[Snapshot]:
             async with self._tracker.locked(stopped=True) as state:
@@ -59,6 +61,24 @@ class Diagnoser:
                     raise CommandError("The program has moved.")
                 yield state
 
+        return locked
+
+    async def accesses(self) -> list[LineAccess]:
+        """Gives the loads and stores on the line of the thread in focus, unless its kernel has variables."""
+        from cudaview.analysis.values.lines import accesses_on_line
+
+        locked = self._locked_at(self._tracker.moves)
+        async with locked() as latest:
+            if not (focus := latest.focus) or not latest.stop:
+                raise CommandError("The focus is on the host, which has no lanes.")
+            symbols = await self._arguments.of(focus)
+            state = self._gpu.stopped_warp(replace(latest, stop=replace(latest.stop, focus=focus)), locked)
+        if not symbols.why_no_locals:
+            return []
+        return await _in_own_thread(lambda: accesses_on_line(state, focus, symbols.arguments))
+
+    async def _look_at_stopped_warp(self, moves: int) -> None:
+        locked = self._locked_at(moves)
         with contextlib.suppress(CommandError):  # the whole diagnosis will say what it can
             async with locked() as latest:  # by now the fault has its line
                 state = self._gpu.stopped_warp(latest, locked)

@@ -31,7 +31,7 @@ class Arrays(CommandGroup):
     def show_bundled(self) -> None:
         if self._session.memory.copies and (shown := self._session.memory.shown):
             self._request = shown.request
-            self._pane.open(shown.array)
+            self._pane.open(shown.array, shown.request.against)
             self._screen.workspace.choose(self._pane)
 
     def ask_array(self) -> None:
@@ -48,7 +48,7 @@ class Arrays(CommandGroup):
         await self.open(replace(self._request, against=text.strip()))
 
     async def open(self, request: ArrayRequest) -> None:
-        self._pane.open(await self._session.memory.show(request))
+        self._pane.open(await self._session.memory.show(request), request.against)
         self._request, self._reference = request, None
         self._screen.workspace.choose(self._pane)
 
@@ -107,10 +107,11 @@ class Arrays(CommandGroup):
         return array
 
     async def _compare(self, array: Array, against: Reference) -> None:
-        from cudaview.session.commands import references
+        from cudaview.session.commands import arrays, references
 
         def progress(share: float) -> None:
-            self._screen.tell(f"Comparing: {share:.0%}. Esc stops." if share < 1 else "")
+            if array.count > arrays.PAGE:
+                self._screen.tell(f"Comparing: {share:.0%}. Esc stops." if share < 1 else "")
 
         pages = self._pane.pages
         found, mask = await references.compare(self._session, array, against, progress)

@@ -12,19 +12,20 @@ from cudaview.errors import CommandError
 from cudaview.session.state.log import write_csv
 from cudaview.text import counted, size_in_words
 from cudaview.tui.commands.group import CommandGroup
+from cudaview.tui.dialogs import Choice
 from cudaview.tui.prompt import Question
 
 
 class Saving(CommandGroup):
     def ask_dump(self) -> None:
-        self._screen.start_beside(self._choose_dump)
-
-    async def _choose_dump(self) -> None:
-        kinds = {"b": "a bundle: one file with the dump, the source, the focus, watches and arrays"}
+        kinds = {"b": "a bundle: the dump, source, focus, watches and arrays in one file"}
         if not self._session.latest.is_dump:
             kinds = {"d": "a dump", "m": "a dump with global memory, which can be large", **kinds}
             kinds["a"] = "a bundle with all global memory"
-        kind = await self._screen.choose("Save", "A bundle opens where you are now, on a machine with no GPU.", kinds)
+        why = "A bundle opens where you are now, on a machine with no GPU."
+        self._screen.overlay.open(Choice("Save", why, kinds, self._ask_dumps_name))
+
+    def _ask_dumps_name(self, kind: str) -> None:
         machine, queue, with_memory = self._session.machine.name, self._screen.queue, kind in ("m", "a")
         if kind in ("d", "m"):
             answer = queue.answering(lambda name: self.save_dump(name, with_memory))

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+
+from cudaview.errors import CommandError
 from cudaview.model.numbers import number_in
 from cudaview.text import counted
 from cudaview.tui.commands.completing import argument_of
@@ -10,6 +14,7 @@ from cudaview.tui.panes.values import ThreadValue
 from cudaview.tui.prompt import Question
 
 MOST_THREADS = 10_000
+_FOR_A_STEP = 0.1  # seconds, in which another step may follow
 
 
 class Watching(CommandGroup):
@@ -23,6 +28,17 @@ class Watching(CommandGroup):
             self._screen.workspace.offer(self._screen.panes.locals)
             if self._session.latest.focus:  # on a small screen the two share a place
                 self._screen.workspace.offer(self._screen.panes.lanes)
+
+    def read_accesses(self) -> None:
+        self._screen.run_worker(self._read_accesses(), group="accesses", exclusive=True)
+
+    async def _read_accesses(self) -> None:
+        pane = self._screen.panes.lanes
+        asked_for = pane.moment
+        await asyncio.sleep(_FOR_A_STEP)
+        with self._screen.telling_errors(), contextlib.suppress(CommandError):  # the program has moved on
+            if not (await self._session.settled()).fault:  # whose finding tells more, and more surely
+                pane.take_accesses(asked_for, await self._session.accesses())
 
     def ask_block_watch(self) -> None:
         watches, answer = self._session.values.watches, self._screen.queue.answering(self._watch_block)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudaview.model.arrays import Array, Extremes, indices_of, number_text, subscripts
 from cudaview.model.snapshot import Phase, Snapshot
+from cudaview.report.comparisons import instead
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.pane import Pane
 from cudaview.tui.requests import ReadMemory, Send, UpdateHint
@@ -40,6 +41,7 @@ class MemoryPane(Pane):
     def __init__(self, appearance: Appearance, send: Send) -> None:
         super().__init__(appearance, send)
         self.array: Array | None = None
+        self.against = ""
         self._mode, self._first_column, self._is_new = Mode.NUMBERS, 0, False
         self.forget()
 
@@ -56,7 +58,8 @@ class MemoryPane(Pane):
         self._at: int | None = None  # the marked element that Space has gone to
         self._asked: list[int] = []  # the pages that were last asked for
 
-    def open(self, array: Array) -> None:
+    def open(self, array: Array, against: str) -> None:
+        self.against = against
         self.array, self.top, self._first_column, self._is_new = array, 0, 0, True
         self._mode = Mode.NUMBERS if self._mode is Mode.MARKS else self._mode
         self.forget()
@@ -246,7 +249,8 @@ class MemoryPane(Pane):
         page, at = divmod(self._at, self.PAGE)
         what = "stands apart"
         if page in self.pages and page in self.reference_pages:
-            what = f"is {number_text(self.pages[page][at], 9)}, not {number_text(self.reference_pages[page][at], 9)}"
+            value, reference = (number_text(pages[page][at], 9) for pages in (self.pages, self.reference_pages))
+            what = f"is {value}, {instead(self.against)} {reference}"
         return [(f"{self.array.name_of(self._at)} {what}. Space goes to the next. ", "faulted")]
 
     def whole_text(self) -> str:

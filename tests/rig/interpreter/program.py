@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from cudaview.binary.sass.operands import Instruction, NotUnderstood, parse
 from cudaview.binary.sass.semantics.effects import Effects, truth
+from cudaview.binary.sass.semantics.floats import Computation, computation
 from cudaview.binary.sass.semantics.lifting import lift
 from tests.rig.cubin import Cubin
-from tests.rig.interpreter import collectives, control, floats, mbarriers, memory, synchronisation
+from tests.rig.interpreter import collectives, control, mbarriers, memory, synchronisation
 from tests.rig.interpreter.readers import reader
 from tests.rig.interpreter.state import Reader, Step, Unsupported, Warp
 
@@ -61,9 +64,19 @@ def _step(instruction: Instruction, cubin: Cubin) -> Step:
         return _COMPILERS[instruction.opcode](instruction, cubin)
     if effects := lift(instruction):
         return _assigning(effects, cubin)
-    if instruction.opcode in floats.COMPILERS:
-        return floats.COMPILERS[instruction.opcode](instruction, cubin)
+    if found := computation(instruction, lambda expression: reader(expression, cubin)):
+        return _computing(found)
     raise Unsupported
+
+
+def _computing(found: Computation) -> Step:
+    def step(warp: Warp, lanes: int) -> None:
+        with np.errstate(all="ignore"):
+            values = found.compute(warp)
+        for name, value in zip(found.results, values, strict=False):
+            warp.write(name, value, lanes)
+
+    return step
 
 
 def _assigning(effects: Effects, cubin: Cubin) -> Step:
