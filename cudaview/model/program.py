@@ -204,6 +204,11 @@ class Breakpoint:
     def short_place(self) -> str:
         return self.place.file_line if self.request.endswith(f":{self.place.line}") else self.request
 
+    @property
+    def details(self) -> str:
+        parts = (self.message, self.launch and f"launch {self.launch}", self.condition and f"if {self.condition}")
+        return " ".join(part for part in parts if part)
+
     def is_at(self, pc: int | None) -> bool:
         return any(location.pc == pc for location in self.locations)
 

@@ -122,7 +122,8 @@ async def checks(session: Session, expect: Expect, findings: Sequence[Finding]) 
             yield await _finite(session, request, bool(expect.finite))
         if expect.close_to is not None:
             yield await _close_to(session, replace(request, against=expect.close_to), expect.rtol, expect.atol)
-    if expect.expr is not None and expect.equals and expect.equals[0].lower().endswith(".npy"):
+    names_a_file = expect.equals and expect.equals[0].lower().endswith(".npy")
+    if expect.expr and expect.equals and names_a_file and not (await _value(session, expect.expr)).endswith('"'):
         request = replace(ArrayRequest.parse(expect.expr), against=expect.equals[0])
         yield await _close_to(session, request, 0, expect.tolerance or 0)
     elif expect.expr is not None and expect.equals is not None:

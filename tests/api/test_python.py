@@ -113,3 +113,16 @@ def test_bad_input(tmp_path):
             call()
     assert cudaview.explain(tmp_path / "cut.core").findings[0].id == "dump-truncated"
     assert cudaview.explain(tmp_path / "notes.txt").status == 2
+
+
+def test_the_registers_of_many_warps_are_those_of_each():
+    with cudaview.open_dump(dump("ragged")[0]) as opened:
+        state, seats = opened._state, list(opened._state.dump.seats)
+        for file in ("R", "P", "UR"):
+            together = opened.registers(file=file)
+            for warp, seat in enumerate(seats):
+                lanes = list(state.dump.lanes_of(state.dump.seats[seat]))
+                rows = [files[file] for files in state.register_files([seat.lane(lane) for lane in lanes], [file])]
+                assert [together[warp, lane].compressed().tolist() for lane in lanes] == rows
+                assert together[warp].count() == sum(map(len, rows)) == opened.registers(warp, file).count()
+        assert opened.registers([1, 0]).shape[:2] == (2, 32) and opened.registers([]).shape[0] == 0

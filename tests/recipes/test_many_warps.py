@@ -118,3 +118,12 @@ def test_a_dump_on_a_full_disk_is_not_called_saved(newest_gdb, tmp_path):
     argv = [*on_full_disk, sys.executable, "-m", "cudaview", "run", "--gdb", newest_gdb, "r.yaml"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "Breakpoint 1" in done.stdout and "Saved" not in done.stdout
+
+
+def test_values_that_are_read_ahead_are_each_warps_own(run):
+    _, report = run('{break: "many_warps.cu:8"}, run, {for_each: {of: warp, steps: [print: i, print: blockIdx]}}')
+    values = [step["value"] for step in report["steps"] if step["verb"] == "print"]
+    assert sorted(int(each["i"]) for each in values[::2]) == list(range(0, 256, 32))
+    assert all(
+        f"x = {int(one['i']) // 64}," in other["blockIdx"] for one, other in zip(values[::2], values[1::2], strict=True)
+    )

@@ -88,7 +88,7 @@ def test_memory_takes_the_width_of_a_wide_pane():
     ],
 )
 def test_what_stands_apart_in_an_array(values, found):
-    assert outliers(np.array(values)) == found
+    assert np.flatnonzero(outliers(np.array(values))).tolist() == found
 
 
 def test_output_wraps_keeps_its_colours_and_holds_still_when_scrolled(newest_gdb, tmp_path):

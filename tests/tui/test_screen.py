@@ -63,7 +63,7 @@ def test_console_history_completion_and_panes_that_follow(newest_gdb):
 
 def test_optimised_code_marks_both_lines(newest_gdb):
     with Terminal("--gdb", newest_gdb, dump("optimised")[0]) as terminal:
-        terminal.see(r"✖ +3 .*◂ fault", r"▶15 .*◂ warp halted here", "built with", "-G")
+        terminal.see(r"✖ +3 .*◂ fault", r"▶15 .*◂ warp halted here", "Only a build with", "-G", r"table +0x")
         terminal.send("a").see(r"✖ +\w+ +LDG.*◂ fault", r"▶ \w+ +STG.*halted")
 
 

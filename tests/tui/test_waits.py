@@ -1,6 +1,7 @@
 """The Waits pane, and the count of threads that fills it."""
 
 import pytest
+from textual.geometry import Region
 
 from cudaview.model.gpu import Dim3, Kernel, LaneSeat
 from cudaview.model.program import Place
@@ -36,7 +37,11 @@ ROLES = (
 def pane_of(columns):
     sent = []
     pane = WaitsPane(Appearance(theme.load("dark")), sent.append)
-    pane.columns, pane.lines, pane.scroll_rows = columns, 20, lambda by: None  # it is on no screen
+    pane.columns, pane.area, pane.scroll_rows = (
+        columns,
+        Region(0, 0, columns, 21),
+        lambda by: None,
+    )  # it is on no screen
     pane.show(Snapshot(waits=ROLES))
     return pane, sent
 

@@ -15,6 +15,7 @@ from cudaview import explain
 from cudaview.api.opening import SessionOptions, open_target
 from cudaview.api.starting import started
 from cudaview.binary.kinds import BUNDLE_CONTENTS
+from cudaview.cli.main import main
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.guard.targets import identify
 from cudaview.machine.link import Link
@@ -227,3 +228,17 @@ def played(recipe, gdb):
     return subprocess.run(
         [sys.executable, "-m", "cudaview", "run", "--gdb", gdb, recipe], capture_output=True, text=True
     )
+
+
+def test_a_moved_folder_keeps_the_source_that_its_report_has(recipe, tmp_path, capsys):
+    need("nvcc", "g++")
+    shutil.copy(toolchain.DEMOS / "gather.cu", tmp_path)
+    (folder := tmp_path / "run").mkdir()
+    recipe(
+        Program(str(toolchain.cuda_program(tmp_path / "gather.cu", OPTIMISED)), ["2"]), "run", {"dump": "run/gpu.core"}
+    )
+    main(["explain", "--json", str(folder)])
+    (folder / "report.json").write_text(capsys.readouterr().out)
+    (tmp_path / "gather.cu").unlink()
+    said = str(explain(folder))
+    assert "table[index]" in said and "is not here" not in said

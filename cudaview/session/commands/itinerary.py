@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cudaview.model.gpu import Warp, WarpSeat
+from cudaview.model.gpu import LaneSeat, Warp, WarpSeat
 from cudaview.model.program import Variable
 
 _WARPS_AT_ONCE = 32
@@ -18,6 +18,7 @@ class Itinerary:
         self._positions = {warp.seat: position for position, warp in enumerate(warps)}
         self._asked: set[str] = set()
         self.values: dict[tuple[str, WarpSeat], dict[int, Variable]] = {}  # by lane, read ahead
+        self.firsts: dict[tuple[str, LaneSeat], Variable] = {}  # in the first lane of each warp
 
     def to_read(self, expression: str, seat: WarpSeat) -> list[Warp]:
         """Gives a warp, and those after it that stand where it does. They come only with an expression that has been
@@ -27,4 +28,5 @@ class Itinerary:
             return []
         first, count = self._positions[seat], _WARPS_AT_ONCE if expression in self._asked else 1
         self._asked.add(expression)
-        return [warp for warp in self._warps[first : first + count] if warp.pc == self._warps[first].pc]
+        place = self._warps[first].pc, self._warps[first].kernel
+        return [warp for warp in self._warps[first : first + count] if (warp.pc, warp.kernel) == place]

@@ -52,10 +52,27 @@ class Values:
             return await code.frames(mi)
 
     async def evaluate(self, expression: str, scope: Scope | None = None) -> str:
+        value = None if console.assigns(expression) else await self._read_ahead(expression, scope)
+        if value and not value.error and "{" not in value.value:  # a container takes more questions
+            return value.value
         async with self._lock.reading(scope, stopped=False) as (mi, scope):
             if console.assigns(expression):
                 self._reader.forget_threads()
             return await data.evaluate(mi, expression, await self._reader.arguments.named_in(expression, scope.focus))
+
+    async def _read_ahead(self, expression: str, scope: Scope | None) -> Variable | None:
+        """Gives a value in a warp that a loop is going through, and reads it in the next warps at the same time."""
+        itinerary, (at, _, level) = self._reader.itinerary, scope or self._tracker.state.scope
+        if not at or level:
+            return None
+        warps = [] if (expression, at.seat) in itinerary.firsts else itinerary.to_read(expression, at.warp_seat)
+        if len(warps) > 1 and at.lane == warps[0].first_lane:
+            seats = dict(enumerate(warp.seat.lane(warp.first_lane) for warp in warps))
+            async with self._lock.reading(scope) as (mi, _):
+                symbols = await self._reader.arguments.needed(expression, at)
+                values = await data.lane_values(mi, expression, symbols, at, 0, seats)
+            itinerary.firsts |= {(expression, seats[number]): value for number, value in values.items()}
+        return itinerary.firsts.pop((expression, at.seat), None)
 
     async def watch(self, expression: str, on: bool = True) -> None:
         console.refuse_assignment(expression)

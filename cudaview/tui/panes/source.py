@@ -194,8 +194,8 @@ class SourcePane(Pane):
             row.append((self.fault_note, "faulted"))
         elif is_frame and self.snapshot.error_place and self.snapshot.frame_index == 0:
             row.append(("  ◂ warp halted here", "accent"))
-        elif breakpoint and (breakpoint.message or breakpoint.condition) and length(row) < self.columns:
-            row.append((f"  {breakpoint.message or f'if {breakpoint.condition}'}", "breakpoint"))
+        elif breakpoint and breakpoint.details and length(row) < self.columns:
+            row.append((f"  {breakpoint.details}", "breakpoint"))
         return row
 
     def _text_of(self, entry: Entry) -> str:
