@@ -112,14 +112,16 @@ class Cubin:
     def symbols(self) -> list[Symbol]:
         return [self._symbol(number) for number in range(len(self._rows))]
 
+    def name_of(self, symbol: Symbol) -> str:
+        text = bytes(self.elf.data(self.symbol_sections[1], symbol.name_at, LONGEST_SYMBOL))
+        return text.partition(b"\0")[0].decode(errors="replace")
+
     def _functions_among(self, symbols: Iterable[Symbol]) -> list[Function]:
         # By address. Of those that share a section, the one that fills it comes first.
         found = []
         for symbol in symbols:
             if symbol.kind == _FUNCTION and symbol.size and symbol.section:
-                text = bytes(self.elf.data(self.symbol_sections[1], symbol.name_at, LONGEST_SYMBOL))
-                name = text.partition(b"\0")[0].decode(errors="replace")
-                found.append(Function(symbol.address, symbol.size, name, symbol.section))
+                found.append(Function(symbol.address, symbol.size, self.name_of(symbol), symbol.section))
         return sorted(found, key=lambda function: (function.start, -function.size))
 
     @cached_property

@@ -11,6 +11,7 @@ LONGEST_LITERAL = 1024
 _VARIABLE = 1  # a type of symbol
 _NO_BYTES = 8  # a type of section
 _LOWEST_ADDRESS = 1 << 16
+_MOST_OF_A_BANK = 1 << 12  # bytes that are searched
 
 
 def literal(cubin: Cubin, pointer: BankWord | int) -> str:
@@ -24,6 +25,16 @@ def literal(cubin: Cubin, pointer: BankWord | int) -> str:
         if symbol.kind == _VARIABLE and 0 <= pointer - symbol.address < symbol.size:
             return _text(cubin, symbol, pointer - symbol.address)
     return ""
+
+
+def called_through_bank(cubin: Cubin) -> dict[str, int]:
+    """Gives the addresses of the driver's own functions, such as vprintf, as constant bank 4 has them."""
+    bank, found = cubin.section(".nv.constant4"), {}
+    for offset in range(0, min(len(bank), _MOST_OF_A_BANK), 8):
+        symbol = _relocated_by(cubin, BankWord(4, offset))
+        if symbol and not symbol.section and (address := int.from_bytes(bank[offset : offset + 8], "little")):
+            found[cubin.name_of(symbol)] = address
+    return found
 
 
 def _relocated_by(cubin: Cubin, word: BankWord) -> Symbol | None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-import re
-from collections import deque
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+from cudaview.errors import CommandError
+from cudaview.model.c_expressions import Node, number_in, parse
 
 ELEMENT_SIZE = 4  # the demos' arrays hold only ints and floats
 _MOST_SHOWN = 200  # elements, as in gdb
@@ -60,20 +61,12 @@ def _divide(a: Any, b: Any) -> Any:
 
 Scope = Mapping[str, Any]
 Compiled = Callable[[Scope], Any]
-_TOKEN = re.compile(r"0x[0-9a-fA-F]+|\d+(?:u|\.\d*)?|\$?\w+|&&|\|\||[<>=!]=|<<|>>|\S")
-# The binary operators, from those that bind most loosely.
-_LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [
-    {"||": lambda a, b: bool(a or b)},
-    {"&&": lambda a, b: bool(a and b)},
-    {"|": operator.or_},
-    {"^": operator.xor},
-    {"&": operator.and_},
-    {"==": operator.eq, "!=": operator.ne},
-    {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    {"<<": lambda a, b: a << b % 64, ">>": operator.rshift},
-    {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul, "/": _divide, "%": lambda a, b: a - b * _divide(a, b)},
-]
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    **{"||": lambda a, b: bool(a or b), "&&": lambda a, b: bool(a and b)},
+    **{"|": operator.or_, "^": operator.xor, "&": operator.and_, "<<": lambda a, b: a << b % 64, ">>": operator.rshift},
+    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide, "%": lambda a, b: a - b * _divide(a, b)},
+}
 _PREFIXES: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "!": operator.not_, "*": lambda a: element(a, 0)}
 
 
@@ -91,61 +84,39 @@ def evaluate(text: str, scope: Scope) -> Any:
 @lru_cache(64)
 def compiled(text: str) -> Compiled:
     """Parses an expression once, since a breakpoint's condition is evaluated in every thread."""
-    parser = _Parser(text)
-    whole = parser.binary()
-    parser.expect("")
-    return whole
+    try:
+        return _compiled(parse(text))
+    except CommandError as error:
+        raise Refused(str(error)) from error
+    except RecursionError as error:
+        raise Refused("The expression is too long.") from error
 
 
-class _Parser:
-    """Turns C into a function of a scope, by recursive descent."""
+def _compiled(node: Node) -> Compiled:
+    operands = [_compiled(operand) for operand in node.operands]
+    match node:
+        case Node("number", _, literal):
+            number = number_in(literal)
+            return lambda scope: number
+        case Node("name", _, name):
+            return operator.itemgetter(name)
+        case Node(".", _, member):
+            return _applied(operator.itemgetter(member), *operands)
+        case Node("["):
+            return _applied(element, *operands)
+        case Node("call", _, "sizeof"):
+            return _applied(_size, *operands)
+        case Node(prefix, [_]) if prefix in _PREFIXES:
+            return _applied(_PREFIXES[prefix], *operands)
+        case Node(infix, [_, _]):
+            return _applied(_numeric(_BINARY[infix]), *operands)
+    raise Refused(f"The demo cannot evaluate `{node.text or node.operator}'.")
 
-    def __init__(self, text: str) -> None:
-        self._tokens: deque[str] = deque(_TOKEN.findall(text))
-        self._tokens.append("")  # marks the end
 
-    def _peek(self) -> str:
-        return self._tokens[0]
-
-    def _take(self) -> str:
-        return self._tokens.popleft()
-
-    def expect(self, pattern: str) -> str:
-        if not re.fullmatch(pattern, self._peek()):
-            raise Refused(f"A syntax error in expression, near `{' '.join(self._tokens).strip()}'.")
-        return self._take()
-
-    def binary(self, level: int = 0) -> Compiled:
-        if level == len(_LEVELS):
-            return self._unary()
-        left = self.binary(level + 1)
-        while self._peek() in _LEVELS[level]:
-            function = _LEVELS[level][self._take()]
-            left = _applied(_numeric(function), left, self.binary(level + 1))
-        return left
-
-    def _unary(self) -> Compiled:
-        if self._peek() in _PREFIXES:
-            function = _PREFIXES[self._take()]
-            return _applied(function, self._unary())
-        value = self._primary()
-        while self._peek() in (".", "["):
-            if self._take() == ".":
-                value = _applied(operator.itemgetter(self.expect(r"\w+")), value)
-            else:
-                value = _applied(element, value, self.binary())
-                self.expect(r"\]")
-        return value
-
-    def _primary(self) -> Compiled:
-        token = self.expect(r"\(|[\w$][\w.]*")
-        if token == "(":
-            inner = self.binary()
-            self.expect(r"\)")
-            return inner
-        if token[0].isdigit():
-            return lambda scope: float(token) if "." in token else int(token.rstrip("u"), 0)
-        return lambda scope: scope[token]
+def _size(value: Any) -> int:
+    if isinstance(value, list | dict):
+        return ELEMENT_SIZE * len(value)
+    return 8 if isinstance(value, Pointer) else ELEMENT_SIZE
 
 
 def _applied(function: Callable[..., Any], *operands: Compiled) -> Compiled:

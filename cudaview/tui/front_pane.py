@@ -52,6 +52,8 @@ class FrontPane:
         elif snapshot.stop and snapshot.stop.exit_code and not errors(snapshot.findings) and not _must_be_seen(new):
             panes.findings.unseen = True  # the program's own last words say why it failed
             workspace.offer(panes.output)
+        elif panes.log_table.display and not (errors(new) or _must_be_seen(new)):
+            panes.findings.unseen = True
         else:  # an error can come before there is a layout, and so before there is room for it
             workspace.offer(panes.findings, urgent=bool(errors(snapshot.findings)) or _must_be_seen(new))
         workspace.redraw()

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from cudaview.emulator.memory import FaultedLoad
 from tests.pinned import told
 from tests.rig import scoring, zoo
-from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Variation, sentences
 from tests.rig.zoo.generating import generated
 from tests.rig.zoo.planting import floats

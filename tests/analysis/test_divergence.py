@@ -160,11 +160,11 @@ async def test_a_live_fault_is_traced_to_its_lane(demo):
 async def test_values_in_a_block_and_finding_threads(demo):
     session = await stopped_at(demo, "gather.cu:11")
     focus = await session.focus.to_thread(Dim3(1), Dim3(7))
-    in_block = [one.value async for _, values, _ in session.values.in_threads("i") for one in values.values()]
+    in_block = [one.value async for warp in session.values.in_threads("i") for one in warp.values.values()]
     assert in_block == [str(i) for i in range(256, 512)]
-    holds = session.values.in_threads("!!(index > 1024)", whole_kernel=True)
+    holds = session.values.in_threads("index > 1024", is_search=True)
     assert [
-        (warp.block, lane) async for warp, values, _ in holds for lane in values if values[lane].value == "true"
+        (warp.block, lane) async for warp, values, *_ in holds for lane in values if values[lane].value == "true"
     ] == [(Dim3(1), 5)]
     assert (session.latest.focus, await session.values.evaluate("i")) == (focus, "263")
 

@@ -3,8 +3,8 @@
 import pytest
 
 from cudaview.binary.signatures import loaded_into
+from cudaview.emulator.memory import FaultedLoad
 from tests.rig import scoring, zoo
-from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Bug, Variation
 from tests.rig.zoo.planting import Buffer, Element, indices, integer
 

@@ -217,7 +217,7 @@ def test_the_screen_without_cuda_gdb(tmp_path):
     (broken := tmp_path / "cuda-gdb").symlink_to("/bin/false")
     with Terminal("--gdb", broken, dump("fault")[0]) as terminal:
         terminal.see(
-            "Warp Illegal Address at gather.cu:3", r"Lane 16 reads table\[", "WWWWWWWW", "Variables need cuda-gdb"
+            "Warp Illegal Address at gather.cu:3", r"Lane 16 reads table\[", "WWWWWWWW", "Locals need cuda-gdb"
         )
         terminal.send("gblock 2 thread 7\r").see(r"block \(2,0,0\) thread \(7,0,0\)", "▶15").send("e").see(
             "warp 1 lane 16"

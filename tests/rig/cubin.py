@@ -119,6 +119,9 @@ class Cubin:
                 pc += 16
         return code
 
+    def text_at(self, pc: int) -> str:
+        return self.code[pc].text
+
     def address_of(self, name: str) -> int:
         """Where a label, a function or a variable is. Labels are known once `code` has been read."""
         return self.labels[name] if name in self.labels else self.symbols[name]

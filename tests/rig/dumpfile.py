@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from struct import pack
 
+from cudaview.emulator.state import LOCAL_WINDOW, SHARED_WINDOW
 from tests.rig.cubin import Cubin
 from tests.rig.elf import Elf
 
@@ -28,7 +29,7 @@ ROW_SIZES = {
 }
 FLAGS = {"skip_nonrelocated_elf_images": 1, "skip_global_memory": 2, "skip_shared_memory": 4, "skip_local_memory": 8}
 FLAGS |= {"skip_abort": 16, "skip_constbank_memory": 32, "gzip_compress": 64}
-SHARED_WINDOW, LOCAL_WINDOW, BANKS = 0x7F3B_0000_0000, 0x7F3C_0000_0000, 0x7F3D_0000_0000
+BANKS = 0x7F3D_0000_0000
 WORD = 0xFFFFFFFF
 
 Dim = int | tuple[int, int, int]

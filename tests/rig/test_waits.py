@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from cudaview.emulator.state import NEXT, first_lane
 from cudaview.model.waits import WaitKind
 from tests.rig import waits
 from tests.rig.interpreter.capture import captured
-from tests.rig.interpreter.state import NEXT, first_lane
 from tests.rig.waits import Habits
 from tests.rig.waits.programs import DEBUG
 from tests.rig.waits.ranks import JOBS, in_nccl_all_reduce

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from cudaview.emulator.memory import FaultedLoad
 from tests.rig import zoo
-from tests.rig.interpreter.memory import FaultedLoad
 from tests.rig.zoo import Variation
 from tests.rig.zoo.crashing import HEAP, PATIENCE, launched
 from tests.rig.zoo.placement import Placement

@@ -160,5 +160,6 @@ async def test_a_condition_that_is_not_valid_on_the_device_is_reported(gdb, open
     session = await open_session(gdb, Program(cuda_program("gather"), ["1"]))
     await session.breakpoints.add("gather.cu:11", "no_such_name == 1")
     await session.breakpoints.add("gather.cu:12")
-    await session.move(Motion.RUN)
-    assert session.snapshot.breakpoints[0].state is BreakpointState.BAD_CONDITION
+    assert (await session.move(Motion.RUN)).breakpoint == 1
+    (finding,) = (each for each in session.snapshot.findings if each.id == "breakpoint-condition")
+    assert "no_such_name" in repr(finding.claims)

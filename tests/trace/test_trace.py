@@ -20,6 +20,7 @@ from tests.session.test_contract import stopped_at
 @pytest.mark.parametrize(("kernel", "line", "id"), [("reduce", 4, "divergent-barrier"), ("ballot", 3, "mask-mismatch")])
 async def test_tracing_a_warp_into_a_hang(demo, tmp_path, kernel, line, id):
     session = await stopped_at(demo, f"{kernel}.cu:{line}", kernel, blocks=1)
+    await session.settled()
     recorder = Recorder(session, str(tmp_path / "t"))
     await session.values.watch("threadIdx.x")
     assert "did not finish" in await follow.trace_warp(session, 50)

@@ -15,7 +15,7 @@ def test_the_screen_surveys_a_fault():
         terminal.send("<=index > 1024\r").see(r"holds in 1", r"thread \(101,0,0\) *\n").escape().see("Cancelled")
         terminal.send(ENTER).see("warp 3 lane 5").send("gblock 1 thread 0\rW\x15i\r")
         terminal.see(r"i: stride \+1, no value in 32", "256 threads")
-        terminal.send("mtable 32x32\r").see("min 0, max 511.5, 0 NaN", r"1 +16 +16.5").send(ENTER).see("░░░░")
+        terminal.send("mtable 32x32\r").see("min 0, max 511.5, 0 NaN", r"\[1\] +16 +16.5").send(ENTER).see("░░░░")
 
 
 @pytest.mark.parametrize(

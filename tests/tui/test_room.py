@@ -37,7 +37,7 @@ def test_a_small_screen_shows_the_line_and_the_sentence_of_a_fault():
         terminal.see("32 threads", "Output +Console +Findings +Waits +Places +Values +Memory", r"float \*out…")
         assert terminal.where("return table")[0] == column  # the count did not move the code
         terminal.send(RIGHT * 2).see(r" 6 ….*int n\)", "←")
-        terminal.send("<mindices 512\r").see(r" 536870912 ", "Element 357 stands apart")
+        terminal.send("<mindices 512\r").see(r"\*536870912 ", r"indices\[357\] stands apart")
 
 
 def test_panes_are_resized_by_key_and_by_mouse():
@@ -74,7 +74,7 @@ def test_a_watch_out_of_scope_takes_one_row_and_a_pattern_keeps_its_words():
 
 def test_memory_takes_the_width_of_a_wide_pane():
     with Terminal("demo", size=(160, 48)) as terminal:
-        terminal.see("int main").send("r").see("Lane 5").send("mtable 1024\rz").see(r" 12 +6 +6\.5( +[\d.]+){10}")
+        terminal.see("int main").send("r").see("Lane 5").send("mtable 1024\rz").see(r"\[12\] +6 +6\.5( +[\d.]+){10}")
 
 
 @pytest.mark.parametrize(

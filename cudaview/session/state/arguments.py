@@ -11,6 +11,7 @@ from cudaview.session.state.gpu_source import GpuSource
 
 _IN_PYTHON = "This kernel's compiler keeps no record of locals or constexprs."
 _IN_CUDA = "Only a build with nvcc -G records where locals are."
+_WITHOUT_DEBUGGER = "Locals need cuda-gdb, and a build with nvcc -G."
 
 
 class KernelArguments:
@@ -46,10 +47,11 @@ class KernelArguments:
             return launches[focus.kernel]
         if is_open and await data.has_variables(self._channel.mi):
             return launches.setdefault(focus.kernel, Symbols())
-        symbols = Symbols(why_no_locals=_IN_CUDA)
+        symbols = Symbols(why_no_locals=_IN_CUDA if is_open else _WITHOUT_DEBUGGER)
         try:
             place, arguments, shared = await self._gpu.names(focus)
-            symbols = Symbols(arguments, shared, _IN_PYTHON if place.file.endswith(".py") else _IN_CUDA)
+            why = _IN_PYTHON if place.file.endswith(".py") else _IN_CUDA if is_open else _WITHOUT_DEBUGGER
+            symbols = Symbols(arguments, shared, why)
             # A debug build can have a frame with no variables, and its kernel's names must stay cuda-gdb's.
             if is_open and len(frames := await code.frames(self._channel.mi)) > 1:
                 symbols = Symbols() if await data.has_variables(self._channel.mi, len(frames) - 1) else symbols

@@ -7,10 +7,10 @@ import time
 
 import numpy as np
 
+from cudaview.emulator.state import ASSERT, TRAP, Block, Path, Warp, lanes_in
+from cudaview.emulator.synchronisation import BETWEEN_WARPS
 from tests.rig import dumpfile
 from tests.rig.interpreter.machine import Machine
-from tests.rig.interpreter.state import ASSERT, TRAP, Block, Path, Warp, lanes_in
-from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 
 GPUS = {
     7: ("Mock T4", "TU104GL-A", "sm_75"),

@@ -6,16 +6,15 @@ import json
 import os
 from dataclasses import asdict, dataclass
 
+from cudaview.emulator.machine import Timing
+
 _VARIABLE = "MOCK_CUDA_HABITS"
 
 
 @dataclass(frozen=True)
-class Habits:
-    past_barrier: int = 0  # the PC of a warp that waits is on the barrier, or up to this many instructions past it
+class Habits(Timing):
     lingers: bool = False  # after a barrier opens, a warp's PC stays on it until the warp has its turn
     driver: int = 580  # 570 tells nothing of waits, 580 each lane's state, and 590 the barrier's scope too
-    copy_time: int = 0  # the most ticks that an asynchronous copy takes
-    takes_turns: bool = False  # lanes that poll let the warp's others run, even on a machine with no seed
     stale_mbarriers: bool = False  # a dump has each mbarrier's word as it was when it was initialised
     # The rest are only the mock driver's.
     refuses: int = 0  # the CUDBGResult with which the back end refuses to start

@@ -1,4 +1,4 @@
-"""The GPU: its memory, its resident warps, and the order in which they run.
+"""An invented GPU on the product's emulator: allocations, whole grids, and the order in which warps run.
 
 gpu = Machine(seed=7)
 gpu.memory[BUFFER] = bytearray(4096)
@@ -8,37 +8,22 @@ gpu.run()  # until it ends, faults, or every warp waits; then see gpu.faults, gp
 
 from __future__ import annotations
 
-import heapq
 import math
 import mmap
-import random
-from collections.abc import Callable, Iterable
-from itertools import count, islice
+import struct
+from collections.abc import Iterable
 
 import numpy as np
 
-from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
+from cudaview.emulator import machine
+from cudaview.emulator.launch import Launch, Shape
+from cudaview.emulator.state import Warp
+from cudaview.model.gpu import Dim3
 from tests.rig.cubin import Cubin
-from tests.rig.dumpfile import Dim
+from tests.rig.dumpfile import Dim, extent
 from tests.rig.interpreter.habits import Habits
-from tests.rig.interpreter.launch import Launch
-from tests.rig.interpreter.memory import FaultedLoad
-from tests.rig.interpreter.program import Compiled, compile_instruction, compiled_so_far, only_computes
-from tests.rig.interpreter.state import (
-    ILLEGAL_INSTRUCTION,
-    NEXT,
-    Block,
-    Fault,
-    Path,
-    Unsupported,
-    Warp,
-    as_mask,
-    first_lane,
-)
-from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 
-SMS, WARPS = 4, 64  # by default, and for each SM
-BLOCKS_PER_SM = 32
+SMS, WARPS = 4, machine.WARPS  # by default, and for each SM
 LARGE, MAP_NORESERVE = 4 << 20, 0x4000
 LONGEST_TURN = 24  # instructions that a warp issues before another is chosen
 
@@ -47,23 +32,33 @@ class BadAddress(Exception):
     """The host or the debugger named memory that is not there."""
 
 
-class Machine:
-    """With a seed, warps and divergent lanes run in random order, and registers start with junk."""
+def tensor_map(address: int, element: str, sizes: tuple[int, ...], box: tuple[int, ...], swizzle: int) -> bytes:
+    """The map of a dense tensor, laid out as ptxas's code for `tensormap.replace` does. The innermost comes first."""
+    number, size = {"u8": (0, 1), "f16": (6, 2), "f32": (7, 4), "bf16": (10, 2)}[element]
+    flags = len(sizes) - 1 << 4 | number << 7 | (0, 32, 64, 128).index(swizzle) << 13
+    strides = [size * math.prod(sizes[:axis]) // 16 if axis < len(sizes) else 0 for axis in range(1, 5)]
+    data = bytearray(struct.pack("<Q6I", address, flags, *strides, 0).ljust(128, b"\0"))
+    struct.pack_into(f"<{len(sizes)}I", data, 32, *(side - 1 for side in sizes))
+    struct.pack_into(f"<{len(sizes)}B", data, 55, *(side - 1 for side in box))
+    return bytes(data)
+
+
+class CubinLaunch(Launch):
+    def __init__(self, gpu: Machine, cubin: Cubin, shape: Shape) -> None:
+        self.cubin, self.kernel = cubin, next(name for name, at in cubin.functions.items() if at == shape.entry)
+        super().__init__(gpu, cubin, shape._replace(static_shared=cubin.shared_size(self.kernel)))
+        self.fill(self.layout.user_constants, "Q", cubin.variables_base)
+        self.banks |= cubin.banks(self.kernel)
+
+
+class Machine(machine.Machine):
+    """With a seed, warps run in random order too."""
 
     def __init__(self, seed: int | None = None, sms: int = SMS) -> None:
-        self.chance = None if seed is None else random.Random(seed)
-        self.sms = sms
-        self.memory: dict[int, bytearray] = {}  # allocations by address
-        self.warps: dict[tuple[int, int], Warp] = {}  # by SM and slot
-        self.grid: Launch | None = None
+        super().__init__(seed, sms)
+        self.grid: CubinLaunch | None = None
         self.breakpoints: set[int] = set()
-        self.faulted = False
-        self.faulted_load = FaultedLoad.NOTHING
-        self.clock = 0  # a tick for each instruction, and for each nanosecond of sleep
-        self.issued = 0
         self.habits = Habits()
-        self._in_flight: list[tuple[int, int, Callable[[], None]]] = []  # a heap, by when each will finish
-        self._copies = count()
         self._loaded: set[Cubin] = set()
 
     def allocate(self, address: int, size: int) -> None:
@@ -93,30 +88,12 @@ class Machine:
         `only` lists the blocks to run, by linear index, as if the rest had finished or not yet begun.
         """
         self.load(cubin)
-        self.grid = Launch(self, cubin, entry, grid, block, params, shared, cluster)
-        self._code = compiled_so_far(cubin)
-        self._pending = iter(range(math.prod(self.grid.grid)) if only is None else only)
-        seats = self.sms * min(BLOCKS_PER_SM, WARPS // self.grid.warps_per_block)
-        for first in range(0, seats - cluster + 1, cluster):
-            self._start_cluster(range(first, first + cluster))
+        shape = Shape(entry, Dim3(*extent(grid)), Dim3(*extent(block)), params, 0, shared, cluster)
+        self.start(CubinLaunch(self, cubin, shape), only)
 
-    def _start_cluster(self, seats: Iterable[int]) -> None:
-        indices = list(islice(self._pending, self.grid.cluster))
-        blocks = [self.grid.start_block(index, seat) for index, seat in zip(indices, seats, strict=False)]
-        for block in blocks:
-            block.cluster = blocks
-            self.warps |= {(warp.sm, warp.slot): warp for warp in block.warps}
-
-    def leftovers(self) -> Lanes:
-        if not self.chance:
-            return in_every_lane(0)
-        return np.frombuffer(self.chance.randbytes(128), np.uint32).astype(np.uint64)
-
-    def allocation(self, address: int) -> tuple[int, bytearray] | None:
-        for start, data in self.memory.items():
-            if 0 <= address - start < len(data):
-                return start, data
-        return None
+    def unknown_constant(self, bank: int, offset: int, size: int) -> bytes:
+        """A read past the end of a bank gives zeros."""
+        return bytes(self.grid.banks.get(bank, b"")[offset : offset + size])
 
     def view(self, address: int, size: int) -> memoryview:
         start, data = self.allocation(address) or (address, bytearray())
@@ -124,79 +101,9 @@ class Machine:
             raise BadAddress
         return memoryview(data)[address - start : address - start + size]
 
-    @property
-    def faults(self) -> list[Fault]:
-        return [warp.fault for warp in self.warps.values() if warp.fault]
-
-    def later(self, finish: Callable[[], None]) -> None:
-        """Start a copy, which calls `finish` after some more instructions have issued."""
-        ticks = self.habits.copy_time
-        if not ticks:
-            finish()
-            return
-        due = self.issued + (self.chance.randint(1, ticks) if self.chance else ticks)
-        heapq.heappush(self._in_flight, (due, next(self._copies), finish))
-
-    def _compiled(self, pc: int) -> Compiled:
-        if pc not in self._code:
-            self._code[pc] = compile_instruction(self.grid.cubin.code[pc].text, self.grid.cubin)
-        return self._code[pc]
-
-    def _run_past_barrier(self, warp: Warp, path: Path) -> None:
-        """A warp that waits goes on issuing for a while, if it needs only its registers."""
-        path.pc += NEXT
-        for _ in range(self.habits.past_barrier - 1):
-            if len(warp.paths) > 1 or not only_computes(self.grid.cubin.code[path.pc].text):
-                return
-            guard, run = self._compiled(path.pc)
-            path.pc += NEXT
-            if lanes := path.lanes & as_mask(guard(warp)) if guard else path.lanes:
-                run(warp, lanes)
-
     def step(self, warp: Warp) -> None:
-        """Issue one instruction for the active lanes of a ready warp."""
-        path = warp.paths[0]
-        pc, issued = path.pc, path.lanes
-        guard, run = self._compiled(pc)
-        path.pc, path.opened, warp.broken = pc + NEXT, 0, False
-        self.clock += 1
-        self.issued += 1
-        while self._in_flight and self._in_flight[0][0] <= self.issued:
-            heapq.heappop(self._in_flight)[-1]()
-        lanes = issued & as_mask(guard(warp)) if guard else issued
-        if lanes:
-            try:
-                run(warp, lanes)
-            except Unsupported:
-                warp.fault = None  # let no earlier fault hide that the interpreter has failed
-                warp.raise_fault(ILLEGAL_INSTRUCTION, lanes, message=self.grid.cubin.code[pc].text)
-        if self.habits.past_barrier:
-            for waiting in warp.paths:
-                if waiting.wait and waiting.wait.opcode in BETWEEN_WARPS and waiting.pc == waiting.wait.pc:
-                    self._run_past_barrier(warp, waiting)
-        if len(warp.paths) > 1:
-            warp.follow(self._next_lane(warp, issued))
-        elif not warp.paths:
-            self._retire(warp)
-
-    def _next_lane(self, warp: Warp, issued: int) -> int:
-        """A path keeps its turn until it splits or waits."""
-        if warp.halted:
-            return first_lane(warp.fault.guilty & warp.alive or warp.active)
-        if warp.turn is not None:
-            lane, warp.turn = warp.turn, None
-            return lane
-        if not self.chance:
-            return first_lane(issued)
-        if warp.active != issued or warp.paths[0].wait:
-            return first_lane(self.chance.choice(warp.paths).lanes)
-        return first_lane(warp.active)
-
-    def _retire(self, warp: Warp) -> None:
-        del self.warps[warp.sm, warp.slot]
-        cluster: list[Block] = warp.block.cluster
-        if not self.faulted and not any(member.paths for block in cluster for member in block.warps):
-            self._start_cluster([block.seat for block in cluster])
+        with np.errstate(all="ignore"):
+            super().step(warp)
 
     def run(self, limit: int = 10_000_000) -> bool:
         """Run until a warp faults, none can run, or `limit` instructions have issued. Say if it met the limit."""

@@ -11,12 +11,12 @@ import sys
 from struct import calcsize, pack, unpack, unpack_from
 
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
+from cudaview.emulator.memory import region
+from cudaview.emulator.state import WORD, Path, Wait, Warp, first_lane, lanes_in
+from cudaview.emulator.synchronisation import BETWEEN_WARPS
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
 from tests.rig.interpreter.capture import GPUS, barrier_scope, error_pc, thread_state
 from tests.rig.interpreter.machine import SMS, WARPS, BadAddress
-from tests.rig.interpreter.memory import region
-from tests.rig.interpreter.state import WORD, Path, Wait, Warp, first_lane, lanes_in
-from tests.rig.interpreter.synchronisation import BETWEEN_WARPS
 from tests.rig.live.driver import Driver, read_exactly
 
 # CUDBGResult, from cudadebugger.h.
@@ -110,10 +110,10 @@ class Backend(Driver):
 
     def generic(self, sm: int, slot: int, n: int, address: int, size: int) -> memoryview:
         """The bytes at a generic address, as one lane sees them."""
-        found = region(self.warp(sm, slot), "generic", address)
+        found = region(warp := self.warp(sm, slot), "generic", address)
         if not found or not 0 <= address - found.start <= found.size - size:
             raise BadAddress
-        return memoryview(found.data)[address - found.start + n * found.stride :][:size]
+        return memoryview(found.data)[address - found.start + (32 * warp.position + n) * found.stride :][:size]
 
     def on(self, sm: int) -> dict[int, Warp]:
         return {slot: w for (s, slot), w in sorted(self.gpu.warps.items()) if s == sm}

@@ -15,12 +15,12 @@ from dataclasses import replace
 from pathlib import Path
 from struct import pack, unpack
 
+from cudaview.emulator.state import ASSERT, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED, OUT_OF_RANGE, TRAP
 from tests.rig.cubin import CODE_BASE, Cubin
 from tests.rig.dumpfile import Dump
 from tests.rig.interpreter.capture import captured
 from tests.rig.interpreter.habits import Habits
 from tests.rig.interpreter.machine import BadAddress, Machine
-from tests.rig.interpreter.state import ASSERT, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED, OUT_OF_RANGE, TRAP
 from tests.rig.live.coredump import Dumper
 
 CONTEXT, HEAP = 0x55D0_0000_1000, 0x7F39_0000_0000

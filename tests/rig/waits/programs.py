@@ -12,8 +12,7 @@ from tests.conftest import need
 from tests.rig import libraries, toolchain
 from tests.rig.cubin import Cubin
 from tests.rig.interpreter.habits import Habits
-from tests.rig.interpreter.machine import Machine
-from tests.rig.interpreter.mbarriers import BOX_BYTES
+from tests.rig.interpreter.machine import Machine, tensor_map
 
 SOURCES = toolchain.KERNELS / "waits"
 OPTIMISED, DEBUG = ("-O3", "-lineinfo"), ("-G",)
@@ -70,7 +69,7 @@ class Program:
 
 @dataclass(frozen=True)
 class CutlassGemm(Program):
-    """One cluster of the real GEMM, with `n` tiles along K. Its pipeline runs truly, and it multiplies nothing."""
+    """One cluster of the real GEMM, with `n` tiles along K. It gives OUT = IN * FLAGS.T, of 256 by 128."""
 
     file: str = "../libraries/pipelined_gemm.cu"
     kernel: str = "cutlass_gemm"
@@ -90,15 +89,22 @@ class CutlassGemm(Program):
         params = bytearray(sum(cubin.parameters(entry)[-1]))
         fields = {  # by their offsets in constant bank 0, as read from the code that nvcc 13.0 makes
             0x28C: 64 * self.n,  # K
-            0x300 + BOX_BYTES: 128 * self.rows_of_a,
-            0x400 + BOX_BYTES: 128 * 64,  # each block of the pair loads half of B for both
             0x500: 2 * 128 * 128,  # the bytes that a stage expects
+            **{0x8A8: 1, 0x8B8: 2, 0x8C0: 1, 0x8C8: 2, 0x8D8: 1, 0x8E0: 1},  # the scheduler's divisors and shifts
             0x8F8: self.grid,  # tiles in all
             0x904: 1,  # they go along M
         }
         for offset, value in fields.items():
             struct.pack_into("<I", params, offset - first, value)
-        gpu.memory[IN] = params  # the tensor maps are read through a generic address
+        depth = 64 * self.n
+        maps = {  # each block of the pair loads half of B for both
+            0x300: tensor_map(IN, "f16", (depth, 256, 1), (64, self.rows_of_a, 1), 128),
+            0x400: tensor_map(FLAGS, "f16", (depth, 128, 1), (64, 64, 1), 128),
+            0x700: tensor_map(OUT, "f16", (128, 256, 1), (32, 128, 1), 64),
+        }
+        for offset, encoded in maps.items():
+            params[offset - first : offset - first + len(encoded)] = encoded
+        struct.pack_into("<f", params, 0x5A0 - first, 1)  # alpha
+        gpu.memory |= {address: bytearray(2 * 256 * max(depth, 128)) for address in (IN, OUT, FLAGS)}
         gpu.launch(cubin, entry, self.grid, self.block, bytes(params), shared, self.cluster)
-        struct.pack_into("<Q", gpu.grid.banks[0], 0x198, IN)
         return gpu

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cudaview.emulator.state import NEXT
 from tests.rig import libraries
 from tests.rig.dumpfile import Block, Dump, Lane, Warp
 from tests.rig.interpreter.capture import BLOCKED_ON_B0, GPUS, SCOPES, captured
 from tests.rig.interpreter.habits import Habits
-from tests.rig.interpreter.state import NEXT
 from tests.rig.waits.hangs import HANGS
 from tests.rig.waits.healthy import HEALTHY
 

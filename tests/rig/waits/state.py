@@ -12,6 +12,8 @@ from cudaview.dump.cohorts import BLOCK_SCOPES
 from cudaview.dump.gpu import GpuDump
 from cudaview.dump.sections import Sections
 from cudaview.dump.state import DumpState
+from cudaview.emulator.state import Path as LanePath
+from cudaview.emulator.state import Warp, lanes_in
 from cudaview.model import gpu as model
 from cudaview.model.census import Cohort
 from cudaview.model.gpu import Dim3, LaneSeat, LaneState, WarpSeat
@@ -27,8 +29,6 @@ from tests.rig.interpreter.capture import (
     thread_state,
 )
 from tests.rig.interpreter.machine import BadAddress, Machine
-from tests.rig.interpreter.state import Path as LanePath
-from tests.rig.interpreter.state import Warp, lanes_in
 
 _first_dumps: dict[object, DumpState] = {}
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
+from cudaview.emulator.state import ASSERT, NEXT, TRAP, Warp, as_mask, first_lane, lanes_in
 from tests.rig import dumpfile
 from tests.rig.interpreter.capture import captured, error_pc
 from tests.rig.interpreter.machine import Machine
-from tests.rig.interpreter.state import ASSERT, NEXT, TRAP, Warp, as_mask, first_lane, lanes_in
 from tests.rig.zoo.placement import Placement
 from tests.rig.zoo.planting import Bug
 from tests.rig.zoo.truth import Truth, truth_of

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.rig.interpreter.launch import RESERVED_SHARED
+from cudaview.emulator.launch import RESERVED_SHARED
 from tests.rig.zoo.planting import LARGE, Argument, Buffer, Bug, Fields, InShared, Pointer, Scalar, Table, leaves
 
 PAGE = 2 << 20

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cudaview.binary.sass.semantics.expressions import signed
+from cudaview.emulator import state
 from tests.rig.dumpfile import coordinates
-from tests.rig.interpreter import state
 from tests.rig.zoo import planting
 from tests.rig.zoo.placement import Placement
 

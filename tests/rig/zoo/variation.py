@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass
 from typing import Literal
 
-from tests.rig.interpreter.memory import FaultedLoad
+from cudaview.emulator.memory import FaultedLoad
 
 REPORTED_GAPS = (1, 1, 1, 2, 3, 4, 7, 35, 49, 117, 153, 197)  # from public reports of real faults
 LONGEST_GAP = 200

@@ -21,7 +21,6 @@ from cudaview.binary.sass.semantics.reals import Reals, decode, encode, flushed,
 
 Read = Callable[[Any], Lanes]
 Reader = Callable[[Expression], Read]  # compiles an expression, for some kind of warp
-_Source = Callable[[Any], Reals]
 
 _WORD, _SIGN = np.uint64(0xFFFFFFFF), np.uint64(1 << 31)
 _SCALES = {"D2": 1 / 2, "D4": 1 / 4, "D8": 1 / 8, "M2": 2, "M4": 4, "M8": 8}
@@ -47,12 +46,21 @@ _MODIFIERS = re.compile(
 )
 
 
+class Source(NamedTuple):
+    """One number that an instruction works on."""
+
+    read: Callable[[Any], Reals]
+    operand: Operand
+    kind: str
+    shift: int = 0  # in bits, from the start of its register
+
+
 class Computation(NamedTuple):
     """What an instruction writes. NumPy's warnings must be off while it runs."""
 
     results: tuple[str, ...]
     compute: Callable[[Any], Sequence[Lanes]]
-    inputs: Sequence[_Source] = ()  # the numbers that it works on
+    inputs: Sequence[Sequence[Source]] = ()  # for each number that it gives, from the lowest bits up
     kind: str = ""  # of the numbers that it gives. Those of 16 bits come two to a register.
 
 
@@ -67,11 +75,11 @@ def computation(instruction: Instruction, reader: Reader) -> Computation | None:
         return None
 
 
-def _source(operand: Operand, kind: str, reader: Reader, shift: int = 0, flushes: bool = False) -> _Source:
+def _source(operand: Operand, kind: str, reader: Reader, shift: int = 0, flushes: bool = False) -> Source:
     if isinstance(operand, Float):
         constant = np.full(LANES, operand.value)
         constant = constant if kind[0] in "SU" else decode(encode(constant, kind), kind)
-        return lambda warp: constant
+        return Source(lambda warp: constant, operand, kind)
     signs = operand if isinstance(operand, Register | Constant) else Register("RZ")
     plain = replace(signs, negated=False, absolute=False, suffixes=()) if signs is operand else operand
     bits, distance = reader(double_word(plain) if kind.endswith("64") else word(plain)), np.uint64(shift)
@@ -84,10 +92,11 @@ def _source(operand: Operand, kind: str, reader: Reader, shift: int = 0, flushes
             values = flushed(values)
         return -values if signs.negated else values
 
-    return read
+    is_plain = not (shift or signs.absolute or flushes or signs.negated)
+    return Source((lambda warp: decode(bits(warp), kind)) if is_plain else read, operand, kind, shift)
 
 
-def _giving(result: Operand, compute: Read, inputs: Sequence[_Source], kind: str) -> Computation:
+def _giving(result: Operand, compute: Read, inputs: Sequence[Sequence[Source]], kind: str) -> Computation:
     if not kind.endswith("64"):
         return Computation(names(result), lambda warp: (compute(warp),), inputs, kind)
 
@@ -128,8 +137,8 @@ def _arithmetic(instruction: Instruction, reader: Reader) -> Computation:
     kind, modifiers = _precision(instruction), [each for each in instruction.modifiers if each in ("RM", "RP", "RZ")]
     rule, flushes = _rule(instruction, kind), "FTZ" in instruction.modifiers
     sources = [_source(operand, kind, reader, flushes=flushes) for operand in instruction.operands[1:]]
-    compute: Read = lambda warp: encode(rule(*[source(warp) for source in sources]), kind, modifiers)  # noqa: E731
-    return _giving(instruction.operands[0], compute, sources, kind)
+    compute: Read = lambda warp: encode(rule(*[source.read(warp) for source in sources]), kind, modifiers)  # noqa: E731
+    return _giving(instruction.operands[0], compute, [sources], kind)
 
 
 def _mixed_arithmetic(instruction: Instruction, reader: Reader) -> Computation:
@@ -138,7 +147,9 @@ def _mixed_arithmetic(instruction: Instruction, reader: Reader) -> Computation:
     kind, rule = "BF16" if "BF16" in instruction.modifiers else "F16", _rule(instruction, "F32")
     sources = [_source(half, kind, reader, _SHIFTS[_suffixes(half)]) for half in halves]
     sources.append(_source(addend, "F32", reader))
-    return _giving(result, lambda warp: encode(rule(*(source(warp) for source in sources)), "F32"), sources, "F32")
+    return _giving(
+        result, lambda warp: encode(rule(*(source.read(warp) for source in sources)), "F32"), [sources], "F32"
+    )
 
 
 def _suffixes(operand: Operand) -> tuple[str, ...]:
@@ -164,9 +175,7 @@ def _paired_arithmetic(instruction: Instruction, reader: Reader) -> Computation:
     )
 
 
-def _halves(
-    instruction: Instruction, operands: Sequence[Operand], reader: Reader
-) -> tuple[list[_Source], list[_Source]]:
+def _halves(instruction: Instruction, operands: Sequence[Operand], reader: Reader) -> tuple[list[Source], list[Source]]:
     """The lower half of each operand, and the upper. A constant is spelled as its upper half and then its lower."""
     lows, highs, left, kind = [], [], list(operands), _half_kind(instruction)
     while left:
@@ -197,12 +206,12 @@ def _half_arithmetic(instruction: Instruction, reader: Reader) -> Computation:
     lows, highs = _halves(instruction, operands, reader)
 
     def compute(warp: Any) -> Lanes:
-        low = rule(*(source(warp) for source in lows))
+        low = rule(*(source.read(warp) for source in lows))
         if is_widened:
             return encode(low, "F32")
-        return encode(rule(*(source(warp) for source in highs)), kind) << np.uint64(16) | encode(low, kind)
+        return encode(rule(*(source.read(warp) for source in highs)), kind) << np.uint64(16) | encode(low, kind)
 
-    return _giving(result, compute, lows if is_widened else lows + highs, "F32" if is_widened else kind)
+    return _giving(result, compute, [lows] if is_widened else [lows, highs], "F32" if is_widened else kind)
 
 
 def _pack(instruction: Instruction, reader: Reader) -> Computation:
@@ -222,10 +231,10 @@ def _pack(instruction: Instruction, reader: Reader) -> Computation:
     def compute(warp: Any) -> Lanes:
         bits = upper(warp) & np.uint64(0xFFFF) if upper else in_every_lane(0)
         for source in sources:
-            bits = bits << width | encode(_clamped(source(warp), modifiers), kind, modifiers)
+            bits = bits << width | encode(_clamped(source.read(warp), modifiers), kind, modifiers)
         return bits & _WORD
 
-    return _giving(result, compute, sources, kind)
+    return _giving(result, compute, [[source] for source in reversed(sources)], kind)
 
 
 def _convert(instruction: Instruction, reader: Reader) -> Computation:
@@ -237,10 +246,10 @@ def _convert(instruction: Instruction, reader: Reader) -> Computation:
     source = _source(operand, given, reader, _SHIFTS[_suffixes(operand)], "FTZ" in modifiers and given == "F32")
     whole = next((_ROUNDINGS[modifier] for modifier in modifiers if modifier in _ROUNDINGS), np.rint)
     if opcode == "F2I":
-        return _giving(result, lambda warp: _saturated(whole(source(warp)), integer), [source], integer)
+        return _giving(result, lambda warp: _saturated(whole(source.read(warp)), integer), [[source]], integer)
     if opcode == "FRND":
-        return _giving(result, lambda warp: encode(whole(source(warp)), reals[0]), [source], reals[0])
-    return _giving(result, lambda warp: encode(source(warp), reals[0], modifiers), [source], reals[0])
+        return _giving(result, lambda warp: encode(whole(source.read(warp)), reals[0]), [[source]], reals[0])
+    return _giving(result, lambda warp: encode(source.read(warp), reals[0], modifiers), [[source]], reals[0])
 
 
 def _saturated(values: Reals, kind: str) -> Lanes:
@@ -255,12 +264,12 @@ def _special_function(instruction: Instruction, reader: Reader) -> Computation:
     function = _FUNCTIONS[name.removesuffix("64H")]
     if name.endswith("64H"):  # it takes the upper word of a double, and gives one
         upper, distance = _raw(operand, reader, "d"), np.uint64(32)
-        wide: _Source = lambda warp: decode(upper(warp) << distance, "F64")  # noqa: E731
-        return _giving(result, lambda warp: encode(function(wide(warp)), "F64") >> distance, [wide], "")
+        wide = Source(lambda warp: decode(upper(warp) << distance, "F64"), operand, "F64", -32)
+        return _giving(result, lambda warp: encode(function(wide.read(warp)), "F64") >> distance, [[wide]], "")
     require(kinds in ([], ["F16"]))
     kind = kinds[0] if kinds else "F32"
     source = _source(operand, kind, reader, _SHIFTS[_suffixes(operand)], flushes=name != "TANH")
-    return _giving(result, lambda warp: encode(flushed(function(source(warp))), kind), [source], kind)
+    return _giving(result, lambda warp: encode(flushed(function(source.read(warp))), kind), [[source]], kind)
 
 
 def _raw(operand: Operand, reader: Reader, form: str = "f") -> Read:
@@ -289,10 +298,10 @@ def _extreme(instruction: Instruction, reader: Reader) -> Computation:
     wants_least = reader(truth(condition))
 
     def compute(warp: Any) -> Lanes:
-        values = [source(warp) for source in sources]
+        values = [source.read(warp) for source in sources]
         return encode(np.where(wants_least(warp), least(*values), greatest(*values)), "F32")
 
-    return _giving(result, compute, sources, "F32")
+    return _giving(result, compute, [sources], "F32")
 
 
 def _selection(instruction: Instruction, reader: Reader) -> Computation:
@@ -326,14 +335,14 @@ def _comparison(instruction: Instruction, reader: Reader) -> Computation:
     wanted = [position for position, result in enumerate(results) if names(result)]
 
     def compute(warp: Any) -> list[Lanes]:
-        first, second = left(warp), right(warp)
+        first, second = left.read(warp), right.read(warp)
         met = [holds(first, second)]
         if 1 in wanted:
             is_extreme = instruction.modifiers[0] in ("MIN", "MAX")
             met.append((np.isnan(first) & np.isnan(second)).astype(np.uint64) if is_extreme else met[0] ^ np.uint64(1))
         return [join(met[position], other(warp)) * true for position in wanted]
 
-    return Computation(tuple(names(results[position])[0] for position in wanted), compute, [left, right])
+    return Computation(tuple(names(results[position])[0] for position in wanted), compute, [[left, right]])
 
 
 def _half_comparison(instruction: Instruction, reader: Reader) -> Computation:
@@ -347,12 +356,12 @@ def _half_comparison(instruction: Instruction, reader: Reader) -> Computation:
     )
 
     def compute(warp: Any) -> list[Lanes]:
-        low, high = (join(holds(first(warp), second(warp)), other(warp)) for first, second in sides)
+        low, high = (join(holds(first.read(warp), second.read(warp)), other(warp)) for first, second in sides)
         if count == 1:
             return [high * true << np.uint64(16) | low * true]
         return [met for met, result in zip((low, high), results, strict=True) if names(result)]
 
-    return Computation(tuple(name for result in results for name in names(result)), compute, [*sides[0], *sides[1]])
+    return Computation(tuple(name for result in results for name in names(result)), compute, sides)
 
 
 def _check_division(instruction: Instruction, reader: Reader) -> Computation:
@@ -360,10 +369,10 @@ def _check_division(instruction: Instruction, reader: Reader) -> Computation:
     first, second = (_source(operand, "F32", reader) for operand in instruction.operands[1:])
 
     def compute(warp: Any) -> Lanes:
-        one, other = abs(first(warp)), abs(second(warp))
+        one, other = abs(first.read(warp)), abs(second.read(warp))
         return (~((np.minimum(one, other) > 2.0**-60) & (np.maximum(one, other) < 2.0**60))).astype(np.uint64)
 
-    return _giving(instruction.operands[0], compute, [first, second], "")
+    return _giving(instruction.operands[0], compute, [[first, second]], "")
 
 
 _COMPILERS: dict[str, Callable[[Instruction, Reader], Computation]] = {

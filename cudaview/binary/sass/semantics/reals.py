@@ -23,6 +23,10 @@ def _fp8_values(kind: str) -> Reals:
     return np.array([SMALL_FLOATS[_FP8[kind]].value(bits) for bits in range(256)])
 
 
+def bytes_of(kind: str) -> int:
+    return 1 if kind in _FP8 else int(kind.lstrip("BFTSU")) // 8
+
+
 def decode(bits: Lanes, kind: str) -> Reals:
     """Reads the low bits. `kind` is as SASS has it: F16, BF16, TF32, F32, F64, E4M3, E5M2, or an integer's, as S32."""
     if kind == "F32":
@@ -50,7 +54,10 @@ def encode(values: Reals, kind: str, modifiers: Collection[str] = ()) -> Lanes:
     for towards in (_TOWARDS[modifier] for modifier in modifiers if modifier in _TOWARDS):
         overshot = (rounded != values) & ((rounded < values) == (values < towards))
         rounded = np.where(overshot, np.nextafter(rounded, rounded.dtype.type(towards)), rounded)
-    return rounded.view(f"u{size}").astype(np.uint64)
+    bits = rounded.view(f"u{size}").astype(np.uint64)
+    if size < 8 and (are_nans := rounded != rounded).any():  # a GPU has one NaN of each of these sizes
+        bits[are_nans] = (1 << 8 * size - 1) - 1
+    return bits
 
 
 def _rounded_to_odd(values: Reals) -> Lanes:

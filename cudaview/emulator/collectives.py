@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -11,9 +12,9 @@ from cudaview.binary.sass.operands import Instruction, Predicate
 from cudaview.binary.sass.semantics.effects import double_word, names, truth, word
 from cudaview.binary.sass.semantics.evaluation import as_floats, in_every_lane
 from cudaview.binary.sass.semantics.expressions import signed
-from tests.rig.cubin import Cubin
-from tests.rig.interpreter.readers import reader
-from tests.rig.interpreter.state import (
+from cudaview.emulator.module import Module
+from cudaview.emulator.readers import reader
+from cudaview.emulator.state import (
     WORD,
     Reader,
     Step,
@@ -24,12 +25,13 @@ from tests.rig.interpreter.state import (
     by_value,
     first_lane,
     lanes_in,
+    name_of,
 )
 
 
-def vote(instruction: Instruction, cubin: Cubin) -> Step:
+def vote(instruction: Instruction, module: Module) -> Step:
     *results, source = instruction.operands
-    ballot_of, rule = reader(truth(source), cubin), instruction.modifiers[0]
+    ballot_of, rule = reader(truth(source), module), instruction.modifiers[0]
 
     def step(warp: Warp, lanes: int) -> None:
         ballot = lanes & as_mask(ballot_of(warp))
@@ -41,31 +43,37 @@ def vote(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def match(instruction: Instruction, cubin: Cubin) -> Step:
+def match(instruction: Instruction, module: Module) -> Step:
     if "ANY" not in instruction.modifiers:
         raise Unsupported
     result, source = instruction.operands
-    value = reader(double_word(source) if "U64" in instruction.modifiers else word(source), cubin)
+    value = reader(double_word(source) if "U64" in instruction.modifiers else word(source), module)
 
     def step(warp: Warp, lanes: int) -> None:
         for group in by_value(value(warp), lanes).values():
-            warp.write(result.name, in_every_lane(group), group)
+            warp.write(name_of(result), in_every_lane(group), group)
 
     return step
 
 
-def reduction(instruction: Instruction, cubin: Cubin) -> Step:
+def reduction(instruction: Instruction, module: Module) -> Step:
     result, source = instruction.operands
-    value, modifiers = reader(word(source), cubin), instruction.modifiers
+    value, modifiers = reader(word(source), module), instruction.modifiers
     if "F32" in modifiers:
         return _float_reduction(instruction, value)
-    rules = {"SUM": operator.add, "MIN": min, "MAX": max, "OR": operator.or_, "XOR": operator.xor}
+    rules: dict[str, Callable[[int, int], int]] = {
+        "SUM": operator.add,
+        "MIN": min,
+        "MAX": max,
+        "OR": operator.or_,
+        "XOR": operator.xor,
+    }
     rule = next((rules[modifier] for modifier in modifiers if modifier in rules), operator.and_)
 
     def step(warp: Warp, lanes: int) -> None:
         values = value(warp)[as_flags(lanes)].tolist()
         total = reduce(rule, map(signed, values) if "S32" in modifiers else values)
-        warp.write(result.name, in_every_lane(total & WORD), lanes)
+        warp.write(name_of(result), in_every_lane(total & WORD), lanes)
 
     return step
 
@@ -77,12 +85,12 @@ def _float_reduction(instruction: Instruction, value: Reader) -> Step:
 
     def step(warp: Warp, lanes: int) -> None:
         total = rule.reduce(as_floats(value(warp))[as_flags(lanes)])
-        warp.write(instruction.operands[0].name, in_every_lane(int(total.view(np.uint32))), lanes)
+        warp.write(name_of(instruction.operands[0]), in_every_lane(int(total.view(np.uint32))), lanes)
 
     return step
 
 
-def elect(instruction: Instruction, cubin: Cubin) -> Step:
+def elect(instruction: Instruction, module: Module) -> Step:
     chosen, number, _ = instruction.operands
 
     def step(warp: Warp, lanes: int) -> None:
@@ -94,15 +102,15 @@ def elect(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def to_uniform(instruction: Instruction, cubin: Cubin) -> Step:
+def to_uniform(instruction: Instruction, module: Module) -> Step:
     """R2UR takes the first lane's value. A leading predicate learns which lanes hold another."""
     *differs, result, source = instruction.operands
-    value = reader(word(source), cubin)
+    value = reader(word(source), module)
 
     def step(warp: Warp, lanes: int) -> None:
         values = value(warp)
         first = int(values[lanes_in(lanes)[0]])
-        warp.write(result.name, in_every_lane(first), lanes)
+        warp.write(name_of(result), in_every_lane(first), lanes)
         for name in names(differs[0]) if differs else ():
             earlier = warp.values[name] if "OR" in instruction.modifiers else in_every_lane(0)
             warp.write(name, earlier | (values != first), lanes)

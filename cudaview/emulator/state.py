@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cudaview.binary.sass.accesses import Access
+from cudaview.binary.sass.operands import Barrier, Memory, Operand, Predicate, Register
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 
 if TYPE_CHECKING:
-    from tests.rig.interpreter.launch import Launch
+    from cudaview.emulator.launch import Launch
 
 ALL_LANES = WORD = 0xFFFFFFFF
 NEXT = 16  # the size of an instruction
 LOCAL_END, LOCAL_SIZE = 1 << 24, 1 << 13  # a lane's stack grows down from near the end
+SHARED_WINDOW, LOCAL_WINDOW = 0x7F3B_0000_0000, 0x7F3C_0000_0000  # among generic addresses
+PARAMETER_WINDOW = 0x7F3E_0000_0000
 # CUDBGException_t. A trap has no code.
 TRAP, ILLEGAL_INSTRUCTION, OUT_OF_RANGE, MISALIGNED, ASSERT, ILLEGAL_ADDRESS = 0, 4, 5, 6, 12, 14
 LANE_NUMBERS = np.arange(32, dtype=np.uint64)
@@ -26,7 +30,25 @@ _LANE_BITS = np.uint64(1) << LANE_NUMBERS
 
 
 class Unsupported(Exception):
-    """The interpreter does not know this form of an instruction."""
+    """The emulator does not know this form of an instruction, or a value that it needs. Any text says which."""
+
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Offsets = NDArray[np.intp]
+_Kind = TypeVar("_Kind", Register, Memory)
+
+
+def operand_as(kind: type[_Kind], operand: Operand) -> _Kind:
+    if not isinstance(operand, kind):
+        raise Unsupported
+    return operand
+
+
+def name_of(operand: Operand) -> str:
+    if not isinstance(operand, Register | Predicate | Barrier):
+        raise Unsupported
+    return operand.name
 
 
 @lru_cache(1 << 12)
@@ -35,11 +57,17 @@ def lanes_in(mask: int) -> tuple[int, ...]:
 
 
 @lru_cache(1 << 12)
-def as_flags(mask: int) -> np.ndarray:
-    return (in_every_lane(mask) & _LANE_BITS) != 0
+def as_flags(mask: int) -> Flags:
+    return (in_every_lane(mask) & _LANE_BITS).astype(bool)
 
 
-def as_mask(flags: np.ndarray) -> int:
+@lru_cache(1 << 12)
+def numbers_in(mask: int) -> Offsets:
+    """The bits that are set in a mask of any length."""
+    return np.flatnonzero(np.unpackbits(np.frombuffer(mask.to_bytes(128, "little"), np.uint8), bitorder="little"))
+
+
+def as_mask(flags: Flags | Lanes) -> int:
     """The lanes in which a predicate, or an array of booleans, is true."""
     return int(_LANE_BITS.dot(flags))
 
@@ -98,7 +126,7 @@ class Values(dict[str, Lanes]):
 
     def __missing__(self, name: str) -> Lanes:
         if name.startswith("SR_"):
-            raise Unsupported
+            raise Unsupported(name)
         return self.leftovers if name.startswith("R") else in_every_lane(0)
 
 
@@ -113,6 +141,11 @@ class Block:
     arrivals: Counter[int] = field(default_factory=Counter)  # threads that BAR.ARV has counted, by barrier
     initial_mbarriers: dict[int, bytes] = field(default_factory=dict)  # by offset in shared memory
 
+    @cached_property
+    def local(self) -> Bytes:
+        """The last bytes of each thread's local memory."""
+        return np.zeros((32 * len(self.warps), LOCAL_SIZE), np.uint8)
+
 
 @dataclass(eq=False)
 class Warp:
@@ -121,7 +154,7 @@ class Warp:
     sm: int
     slot: int
     paths: list[Path]  # the first is active, and it waits only if all do
-    values: Values = field(default_factory=Values)
+    values: dict[str, Lanes] = field(default_factory=Values)
     returns: list[tuple[int, ...]] = field(default_factory=lambda: [()] * 32)  # each lane's, innermost first
     fault: Fault | None = None  # the first
     halted: bool = False  # a fault sets this; clear it to let the warp run on, as a real one does for a while
@@ -129,11 +162,26 @@ class Warp:
     turn: int | None = None  # a lane that is to run next, since the active ones have given way
     cluster_arrivals: int = 0
     copies_in_flight: int = 0  # committed groups of them
+    products: int = 0  # how many wgmma it has issued
 
-    @cached_property
-    def local(self) -> np.ndarray:
-        """The last bytes of local memory, lane after lane."""
-        return np.zeros(32 * LOCAL_SIZE, np.uint8)
+    # `together.Gang` has these for many warps at once.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (32,)
+
+    def flags(self, lanes: int) -> Flags:
+        return as_flags(lanes)
+
+    def mask(self, flags: Flags | Lanes) -> int:
+        return as_mask(flags)
+
+    def spread(self, value: Lanes) -> Lanes:
+        """Gives a value a number for every lane."""
+        return value
+
+    def warps_of(self, lanes: int) -> list[Warp]:
+        return [self]
 
     @property
     def pc(self) -> int:
@@ -185,10 +233,10 @@ class Warp:
             joined.values(), key=lambda path: (bool(path.wait), not path.lanes >> lane & 1, first_lane(path.lanes))
         )
 
-    def raise_fault(self, exception: int, guilty: int, **details) -> None:
+    def raise_fault(self, exception: int, guilty: int, **details: Any) -> None:
         """Called while an instruction runs, when the PC is already past it."""
         if self.fault is None:
-            self.fault = Fault(exception, self.pc - NEXT, self.active, guilty, dict(self.values), **details)
+            self.fault = Fault(exception, self.pc - NEXT, self.active, guilty, self.values.copy(), **details)
             self.halted = self.block.launch.machine.faulted = True
         elif self.pc - NEXT == self.fault.pc and "addresses" in details:
             self.fault.again.append({lane: details["addresses"][lane] for lane in lanes_in(guilty)})

@@ -6,6 +6,7 @@ Each lane has its own copy of a convergence barrier such as B0, which holds the 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,9 @@ import numpy as np
 from cudaview.binary.sass.operands import Instruction, Predicate, Register
 from cudaview.binary.sass.semantics.effects import names, truth, word
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
-from tests.rig.cubin import Cubin
-from tests.rig.interpreter.readers import reader
-from tests.rig.interpreter.state import (
+from cudaview.emulator.module import Module
+from cudaview.emulator.readers import reader
+from cudaview.emulator.state import (
     ALL_LANES,
     NEXT,
     Block,
@@ -27,6 +28,7 @@ from tests.rig.interpreter.state import (
     as_mask,
     by_value,
     first_lane,
+    name_of,
 )
 
 BETWEEN_WARPS = ("BAR", "UCGABAR_WAIT")
@@ -54,7 +56,7 @@ def release(warp: Warp) -> None:
 
 def _resume(paths: list[Path]) -> None:
     for path in paths:
-        if path.pc == path.wait.pc:
+        if path.wait and path.pc == path.wait.pc:
             path.pc += NEXT
             path.opened = path.wait.pc if path.wait.opcode in BETWEEN_WARPS else 0
         path.wait = None
@@ -81,16 +83,16 @@ def _open_block_barriers(block: Block, issuing: Warp) -> None:
     for reason, warps in waiting.items():
         if 32 * len(warps) + block.arrivals[reason.barrier] >= (reason.threads or 32 * len(alive)):
             del block.arrivals[reason.barrier]
-            if _VOTE in warps[0].values:
-                _count_votes(warps)
+            if "RED" in block.launch.module.text_at(reason.pc):
+                _count_votes(warps, reason)
             _resume_warps(warps, issuing)
 
 
-def _count_votes(warps: list[Warp]) -> None:
-    votes = sum((as_mask(warp.values.pop(_VOTE)) & warp.alive).bit_count() for warp in warps)
+def _count_votes(warps: list[Warp], reason: Wait) -> None:
+    votes = sum((as_mask(warp.values[_VOTE]) & warp.alive).bit_count() for warp in warps)
     voters = sum(warp.alive.bit_count() for warp in warps)
     for warp in warps:
-        needed = voters if "AND" in warp.block.launch.cubin.code[warp.paths[0].wait.pc].text else 1
+        needed = voters if "AND" in warp.block.launch.module.text_at(reason.pc) else 1
         warp.values[_VOTES_FOR], warp.values[_VOTE_RESULT] = in_every_lane(votes), in_every_lane(int(votes >= needed))
 
 
@@ -102,6 +104,7 @@ def _open_cluster_barrier(issuing: Warp) -> None:
 
 
 def _expected(warp: Warp, path: Path) -> int:
+    assert path.wait
     if path.wait.opcode == "WARPSYNC":
         return path.wait.barrier
     return warp.read(f"B{path.wait.barrier}", first_lane(path.lanes))
@@ -113,9 +116,9 @@ def _has_company(warp: Warp, path: Path, waiting: list[Path]) -> bool:
     return not expected & warp.alive & ~arrived
 
 
-def _conditions(instruction: Instruction, cubin: Cubin):
+def _conditions(instruction: Instruction, module: Module) -> Callable[[Warp, int], int]:
     """A function that narrows a set of lanes to those in which the instruction's predicate operands hold."""
-    tests = [reader(truth(operand), cubin) for operand in instruction.operands if isinstance(operand, Predicate)]
+    tests = [reader(truth(operand), module) for operand in instruction.operands if isinstance(operand, Predicate)]
 
     def narrow(warp: Warp, lanes: int) -> int:
         for test in tests:
@@ -125,13 +128,13 @@ def _conditions(instruction: Instruction, cubin: Cubin):
     return narrow
 
 
-def start_convergence(instruction: Instruction, cubin: Cubin) -> Step:
-    name = instruction.operands[-2].name
+def start_convergence(instruction: Instruction, module: Module) -> Step:
+    name = name_of(instruction.operands[-2])
     return lambda warp, lanes: warp.write(name, in_every_lane(lanes), lanes)
 
 
-def converge(instruction: Instruction, cubin: Cubin) -> Step:
-    name = instruction.operands[-1].name
+def converge(instruction: Instruction, module: Module) -> Step:
+    name = name_of(instruction.operands[-1])
     reason = Wait("BSYNC", int(name.removeprefix("B")))
 
     def step(warp: Warp, lanes: int) -> None:
@@ -141,8 +144,8 @@ def converge(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def leave_convergence(instruction: Instruction, cubin: Cubin) -> Step:
-    name, narrow = instruction.operands[-1].name, _conditions(instruction, cubin)
+def leave_convergence(instruction: Instruction, module: Module) -> Step:
+    name, narrow = name_of(instruction.operands[-1]), _conditions(instruction, module)
 
     def step(warp: Warp, lanes: int) -> None:
         for members, leaving in by_value(warp.values[name], narrow(warp, lanes)).items():
@@ -153,9 +156,9 @@ def leave_convergence(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def move_barrier(instruction: Instruction, cubin: Cubin) -> Step:
+def move_barrier(instruction: Instruction, module: Module) -> Step:
     """A function saves a convergence barrier in a register, and puts it back."""
-    result, source = (operand.name for operand in instruction.operands)
+    result, source = map(name_of, instruction.operands)
 
     def step(warp: Warp, lanes: int) -> None:
         if result != "RZ":
@@ -166,10 +169,10 @@ def move_barrier(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def synchronise_warp(instruction: Instruction, cubin: Cubin) -> Step:
+def synchronise_warp(instruction: Instruction, module: Module) -> Step:
     """Lanes meet at one WARPSYNC, which is why sm_80 calls a subroutine for it. With COLLECTIVE they may be at two."""
     everyone = in_every_lane(ALL_LANES)
-    named = (lambda warp: everyone) if "ALL" in instruction.modifiers else reader(word(instruction.operands[0]), cubin)
+    named = (lambda warp: everyone) if "ALL" in instruction.modifiers else reader(word(instruction.operands[0]), module)
 
     def step(warp: Warp, lanes: int) -> None:
         if lanes != warp.alive:
@@ -179,14 +182,14 @@ def synchronise_warp(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def synchronise_block(instruction: Instruction, cubin: Cubin) -> Step:
+def synchronise_block(instruction: Instruction, module: Module) -> Step:
     """With no count, BAR waits for every thread that has not exited. A count takes each warp as 32 threads."""
     if instruction.modifiers[0] not in ("SYNC", "ARV", "RED"):
         raise Unsupported
     operands = [operand for operand in instruction.operands if not isinstance(operand, Predicate)]
-    numbers = [reader(word(operand), cubin) for operand in operands]
+    numbers = [reader(word(operand), module) for operand in operands]
     packed = len(operands) == 2 and isinstance(operands[0], Register) and operands[0] == operands[1]
-    vote = reader(truth(instruction.operands[-1]), cubin) if "RED" in instruction.modifiers else None
+    vote = reader(truth(instruction.operands[-1]), module) if "RED" in instruction.modifiers else None
 
     def step(warp: Warp, lanes: int) -> None:
         barrier, *counts = (int(number(warp)[first_lane(lanes)]) for number in numbers)
@@ -204,7 +207,7 @@ def synchronise_block(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def read_reduction(instruction: Instruction, cubin: Cubin) -> Step:
+def read_reduction(instruction: Instruction, module: Module) -> Step:
     if instruction.modifiers != ("RESULT",):
         raise Unsupported
 
@@ -216,7 +219,7 @@ def read_reduction(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def arrive_in_cluster(instruction: Instruction, cubin: Cubin) -> Step:
+def arrive_in_cluster(instruction: Instruction, module: Module) -> Step:
     def step(warp: Warp, lanes: int) -> None:
         warp.cluster_arrivals += 1
         release(warp)
@@ -224,7 +227,7 @@ def arrive_in_cluster(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def wait_for_cluster(instruction: Instruction, cubin: Cubin) -> Step:
+def wait_for_cluster(instruction: Instruction, module: Module) -> Step:
     return lambda warp, lanes: wait(warp, {lanes: Wait("UCGABAR_WAIT", 0)})
 
 
@@ -245,10 +248,10 @@ def _stop_holding_up(warp: Warp) -> None:
     release(warp)
 
 
-def give_way(instruction: Instruction, cubin: Cubin) -> Step:
+def give_way(instruction: Instruction, module: Module) -> Step:
     """A sleep moves the clock, and takes no turns. One that an mbarrier can end is over at once."""
     sleeps = instruction.operands and "SYNCS" not in instruction.modifiers
-    nanoseconds = reader(word(instruction.operands[0]), cubin) if sleeps else None
+    nanoseconds = reader(word(instruction.operands[0]), module) if sleeps else None
 
     def step(warp: Warp, lanes: int) -> None:
         machine = warp.block.launch.machine

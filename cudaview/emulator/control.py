@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from cudaview.binary.sass.operands import Instruction, Label, Predicate, Register
+from cudaview.binary.sass.operands import Immediate, Instruction, Predicate, Register
 from cudaview.binary.sass.semantics.effects import double_word, truth, word
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
-from tests.rig.cubin import Cubin
-from tests.rig.interpreter import synchronisation
-from tests.rig.interpreter.readers import reader
-from tests.rig.interpreter.state import (
+from cudaview.binary.sass.semantics.expressions import Number
+from cudaview.emulator import synchronisation
+from cudaview.emulator.module import Module, target_of
+from cudaview.emulator.readers import reader
+from cudaview.emulator.state import (
     ASSERT,
     NEXT,
     TRAP,
@@ -20,6 +21,7 @@ from tests.rig.interpreter.state import (
     by_value,
     first_lane,
     lanes_in,
+    operand_as,
 )
 
 
@@ -30,12 +32,12 @@ def _jump(warp: Warp, targets: dict[int, int]) -> None:
         warp.split(path, lanes).pc = target
 
 
-def branch(instruction: Instruction, cubin: Cubin) -> Step:
+def branch(instruction: Instruction, module: Module) -> Step:
     *conditions, label = instruction.operands
-    target, modifiers = cubin.address_of(label.name), instruction.modifiers
+    target, modifiers = target_of(label, module), instruction.modifiers
     if {"DIV", "CONV"} & set(modifiers):
-        return _branch_on_divergence(instruction, target, cubin)
-    tests = [reader(truth(condition), cubin) for condition in conditions]
+        return _branch_on_divergence(instruction, target, module)
+    tests = [reader(truth(condition), module) for condition in conditions]
 
     def step(warp: Warp, lanes: int) -> None:
         for test in tests:
@@ -46,10 +48,10 @@ def branch(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def _branch_on_divergence(instruction: Instruction, target: int, cubin: Cubin) -> Step:
+def _branch_on_divergence(instruction: Instruction, target: int, module: Module) -> Step:
     """BRA.DIV is taken unless all the lanes that a collective names are here, and BRA.CONV if they are."""
-    masks = [reader(word(operand), cubin) for operand in instruction.operands if isinstance(operand, Register)]
-    tests = [reader(truth(operand), cubin) for operand in instruction.operands if isinstance(operand, Predicate)]
+    masks = [reader(word(operand), module) for operand in instruction.operands if isinstance(operand, Register)]
+    tests = [reader(truth(operand), module) for operand in instruction.operands if isinstance(operand, Predicate)]
 
     def step(warp: Warp, lanes: int) -> None:
         named = int(masks[0](warp)[0]) if masks else WORD
@@ -63,9 +65,11 @@ def _branch_on_divergence(instruction: Instruction, target: int, cubin: Cubin) -
     return step
 
 
-def indirect_branch(instruction: Instruction, cubin: Cubin) -> Step:
+def indirect_branch(instruction: Instruction, module: Module) -> Step:
     register, offset = instruction.operands
-    distance = reader(double_word(register), cubin)
+    distance = reader(double_word(register), module)
+    if not isinstance(offset, Immediate):
+        raise Unsupported
 
     def step(warp: Warp, lanes: int) -> None:
         groups = by_value(distance(warp), lanes)
@@ -74,19 +78,20 @@ def indirect_branch(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def call(instruction: Instruction, cubin: Cubin) -> Step:
+def call(instruction: Instruction, module: Module) -> Step:
     operand, *base = instruction.operands
-    if isinstance(operand, Label) and operand.name.startswith(".L"):
-        return branch(instruction, cubin)  # sm_80 leaves a long loop this way, and never returns
-    start = cubin.address_of(base[0].name) if base and isinstance(base[0], Label) else 0
-    fixed = in_every_lane(cubin.address_of(operand.name)) if isinstance(operand, Label) else None
-    target = reader(double_word(operand), cubin) if fixed is None else lambda warp: fixed
-    externals = {address: name for name, address in cubin.externals.items()}
+    start = target_of(base[0], module) if base else 0
+    target = reader(
+        double_word(operand) if isinstance(operand, Register) else Number(target_of(operand, module), 64), module
+    )
+    externals = {address: name for name, address in module.externals.items()}
 
     def step(warp: Warp, lanes: int) -> None:
         targets = {start + value: group for value, group in by_value(target(warp), lanes).items()}
         external = externals.get(next(iter(targets)))
-        if external == "__assertfail":
+        if instruction.guard and list(targets) == [warp.pc + NEXT]:
+            _jump(warp, targets)  # sm_80 leaves a long loop this way, and never returns
+        elif external == "__assertfail":
             _fail_assert(warp, lanes)
         elif external is None:
             for lane in lanes_in(lanes):
@@ -101,7 +106,7 @@ def call(instruction: Instruction, cubin: Cubin) -> Step:
 def text_at(warp: Warp, register: int, lane: int) -> str:
     """The C string to which a pair of registers points."""
     place = warp.read(f"R{register}", lane) | warp.read(f"R{register + 1}", lane) << 32
-    start, data = warp.block.launch.machine.allocation(place)
+    start, data = warp.block.launch.machine.allocation(place) or (place, b"")
     return bytes(data[place - start :]).partition(b"\0")[0].decode()
 
 
@@ -112,7 +117,7 @@ def _fail_assert(warp: Warp, lanes: int) -> None:
     warp.halted = True
 
 
-def return_(instruction: Instruction, cubin: Cubin) -> Step:
+def return_(instruction: Instruction, module: Module) -> Step:
     def step(warp: Warp, lanes: int) -> None:
         targets: dict[int, int] = {}
         for lane in lanes_in(lanes):
@@ -123,20 +128,20 @@ def return_(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def load_pc(instruction: Instruction, cubin: Cubin) -> Step:
+def load_pc(instruction: Instruction, module: Module) -> Step:
     result, *labels = instruction.operands
-    low, high = result.span(2)
+    low, high = operand_as(Register, result).span(2)
 
     def step(warp: Warp, lanes: int) -> None:
-        pc = cubin.address_of(labels[0].name) if labels else warp.pc - NEXT
+        pc = target_of(labels[0], module) if labels else warp.pc - NEXT
         warp.write(low, in_every_lane(pc & WORD), lanes)
         warp.write(high, in_every_lane(pc >> 32), lanes)
 
     return step
 
 
-def exit_(instruction: Instruction, cubin: Cubin) -> Step:
-    tests = [reader(truth(operand), cubin) for operand in instruction.operands]
+def exit_(instruction: Instruction, module: Module) -> Step:
+    tests = [reader(truth(operand), module) for operand in instruction.operands]
 
     def step(warp: Warp, lanes: int) -> None:
         for test in tests:
@@ -148,7 +153,7 @@ def exit_(instruction: Instruction, cubin: Cubin) -> Step:
     return step
 
 
-def trap(instruction: Instruction, cubin: Cubin) -> Step:
+def trap(instruction: Instruction, module: Module) -> Step:
     def step(warp: Warp, lanes: int) -> None:
         warp.raise_fault(TRAP, lanes)
         warp.broken = warp.halted = True

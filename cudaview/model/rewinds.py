@@ -1,0 +1,62 @@
+"""What is known of a rewind: how its run ended, and how it compares with the GPU's."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cudaview.model.gpu import Dim3
+from cudaview.model.program import Place
+
+
+class Ending(Enum):
+    FINISHED = "finished"
+    FAULT = "fault"
+    DEADLOCK = "deadlock"
+    TOO_LONG = "too-long"
+    TOO_MUCH_MEMORY = "too-much-memory"
+    OTHER_BLOCKS = "other-blocks"
+    CLOCK = "clock"
+    UNKNOWN = "unknown"  # an instruction, or a constant that it needs
+
+
+class Agreement(Enum):
+    EQUAL = "equal"
+    CLOSE = "close"  # within the error of some instructions
+    DIFFERENT = "different"
+    NOT_CHECKED = "not-checked"
+
+
+class Check(Struct, frozen=True):
+    """A rewind held against the GPU."""
+
+    agreement: Agreement = Agreement.NOT_CHECKED
+    of_registers: bool = False  # or else of what the block stored
+    count: int = 0  # the values, or the warps, that were compared
+    differing: int = 0
+    inexact: tuple[str, ...] = ()  # the instructions whose results a GPU rounds in its own way
+
+    @property
+    def holds(self) -> bool:
+        return self.agreement in (Agreement.EQUAL, Agreement.CLOSE)
+
+
+class ValueNode(NamedTuple):
+    """One row of the tree of what made a value."""
+
+    text: str  # the value
+    how: str  # as in `2 * 3` or `x[5]`
+    place: Place
+    thread: Dim3
+    moment: int
+    key: object = None  # gives the rows under it, unless it is None
+
+
+class RewindNow(NamedTuple):
+    """Where a rewind stands."""
+
+    moment: int
+    last: int
+    check: Check
