@@ -42,6 +42,11 @@ def short_name(name: str) -> str:
     return "".join(kept) + name[start:]
 
 
+def plain_name(kernel: str) -> str:
+    """Gives a kernel's name as a breakpoint takes it, for all its instances."""
+    return re.split(r"[<(]", short_name(kernel).removeprefix("void "))[0]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {_inflected(noun, count)}"
 

@@ -7,6 +7,7 @@ import os
 import posixpath
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,6 +19,11 @@ from cudaview.machine.contents import unreadable_as
 from cudaview.machine.sources import is_source
 from cudaview.model.arrays import ELEMENTS, MOST_BYTES, MOST_DIMENSIONS, SPACES, Array
 from cudaview.model.bundles import DUMP_MEMBER, VERSION, Bundle, Unpacked
+from cudaview.model.state import Unknown
+from cudaview.model.target import Dump
+
+if TYPE_CHECKING:
+    from cudaview.session.session import Session
 
 _LARGEST_CONTENTS = 1 << 22  # bytes
 _MOST_MEMBERS = 1000
@@ -32,17 +38,40 @@ def unpack(machine: Machine, path: str) -> Unpacked:
                 raise UnreadableInput(path, "it holds more than any bundle does")
             paths[member.name] = member.copied_to(machine)
     try:
-        plain = json.loads(Path(paths[BUNDLE_CONTENTS]).read_bytes())
+        plain = json.loads(contents := Path(paths[BUNDLE_CONTENTS]).read_bytes())
         if plain["version"] > VERSION:
             raise UnreadableInput(path, f"it is a bundle of version {plain['version']}. Upgrade cudaview to open it")
-        bundle = msgspec.convert(plain, Bundle)
-        if DUMP_MEMBER not in paths or not all(
+        bundle = msgspec.json.decode(contents, type=Bundle)
+        if not (bundle.rewind or DUMP_MEMBER in paths) or not all(
             _is_sound(each.array, os.path.getsize(paths[each.member])) for each in bundle.arrays
         ):
             raise ValueError("its dump or one of its arrays is missing")
         return Unpacked(bundle, paths, _placed_sources(bundle, paths, machine.scratch()))
     except (ValueError, LookupError, TypeError, RecursionError, OSError) as error:
         raise UnreadableInput(path, f"it is a damaged bundle: {error}") from error
+
+
+def rewind_in(machine: Machine, target: Dump, unpacked: Unpacked) -> Session:
+    """Runs a bundle's block again. Its code runs only in the emulator, on the bundle's own memory."""
+    from cudaview.emulator.dataflow import Dataflow
+    from cudaview.emulator.recording import Recording
+    from cudaview.report.keys import to_finding
+    from cudaview.session.rewind.saving import unpacked_launch
+    from cudaview.session.rewind.session import RewindSession, Rewound
+
+    rewind = unpacked.bundle.rewind
+    assert rewind
+    try:
+        captured, findings = unpacked_launch(machine, unpacked), [to_finding(each) for each in rewind.findings]
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        raise UnreadableInput(target.path, f"it is a damaged bundle: {error}") from error
+    if isinstance(listing := captured.module.listing(rewind.entry), Unknown):
+        raise UnreadableInput(target.path, f"its rewind needs nvdisasm. {listing.detail}".strip())
+    flow = Dataflow(Recording(captured, rewind.block).run())
+    rewound = Rewound(flow, rewind.check, rewind.moment, rewind.thread, findings, rewind.shown)
+    session = RewindSession(machine, target, rewound)
+    session.bundle.use(unpacked)
+    return session
 
 
 def _is_sound(array: Array, size: int) -> bool:

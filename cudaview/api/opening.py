@@ -64,6 +64,8 @@ def _bundled(machine: Machine, target: Dump, options: SessionOptions) -> Session
     from cudaview.model.bundles import DUMP_MEMBER
 
     unpacked = bundles.unpack(machine, target.path)
+    if unpacked.bundle.rewind:
+        return bundles.rewind_in(machine, target, unpacked)
     options, dump = options._replace(source_map=unpacked.source_map), unpacked.paths[DUMP_MEMBER]
     plan = _checked(machine, replace(target, path=dump), options)
     assert isinstance(plan.target, Dump)

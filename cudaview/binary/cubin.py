@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,7 @@ _FUNCTION = 2  # a type of symbol
 _SYMBOL = struct.Struct("<IBxHQQ")
 # Records of a kernel's .nv.info: EIATTR_KPARAM_INFO and its V2, and EIATTR_PARAM_CBANK.
 _PARAMETER = re.compile(rb"\x04([\x17\x45])\x0c\x00....(..)(..)(....)", re.DOTALL)
+_CLUSTER = re.compile(rb"\x04\x3d\x0c\x00(.{12})", re.DOTALL)  # EIATTR_CTA_PER_CLUSTER
 _FIRST_PARAMETER = re.compile(rb"\x04\x0a\x08\x00....(..)", re.DOTALL)
 
 
@@ -204,6 +206,11 @@ class Cubin:
         first = _FIRST_PARAMETER.search(info)
         start = int.from_bytes(first[1], "little") if first else 0
         return Parameters(start, [Parameter(*by_position[position], name) for position, name in layout])
+
+    def cluster_size(self, kernel: Function) -> int:
+        """The blocks in a cluster, where the kernel's source fixes that."""
+        sizes = _CLUSTER.search(self.section(f".nv.info.{kernel.name}"))
+        return math.prod(struct.unpack("<3I", sizes[1])) if sizes else 1
 
     def section(self, name: str) -> bytes:
         return bytes(self.elf.data(self.elf.named(name)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from typing import NamedTuple
 
 from cudaview.binary.cubin import Cubin, Symbol
 from cudaview.model.state import BankWord
@@ -11,7 +12,6 @@ LONGEST_LITERAL = 1024
 _VARIABLE = 1  # a type of symbol
 _NO_BYTES = 8  # a type of section
 _LOWEST_ADDRESS = 1 << 16
-_MOST_OF_A_BANK = 1 << 12  # bytes that are searched
 
 
 def literal(cubin: Cubin, pointer: BankWord | int) -> str:
@@ -30,20 +30,32 @@ def literal(cubin: Cubin, pointer: BankWord | int) -> str:
 def called_through_bank(cubin: Cubin) -> dict[str, int]:
     """Gives the addresses of the driver's own functions, such as vprintf, as constant bank 4 has them."""
     bank, found = cubin.section(".nv.constant4"), {}
-    for offset in range(0, min(len(bank), _MOST_OF_A_BANK), 8):
-        symbol = _relocated_by(cubin, BankWord(4, offset))
-        if symbol and not symbol.section and (address := int.from_bytes(bank[offset : offset + 8], "little")):
+    for offset, (_, symbol, _) in relocations(cubin, ".nv.constant4").items():
+        if not symbol.section and (address := int.from_bytes(bank[offset : offset + 8], "little")):
             found[cubin.name_of(symbol)] = address
     return found
 
 
+class Relocated(NamedTuple):
+    kind: int
+    symbol: Symbol
+    addend: int
+
+
+def relocations(cubin: Cubin, section: str) -> dict[int, Relocated]:
+    """Gives the places of a section that the driver fills in, by their offsets."""
+    found = {}
+    for prefix, layout in ((".rel", struct.Struct("<QII")), (".rela", struct.Struct("<QIIq"))):
+        table = cubin.section(prefix + section)
+        for offset, kind, number, *addend in layout.iter_unpack(table[: len(table) - len(table) % layout.size]):
+            if number < len(cubin.symbols):
+                found[offset] = Relocated(kind, cubin.symbols[number], sum(addend))
+    return found
+
+
 def _relocated_by(cubin: Cubin, word: BankWord) -> Symbol | None:
-    for prefix, layout in ((".rela", struct.Struct("<Q4xIq")), (".rel", struct.Struct("<Q4xI"))):
-        table = cubin.section(f"{prefix}.nv.constant{word.bank}")
-        for offset, number, *addend in layout.iter_unpack(table[: len(table) - len(table) % layout.size]):
-            if offset == word.offset and number < len(cubin.symbols) and not any(addend):
-                return cubin.symbols[int(number)]
-    return None
+    found = relocations(cubin, f".nv.constant{word.bank}").get(word.offset)
+    return found.symbol if found and not found.addend else None
 
 
 def _text(cubin: Cubin, symbol: Symbol, skip: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -23,6 +23,7 @@ _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview explain PATH...               the cause of a crash, from dumps, logs, traces or a folder of them
        cudaview catch COMMAND...              run a job with dumps switched on, and explain its crash
        cudaview snap [PID...]                 say what holds up a running job, which goes on
+       cudaview origin OPTIONS PROGRAM        find what made a NaN, an Inf or a wrong element
        cudaview replay TRACE                  step through a recording
        cudaview run RECIPE                    a scripted session, from a YAML file
        cudaview doctor [TARGET]               check the set-up, and a program, a dump or a PID"""
@@ -53,11 +54,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _add_session_options(parser: _Parser) -> None:
-    add = parser.add_argument_group("for a live session").add_argument
+def _add_program_options(add: Callable[..., object]) -> None:
     add("--stdin", metavar="FILE", default="", help="the program's input, as with `cudaview ./app < FILE`")
     add("--env", metavar="NAME=VALUE", type=_variable, action="append", default=[], help="set a variable for it")
     add("--cwd", metavar="FOLDER", default="", help="run it in that folder")
+
+
+def _add_session_options(parser: _Parser) -> None:
+    _add_program_options(add := parser.add_argument_group("for a live session").add_argument)
     add("-ex", "--ex", metavar="COMMAND", dest="startup", action="append", default=[], help="run a cuda-gdb command")
     add("-x", "--command", metavar="FILE", dest="startup", action="append", type=Path, help="run a file of them")
     add("--break-on-failed-calls", action="store_true", help="stop at every CUDA call that fails")
@@ -197,6 +201,23 @@ def _snap() -> _Parser:
     return parser
 
 
+def _origin() -> _Parser:
+    parser = _parser(
+        "cudaview origin --kernel NAME --array ARRAY [--against REF] [OPTIONS] PROGRAM [ARGS...]",
+        "Find what made a NaN, an Inf or a wrong element. It may run the program several times.",
+        has_screen=False,
+    )
+    add = parser.add_argument
+    add("--kernel", metavar="NAME", required=True, help="the kernel after whose launches the array is looked at")
+    add("--array", metavar="ARRAY", required=True, help="an argument or an expression, with its shape: 'out 12x64'")
+    add("--against", metavar="REF", default="", help="a .npy file, or an array of the host's; without it, NaN and Inf")
+    add("--nth", metavar="N", type=_count, help="look only at that launch of the kernel, from 1")
+    _add_program_options(add)
+    add("target", metavar="PROGRAM")
+    add("args", nargs=argparse.REMAINDER, metavar="ARGS")
+    return parser
+
+
 def _replay() -> _Parser:
     parser = _parser("cudaview replay TRACE [OPTIONS]", "Step through a recording. It needs no CUDA.")
     parser.add_argument("trace", metavar="TRACE")
@@ -209,13 +230,13 @@ def _demo() -> _Parser:
         "name",
         nargs="?",
         default="illegal-address",
-        help="illegal-address, divergent-barrier, mask-mismatch or pipeline-deadlock",
+        help="illegal-address, divergent-barrier, mask-mismatch, pipeline-deadlock or nan",
     )
     return parser
 
 
 _SUBCOMMANDS = {"demo": _demo, "doctor": _doctor, "attach": _attach, "run": _run}
-_SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": _replay}
+_SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": _replay, "origin": _origin}
 
 
 def settings_for(options: argparse.Namespace) -> Settings:
@@ -254,6 +275,6 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if words[0] in _SUBCOMMANDS and not options.names_a_program:
         options.command = words[0]
         own = _SUBCOMMANDS[words[0]]()
-        return (own.parse_args if words[0] == "catch" else own.parse_intermixed_args)(words[1:], options)
+        return (own.parse_args if words[0] in ("catch", "origin") else own.parse_intermixed_args)(words[1:], options)
     options.command, options.target, options.args = "debug", words[0], words[1:]
     return options

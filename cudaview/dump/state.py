@@ -213,14 +213,17 @@ class DumpState:
         sections, grids = self._sections, self.dump.grids
         if section := sections.children(Kind.PARAMETERS, grids, [kernel])[0]:
             return self._bytes(sections.elf.span(section, 0, size), size)
-        banks = sections.table(Kind.CONSTANT_BANK)
-        rows = np.flatnonzero((banks.rows_in(grids) == kernel) & (banks["bank"] == 0))
-        if not len(rows):
-            return _NOT_CAPTURED
         start = int(grids["parameters_at"][kernel])
-        bank = self.global_memory(int(banks["address"][rows[0]]), start + size)
-        # The driver writes zeros for what it cannot read. A bank that it has read holds at least the launch's sizes.
-        return bank[start:] if isinstance(bank, bytes) and any(bank) else _NOT_CAPTURED
+        bank = self.constant_bank(kernel, 0, start + size)
+        return bank[start:] if bank else _NOT_CAPTURED
+
+    def constant_bank(self, kernel: int, number: int, size: int) -> bytes:
+        """Gives the first bytes of a bank, or none if the dump lacks them."""
+        banks = self._sections.table(Kind.CONSTANT_BANK)
+        rows = np.flatnonzero((banks.rows_in(self.dump.grids) == kernel) & (banks["bank"] == number))
+        bank = self.global_memory(int(banks["address"][rows[0]]), size) if len(rows) else None
+        # The driver writes zeros for what it cannot read. A bank 0 that it has read holds at least the launch's sizes.
+        return bank if isinstance(bank, bytes) and any(bank) else b""
 
     def windows(self, seat: WarpSeat) -> Windows:
         dump, contexts = self.dump, self._sections.table(Kind.CONTEXT)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from cudaview.emulator.readers import reader
 from cudaview.emulator.state import NEXT, OUT_OF_RANGE, WORD, Offsets, Step, Unsupported, Warp, operand_as
 from cudaview.emulator.tensors import swizzled
 
+MULTIPLIES = ("HMMA", "QMMA", "IMMA", "DMMA", "HGMMA", "QGMMA", "IGMMA")
 _KIND = re.compile(r"B?F16|F32|TF32|E4M3|E5M2|[SU]8")
 
 
@@ -30,10 +32,9 @@ class Matrix(NamedTuple):
     is_transposed: bool = False  # in shared memory, where K then has the long stride
     sign: int = 1
 
-    def offsets(self, warp: Warp, first_row: int) -> Offsets:
-        """Where each element is in shared memory."""
-        low, high = (warp.read(name, 0) for name in self.registers)
-        rows, depth = self.layout.shape
+    def offsets(self, descriptor: Sequence[int], first_row: int) -> Offsets:
+        """Where each element is in shared memory, from the values of its registers."""
+        (low, high), (rows, depth) = descriptor, self.layout.shape
         return _offsets(high << 32 | low, first_row, rows, depth, bytes_of(self.kind), self.is_transposed)
 
     def read(self, warp: Warp) -> Reals:
@@ -128,7 +129,8 @@ def _factor(matrix: Matrix, warp: Warp, lanes: int, is_first: bool) -> Reals:
         np.zeros((np.prod(warp.shape) // 32, *matrix.layout.shape)),
     )
     for member in warp.warps_of(lanes):
-        offsets = matrix.offsets(member, 16 * (member.position % 4) if is_first else 0)
+        descriptor = [member.read(name, 0) for name in matrix.registers]
+        offsets = matrix.offsets(descriptor, 16 * (member.position % 4) if is_first else 0)
         if id(offsets) not in read:
             if offsets.max() >= len(shared):
                 warp.raise_fault(OUT_OF_RANGE, lanes)
@@ -172,6 +174,6 @@ def wait_for_warpgroup(instruction: Instruction, module: Module) -> Step:
 
 
 COMPILERS = {
-    **dict.fromkeys(("HMMA", "QMMA", "IMMA", "DMMA", "HGMMA", "QGMMA", "IGMMA"), multiply),
+    **dict.fromkeys(MULTIPLIES, multiply),
     "WARPGROUP": wait_for_warpgroup,
 }

@@ -29,6 +29,7 @@ from cudaview.emulator.together import Gang, Planned, Way, plan
 from cudaview.model.rewinds import Ending
 
 MOST_INSTRUCTIONS = 20_000_000  # of warps
+STORED, UPDATED = 1, 2  # the marks of `Recording.written`. Other blocks may update the same bytes.
 _SLICE = 256  # turns, after which other warps get theirs
 _FIRST_INTERVAL, _MOST_KEPT = 0.01, 256  # seconds of running between the moments that are kept, and their number
 _FAR = 1 << 64
@@ -263,10 +264,10 @@ class Recording:
         self.issued += (self._now - began) * len(group) * bool(note)
         return self._now - began
 
-    def _mark(self, marks: dict[int, Bytes], piece: Piece) -> None:
+    def _mark(self, marks: dict[int, Bytes], piece: Piece, mark: int = 1) -> None:
         if piece.region.start not in marks:
             marks[piece.region.start] = np.zeros(piece.region.size, np.uint8)
-        piece.cells(marks[piece.region.start])[piece.offsets // piece.size] = b"\1" * piece.size
+        piece.cells(marks[piece.region.start])[piece.offsets // piece.size] = bytes([mark]) * piece.size
 
     def _note_load(self, piece: Piece) -> None:
         if piece.region.space == "global":
@@ -277,7 +278,8 @@ class Recording:
         for column, value in zip(self.stores[region.space], (self._now, addresses.min(), addresses.max()), strict=True):
             column.append(value)
         if region.space == "global":
-            self._mark(self.written, piece)
+            is_atomic = self._now < len(self) and self.instruction(self._now).opcode.startswith(("ATOM", "RED"))
+            self._mark(self.written, piece, UPDATED if is_atomic else STORED)
             self._changed.add(region.start)
         elif region.space == "local":
             self._local_depth = max(self._local_depth, region.size - int((addresses % region.size).min()))
@@ -395,3 +397,12 @@ def _copied(warp: Warp) -> Warp:
 def of_thread(value: Lanes, thread: int) -> int:
     """Picks one thread's number from a register of the block."""
     return int(value[thread // 32, thread % 32] if value.ndim == 2 else value[thread % 32])
+
+
+def overwritten_inputs(recording: Recording) -> dict[int, Offsets]:
+    """Gives the bytes that a block both loads and stores, by their piece. Later memory may not have what it loaded."""
+    both = recording.read.keys() & recording.written.keys()
+    found = {
+        start: np.flatnonzero((recording.read[start] > 0) & (recording.written[start] == STORED)) for start in both
+    }
+    return {start: offsets for start, offsets in found.items() if len(offsets)}

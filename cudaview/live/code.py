@@ -32,6 +32,7 @@ class LiveCode:
         self._machine, self._source_map = machine, source_map
         self._cubins: dict[str, Cubin] = {}  # by the path of cuda-gdb's file, which is new for each module
         self._paths: dict[str, str] = {}  # cuda-gdb's name for each source file, with symbolic links followed
+        self._copies: dict[Cubin, tuple[Cubin, Code]] = {}
         self.forget()
 
     def forget(self) -> None:
@@ -86,6 +87,16 @@ class LiveCode:
 
     def shared_variables(self, pc: int) -> list[SharedVariable]:
         return self._code.shared_variables(pc)
+
+    def own_copy(self, pc: int) -> tuple[Cubin, Code, dict[str, str]] | None:
+        """Gives the module that holds a PC in a form that outlives the program, with cuda-gdb's names for its files."""
+        if not (home := self._code.home(pc)):
+            return None
+        if home.cubin not in self._copies:
+            source = home.cubin.elf.source
+            cubin = Cubin(InMemory(bytes(source.read(0, source.size))))
+            self._copies[home.cubin] = cubin, Code([[cubin]], self._source_map, KernelFiles(self._machine))
+        return *self._copies[home.cubin], self._paths
 
     def holds(self, pc: int) -> bool:
         return self._code.home(pc) is not None

@@ -93,7 +93,7 @@ class Locator:
 
     async def array(self, request: ArrayRequest, storage: Storage) -> Array:
         """Fills in what a request leaves open. The space stays empty where the type does not tell it."""
-        address = await self._questions.printed(f"(unsigned long long){storage.start}")
+        address = await self._address(storage)
         own_element, sizes = element_named(plain_type(storage.element)), storage.sizes
         if not (element := request.element or own_element):
             what = f"is a {storage.whole}" if storage.whole else f"holds {storage.element.partition('{')[0].strip()}"
@@ -114,10 +114,13 @@ class Locator:
             element,
             shape or (DEFAULT_COUNT,),
             request.space or (space[1] if space else ""),
-            int(re.sub(r"\(.*\) ", "", address)),
+            address,
             strides,
             is_open_ended=not shape,
         )
+
+    async def _address(self, storage: Storage) -> int:
+        return int(re.sub(r"\(.*\) ", "", await self._questions.printed(f"(unsigned long long){storage.start}")))
 
     async def _numbers(self, text: str, least: int) -> tuple[int, ...]:
         """Evaluates the parts of `M,N` or `MxN`. Of the ways to cut the latter, that with the fewest cuts wins."""

@@ -5,16 +5,18 @@ It is a zip, whose first member is a `Bundle` as JSON. It is a format: add field
 
 from __future__ import annotations
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
 from cudaview.model.arrays import Array, ArrayRequest
+from cudaview.model.gpu import Device, Kernel
 from cudaview.model.program import Format
+from cudaview.model.rewinds import Check
 from cudaview.model.state import Argument
 
 VERSION = 1
-DUMP_MEMBER = "gpu.core"
+DUMP_MEMBER, MODULE_MEMBER, MEMORY_MEMBER = "gpu.core", "rewind/module.cubin", "rewind/memory.bin"
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
 
 
@@ -31,6 +33,25 @@ class BundledArray(Struct, frozen=True):
     reference: str = ""  # a member that has, as .npy, what it was compared with
 
 
+class BundledRewind(Struct, frozen=True):
+    """What it takes to run a block again. A bundle that has one has no dump."""
+
+    kernel: Kernel
+    device: Device
+    entry: int
+    shared: tuple[Count, Count]  # static and dynamic, in bytes
+    params: bytes
+    banks: dict[int, bytes]
+    pieces: tuple[tuple[int, Count], ...]  # of global memory: the address and size of each, as MEMORY_MEMBER has them
+    block: Count
+    moment: Count
+    thread: Count
+    check: Check
+    is_from_start: bool
+    findings: tuple[dict[str, Any], ...] = ()  # as in the JSON report
+    shown: tuple[ArrayRequest, ...] = ()  # the last was on show
+
+
 class Bundle(Struct, frozen=True):
     version: int = VERSION
     program: str = ""
@@ -43,6 +64,7 @@ class Bundle(Struct, frozen=True):
     formats: dict[str, Format] = {}
     sources: tuple[BundledSource, ...] = ()
     arrays: tuple[BundledArray, ...] = ()  # the last was on show
+    rewind: BundledRewind | None = None
 
 
 class Unpacked(NamedTuple):

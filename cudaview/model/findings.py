@@ -74,6 +74,7 @@ class Finding:
     time: str = ""  # when it was first logged, as a `Stamp` is written
     attempt: int | None = None  # which run of its log it is from, where there are several
     action: Action | None = None
+    launch: int | None = None  # which launch of `kernel` it was, from 1
 
     @property
     def key(self) -> str:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cudaview.model.gpu import Dim3
 from cudaview.model.program import Place
+from cudaview.text import plain_name
 
 
 class Ending(Enum):
@@ -27,6 +28,15 @@ class Agreement(Enum):
     CLOSE = "close"  # within the error of some instructions
     DIFFERENT = "different"
     NOT_CHECKED = "not-checked"
+
+
+class LaunchName(Struct, frozen=True):
+    kernel: str
+    number: int | None = None  # from 1
+
+    def __str__(self) -> str:
+        name = plain_name(self.kernel)
+        return f"launch {self.number} of {name}" if self.number else name
 
 
 class Check(Struct, frozen=True):
@@ -52,6 +62,7 @@ class ValueNode(NamedTuple):
     thread: Dim3
     moment: int
     key: object = None  # gives the rows under it, unless it is None
+    is_bad: bool = False  # a NaN or an Inf
 
 
 class RewindNow(NamedTuple):
@@ -60,3 +71,5 @@ class RewindNow(NamedTuple):
     moment: int
     last: int
     check: Check
+    can_be_left: bool  # for a live session or a dump
+    has_tried_orders: bool = False  # of its warps, in search of a race

@@ -13,6 +13,7 @@ from cudaview.model.gpu import Device, Focus, Kernel, LaneSeat, Sm, Warp, bits
 from cudaview.model.hosts import Unread
 from cudaview.model.program import Breakpoint, HostThread, ListedInstruction, Place, SourceFile, Variable
 from cudaview.model.ranks import JobNow
+from cudaview.model.rewinds import RewindNow
 from cudaview.model.stops import FATAL_SIGNALS, Fault, Stop
 from cudaview.model.waits import Role
 
@@ -62,6 +63,7 @@ class Snapshot:
     break_on_failed_calls: bool = False
     findings: tuple[Finding, ...] = ()
     job: JobNow | None = None  # if this is one rank of several
+    rewind: RewindNow | None = None  # if this is one block, run on the CPU
     failure: Finding | None = None  # why cuda-gdb is lost
 
     focus: Focus | None = None  # None: the focus is on the host
@@ -137,7 +139,7 @@ class Snapshot:
     @property
     def has_crashed(self) -> bool:
         """Whether a live program has crashed, and is still there to be looked at."""
-        if self.phase is not Phase.STOPPED or self.is_dump or not self.stop:
+        if self.phase is not Phase.STOPPED or self.is_dump or self.rewind or not self.stop:
             return False
         has_trapped = self.stop.signal == "SIGTRAP" and self.stop.focus is not None
         return self.fault is not None or has_trapped or self.stop.signal in FATAL_SIGNALS
@@ -145,7 +147,7 @@ class Snapshot:
     @property
     def cannot_resume(self) -> bool:
         """Whether resuming would make cuda-gdb kill the program."""
-        return bool(self.fault and not self.fault.resumable and not self.is_dump)
+        return bool(self.fault and not self.fault.resumable and not self.is_dump and not self.rewind)
 
     @property
     def warp(self) -> Warp | None:

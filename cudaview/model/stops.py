@@ -20,6 +20,7 @@ class Reason(Enum):
     SIGNAL = "signal"  # on the host, or a trap
     EXIT = "exit"
     KILLED = "killed"
+    EDGE = "edge"  # the start or the end of a rewind, as `detail` says
     OTHER = "other"  # an attach, or a dump with no fault
 
 
@@ -89,6 +90,8 @@ class Stop:
                 return f"Kernel launched{where}"
             case Reason.INTERRUPT:
                 return f"Interrupted{where}"
+            case Reason.EDGE:
+                return f"At the {self.detail} of the rewind"
             case Reason.WATCHPOINT:
                 return f"Watchpoint{where}"
         return f"Stopped{where}"

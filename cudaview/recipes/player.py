@@ -24,7 +24,7 @@ from cudaview.report.comparisons import comparison_lines
 from cudaview.report.keys import known, of_place
 from cudaview.report.threads import group_lines
 from cudaview.report.waits import role_lines
-from cudaview.report.words import summary
+from cudaview.report.words import summary, worded
 from cudaview.session.debugger.hits import Hit
 from cudaview.session.job.job import Job
 from cudaview.session.session import Motion, Session
@@ -148,7 +148,7 @@ class Player:
 
     async def _moves(self, result: Result, motion: Motion, times: int | None) -> None:
         for _ in range(1 if times is None else times):
-            if (await self.move(result, motion)).reason in (Reason.EXIT, Reason.KILLED, Reason.EXCEPTION):
+            if (await self.move(result, motion)).reason in (Reason.EXIT, Reason.KILLED, Reason.EXCEPTION, Reason.EDGE):
                 break
 
     async def do_run(self, result: Result, keys: verbs.Bare) -> None:
@@ -190,7 +190,49 @@ class Player:
         finally:
             timer.cancel()
 
+    # Rewinds
+
+    async def do_rewind(self, result: Result, keys: verbs.Rewind) -> None:
+        rewinding = self._job.rewinding
+        if keys.on == 0:
+            return await rewinding.leave()
+        if not self.session.latest.rewind or rewinding.session:
+            await rewinding.enter(keys.block.dim3 if keys.block else None, may_run_again=True)
+        for words in map(worded, await rewinding.current.tried_orders()):
+            result.log += [f"{words.summary}.", *words.body]
+        await self._arrive(result)
+        result.value |= {"check": rewinding.current.rewound.check.agreement.value}
+        return None
+
+    async def do_back(self, result: Result, keys: verbs.Back) -> None:
+        motion = Motion.INSTRUCTION if keys.by == "stepi" else Motion[(keys.by or "next").upper()]
+        for _ in range(1 if keys.times is None else keys.times):
+            await self._job.rewinding.current.resume(motion, backwards=True)
+            if (await self._arrive(result)).reason is Reason.EDGE:
+                break
+
+    async def do_origin(self, result: Result, keys: verbs.Origin) -> None:
+        if keys.kernel and keys.array:
+            request = ArrayRequest.parse(keys.array)
+            request = replace(request, against=keys.against or request.against)
+            findings, _ = await self._job.rewinding.origin(keys.kernel, request, keys.launch)
+            result.log += map(summary, findings)
+            result.value = [finding.id for finding in findings]
+            return
+        rewind = self._job.rewinding.current
+        rows = await rewind.tree(await rewind.origin_of(keys.of or ""))
+        result.log += [
+            f"{'  ' * depth}{node.text} = {node.how}{node.place.phrase}, thread {node.thread}" for depth, node in rows
+        ]
+        result.value = [
+            known(depth=depth, value=node.text, how=node.how, thread=node.thread, **of_place(node.place))
+            for depth, node in rows
+        ]
+
     # Breakpoints and focus
+
+    async def do_watchpoint(self, result: Result, keys: verbs.Watchpoint) -> None:
+        result.value = (await self.session.breakpoints.add_watchpoint(keys.at, condition=keys.condition or "")).number
 
     async def do_break(self, result: Result, keys: verbs.Break) -> None:
         result.value = (await self.session.breakpoints.add(keys.at, keys.condition or "", launch=keys.launch)).number

@@ -180,6 +180,34 @@ class Dump(Keys):
     memory: Flag | None = None
 
 
+class Watchpoint(At):
+    condition: Text | None = field(name="if", default=None)
+
+
+class Rewind(Switch):
+    block: Numbers | None = None
+
+
+class Back(Times):
+    by: Text | None = None
+
+    def __post_init__(self) -> None:
+        _require_one_of("way to go back", self.by, ["next", "step", "stepi", "finish", "continue"])
+
+
+class Origin(Keys):
+    SHORT = "of"
+    of: Text | None = None
+    kernel: Text | None = None
+    array: Text | None = None
+    against: Text | None = None
+    launch: Whole | None = None
+
+    def __post_init__(self) -> None:
+        if self.given() != ["of"] and not (self.kernel and self.array and self.of is None):
+            raise ValueError("takes `kernel` and `array`, or in a rewind only `of`")
+
+
 class Repeat(Keys):
     times: Whole
     steps: list[Any]
@@ -256,6 +284,7 @@ VERBS = {
         Trace,
         "Log values at each hit, and go on. With `save`, every thread gives a row of a CSV file.",
     ),
+    "watchpoint": Verb(Watchpoint, "Stop when the host changes a value, or in a rewind when the block stores one."),
     "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
     "focus": Verb(Focus, "Choose a rank, a thread and a frame. `on` is host, device or fault."),
     "backtrace": Verb(Bare, "Log the stack."),
@@ -270,6 +299,11 @@ VERBS = {
     "memory": Verb(Memory, "Log memory as an array, compare it, or save it as .npy."),
     "verdict": Verb(Bare, "Count the threads by place, log who waits for whom, and say why the kernel may hang."),
     "trace_warp": Verb(Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
+    "rewind": Verb(Rewind, "Run a block of this launch on the CPU, where later steps then move. `false` leaves it."),
+    "back": Verb(Back, "Go back in a rewind, `by` next, step, stepi, finish or continue."),
+    "origin": Verb(
+        Origin, "Run the program again, to find what made an array bad. In a rewind, log what made the value `of`."
+    ),
     "dump": Verb(Dump, "Save a GPU dump, or as FILE.cudaview a bundle. `memory` adds global memory."),
     "input": Verb(Line, "Type a line to the program."),
     "echo": Verb(Line, "Log some text."),

@@ -70,11 +70,11 @@ class Excerpts:
         return SourceLines(place, first, tuple(lines[first - 1 : place.line + _AROUND]), changed)
 
     def added(self, diagnosis: Diagnosis, written_at: float | None) -> Diagnosis:
-        faults = tuple(self._added_to(finding, written_at) for finding in diagnosis.faults)
-        hangs = tuple(self._added_to(finding, written_at) for finding in diagnosis.hangs)
+        faults = tuple(self.added_to(finding, written_at) for finding in diagnosis.faults)
+        hangs = tuple(self.added_to(finding, written_at) for finding in diagnosis.hangs)
         return replace(diagnosis, faults=faults, hangs=hangs)
 
-    def _added_to(self, finding: Finding, written_at: float | None) -> Finding:
+    def added_to(self, finding: Finding, written_at: float | None) -> Finding:
         """The finding with its source as the first exhibit, or with a word on why there is none."""
         place = shown_place(finding)
         if finding.fact(SourceMissing) or any(isinstance(exhibit, SourceLines) for exhibit in finding.exhibits):

@@ -63,6 +63,7 @@ def of_finding(finding: Finding, face: Face = Face.REPORT) -> Keys:
         fix=words.fix,
         count=finding.count,
         kernel=finding.kernel,
+        launch=finding.launch,
         device=finding.device,
         sm=finding.sm,
         warp=finding.warp,
@@ -105,7 +106,9 @@ def _stored_claims(keys: Keys) -> list[Claim]:
 
 def to_finding(keys: Keys) -> Finding:
     """A stored finding, in the words that it had then. Raises ValueError, TypeError or KeyError if it is none."""
-    fields: Keys = {key: int(keys[key]) for key in ("count", "device", "sm", "warp", "attempt") if key in keys}
+    fields: Keys = {
+        key: int(keys[key]) for key in ("count", "device", "sm", "warp", "attempt", "launch") if key in keys
+    }
     fields |= {key: Dim3(*map(int, keys[key])) for key in ("block", "thread") if key in keys}
     fields |= {key: tuple(map(int, keys.get(key, ()))) for key in ("lanes", "ranks", "waiting_ranks")}
     fields |= {key: str(keys[key]) for key in ("message", "error", "time") if key in keys}

@@ -7,6 +7,7 @@ import contextlib
 import posixpath
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted, RunProgram
 from cudaview.model.findings import Diagnosis, Finding
-from cudaview.model.gpu import Warp
+from cudaview.model.gpu import Kernel, Warp
 from cudaview.model.hosts import HostProcess
 from cudaview.model.line_accesses import LineAccess
 from cudaview.model.program import Function, SourceFile
@@ -47,7 +48,7 @@ from cudaview.session.saving.bundling import Bundling
 from cudaview.session.saving.recipe import write_recipe
 from cudaview.session.saving.saved import Saved
 from cudaview.session.state.diagnoser import Diagnoser
-from cudaview.session.state.gpu_source import GpuSource
+from cudaview.session.state.gpu_source import GpuSource, OwnGpu
 from cudaview.session.state.live_gpu import LiveGpu
 from cudaview.session.state.output import Output
 from cudaview.session.state.python_stack import PythonStacks
@@ -57,12 +58,14 @@ from cudaview.session.state.tracker import Tracker
 
 if TYPE_CHECKING:  # NumPy is slow to import
     from cudaview.dump.gpu import GpuDump
+    from cudaview.session.rewind.capturing import Capturing
     from cudaview.session.state.dump_gpu import DumpGpu
 
 __all__ = ["Motion", "Session", "View"]
 
 _STEPS = (Motion.NEXT, Motion.STEP, Motion.INSTRUCTION)
 _FIRST_TO_SAVE_DUMPS = (12, 7)
+_TWIN = 1  # its number among the processes, which keeps its files apart
 
 
 class Session:
@@ -82,8 +85,9 @@ class Session:
         dump: GpuDump | None = None,
         demo: str = "",
         process: int = 0,
+        own: OwnGpu | None = None,
     ) -> None:
-        # With `dump`, the GPU comes from there, and the debugger, which may be missing, only adds variables.
+        # With `dump` or `own`, the GPU comes from there, and the debugger, which may be missing, only adds variables.
         self.target, self.machine = target, machine
         self.debugger_name = debugger.name if debugger else ""
         self._interrupts, self._interrupted_move = 0, -1
@@ -93,25 +97,25 @@ class Session:
         if dump:
             from cudaview.session.state import dump_gpu
 
-            self._dump = dump_gpu.DumpGpu(self._channel, dump)
-        self._gpu: GpuSource = self._dump or LiveGpu(self._channel, LiveCode(machine, source_map))
+            own = self._dump = dump_gpu.DumpGpu(self._channel, dump)
+        self._gpu: GpuSource = own or LiveGpu(self._channel, LiveCode(machine, source_map))
         sources = Sources(machine, target)
-        self._reader = Reader(self._gpu, self._dump, self._channel, sources, PythonStacks(machine, sources))
+        self._reader = Reader(self._gpu, own, self._channel, sources, PythonStacks(machine, sources))
         initial = Snapshot(target=_title(machine, target), is_dump=isinstance(target, Dump), findings=tuple(findings))
         self._tracker = Tracker(self._reader, self._channel, initial)
         self._diagnoser = Diagnoser(self._tracker, self._reader, machine, target.path if initial.is_dump else "")
         self._setting = Setting(
             machine, source_map, self._tracker, self._channel, sources, process, bool(dump), self._reader.arguments
         )
-        self._lock = DebuggerLock(self._tracker, self._channel, self._gpu)
+        self.lock = DebuggerLock(self._tracker, self._channel, self._gpu)
         self.spawn = self._tracker.spawn  # for background work, whose errors are told by `take_bug`
-        self.breakpoints = Breakpoints(self._lock, self.journal)
-        self.values = Values(self._lock, self._reader, self.journal, self._dump)
-        self.memory = Memory(self._lock, self._reader, self.journal, machine, self._dump)
-        self.focus = Focusing(self._lock, self._diagnoser, self.journal, self._dump)
-        self.typed = Typed(self._lock, self._setting, self._reader, self.journal, self._before_run)
-        self.saved = Saved(self._lock, self._reader)
-        self.bundle = Bundling(self, self._lock, self._reader)
+        self.breakpoints = Breakpoints(self.lock, self.journal)
+        self.values = Values(self.lock, self._reader, self.journal, own)
+        self.memory = Memory(self.lock, self._reader, self.journal, machine, own)
+        self.focus = Focusing(self.lock, self._diagnoser, self.journal, own)
+        self.typed = Typed(self.lock, self._setting, self._reader, self.journal, self._before_run)
+        self.saved = Saved(self.lock, self._reader)
+        self.bundle = Bundling(self, self.lock, self._reader)
         self.output, self.console, self.log = self._setting.output, self._setting.console, self._setting.log
         self._connection: Connection | None = None
         self._following: asyncio.Task[None] | None = None  # the back end's log
@@ -235,6 +239,30 @@ class Session:
         except CudaviewError as error:
             self._tracker.fail(known("debugger-cannot-start", seen(Quoted(str(error)))))
 
+    def look_as(self, other: Session) -> None:
+        """Takes over another session's watches, formats, views and output."""
+        ours, theirs = self._reader, other._reader
+        ours.watches, ours.formats, ours.views = list(theirs.watches), theirs.formats, set(theirs.views)
+        self.output, self.memory.folder = other.output, other.memory.folder
+
+    def twin(self) -> tuple[Session, Sequence[Command]]:
+        """Gives a session that can run the same program again, with the settings that it should start with."""
+        if not self.can_run_again:
+            raise CommandError("That needs the program to be run again, and cudaview did not start this one by itself.")
+        twin = Session(self.machine, self._debugger, self.target, self._source_map, process=_TWIN)
+        twin.memory.folder = self.memory.folder
+        return twin, [*self._setting.init, *self._setting.typed]
+
+    @property
+    def can_run_again(self) -> bool:
+        return isinstance(self.target, Program) and not (self.target.held or self.journal.demo)
+
+    @cached_property
+    def capturing(self) -> Capturing:
+        from cudaview.session.rewind.capturing import Capturing
+
+        return Capturing(self, self.lock)
+
     # How things stand
 
     @property
@@ -327,7 +355,7 @@ class Session:
         if motion is Motion.RUN:
             await self._before_run()
         await self.memory.before_resume()
-        async with self._lock.with_debugger(stopped=motion is not Motion.RUN, live=True):
+        async with self.lock.with_debugger(stopped=motion is not Motion.RUN, live=True):
             if self.latest.phase is Phase.RUNNING:
                 require(self.latest, stopped=True)
             if not self._connection:
@@ -353,7 +381,7 @@ class Session:
         if not is_rank and self._connection and not await self._connection.can_run_again():
             await self.restart()
             await self.loaded()
-        async with self._lock.with_debugger(live=True) as mi:
+        async with self.lock.with_debugger(live=True) as mi:
             await self.saved.before_run(mi)
 
     async def move(self, motion: Motion, location: str = "") -> Stop:
@@ -382,9 +410,14 @@ class Session:
         elif self.busy and self.typed.is_busy:  # our own queries are short, and a load that is cut leaves nothing
             await asyncio.to_thread(self.machine.signal_debugger, self._channel.mi.pid, "INT", self._setting.process)
 
+    async def end_run(self) -> None:
+        """Ends the program, which frees the GPU for its twin."""
+        async with self.lock.with_debugger(stopped=True, live=True) as mi:
+            await mi.text("kill")
+
     async def save_dump(self, path: str, with_memory: bool = False) -> str:
         """Gives the full path, on the machine where the program runs."""
-        async with self._lock.with_debugger(stopped=True, live=True) as mi:
+        async with self.lock.with_debugger(stopped=True, live=True) as mi:
             if self._connection and () < self._connection.version < _FIRST_TO_SAVE_DUMPS:
                 raise CommandError("cuda-gdb saves GPU dumps from 12.7 on. Rerun with: cudaview catch COMMAND")
             path = self.machine.absolute(path)
@@ -440,6 +473,10 @@ class Session:
     def stop_counting(self) -> None:
         self._diagnoser.stop()
 
+    async def kernels(self) -> Sequence[Kernel]:
+        async with self._tracker.locked(stopped=True):
+            return (await self._gpu.hardware()).kernels
+
     async def warps(self) -> Sequence[Warp]:
         """The warps of every SM."""
         async with self._tracker.locked(stopped=True):
@@ -447,7 +484,7 @@ class Session:
 
     async def read_gpus_again(self) -> None:
         """Has cuda-gdb read the GPUs anew, for an attach whose stop lists no kernel though one may be running."""
-        async with self._lock.with_debugger(stopped=True, live=True) as mi:
+        async with self.lock.with_debugger(stopped=True, live=True) as mi:
             await control.read_devices_again(mi)
             self._tracker.stopped(self.latest.stop or Stop(Reason.OTHER))
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cudaview.errors import CommandError
+from cudaview.mi.control import Motion
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.commands.refusals import refusal
 
@@ -145,6 +146,14 @@ def _is_a_job(snapshot: Snapshot) -> bool:
     return snapshot.job is not None
 
 
+def _is_rewind(snapshot: Snapshot) -> bool:
+    return snapshot.rewind is not None
+
+
+def _can_leave_rewind(snapshot: Snapshot) -> bool:
+    return snapshot.rewind is not None and snapshot.rewind.can_be_left
+
+
 def _has_failed(snapshot: Snapshot) -> bool:
     return snapshot.failure is not None
 
@@ -157,7 +166,7 @@ TYPE_TO_PROGRAM: Action[DebuggerScreen] = Action(
     at_once=lambda screen: screen.typing.ask_input())
 TYPE_TO_CONSOLE: Action[DebuggerScreen] = Action(
     "console", ":", "Type cuda-gdb commands", Needs.DEBUGGER,
-    at_once=lambda screen: screen.typing.ask_command(), footer="console")
+    at_once=lambda screen: screen.typing.ask_command(), footer="console", useful=lambda snapshot: not snapshot.rewind)
 TOGGLE_BREAKPOINT: Action[DebuggerScreen] = Action(
     "toggle-breakpoint", "b", "Set or clear a breakpoint on the line under the cursor", Needs.PROGRAM,
     at_once=lambda screen: screen.breaking.toggle(), footer="break")
@@ -204,6 +213,21 @@ _RUN: Section[DebuggerScreen] = Section("Run", [
            at_once=lambda screen: screen.restarting.restart(), footer="restart", useful=_has_failed),
 ])
 
+_REWIND: Section[DebuggerScreen] = Section("Rewind", [
+    Action("rewind", "Z", "Rewind this block on the CPU, or leave the rewind", Needs.STOP,
+           queued=lambda screen: screen.rewinding.toggle(), footer="leave", useful=_can_leave_rewind),
+    Action("previous-line", "N", "Back to the line before", Needs.STOP,
+           queued=lambda screen: screen.rewinding.back(Motion.NEXT), footer="back", useful=_is_rewind),
+    Action("step-back", "U", "Back, into a call", Needs.STOP,
+           queued=lambda screen: screen.rewinding.back(Motion.STEP)),
+    Action("previous-instruction", "I", "Back by one instruction", Needs.STOP,
+           queued=lambda screen: screen.rewinding.back(Motion.INSTRUCTION)),
+    Action("continue-back", "P", "Back to a breakpoint, or to the last write of a watchpoint", Needs.STOP,
+           queued=lambda screen: screen.rewinding.back(Motion.CONTINUE)),
+    Action("origin", "O", "Find what made the array bad; in a rewind, where a value came from",
+           at_once=lambda screen: screen.rewinding.ask_origin(), footer="origin", useful=_is_rewind),
+])
+
 _BREAK: Section[DebuggerScreen] = Section("Break", [
     TOGGLE_BREAKPOINT,
     Action("add-breakpoint", "B", "Break at a place, with a launch or a condition if you like", Needs.PROGRAM,
@@ -212,7 +236,7 @@ _BREAK: Section[DebuggerScreen] = Section("Break", [
            at_once=lambda screen: screen.breaking.add_for_thread()),
     Action("log-point", "l", "Log values from every thread that passes that line, and go on", Needs.PROGRAM,
            at_once=lambda screen: screen.breaking.ask_log_point()),
-    Action("watchpoint", "@", "Stop when the host changes a value", Needs.STOPPED_PROGRAM,
+    Action("watchpoint", "@", "Stop when the host changes a value, or a rewind stores one", Needs.STOPPED_PROGRAM,
            at_once=lambda screen: screen.breaking.ask_watchpoint()),
     TOGGLE_BREAK_ON_LAUNCH,
     TOGGLE_BREAK_ON_FAILED_CALLS,
@@ -380,7 +404,7 @@ _ON_A_ROW = {
 }
 
 DEBUGGER_KEYS: Keymap[DebuggerScreen] = Keymap(
-    [_RUN, _BREAK, _FOCUS, _RANKS, _LOOK, _MANY_THREADS, _SCREEN], _TO_A_PANE | _ON_A_ROW
+    [_RUN, _REWIND, _BREAK, _FOCUS, _RANKS, _LOOK, _MANY_THREADS, _SCREEN], _TO_A_PANE | _ON_A_ROW
 )
 REPLAY_KEYS: Keymap[ReplayScreen] = Keymap([_REPLAY, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)
 LOG_KEYS: Keymap[LogScreen] = Keymap([_LOG, _SCREEN], _TO_A_PANE | _UP_AND_DOWN)

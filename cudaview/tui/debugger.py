@@ -31,6 +31,7 @@ from cudaview.tui.commands.opening import Opening
 from cudaview.tui.commands.ranks import ChoosingRanks
 from cudaview.tui.commands.reading import ReadingSource
 from cudaview.tui.commands.restarting import Restarting
+from cudaview.tui.commands.rewinding import Rewinding
 from cudaview.tui.commands.running import Running
 from cudaview.tui.commands.saving import Saving
 from cudaview.tui.commands.surveying import Surveying
@@ -82,6 +83,7 @@ class DebuggerScreen(PaneScreen):
         self.focusing: Focusing = Focusing(self)
         self.reading: ReadingSource = ReadingSource(self)
         self.restarting: Restarting = Restarting(self)
+        self.rewinding: Rewinding = Rewinding(self)
         self.running: Running = Running(self)
         self.saving: Saving = Saving(self)
         self.surveying: Surveying = Surveying(self)
@@ -123,17 +125,20 @@ class DebuggerScreen(PaneScreen):
     def _on_change(self) -> None:
         """Shows the news. Many ranks change at once, and are drawn once."""
         if not self.job.has_ranks:
-            self._take_snapshot(self.job.snapshot)
+            self._show_session()
         elif not self._ranks_have_changed:
             self._ranks_have_changed = True
-            asyncio.get_running_loop().call_later(_GATHERING, self._show_ranks)
+            asyncio.get_running_loop().call_later(_GATHERING, self._show_session)
 
-    def _show_ranks(self) -> None:
+    def _show_session(self) -> None:
         self._ranks_have_changed = False
         if self._shown is self.session:
             self._take_snapshot(self.job.snapshot)
         elif self.app.is_running:
-            self.run_worker(self._shown.show({View.SOURCE}))
+            if not self.session.latest.rewind:
+                self.run_worker(self._shown.show({View.SOURCE}))
+            if self.session.latest.rewind or self._shown.latest.rewind:
+                self.arrays.take_over()
             self._shown = self.session
             self.panes.console.use(self.session.console)
             self.panes.log_table.use(self.session.log)
@@ -160,6 +165,8 @@ class DebuggerScreen(PaneScreen):
             self._blanking.stop()
             self._blanking = None
         self.panes.fit_to(snapshot)
+        if snapshot.rewind and not self.panes.memory.array:
+            self.arrays.take_over()
         before = self.workspace.snapshot
         super().show(snapshot)
         self._front.after_snapshot(before, snapshot, is_typing=bool(self.prompt.question))
@@ -273,6 +280,10 @@ class DebuggerScreen(PaneScreen):
                 queue.add(lambda: self.reading.show_place(place))
             case requests.GoToRole(role):
                 queue.add(lambda: self.surveying.go_to_role(role))
+            case requests.GoToValue(node):
+                queue.add(lambda: self.job.rewinding.current.go_to(node))
+            case requests.OpenValue(row, node):
+                queue.add(lambda: self.rewinding.open_value(row, node))
             case requests.ToggleBreakpoint():
                 self.perform(actions.TOGGLE_BREAKPOINT)
             case requests.ToggleBreakOnLaunch():

@@ -20,6 +20,7 @@ from cudaview.tui.panes.lanes import LanesPane
 from cudaview.tui.panes.log_table import LogPane
 from cudaview.tui.panes.logs import ConsolePane, OutputPane
 from cudaview.tui.panes.memory import MemoryPane
+from cudaview.tui.panes.origin import OriginPane
 from cudaview.tui.panes.places import PlacesPane
 from cudaview.tui.panes.ranks import RanksPane, alike
 from cudaview.tui.panes.sms import SmsPane, sms_per_row
@@ -56,6 +57,7 @@ class DebuggerPanes:
         self.values = ValuesPane(appearance, send)
         self.memory = MemoryPane(appearance, send)
         self.log_table = LogPane(appearance, send, session.log)
+        self.origin = OriginPane(appearance, send)
 
         self._gpu: Group = (self.devices, self.sms, self.warps, self.lanes)
         self._calls: Group = (self.stack, self.threads, self.breakpoints)
@@ -69,6 +71,7 @@ class DebuggerPanes:
             self.values,
             self.memory,
             self.log_table,
+            self.origin,
         )
         self.numbered: list[Group] = [
             *((pane,) for pane in self._gpu),
@@ -107,7 +110,7 @@ class DebuggerPanes:
 
     @property
     def _shows_a_table(self) -> bool:
-        return self.front_of(self._reports) in (self.memory, self.log_table, self.values)
+        return self.front_of(self._reports) in (self.memory, self.log_table, self.values, self.origin)
 
     def plan(self, size: Size) -> Plan:
         if self._on_gpu and not is_small(size):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
-from textual.worker import Worker
+from textual.worker import Worker, WorkerCancelled
 
 from cudaview.tui.screen import PaneScreen
 
@@ -81,6 +82,13 @@ class Background:
                 await work()
 
         self._worker = self._screen.run_worker(run, group="background", exclusive=True)
+
+    async def finish(self, work: Work) -> None:
+        """Starts work, and keeps later keys waiting until it has ended in any way."""
+        self.start(work)
+        assert self._worker
+        with contextlib.suppress(WorkerCancelled):
+            await self._worker.wait()
 
     def cancel(self) -> None:
         if self._worker:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cudaview.model.gpu import Focus
 from cudaview.model.program import Place, Variable
+from cudaview.model.rewinds import ValueNode
 from cudaview.model.waits import Role
 
 if TYPE_CHECKING:
@@ -124,6 +125,15 @@ class TypeToConsole(Struct):
     pass
 
 
+class GoToValue(Struct):
+    node: ValueNode
+
+
+class OpenValue(Struct):
+    row: int
+    node: ValueNode
+
+
 Request = (
     ShowPane
     | UpdateHint
@@ -138,6 +148,8 @@ Request = (
     | FocusNeighbourLane
     | ShowPlace
     | GoToRole
+    | GoToValue
+    | OpenValue
     | ShowFinding
     | ToggleBreakpoint
     | ToggleBreakOnLaunch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cudaview.model.gpu import Focus
+from cudaview.model.rewinds import Agreement
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.model.stops import Reason
 from cudaview.report.words import summary
@@ -11,15 +12,24 @@ from cudaview.tui.activity import Sign
 from cudaview.tui.appearance import Appearance
 from cudaview.tui.rows import Piece, Row, length, with_right_edge
 
+_CHECKS: dict[Agreement, Piece] = {
+    Agreement.EQUAL: ("as on the GPU", "muted"),
+    Agreement.CLOSE: ("close to the GPU", "muted"),
+    Agreement.DIFFERENT: ("differs from the GPU", "faulted"),
+    Agreement.NOT_CHECKED: ("not checked", "warning"),
+}
+
 
 def header_rows(snapshot: Snapshot, appearance: Appearance, sign: Sign, width: int) -> list[Row]:
     work: Piece = (f"{sign.spinner} {sign.doing}{_elapsed(sign)}", "warning")
     is_working = sign.doing and snapshot.phase not in (Phase.LOADING, Phase.RUNNING)
     return [
         with_right_edge(
-            [*_rank(snapshot), *_status(snapshot, sign)], work if is_working else (snapshot.target, ""), width
+            [*_rank(snapshot), *_rewind(snapshot), *_status(snapshot, sign)],
+            work if is_working else (snapshot.target, ""),
+            width,
         ),
-        with_right_edge(_focus(snapshot, appearance, width), (snapshot.debugger, "muted"), width),
+        with_right_edge(_focus(snapshot, appearance, width), _source_of(snapshot), width),
     ]
 
 
@@ -31,6 +41,15 @@ def _rank(snapshot: Snapshot) -> Row:
         (f" rank {snapshot.job.focus}", "accent bold"),
         (f" ({scope})", "muted" if snapshot.job.moves_all else "warning"),
     ]
+
+
+def _rewind(snapshot: Snapshot) -> Row:
+    now = snapshot.rewind
+    return [(" Rewind", "accent bold"), (f" {now.moment:,} of {now.last:,} ", "muted")] if now else []
+
+
+def _source_of(snapshot: Snapshot) -> Piece:
+    return _CHECKS[snapshot.rewind.check.agreement] if snapshot.rewind else (snapshot.debugger, "muted")
 
 
 def _elapsed(sign: Sign) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from cudaview.errors import CommandError
 from cudaview.mi import code
 from cudaview.model.gpu import Dim3, Focus, LaneSeat, WarpSeat
@@ -12,14 +10,12 @@ from cudaview.session.commands import navigation
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.state.diagnoser import Diagnoser
-
-if TYPE_CHECKING:  # NumPy is slow to import
-    from cudaview.session.state.dump_gpu import DumpGpu
+from cudaview.session.state.gpu_source import OwnGpu
 
 
 class Focusing:
-    def __init__(self, lock: DebuggerLock, diagnoser: Diagnoser, journal: Journal, dump: DumpGpu | None) -> None:
-        self._lock, self._diagnoser, self._journal, self._dump = lock, diagnoser, journal, dump
+    def __init__(self, lock: DebuggerLock, diagnoser: Diagnoser, journal: Journal, dump: OwnGpu | None) -> None:
+        self._lock, self._diagnoser, self.journal, self._dump = lock, diagnoser, journal, dump
         self._tracker, self._channel, self._gpu = lock.tracker, lock.channel, lock.gpu
 
     async def to_hardware(
@@ -65,7 +61,7 @@ class Focusing:
             raise CommandError("cuda-gdb left the focus on the host.")
         self._tracker.pick_frame = True
         self._tracker.update(focus=focus, frame_index=0)
-        self._journal.focused(focus, among_kernels=len(self._tracker.snapshot.kernels) > 1)
+        self.journal.focused(focus, among_kernels=len(self._tracker.snapshot.kernels) > 1)
         return focus
 
     async def to_host(self, thread: int | None = None) -> None:
@@ -79,7 +75,7 @@ class Focusing:
             await self._gpu.follow_debugger(None)
             self._tracker.pick_frame = True
             self._tracker.update(focus=None, thread=thread, frame_index=0)
-            self._journal.add("focus", {"host_thread": thread})
+            self.journal.add("focus", {"host_thread": thread})
 
     async def to_frame(self, level: int) -> None:
         """Selects a frame. A level past the end means the outermost."""
@@ -91,4 +87,4 @@ class Focusing:
                 level = await code.select_frame(self._channel.mi, level)
             self._tracker.pick_frame = False
             self._tracker.update(frame_index=level)
-            self._journal.add("focus", {"frame": level})
+            self.journal.add("focus", {"frame": level})

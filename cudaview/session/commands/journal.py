@@ -38,6 +38,7 @@ class Journal:
     def __init__(self, demo: str = "") -> None:
         self.demo = demo  # its name, if the target is one
         self.steps: list[Any] = []
+        self._is_in_rewind = False
         self.start_again()
 
     def start_again(self, settings: Iterable[Command] = ()) -> None:
@@ -84,6 +85,7 @@ class Journal:
         wanted = [point.as_request for point in now.breakpoints if point.as_request.enabled]
         switches = {name: getattr(now, name) for name in self._switches}
         if not is_typed:
+            self._is_in_rewind = bool(now.rewind)
             self._set_breakpoints(wanted)
             for name in (name for name, on in switches.items() if on != self._switches[name]):
                 self.add(name, switches[name])
@@ -108,6 +110,8 @@ class Journal:
             self.leave_out("what a breakpoint skips or runs, and that it is for one hit or one host thread")
         if request.location.startswith("*") and request.kind not in _WATCH_COMMANDS:
             self.leave_out("the breakpoints at addresses")
+        elif request.kind is BreakpointKind.WATCHPOINT and self._is_in_rewind:
+            self.add("watchpoint", _short({key: keys[key] for key in keys.keys() - {"launch"}}, "at"))
         elif command := _WATCH_COMMANDS.get(request.kind):
             self.add("gdb", f"{command} {request.location}" + f" if {request.condition}" * bool(request.condition))
         elif request.kind is BreakpointKind.LOG_POINT:

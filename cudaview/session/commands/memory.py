@@ -7,7 +7,7 @@ import contextlib
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cudaview.errors import CommandError, DebuggerGone
 from cudaview.machine.base import Machine
@@ -22,10 +22,8 @@ from cudaview.model.snapshot import MAIN_THREAD, Phase, Scope
 from cudaview.model.state import Read
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
+from cudaview.session.state.gpu_source import OwnGpu
 from cudaview.session.state.reader import Reader
-
-if TYPE_CHECKING:  # NumPy is slow to import
-    from cudaview.session.state.dump_gpu import DumpGpu
 
 KEPT_UNASKED, KEPT_AT_MOST = 1 << 18, 1 << 26  # bytes of an array, for a comparison with the last stop
 _MOST_SHARED = 1 << 19  # bytes, which is more than any SM has
@@ -50,7 +48,7 @@ class Shown(NamedTuple):
 
 class Memory:
     def __init__(
-        self, lock: DebuggerLock, reader: Reader, journal: Journal, machine: Machine, dump: DumpGpu | None
+        self, lock: DebuggerLock, reader: Reader, journal: Journal, machine: Machine, dump: OwnGpu | None
     ) -> None:
         self._lock, self._tracker, self._reader, self._machine, self._dump = lock, lock.tracker, reader, machine, dump
         self._journal = journal
@@ -64,7 +62,7 @@ class Memory:
     def shown(self) -> Shown | None:
         return next(reversed(self.opened.values()), None)
 
-    async def show(self, request: ArrayRequest) -> Array:
+    async def show(self, request: ArrayRequest, is_asked_for: bool = True) -> Array:
         """Finds an array, and makes it the one that is followed from stop to stop."""
         copied = [copy.array for copy in self.copies]
         alike = (each for name, each in self.opened.items() if str(request) in (name, each.request.expression))
@@ -73,7 +71,8 @@ class Memory:
         request = replace(shown.request, against=request.against) if shown else request
         self.opened.pop(str(request), None)
         self.opened[str(request)] = Shown(request, array, await self._function(), self._tracker.moves)
-        self._journal.showed(request)
+        if is_asked_for:
+            self._journal.showed(request)
         return array
 
     async def follow(self, shown: Shown) -> Array:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cudaview.errors import CommandError
 from cudaview.mi import code, console, data
@@ -19,10 +19,8 @@ from cudaview.session.commands.itinerary import Itinerary
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.commands.refusals import refusal
+from cudaview.session.state.gpu_source import OwnGpu
 from cudaview.session.state.reader import Reader
-
-if TYPE_CHECKING:  # NumPy is slow to import
-    from cudaview.session.state.dump_gpu import DumpGpu
 
 
 class WarpValues(NamedTuple):
@@ -33,7 +31,7 @@ class WarpValues(NamedTuple):
 
 
 class Values:
-    def __init__(self, lock: DebuggerLock, reader: Reader, journal: Journal, dump: DumpGpu | None) -> None:
+    def __init__(self, lock: DebuggerLock, reader: Reader, journal: Journal, dump: OwnGpu | None) -> None:
         self._dump = dump
         self._lock, self._tracker, self._reader, self._journal = lock, lock.tracker, reader, journal
 
@@ -82,7 +80,7 @@ class Values:
         if on and self._is_on_device:
             with contextlib.suppress(CommandError):
                 has_lanes = bool(await self.evaluate(expression))
-        async with self._lock.with_debugger():
+        async with self._tracker.locked() if self._tracker.state.rewind else self._lock.with_debugger():
             self._reader.watches = [other for other in self.watches if other != expression]
             if on:
                 self._reader.watches.append(expression)

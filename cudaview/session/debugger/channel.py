@@ -13,6 +13,7 @@ class Channel:
     """The way to a session's cuda-gdb, which for a dump may be loading, have crashed, or be missing."""
 
     hits: Hits  # of the cuda-gdb that is there
+    why_none = "That needs cuda-gdb. Findings says why there is none."
 
     def __init__(self) -> None:
         self._mi: Controller | None = None
@@ -29,7 +30,7 @@ class Channel:
     @property
     def mi(self) -> Controller:
         if not self._mi:
-            raise CommandError("That needs cuda-gdb. Findings says why there is none.")
+            raise CommandError(self.why_none)
         return self._mi
 
     def expect(self) -> None:

@@ -22,6 +22,7 @@ from cudaview.session.job import losses, mirror
 from cudaview.session.job.findings import Findings
 from cudaview.session.job.losses import Loss
 from cudaview.session.job.origins import JobOrigin
+from cudaview.session.job.rewinding import Rewinding
 from cudaview.session.session import Motion, Session
 from cudaview.text import numbered
 
@@ -39,6 +40,7 @@ class Job:
         self._seen: dict[int, Stop | None] = {}  # each rank's last stop that has been acted on
         self._failed_ends: dict[int, Stop] = {}  # which the launcher is not told of until the job goes on
         self._has_crash = False
+        self.rewinding = Rewinding(self, self._announce)
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Future[None]] = set()
 
@@ -48,8 +50,8 @@ class Job:
 
     @property
     def session(self) -> Session:
-        """That of the rank in focus."""
-        return self.sessions[self.focus]
+        """That of the rank in focus, or the rewind of one of its blocks."""
+        return self.rewinding.session or self.sessions[self.focus]
 
     async def open(self) -> None:
         """Makes the sessions, which the caller then starts."""
@@ -70,6 +72,7 @@ class Job:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        await self.rewinding.leave()
         await self._origin.close()
 
     # How things stand
@@ -78,7 +81,7 @@ class Job:
     def snapshot(self) -> Snapshot:
         """That of the rank in focus. What is found of the whole job comes before its findings, but for its errors."""
         own = self.session.snapshot
-        if not self.has_ranks:
+        if not self.has_ranks or own.rewind:
             return own
         ranks = tuple(_rank_now(rank, session) for rank, session in self.sessions.items())
         job = JobNow(ranks, self.focus, self.moves_all, self._findings.of_all_ranks.groups)
@@ -94,8 +97,8 @@ class Job:
     @property
     def conclusions(self) -> list[Finding]:
         """The findings that are about the latest stop."""
-        keys = {finding.key for finding in self._of_all_ranks}
-        return [*self._of_all_ranks, *(finding for finding in self.session.conclusions if finding.key not in keys)]
+        keys, own = {finding.key for finding in self._of_all_ranks}, self.session.conclusions
+        return [*self._of_all_ranks, *self.rewinding.findings, *(finding for finding in own if finding.key not in keys)]
 
     def history(self) -> list[Finding]:
         """Gives the findings of every stop so far, the earliest first."""
@@ -167,6 +170,8 @@ class Job:
         if rank not in self.sessions:
             self.require_ranks()
             raise CommandError(f"Rank {rank} is not being debugged. There is {numbered('rank', self.sessions)}.")
+        if self.rewinding.session and rank != self.focus:
+            raise CommandError("Leave the rewind first.")
         self.focus = rank
         self._announce()
 
@@ -191,6 +196,10 @@ class Job:
     async def resume(self, motion: Motion, location: str = "") -> bool:
         """Says whether the program is on its way, and not kept from it by a loss that was declined."""
         latest, is_attached = self.session.latest, isinstance(self.session.target, Attach)
+        if latest.rewind:
+            await self.session.resume(motion, location)
+            return True
+        self.rewinding.forget()
         if motion is not Motion.RUN:
             may = await self._may(losses.of_resuming(self.session))
         elif is_attached and self.has_ranks:
@@ -232,6 +241,7 @@ class Job:
         )
 
     async def restart(self) -> None:
+        await self.rewinding.leave()
         self._has_crash, self._failed_ends = False, {}
         await self._origin.again()
         if self.has_ranks:
@@ -239,7 +249,7 @@ class Job:
 
     async def next_stop(self) -> Stop:
         """Waits until no rank runs, and diagnoses a stop that needs explaining."""
-        if self.has_ranks:
+        if self.has_ranks and not self.rewinding.session:
             await self._gather_ranks()
         stop = await self.session.next_stop()
         is_interrupted = stop.reason is Reason.INTERRUPT and (stop.focus or self.has_ranks)
@@ -279,7 +289,7 @@ class Job:
         before = mirror.Settings.of(session)
         yield
         after = mirror.Settings.of(session)
-        if after != before:
+        if after != before and session is self.session and not session.latest.rewind:
             others = self._in(Phase.IDLE, Phase.RUNNING, Phase.STOPPED)
             others = {rank: other for rank, other in others.items() if other is not session and not other.is_over}
             await self._each(others, lambda other: mirror.follow(other, before, after, self.moves_all))
@@ -303,7 +313,7 @@ class Job:
 
     async def may_end(self, question: str, answer: str) -> bool:
         """Asks before something ends the run, if it is still alive."""
-        loss = losses.of_ending(self.session, bool(self.crashed), question, answer)
+        loss = losses.of_ending(self.sessions[self.focus], bool(self.crashed), question, answer)
         return await self._may(loss if self.any_lives else None)
 
     async def may_restart(self) -> bool:

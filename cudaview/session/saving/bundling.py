@@ -54,7 +54,11 @@ class Packing(NamedTuple):
             False: "but no global memory",
             None: "and any global memory in the dump",
         }
-        yield f"The GPU's code, and every thread's registers, local and shared memory, {memory[self.with_memory]}."
+        if rewind := self.bundle.rewind:
+            size = size_in_words(sum(size for _, size in rewind.pieces))
+            yield f"The GPU's code, the kernel's arguments and constants, and {size} of global memory for a rewind."
+        else:
+            yield f"The GPU's code, and every thread's registers, local and shared memory, {memory[self.with_memory]}."
         if self.sources:
             yield f"Source: {', '.join(source.path for source in self.sources)}"
         if self.bundle.watches:
@@ -168,6 +172,10 @@ class Bundling:
                 against = await references.reference(session, each.array, each.request.against)
                 np.save(data := io.BytesIO(), (await against.read(0, each.array.count)).reshape(each.array.shape))
                 archive.writestr(each.reference, data.getvalue())
+        await self._add_gpu(archive, packing)
+
+    async def _add_gpu(self, archive: zipfile.ZipFile, packing: Packing) -> None:
+        session = self._session
         if isinstance(session.target, Dump):
             await asyncio.to_thread(self._copy_in, archive, session.target.unpacked or session.target.path)
             return

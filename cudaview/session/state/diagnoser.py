@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cudaview.analysis.diagnosis import examined_faults, stages
 from cudaview.analysis.hangs.spin import compared
@@ -26,8 +24,7 @@ from cudaview.report.excerpts import Excerpts
 from cudaview.session.commands.refusals import require
 from cudaview.session.state.reader import Reader
 from cudaview.session.state.tracker import Tracker
-
-T = TypeVar("T")
+from cudaview.session.threads import in_own_thread
 
 
 class _Sample(NamedTuple):
@@ -75,14 +72,14 @@ class Diagnoser:
             state = self._gpu.stopped_warp(replace(latest, stop=replace(latest.stop, focus=focus)), locked)
         if not symbols.why_no_locals:
             return []
-        return await _in_own_thread(lambda: accesses_on_line(state, focus, symbols.arguments))
+        return await in_own_thread(lambda: accesses_on_line(state, focus, symbols.arguments))
 
     async def _look_at_stopped_warp(self, moves: int) -> None:
         locked = self._locked_at(moves)
         with contextlib.suppress(CommandError):  # the whole diagnosis will say what it can
             async with locked() as latest:  # by now the fault has its line
                 state = self._gpu.stopped_warp(latest, locked)
-            found = await _in_own_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
+            found = await in_own_thread(lambda: Excerpts(self._machine).added(examined_faults(state), None))
             if moves == self._tracker.moves and not self._has_begun(moves):
                 self._tracker.diagnosed(found)
 
@@ -151,7 +148,7 @@ class Diagnoser:
         work = self._stages(self._gpu.state(latest, locked, note), latest, running_time)
         diagnosis = Diagnosis()
         try:
-            while fuller := await _in_own_thread(lambda: next(work, None)):
+            while fuller := await in_own_thread(lambda: next(work, None)):
                 check()
                 diagnosis = await self._with_python(fuller)
                 check()
@@ -178,21 +175,6 @@ class Diagnoser:
                     diagnosis = compared(before.diagnosis, diagnosis, running_time - before.running_time)
                     self._sample = _Sample(diagnosis, running_time)
             yield excerpts.added(diagnosis, dump.modified if dump else None)
-
-
-async def _in_own_thread(work: Callable[[], T]) -> T:
-    # A diagnosis waits for answers that need the loop's pool of threads, so those of many ranks must not fill it.
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
 
 
 def _names_lanes(findings: Iterable[Finding]) -> bool:

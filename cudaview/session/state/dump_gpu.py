@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class DumpGpu:
-    """A GpuSource. It also has the stop, and what a thread can show without debug information."""
+    """An OwnGpu, which also has the stop."""
 
     def __init__(self, channel: Channel, dump: GpuDump) -> None:
         self._channel = channel
@@ -84,6 +84,9 @@ class DumpGpu:
             for file, values in files.items()
             for number, value in enumerate(values)
         )
+
+    async def in_lanes(self, written: str, focus: Focus) -> dict[int, Variable]:
+        return {}
 
     def stopped_warp(self, latest: Snapshot, locked: Locked) -> DumpState:
         return self.state(latest, locked, lambda progress: None)

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 from cudaview.live.survey import Locked, OnProgress
 from cudaview.model.gpu import Device, Dim3, Focus, Kernel, LaneSeat, Sm, Warp
-from cudaview.model.program import Chain, ListedInstruction, Place
+from cudaview.model.program import Chain, ListedInstruction, Place, Variable
 from cudaview.model.snapshot import Snapshot
-from cudaview.model.state import Argument, GpuState, SharedVariable
+from cudaview.model.state import Argument, GpuState, Read, SharedVariable, Unknown
 
 
 class Hardware(NamedTuple):
@@ -81,3 +81,16 @@ class GpuSource(Protocol):
         """Forgets the modules, since one may have been unloaded, and another put at its addresses."""
 
     def close(self) -> None: ...
+
+
+class OwnGpu(GpuSource, Protocol):
+    """A source that can show a thread with no cuda-gdb: a dump, or a rewind."""
+
+    async def frames(self, focus: Focus | None) -> tuple[Place, ...]: ...
+
+    async def registers(self, focus: Focus) -> tuple[Variable, ...]: ...
+
+    async def memory(self, read: Read) -> bytes | Unknown: ...
+
+    async def in_lanes(self, written: str, focus: Focus) -> dict[int, Variable]:
+        """Evaluates a watch in a thread's warp. It is empty if that needs cuda-gdb."""

@@ -23,17 +23,17 @@ class LiveGpu:
     """A GpuSource."""
 
     def __init__(self, channel: Channel, program: LiveCode) -> None:
-        self._channel, self._code = channel, program
+        self._channel, self.code = channel, program
         self._hardware: Hardware | None = None
         self._marked = False
         self._switch: asyncio.Future[Reply] | None = None  # that nothing has waited for
 
     def state(self, latest: Snapshot, locked: Locked, on_progress: OnProgress) -> LiveState:
-        return LiveState(Surveyor(self._channel.mi, locked, on_progress), self._code, latest.stop)
+        return LiveState(Surveyor(self._channel.mi, locked, on_progress), self.code, latest.stop)
 
     def stopped_warp(self, latest: Snapshot, locked: Locked) -> LiveState:
         only = latest.stop.focus.warp_seat if latest.stop and latest.stop.focus else None
-        return LiveState(Surveyor(self._channel.mi, locked, only=only), self._code, latest.stop)
+        return LiveState(Surveyor(self._channel.mi, locked, only=only), self.code, latest.stop)
 
     async def hardware(self) -> Hardware:
         if not self._hardware:
@@ -68,22 +68,20 @@ class LiveGpu:
         return await code.error_pc(self._channel.mi) if now.fault and now.focus else None
 
     async def chains(self, pcs: Collection[int]) -> Mapping[int, Chain]:
-        return await self._code.chains(self._channel.mi, pcs)
+        return await self.code.chains(self._channel.mi, pcs)
 
     async def names(self, focus: Focus) -> Names:
         mi = self._channel.mi
         pc = next((frame.pc for frame in reversed(await code.frames(mi)) if frame.pc), 0)
         place = (await self.chains([pc]))[pc][-1]
-        parameters, shared = await asyncio.to_thread(
-            lambda: (self._code.parameters(pc), self._code.shared_variables(pc))
-        )
+        parameters, shared = await asyncio.to_thread(lambda: (self.code.parameters(pc), self.code.shared_variables(pc)))
         if not parameters:
             return Names(place, (), shared)
         data = await memory.read(mi, "parameter", parameters.start, parameters.size)
         return Names(place, parameters.arguments(data), shared)
 
     async def start_disassembly(self, pc: int) -> None:
-        await asyncio.to_thread(self._code.start_disassembly, pc)
+        await asyncio.to_thread(self.code.start_disassembly, pc)
 
     async def opcodes(self, pcs: Collection[int]) -> Mapping[int, str]:
         texts = await asyncio.gather(*(code.opcode(self._channel.mi, pc) for pc in pcs))
@@ -115,10 +113,10 @@ class LiveGpu:
         self._hardware, self._marked = None, False
 
     def forget_code(self) -> None:
-        self._code.forget()
+        self.code.forget()
 
     def close(self) -> None:
-        self._code.close()
+        self.code.close()
 
 
 def _masks(seats: Iterable[WarpSeat]) -> defaultdict[tuple[int, int], int]:

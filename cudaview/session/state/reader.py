@@ -6,7 +6,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from cudaview.analysis.lanes import refined
 from cudaview.binary.sass.barriers import lane_mask
@@ -27,13 +27,10 @@ from cudaview.session.commands.itinerary import Itinerary
 from cudaview.session.debugger.channel import Channel
 from cudaview.session.state.arguments import KernelArguments
 from cudaview.session.state.changes import Changes
-from cudaview.session.state.gpu_source import GpuSource, Hardware
+from cudaview.session.state.gpu_source import GpuSource, Hardware, OwnGpu
 from cudaview.session.state.python_stack import PythonStacks
 from cudaview.session.state.sources import Sources
 from cudaview.text import short_name
-
-if TYPE_CHECKING:  # NumPy is slow to import
-    from cudaview.session.state.dump_gpu import DumpGpu
 
 T = TypeVar("T")
 _LONGEST_FUNCTION = 1000  # lines
@@ -43,7 +40,7 @@ class Reader:
     """Fetches a snapshot's parts: the GPU from the session's source, and variables from cuda-gdb."""
 
     def __init__(
-        self, gpu: GpuSource, dump: DumpGpu | None, channel: Channel, sources: Sources, python: PythonStacks
+        self, gpu: GpuSource, dump: OwnGpu | None, channel: Channel, sources: Sources, python: PythonStacks
     ) -> None:
         # `dump` gives a thread's frames and registers while cuda-gdb cannot.
         self.gpu, self._dump, self._channel, self.sources = gpu, dump, channel, sources
@@ -111,7 +108,7 @@ class Reader:
         if View.SOURCE in self.views and not (now.source and now.source.lines) and not instructions:
             instructions = await self._instructions(now)
         named = None if dump else await self._tried("named_lanes", self._named_lanes(now), None)
-        if View.SOURCE in self.views and not base.is_dump:
+        if View.SOURCE in self.views and not (base.is_dump or base.rewind):
             now = await self._tried("python", self._with_python(now), now)
         publish(self._refined(replace(now, instructions=instructions, sms=sms, named_lanes=named, complete=True)))
 
@@ -150,7 +147,7 @@ class Reader:
             task.add_done_callback(lambda _: query.close())
         return task
 
-    async def _first_wave(self, base: Snapshot, dump: DumpGpu | None) -> Snapshot:
+    async def _first_wave(self, base: Snapshot, dump: OwnGpu | None) -> Snapshot:
         if not dump:
             await self.gpu.lead_debugger(base)
         now, (hardware, warps), error_pc = await asyncio.gather(
@@ -160,17 +157,29 @@ class Reader:
         )
         return replace(now, **hardware._asdict(), warps=warps, error_place=Place(error_pc) if error_pc else None)
 
-    async def _thread_in_dump(self, base: Snapshot, dump: DumpGpu) -> Snapshot:
+    async def _thread_in_dump(self, base: Snapshot, dump: OwnGpu) -> Snapshot:
         if self._channel.is_open:
             why = "The faulting thread is not known."
         elif self._channel.is_coming:
             why = "cuda-gdb is still loading the dump, for its variables…"
+        elif base.rewind:
+            why = "A rewind has only its block."
         else:
             why = "Variables need cuda-gdb. Findings says why there is none."
         self._problems |= {"variables": why, "threads": why}
         registers = await dump.registers(base.focus) if base.focus and View.REGISTERS in self.views else ()
         registers = tuple(replace(register, expression=f"${register.name}") for register in registers)
-        return replace(base, frames=await dump.frames(base.focus), registers=registers)
+        now = replace(base, frames=await dump.frames(base.focus))
+        in_lanes = await self._own_lanes(dump, base.focus)
+        watches = [lanes[base.focus.lane] for lanes in in_lanes if lanes and base.focus]
+        return replace(
+            now,
+            watches=self.changes.marked((_scope(now), "watches"), watches),
+            registers=self.changes.marked((_scope(now), "registers"), registers),
+        )
+
+    async def _own_lanes(self, dump: OwnGpu, focus: Focus | None) -> list[dict[int, Variable]]:
+        return [await dump.in_lanes(written, focus) for written in self.watches] if focus else []
 
     async def _thread_in_debugger(self, base: Snapshot) -> Snapshot:
         mi, views = self._channel.mi, self.views
@@ -224,11 +233,14 @@ class Reader:
     async def _warps_of_last_sm(self) -> tuple[Warp, ...]:
         return tuple(await self._tried("warps", self.gpu.warps_on(*self._last_sm), ())) if self._last_sm else ()
 
-    async def _lane_watches(self, now: Snapshot, dump: DumpGpu | None) -> dict[str, dict[int, Variable]]:
-        if dump or not (self.watches and now.focus and now.warp):
+    async def _lane_watches(self, now: Snapshot, dump: OwnGpu | None) -> dict[str, dict[int, Variable]]:
+        if not (now.watches and now.focus and now.warp):
             return {}
         seats = {lane: now.warp.seat.lane(lane) for lane in bits(now.warp.valid)}
-        found = await data.watches_in(self._channel.mi, now.watches, now.focus, now.frame_index, seats)
+        if dump:
+            found = await self._own_lanes(dump, now.focus)
+        else:
+            found = await data.watches_in(self._channel.mi, now.watches, now.focus, now.frame_index, seats)
         scope = (now.focus.kernel, now.focus.block, now.focus.warp, now.frame and now.frame.function)
         return {
             watch.name: {lane: self.changes.marked((scope, lane), [value])[0] for lane, value in values.items()}

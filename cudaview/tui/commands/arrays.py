@@ -29,10 +29,21 @@ class Arrays(CommandGroup):
         self._reference: Reference | None = None
 
     def show_bundled(self) -> None:
-        if self._session.memory.copies and (shown := self._session.memory.shown):
+        if self._session.memory.copies and self.take_over():
+            self._screen.workspace.choose(self._pane)
+
+    def take_over(self) -> bool:
+        """Shows the array that the session has open, if it has one."""
+        if shown := self._session.memory.shown:
             self._request = shown.request
             self._pane.open(shown.array, shown.request.against)
-            self._screen.workspace.choose(self._pane)
+        return bool(shown)
+
+    @property
+    def request(self) -> ArrayRequest:
+        self.open_array()
+        assert self._request
+        return self._request
 
     def ask_array(self) -> None:
         answer = self._screen.queue.answering(lambda text: self.open(ArrayRequest.parse(text)))

@@ -19,7 +19,9 @@ from cudaview.tui.prompt import Question
 class Saving(CommandGroup):
     def ask_dump(self) -> None:
         kinds = {"b": "a bundle: the dump, source, focus, watches and arrays in one file"}
-        if not self._session.latest.is_dump:
+        if self._session.latest.rewind:
+            kinds = {"b": "a bundle: this rewind, with its source, watches and arrays, in one file"}
+        elif not self._session.latest.is_dump:
             kinds = {"d": "a dump", "m": "a dump with global memory, which can be large", **kinds}
             kinds["a"] = "a bundle with all global memory"
         why = "A bundle opens where you are now, on a machine with no GPU."

@@ -212,6 +212,11 @@ class MemoryPane(Pane):
             self._first_column = max(0, min(column - fit // 2, self._row_length() - fit))
         self._redraw()
 
+    def chosen_element(self) -> str:
+        """Names the element that Space has gone to, or else the first that is marked."""
+        first = 0 if self._marks is None else int(self._marks.argmax())
+        return self.array.name_of(first if self._at is None else self._at) if self.array else ""
+
     def _next_mode(self) -> Mode:
         modes = [mode for mode in Mode if mode is not Mode.MARKS or self._marks is not None]
         return modes[(modes.index(self._mode) + 1) % len(modes)] if self._mode in modes else Mode.HEAT
@@ -238,6 +243,7 @@ class MemoryPane(Pane):
             return []
         key, row = self.appearance.key, self._about_the_mark()
         keys = f"Enter: {self._next_mode().value}. {key('compare-array')} compares it. {key('save-array')} saves it."
+        keys = f"{key('origin')}: origin. {keys}" if self._marks is not None and not self.snapshot.is_dump else keys
         unknown = " Its length is not known." if self.array.is_open_ended else ""
         return [*row, (f"{self.array}.{unknown} {keys}", "muted")]
 

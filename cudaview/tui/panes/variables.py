@@ -49,7 +49,9 @@ class VariablesPane(Pane):
         if not variable:
             return []
         keys = f"   {self.appearance.key('next-format')} format"
-        if not self.snapshot.is_dump:
+        if self.snapshot.rewind:
+            keys += f"  {self.appearance.key('origin')} origin"
+        elif not self.snapshot.is_dump:
             keys += f"  {self.appearance.key('set-value')} change"
         row = [(f"{self._declared(variable)} = ", "muted"), (variable.value, "")]
         return [*row, (f"{keys}  {self.appearance.key('copy')} copy", "muted")]
