@@ -57,6 +57,7 @@ class Launched:
     arguments: list
     shared: int = 0
     gpu: Machine = field(default_factory=Machine)
+    names: list[str] = field(default_factory=list)  # of a Triton kernel's arguments
 
     def __post_init__(self) -> None:
         entry = self.cubin.entry(self.kernel)
@@ -90,6 +91,7 @@ class Launched:
             memory.add(start, data)
         kernel = Kernel(0, 0, module.code.function(launch.entry), launch.grid, launch.block)
         arguments = module.code.parameters(launch.entry).arguments(launch.params)
+        arguments = [each._replace(name=name) for each, name in zip(arguments, self.names, strict=False)] or arguments
         banks = {bank: bytes(data) for bank, data in launch.banks.items()}
         device = Device(0, "Mock", f"sm_{module.cubin.architecture}", 1, 64)
         return Captured(module, kernel, device, launch.shape, banks, arguments, 1, True, memory)

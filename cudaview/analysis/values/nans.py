@@ -112,7 +112,14 @@ def reasons(naming: Naming, origin: Origin) -> list[OperandFrom]:
         step, tested = source.step, " and ".join(map(number_text, source.tested[:2]))
         formula = "what nothing wrote" if step.how is How.UNWRITTEN else naming.formula(step) or tested
         is_second = not depth and any(other.value == number_text(held) for other in found)
-        reason = OperandFrom(number_text(held), formula, naming.place(step), source.is_masked, bool(depth), naming.place(origin.step) if is_second else None)
+        reason = OperandFrom(
+            number_text(held),
+            formula,
+            naming.place(step),
+            source.is_masked,
+            bool(depth),
+            naming.place(origin.step) if is_second else None,
+        )
         if all((reason.formula, reason.place.line) != (other.formula, other.place.line) for other in found):
             found.append(reason)
             if is_bad(held) or (held.number and naming.line(step) == naming.line(origin.step)):

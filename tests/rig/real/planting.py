@@ -13,6 +13,31 @@ from tests.rig.cubin import Cubin
 from tests.rig.zoo.planting import Buffer, Bug, Build, Element, Fields, Scalar
 
 
+def _split(source: Path, kernel: str) -> tuple[str, str]:
+    start = (text := source.read_text()).index(f"{'def' if source.suffix == '.py' else 'void'} {kernel}(")
+    return text[:start], text[start:]
+
+
+def edited(original: Path, kernel: str, edit: tuple[str, str]) -> Path:
+    """Gives a copy of a source file, changed where a kernel first has the old words."""
+
+    def write(out: Path) -> None:
+        before, rest = _split(original, kernel)
+        assert edit[0] in rest, edit
+        out.write_text(before + rest.replace(*edit, 1))
+        for other in set(original.parent.iterdir()) - {original} if original.suffix == ".cuh" else ():
+            (out.parent / other.name).symlink_to(other)
+
+    return libraries.kept(original.name, [original, edit, edit[0] and kernel], write)
+
+
+def line_with(source: Path, kernel: str, words: str) -> int:
+    """Gives the first line of a kernel that has some words, or else that of a helper."""
+    before, rest = _split(source, kernel)
+    start = len(before) + rest.index(words) if words in rest else before.index(words)
+    return (before + rest)[:start].count("\n") + 1
+
+
 @dataclass(frozen=True, eq=False)
 class PlantedBug(Bug):
     at: str = ""  # the guilty line is the first of the kernel that has these words, or else of a helper
@@ -25,26 +50,13 @@ class PlantedBug(Bug):
         libraries.need_packages()
         return (_inductor() if self.source.startswith("inductor/") else libraries.REAL_KERNELS) / self.source
 
-    def _split(self, text: str) -> tuple[str, str]:
-        start = text.index(f"{'def' if self.is_triton else 'void'} {self.kernel}(")
-        return text[:start], text[start:]
-
     @cached_property
     def path(self) -> Path:
-        def write(out: Path) -> None:
-            before, kernel = self._split(self._original.read_text())
-            assert self.edit[0] in kernel, self.name
-            out.write_text(before + kernel.replace(*self.edit, 1))
-            for other in () if self.is_triton else set(self._original.parent.iterdir()) - {self._original}:
-                (out.parent / other.name).symlink_to(other)
-
-        return libraries.kept(self._original.name, [self._original, self.edit, self.edit[0] and self.kernel], write)
+        return edited(self._original, self.kernel, self.edit)
 
     @property
     def line(self) -> int:
-        before, kernel = self._split(self.path.read_text())
-        start = len(before) + kernel.index(self.at) if self.at in kernel else before.index(self.at)
-        return (before + kernel)[:start].count("\n") + 1
+        return line_with(self.path, self.kernel, self.at)
 
     def build(self) -> Build:
         return super().build() if self.is_triton else Build(_instantiated(self), self.shared)
