@@ -136,7 +136,9 @@ class Code:
         return (replace(first, pc=pc), *callers)
 
     def source_line(self, pc: int) -> str:
-        place = self.chain(pc)[0]
+        return self.line_of(self.chain(pc)[0])
+
+    def line_of(self, place: Place) -> str:
         lines = self._files.source(place.file).split("\n") if self._files and place.line else []
         return lines[place.line - 1] if place.line and place.line <= len(lines) else ""
 

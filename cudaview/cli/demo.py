@@ -6,13 +6,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from cudaview.api.opening import alone
+from cudaview.api.opening import SessionOptions, alone, open_target
 from cudaview.cli import screen
 from cudaview.errors import CudaviewError
+from cudaview.guard.targets import identify
 from cudaview.machine.base import Machine
 from cudaview.machine.debugger import Debugger
 from cudaview.machine.local import LocalMachine
-from cudaview.mock.catalogue import COMMAND, DEMOS
+from cudaview.mock.catalogue import BUILT_IN, COMMAND, DEMOS, FOLDER
 from cudaview.model.target import Program
 from cudaview.session.job.job import Job
 from cudaview.session.session import Session
@@ -23,7 +24,12 @@ def demo_job(machine: Machine, name: str, args: Sequence[str] = ()) -> Job:
         raise CudaviewError(f"no demo is called {name}. Choose one of: {', '.join(DEMOS)}")
     if machine.name:
         raise CudaviewError("a demo runs on this machine. Leave out --ssh and --via")
-    return alone(Session(machine, Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args), demo=name))
+    if demo.is_rewind:
+        job = open_target(machine, identify(machine, str(demo.rewind), ()), SessionOptions())
+        job.session.journal.demo = name
+        return job
+    mock, program = Debugger(COMMAND, "mocked cuda-gdb"), Program(str(demo.source), args)
+    return alone(Session(machine, mock, program, [(BUILT_IN, str(FOLDER))], demo=name))
 
 
 def main(options: Namespace) -> int:

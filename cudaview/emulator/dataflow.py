@@ -160,7 +160,8 @@ class Dataflow:
             return _moved(step, _name(instruction.operands[1]), 2 * half, thread // 32 * 32 + lane)
         if opcode == "R2UR" and "P" not in held.home:
             return _moved(step, _name(instruction.operands[-1]), held.offset)
-        effects = None if instruction.row.memory and opcode[:3] not in ("LDC", "ULD") else lift(instruction)
+        is_opaque = opcode == "MUFU" or (instruction.row.memory and opcode[:3] not in ("LDC", "ULD"))
+        effects = None if is_opaque else lift(instruction)
         if effects and (expression := effects.value_of(held.home)) is not None:
             return self._evaluated(step, expression, instruction)
         if found := arithmetic(instruction):
@@ -255,9 +256,9 @@ class Dataflow:
                         return step._replace(how=How.MOVED, inputs=(part.at(turn, thread, name, offset),))
         keeps_kind = held.is_real and held.kind != "F64" and instruction.opcode.removeprefix("U") == "LOP3"
         kind, offset = (held.kind, held.offset) if keeps_kind else ("", 0)
-        return step._replace(inputs=tuple(self._leaf(leaf, turn, thread, kind, offset) for leaf in leaves))
+        return step._replace(inputs=tuple(self.leaf(leaf, turn, thread, kind, offset) for leaf in leaves))
 
-    def _leaf(self, leaf: Leaf, turn: int, thread: int, kind: str = "", offset: int = 0) -> Held:
+    def leaf(self, leaf: Leaf, turn: int, thread: int, kind: str = "", offset: int = 0) -> Held:
         if isinstance(leaf, Variable):
             return self.register(turn, thread, leaf.name, *(() if leaf.bits == 1 else (kind, offset)))
         if isinstance(leaf, ConstantLoad):
@@ -290,7 +291,7 @@ class Dataflow:
         if isinstance(operand, Register):
             return self.register(turn, thread, operand.name, kind, offset)
         if isinstance(operand, Constant):
-            return self._leaf(leaves_of(constant(operand))[0], turn, thread, kind, max(offset, 0))
+            return self.leaf(leaves_of(constant(operand))[0], turn, thread, kind, max(offset, 0))
         value = np.array([getattr(operand, "value", 0)], float)
         with np.errstate(all="ignore"):
             is_real = isinstance(operand, Float) and kind[0] not in "SU"

@@ -226,7 +226,8 @@ def _lanes_that_receive(warp: Warp, lanes: int, pieces: list[Piece], rows: Bytes
 def load(instruction: Instruction, module: Module) -> Step:
     effects = _effects(instruction)
     (access,) = ends_of(instruction)
-    place, is_polling = reader(address(access), module), is_volatile(instruction)
+    # `volatile` gives STRONG.SYS. The other scopes may be only hints for the cache, as .ca and .cg are.
+    place, is_polling = reader(address(access), module), is_volatile(instruction) and "SYS" in instruction.modifiers
     results = [assignment.name for assignment in effects.assignments]
     widened = reader(effects.assignments[0].value, module) if results and access.size < 4 else None
 

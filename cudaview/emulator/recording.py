@@ -161,9 +161,9 @@ class Recording:
 
     # The first run
 
-    def run(self, progress: Callable[[int], None] = lambda issued: None, most: int = MOST_INSTRUCTIONS) -> Recording:
+    def run(self, progress: Callable[[int], None] = lambda issued: None, most: int = 0) -> Recording:
         """Runs the block as far as it can go. `progress` may raise, to give up."""
-        machine, waiting = self._machine, set[Warp]()
+        machine, waiting, most = self._machine, set[Warp](), most or MOST_INSTRUCTIONS
         machine.on_load, machine.on_store = self._note_load, self._note_store
         interval, due = _FIRST_INTERVAL, time.thread_time() + _FIRST_INTERVAL
         with np.errstate(all="ignore"):

@@ -151,7 +151,7 @@ def breakpoint(fields: Payload) -> Breakpoint:
         message=note.message if note else script[0].removeprefix("printf ") if kind is BreakpointKind.LOG_POINT else "",
         ignore=number(fields.get("ignore")) or 0,
         commands=() if note or kind is BreakpointKind.LOG_POINT else tuple(fields.get("script") or ()),
-        thread=number(fields.get("thread")),
+        thread=number(thread[0] if isinstance(thread := fields.get("thread"), list) else thread),  # 12.4 gives it twice
         launch=note.launch if note else None,
         logs=bool(note and note.message),
         defers_condition=bool(note and note.condition),

@@ -110,6 +110,9 @@ def _info(server: Server, subject: str, rest: str = "") -> None:
     program = server.program
     if subject == "line":
         server.say(_line_info(program, int(rest.removeprefix("*"), 16) if rest.startswith("*") else program.entry))
+    elif subject == "symbol" and (cubin := program.source.with_suffix(".cubin")).exists():
+        function = program.frame_at(pc := int(rest, 16)).function
+        server.say(f"{function} in section .text" + f".{function} of {cubin}" * (pc in program.recording.code))
     elif subject == "registers":  # it follows a recorded path, and computes no others
         server.say(f"pc             {shown(program.evaluate('$pc'))}")
     elif subject == "locals":

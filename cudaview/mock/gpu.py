@@ -68,6 +68,7 @@ class Recording:
         # These two hold once the warps are in that loop. The registers are by path.
         self.registers: list[dict[str, int]] = recorded["registers"]
         self.mbarriers = {int(offset): bytes.fromhex(word) for offset, word in recorded["mbarriers"].items()}
+        self.at_fault: dict[str, list[int]] = recorded["at_fault"]  # the registers of the warp that faults, by lane
 
     def role_of(self, warp: int) -> int:
         """The number of a warp's path."""

@@ -7,7 +7,9 @@ import struct
 
 from cudaview.mock.program import Program
 from cudaview.mock.values import ELEMENT_SIZE, Pointer, Refused
+from cudaview.mock.variables import parameters
 
+_ARGUMENTS = 0x160  # where they start in the constant bank of sm_80
 _WIDTHS = {"char": 1, "short": 2, "int": 4, "long long": 8}
 _ARRAY_CAST = re.compile(r"\*\((?:@\w+ )?unsigned (?P<type>[a-z ]+) \*\)(?P<address>0x[0-9a-f]+)@(?P<count>\d+)")
 
@@ -29,7 +31,11 @@ def words(program: Program, expression: str) -> str:
     if not cast:
         raise Refused("The demo prints only arrays in hexadecimal.")
     width = _WIDTHS[cast["type"]]
-    data = _read(program, int(cast["address"], 16), width * int(cast["count"]))
+    start, size = int(cast["address"], 16), width * int(cast["count"])
+    if "@parameter" in expression:
+        data = (bytes(_ARGUMENTS) + parameters(program.kernel, program.blocks)).ljust(4096, b"\0")[start : start + size]
+    else:
+        data = _read(program, start, size)
     cells = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
     return "{" + ", ".join(map(hex, cells)) + "}"
 

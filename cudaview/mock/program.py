@@ -159,8 +159,8 @@ class Program:
             registers = self.recording.registers[self.recording.role_of(thread // 32)]
             names |= {f"${name}": value for name, value in registers.items()}
         if grid.is_faulted(thread // 32):
-            high, low = divmod(variables.loaded_from(thread), 1 << 32)
-            names |= {"$R4": low, "$R5": high, "$errorpc": Pointer(pc - INSTRUCTION_SIZE)}
+            names |= {f"${name}": lanes[thread % 32] for name, lanes in self.recording.at_fault.items()}
+            names["$errorpc"] = Pointer(pc - INSTRUCTION_SIZE)
         return names
 
     def resolve(self, location: str) -> Frame | None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cudaview.mock.values import ELEMENT_SIZE, Pointer
+from cudaview.mock.values import Pointer
 
 THREADS = 256  # in a block
 WILD_THREAD = 357  # as in gather.cu
@@ -50,17 +51,12 @@ def _table_entry(index: int) -> float:
 _TABLE = Pointer(_FIRST_BUFFER, 1024, _table_entry)
 
 
-def loaded_from(thread: int) -> int:
-    """Gives the address that a thread reads in `fetch`."""
-    return _TABLE.address + ELEMENT_SIZE * _index(thread)
-
-
 def returned(thread: int) -> float:
     """Gives a thread's result from `fetch`, the one function that returns."""
     return _table_entry(_index(thread))
 
 
-def _arguments(kernel: str, blocks: int) -> list[Variable]:
+def arguments(kernel: str, blocks: int) -> list[Variable]:
     count = blocks * THREADS
     output, constant = "@generic float * @parameter", "const @generic float * @parameter"
     if kernel == "gather":
@@ -82,6 +78,14 @@ def _arguments(kernel: str, blocks: int) -> list[Variable]:
             _argument("flag", "volatile @generic int * @parameter", Pointer(_THIRD_BUFFER, 1)),
         ]
     return [_argument("out", "@generic unsigned int * @parameter", Pointer(_FIRST_BUFFER, count))]
+
+
+def parameters(kernel: str, blocks: int) -> bytes:
+    """Gives the arguments as they lie in the constant bank."""
+    values = (each.value for each in arguments(kernel, blocks))
+    return b"".join(
+        struct.pack("<i", each) if isinstance(each, int) else struct.pack("<Q", each.address) for each in values
+    )
 
 
 def _tile(thread: Thread) -> list[float]:
@@ -117,14 +121,14 @@ def on_device(function: str, thread: Thread) -> list[Variable]:
             ]
         case _:  # optimised code has no variables
             return []
-    return own + _arguments(function, thread.blocks)
+    return own + arguments(function, thread.blocks)
 
 
 def in_main(kernel: str, blocks: int, has_run: Callable[[str], bool]) -> list[Variable]:
     """Gives the host's variables. `has_run` says whether the statement that holds some text is behind us."""
     grid = {"x": blocks, "y": 1, "z": 1} if has_run("dim3 grid") else dict.fromkeys("xyz", 0)
     found = [Variable("grid", "dim3", grid), Variable("n", "int", blocks * THREADS if has_run("int n =") else 0)]
-    for argument in _arguments(kernel, blocks):
+    for argument in arguments(kernel, blocks):
         if isinstance(argument.value, Pointer):
             is_allocated = has_run(f"&{argument.name},")
             pointer = Pointer(argument.value.address if is_allocated else 0)

@@ -12,7 +12,7 @@ _LIBRARY = re.compile(
     r"^/usr/(include|lib|src)/|^\.\.?/(sysdeps|nptl|stdlib|assert|signal|time|posix|misc)/|/sysdeps/|/include/c\+\+/"
     r"|/targets/[\w-]+/include/|/cuda[\w.-]*/(bin/\.\./)?include/|/include/(cub|thrust|cute|cutlass|cuda|cccl|ATen|c10)/"
     r"|^(sm_\d+_\w+|device_\w*functions|cuda_(fp|bf)\d+)\.h(pp)?$"  # the sanitizer leaves their folders out
-    r"|/tmpxft_|/(site|dist)-packages/(triton|nvidia|torch/include)/"
+    r"|/tmpxft_|/(site|dist)-packages/(triton|nvidia|torch/include)/|/triton/language/"
     r"|/c?[Pp]ython-?3[\w.-]*/(\./)?(Objects|Python|Modules|Include)/[\w/]+\.[ch]$"  # CPython's own
     # The same by a relative path, though users have folders of the last two names too.
     r"|^(\.\.?/)?((Objects|Python)/[\w/]+|Modules/(main|\w+module|_[\w/]+|clinic/[\w.]+)"

@@ -238,13 +238,19 @@ class Player:
         result.value = (await self.session.breakpoints.add(keys.at, keys.condition or "", launch=keys.launch)).number
 
     async def do_trace(self, result: Result, keys: verbs.Trace) -> None:
-        if keys.save:
+        if keys.save or self.session.latest.rewind:
             message = " ".join(f"{{{each}}}" for each in (*(keys.print or ()), *(keys.lanes or ()))) or "passed"
             point = await self.session.breakpoints.add_log_point(keys.at, message, keys.condition or "", keys.launch)
             result.value = point.number
-            self._tables.setdefault(keys.save, set()).add(point.as_request.identity)
-            self._rows_saved.pop(keys.save, None)
-            self.save_tables(result)
+            if keys.save:
+                self._tables.setdefault(keys.save, set()).add(point.as_request.identity)
+                self._rows_saved.pop(keys.save, None)
+                self.save_tables(result)
+                return
+            rows = self.session.log.of({point.as_request.identity})  # a rewind has them all at once
+            for row in rows[:_SHOWN_VALUES]:
+                result.log.append(", ".join([_who(row.focus), *(" = ".join(pair) for pair in row.values.items())]))
+            result.log += [f"… of {counted(len(rows), 'row')}. `save` keeps them all."] * (len(rows) > _SHOWN_VALUES)
             return
         await self.do_break(result, keys)
         added = next(at for at in self.session.latest.breakpoints if at.number == result.value)
@@ -252,10 +258,14 @@ class Player:
 
     def save_tables(self, result: Result) -> None:
         """Writes each file of a tracepoint that has new rows."""
-        sessions = {rank if self._job.has_ranks else None: session for rank, session in self._job.sessions.items()}
+        job = self._job
+        sessions = {rank if job.has_ranks else None: session for rank, session in job.sessions.items()}
         for name, points in self._tables.items():
             ranks = {rank: session.log.of(points) for rank, session in sessions.items()}
-            if (count := sum(map(len, ranks.values()))) != self._rows_saved.get(name):
+            if job.rewinding.session and not any(ranks.values()):
+                ranks = {None: job.rewinding.session.log.of(points)}
+            count = sum(map(len, ranks.values()))
+            if name not in self._rows_saved or count not in (0, self._rows_saved[name]):
                 write_csv(self._folder / name, ranks)
                 self._rows_saved[name] = count
                 result.log += [f"{name} has {counted(count, 'row')}."] * bool(count)

@@ -21,6 +21,14 @@ def line(comment, name="numbers.cu"):
     return f"{name}:{number}"
 
 
+def at(comment):
+    return line(comment, "rewound.cu")
+
+
+def rewound(*args):
+    return Program(cuda_program("rewound", *OPTIMISED), args)
+
+
 def optimised():
     return Program(cuda_program("numbers", *OPTIMISED))
 
@@ -30,18 +38,35 @@ def debug_build():
 
 
 @pytest.fixture
-def triton(tmp_path, monkeypatch):
-    """Three launches of `rescaled`, whose sum takes in the 14 masked columns."""
+def launching(tmp_path, monkeypatch):
+    """Gives a program that launches a Triton kernel of 64 threads a few times."""
     need("gcc")
-    cubin = libraries.triton_file(
-        SOURCES / "kernels.py", "rescaled", "*fp16 *fp32 i32 fp32", {"SPAN": 64}, "sm_80", ("width",), num_warps=2
-    )
     monkeypatch.setenv("TRITON_CACHE_DIR", str(libraries.BUILDS / "triton"))
-    SCORES.tofile(tmp_path / "scores")
-    np.zeros(SCORES.shape, np.float32).tofile(tmp_path / "weights")
-    shared = json.loads(cubin.with_suffix(".json").read_text())["shared"]
-    words = [cubin, "rescaled", 3, 64, shared, 3, tmp_path / "scores", tmp_path / "weights", "i50", "f2.5"]
-    return Program(str(toolchain.driver_program(SOURCES / "launching.c")), [*map(str, words)])
+
+    def program(kernel, signature, grid, arrays, *scalars):
+        cubin = libraries.triton_file(
+            SOURCES / "kernels.py", kernel, signature, {"SPAN": 64}, "sm_80", ("width",), num_warps=2
+        )
+        for name, array in arrays.items():
+            array.tofile(tmp_path / name)
+        shared = json.loads(cubin.with_suffix(".json").read_text())["shared"]
+        words = [cubin, kernel, grid, 64, shared, 3, *(tmp_path / name for name in arrays), *scalars]
+        return Program(str(toolchain.driver_program(SOURCES / "launching.c")), [*map(str, words)])
+
+    return program
+
+
+@pytest.fixture
+def triton(launching):
+    """Three launches of `rescaled`, whose sum takes in the 14 masked columns."""
+    arrays = {"scores": SCORES, "weights": np.zeros(SCORES.shape, np.float32)}
+    return launching("rescaled", "*fp16 *fp32 i32 fp32", 3, arrays, "i50", "f2.5")
+
+
+@pytest.fixture
+def padded(launching):
+    arrays = {"samples": np.ones(50, "f4"), "gains": np.array([0.75], "f4"), "roots": np.zeros(1, "f4")}
+    return launching("padded", "*fp32 *fp32 *fp32 i32", 1, arrays, "i50")
 
 
 async def stop_at(session, place, condition=""):

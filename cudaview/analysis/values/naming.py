@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from cudaview.binary.sass.accesses import access_of
 from cudaview.binary.sass.operands import Predicate
-from cudaview.binary.sass.semantics.expressions import Expression, Operation, Operator, signed
+from cudaview.binary.sass.semantics.expressions import Expression, Leaf, Operation, Operator, signed
 from cudaview.binary.sass.semantics.lifting import lift
 from cudaview.emulator.captured import Captured
-from cudaview.emulator.dataflow import BANK, LITERAL, Dataflow, Held, How, Step
+from cudaview.emulator.dataflow import BANK, LITERAL, SPACES, Dataflow, Held, How, Step
 from cudaview.emulator.products import MULTIPLIES
 from cudaview.model.arrays import Array, subscripts
 from cudaview.model.gpu import Dim3
@@ -26,6 +27,7 @@ _FUNCTIONS |= {"TAN": "tanh({})", "SIN": "sin(2 * pi * {})", "COS": "cos(2 * pi 
 _INFIXES = {"ADD": "+", "MULTIPLY": "*", "AND": "&", "OR": "|", "XOR": "^", "SHIFT_LEFT": "<<", "SHIFT_RIGHT": ">>"}
 _INFIXES |= {"EQUAL": "==", "NOT_EQUAL": "!=", "LESS": "<", "AT_MOST": "<="}
 _RELATIONS = {"LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "EQ": "==", "NE": "!="}
+_ONLY_LOADS = re.compile(r"\s*\w+ = tl\.load\([^()]*\)(\.to\([\w.]+\))?\s*")
 _MOST_FOR_AN_ADDRESS = 300  # steps
 
 
@@ -72,11 +74,20 @@ class Naming:
         return self.captured.shape.block.coordinate(number)
 
     def place(self, at: Step | Held) -> Place:
-        return self.flow.history.place(at.turn, at.thread)
+        place = self.flow.history.place(at.turn, at.thread)
+        # Triton may compute a value again where it changes a layout, and gives that copy the line of a load.
+        is_arithmetic = isinstance(at, Step) and at.signs
+        if is_arithmetic and self.flow.recording.instruction(at.turn).opcode in ("MUFU", "FADD", "FMUL", "FFMA"):
+            return Place() if _ONLY_LOADS.fullmatch(self.text(place)) else place
+        return place
 
     def line(self, at: Step | Held) -> tuple[str, int | None]:
         place = self.place(at)
         return place.file, place.line
+
+    def text(self, place: Place) -> str:
+        """Gives a line of the source, or nothing if that is not at hand."""
+        return self.captured.module.code.line_of(place)
 
     def name(self, held: Held) -> str:
         """Names where a value lies. It is empty for a constant of the code."""
@@ -132,7 +143,7 @@ class Naming:
             return self.name(step.held)
         instruction = self.flow.recording.instruction(step.turn)
         opcode, effects = instruction.opcode, lift(instruction)
-        if effects and (expression := effects.value_of(step.held.home)) is not None:
+        if effects and not step.signs and (expression := effects.value_of(step.held.home)) is not None:
             return self.written(expression, step.turn, step.thread)
         values = [number_text(*pair) for pair in zip(step.inputs, step.signs or [1] * len(step.inputs), strict=True)]
         if opcode in MULTIPLIES:
@@ -145,12 +156,28 @@ class Naming:
                 return f" {relation} ".join(values)
         if "MNMX" in opcode and isinstance(last := instruction.operands[-1], Predicate) and last.is_constant:
             return f"{'max' if last.negated else 'min'}({', '.join(values)})"
+        if "ADD" in opcode and sorted(step.signs) == [-1, 1]:
+            return " - ".join(map(number_text, step.inputs[:: step.signs[0]]))
         forms = {("ADD", 2): "{} + {}", ("MUL", 2): "{} * {}", ("FMA", 3): "{} * {} + {}", ("CHK", 2): "{} / {}"}
         for (part, count), form in forms.items():
             if part in opcode and len(values) == count:
                 return form.format(*values).replace("+ -", "- ")
         is_conversion = len(values) == 1 and step.kind in _TYPES and "2" in opcode
         return f"{_TYPES[step.kind] if is_conversion else instruction.mnemonic}({', '.join(values)})"
+
+    def compared(self, test: Operation, turn: int, thread: int) -> str:
+        """Writes an integer comparison with its values, and with the name of an argument that is one of them."""
+        operands, infix = test.operands, _INFIXES[test.operator.name.removeprefix("UN").removeprefix("SIGNED_")]
+        if self.flow.recording.instruction(turn).modifiers[0] in ("GE", "GT"):
+            operands, infix = operands[::-1], infix.replace("<", ">")
+        sides = []
+        for each in operands:
+            value = self.flow.value(each, turn, thread)
+            source = self.flow.made(self.flow.leaf(each, turn, thread)).held if isinstance(each, Leaf) else None
+            name = self.name(source) if source and source.home not in SPACES and source.home[0] not in "RU" else ""
+            text = str(value if "UNSIGNED" in test.operator.name else signed(value, each.bits))
+            sides.append(f"{name} ({text})" if name else text)
+        return f" {infix} ".join(sides)
 
     def written(self, expression: Expression, turn: int, thread: int, depth: int = 0) -> str:
         """Writes an integer expression with its values."""

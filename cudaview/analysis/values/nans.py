@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ from cudaview.analysis.values.naming import Naming, number_text
 from cudaview.binary.sass import registers
 from cudaview.emulator.dataflow import BANK, LITERAL, Held, How, Step
 from cudaview.model.facts.values import Computes, OperandFrom
+from cudaview.model.frames import is_library
 
 _MOST_BRANCHES, _MOST_TESTED, _MOST_REASONS = 12, 200, 4
+_ON_BITS = ("LOP3", "SHF", "SHL", "IMAD", "IADD3", "IADD", "VIADD", "LEA")
 _QUIET_NANS = (0x7FFFFFFF, 0x7FC00000)
 
 
@@ -43,7 +46,7 @@ def origin_of(naming: Naming, held: Held) -> Origin:
             held = (variables or alike)[0]
             continue
         if not (alike or _is_constant(naming, step.held)):
-            return Origin(step)
+            return _of_routine(naming, step) if _is_inside_routine(naming, step) else Origin(step)
         # A routine such as sqrtf tests its operand, and then gives a constant.
         division, tested = _tested(naming, step, choices)
         if following := next((each for each in tested if test(each.number)), None):
@@ -53,9 +56,52 @@ def origin_of(naming: Naming, held: Held) -> Origin:
         elif alike and not tested:
             held = alike[0]
         else:
-            return Origin(
-                step._replace(how=How.GIVEN, held=step.held._replace(home=LITERAL)), tested, _is_masked(naming, path)
-            )
+            return Origin(_as_constant(step), tested, _is_masked(naming, path))
+
+
+def _as_constant(step: Step) -> Step:
+    return step._replace(how=How.GIVEN, held=step.held._replace(home=LITERAL))
+
+
+def _is_inside_routine(naming: Naming, step: Step) -> bool:
+    """Whether it works on the bits of a float, or on an Inf of its own line's, as expf and acos do."""
+
+    def is_by_bits(made: Step) -> bool:
+        return made.how is How.COMPUTED and naming.flow.recording.instruction(made.turn).opcode in _ON_BITS
+
+    paths = [list(naming.flow.path(each)) for each in step.inputs if each.is_real]
+    makers = [path[-1] for path in paths if not _is_masked(naming, path)]
+    own = [each for each in makers if naming.line(each) == naming.line(step)]
+    has_own_inf = any(is_bad(each.held) and _is_constant(naming, each.held) for each in own)
+    return is_by_bits(step) or any(map(is_by_bits, own)) or has_own_inf
+
+
+def _of_routine(naming: Naming, step: Step) -> Origin:
+    """Gives the numbers that the line starts from, since what lies between would tell a reader nothing."""
+    flow, line = naming.flow, naming.line(step)
+    left, found, seen = list(step.inputs), dict[str, Held](), set[object]()
+    while left and len(seen) < _MOST_TESTED:
+        made = flow.made(held := left.pop(0))
+        if (identity := (made.turn, made.thread, *made.held[2:4])) in seen or _is_constant(naming, made.held):
+            continue
+        seen.add(identity)
+        if made.how is How.COMPUTED and naming.line(made) == line:
+            left += made.inputs
+        elif held.is_real:
+            found.setdefault(number_text(held), held)
+    nearest = [each for each in step.inputs if each.is_real and not _is_constant(naming, flow.made(each).held)]
+    tested = list(found.values()) if found and not left else nearest
+    return Origin(_as_constant(step), tested) if tested else Origin(step)
+
+
+def is_fused(naming: Naming, step: Step) -> bool:
+    """Whether it is an FMA of values from other lines, on a line that has no product."""
+    if step.how is not How.COMPUTED or "FMA" not in naming.flow.recording.instruction(step.turn).opcode:
+        return False
+    text, makers = naming.text(naming.place(step)), map(naming.flow.made, step.inputs[:2])
+    is_product = all(abs(each.number) != 1 and not _is_constant(naming, each) for each in step.inputs[:2])
+    has_none = bool(text) and not re.search(r"\*|mul|fma|dot", text)
+    return is_product and has_none and all(naming.line(each) != naming.line(step) for each in makers)
 
 
 def _is_masked(naming: Naming, path: Sequence[Step]) -> bool:
@@ -91,16 +137,21 @@ def _tested(naming: Naming, step: Step, choices: Sequence[int]) -> tuple[Step | 
         test = flow.made(left.pop(0))
         if test.how is How.COMPUTED and flow.recording.instruction(test.turn).opcode == "FCHK":
             return test, list(test.inputs)
-        reals = [each for each in _as_reals(naming, test) if not _is_constant(naming, flow.made(each).held)]
-        found |= {number_text(each): each for each in reals if number_text(each) not in found}
-        left += [each for each in test.inputs if not each.is_real] if naming.line(test) == line else []
+        reals = list(_as_reals(naming, test))
+        variables = [each for each in reals if not _is_constant(naming, flow.made(each).held)]
+        found |= {number_text(each): each for each in variables if number_text(each) not in found}
+        others = [each for each in test.inputs if all(each[:4] != real[:4] for real in reals)]
+        left += others if naming.line(test) == line else []
     return None, list(found.values())
 
 
 def computes(naming: Naming, origin: Origin) -> Computes:
     step = origin.step
     tested = tuple(map(number_text, origin.tested[:2]))
-    return Computes(naming.block, naming.thread(step.thread), naming.formula(step), tested, step.turn)
+    chain = naming.captured.module.chain(naming.flow.recording.turn(step.turn).pc)
+    own = [place for place in chain if place.line and not is_library(place.file)]
+    caller = own[1] if own[1:] else None
+    return Computes(naming.block, naming.thread(step.thread), naming.formula(step), tested, step.turn, caller)
 
 
 def reasons(naming: Naming, origin: Origin) -> list[OperandFrom]:
@@ -109,8 +160,8 @@ def reasons(naming: Naming, origin: Origin) -> list[OperandFrom]:
     while left and len(found) < _MOST_REASONS:
         depth, held = left.pop(0)
         source = origin_of(naming, held) if is_bad(held) else _root(naming, held)
-        step, tested = source.step, " and ".join(map(number_text, source.tested[:2]))
-        formula = "what nothing wrote" if step.how is How.UNWRITTEN else naming.formula(step) or tested
+        step = source.step
+        formula = "what nothing wrote" if step.how is How.UNWRITTEN else naming.formula(step)
         is_second = not depth and any(other.value == number_text(held) for other in found)
         reason = OperandFrom(
             number_text(held),
@@ -119,6 +170,7 @@ def reasons(naming: Naming, origin: Origin) -> list[OperandFrom]:
             source.is_masked,
             bool(depth),
             naming.place(origin.step) if is_second else None,
+            tuple(map(number_text, source.tested[:2])),
         )
         if all((reason.formula, reason.place.line) != (other.formula, other.place.line) for other in found):
             found.append(reason)
@@ -133,7 +185,10 @@ def _root(naming: Naming, held: Held) -> Origin:
         path = list(naming.flow.path(held))
         variables = [each for each in path[-1].inputs if not _is_constant(naming, each)]
         same = next((each for each in variables if each.is_real and each.number == held.number), None)
-        if not same:
+        is_sum = sum(each.number == held.number for each in variables) > 1 and "+" in naming.formula(path[-1])
+        if _is_inside_routine(naming, path[-1]):
+            return _of_routine(naming, path[-1])
+        if not same or is_sum:
             return Origin(path[-1], is_masked=_is_masked(naming, path))
         held = same
 

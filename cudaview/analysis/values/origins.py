@@ -18,6 +18,7 @@ from cudaview.emulator.dataflow import BANK, Dataflow, Held, How
 from cudaview.model.arrays import Array, indices_of
 from cudaview.model.claims import Claim, Fact, Sure, derived, likely, seen
 from cudaview.model.facts import values as facts
+from cudaview.model.facts.values import Split
 from cudaview.model.findings import Finding, Severity
 from cudaview.model.program import Place
 from cudaview.model.rewinds import Check, Ending
@@ -91,8 +92,9 @@ def bad_value(
     what: Fact = facts.BadValuePassed(value, naming.name(source), launch)
     claims = [stored, checked]
     if not (source.home.startswith((BANK, "parameter")) and naming.name(source)):
-        what = facts.BadValueMade(value, place, launch)
-        claims = [*map(derived, (nans.computes(naming, origin), *nans.reasons(naming, origin))), *claims]
+        what = facts.BadValueMade(number_text(source) if nans.is_bad(source) else value, place, launch)
+        fused = [likely(facts.FusedProduct())] * nans.is_fused(naming, step)
+        claims = [derived(nans.computes(naming, origin)), *fused, *map(derived, nans.reasons(naming, origin)), *claims]
     found = finding("nan-origin", what, claims, storers, Sure.DERIVED)
     advice = (facts.LookInRewind(naming.block),)
     return replace(found, place=place, block=naming.block, thread=naming.thread(step.thread), advice=advice)
@@ -121,9 +123,9 @@ class WrongElements:
             claims.append(derived(facts.StoredBy(naming.block, naming.thread(store.thread), naming.place(store))))
             split = self._beside_right_ones(checked, claims)
         elif check.holds or not own.recording.written:
-            split = self._never_stored(naming, claims)
+            split = self._never_stored(claims)
         if split:
-            claims += [(derived if flow else likely)(fact) for fact in split if fact]
+            claims += [(derived if flow else likely)(fact) for fact in split[:2] if fact]
         what = facts.WrongElement(name, what.launch, split.place if split else None, is_stored=bool(flow))
         claims.append(seen(facts.RewindChecked(check)))
         found = finding("wrong-value", what, claims, storers, Sure.LIKELY if split else Sure.SEEN)
@@ -157,6 +159,8 @@ class WrongElements:
         if not right.any():
             claims.append(seen(facts.NoneIsRight()))
             return None
+        if right[1:-1].any():  # the ends of an array often have a mask of their own
+            right[[0, -1]] = False
         for side, among, count in zip(sides, (self._wrong, right), _SAMPLES, strict=True):
             for position in self._samples(among, count):
                 if len(side) < 2 or sum(each.size for each in (*sides[0], *sides[1])) < _ALL_STEPS:
@@ -169,41 +173,52 @@ class WrongElements:
             claims.append(derived(parting.same_path(sides[0][0], sides[1][0])))
         return split
 
-    def _never_stored(self, naming: Naming, claims: list[Claim]) -> Parting | None:
-        """Finds the store that was masked, or else goes by the threads of the two elements before or after it."""
-        array, shape = self._array, self._storers.captured.shape
-        sides = ([self.position + way * n for n in (1, 2)] for way in (-1, 1, -array.shape[-1], array.shape[-1]))
-        for pair in (pair for pair in sides if min(pair) >= 0 and max(pair) < array.count):
-            flows = [self._storers.storing(address_of(array, at), False) for at in pair if not self._wrong[at]]
-            if len(flows) < 2 or not flows[0] or not flows[1]:
-                continue
-            right, stores = (
-                array.name_of(pair[0]),
-                [flow.step(self._held(flow, at)) for flow, at in zip(flows, pair, strict=True) if flow],
-            )
-            if event := parting.masked_store(naming, self.address):
-                parts = facts.Parts(facts.Split.EXIT, naming.flow.history.place(*event), right)
-                return Parting(parts, parting.decisive(naming, event))
-            near, far = (
-                flow.recording.index * shape.block.volume + store.thread
-                for flow, store in zip(flows, stores, strict=True)
-                if flow
-            )
-            index, thread = divmod(2 * near - far, shape.block.volume)
-            if near == far or not 0 <= index < shape.grid.volume:
-                claims += [likely(facts.PastTheLaunch(self._storers.captured.kernel.launch))] * (
-                    near != far and self._is_last(pair)
-                )
-                return None
-            own, storer = Naming(self._storers.flow(index), [array]), Event(stores[0].turn, stores[0].thread)
-            if events := parting.last_difference(Naming(flows[0], [array]), storer, own, thread):
-                parts = facts.Parts(facts.Split.EXIT, own.flow.history.place(*events[1]), right)
-                return Parting(parts, parting.decisive(own, events[1]))
+    def _stored_by(self, position: int) -> tuple[Naming, Event] | None:
+        """Gives the store of an element, if that is right."""
+        if not 0 <= position < self._array.count or self._wrong[position]:
+            return None
+        flow = self._storers.storing(address_of(self._array, position), is_sure=False)
+        return flow and (Naming(flow, [self._array]), Event(*flow.step(self._held(flow, position))[2:4]))
+
+    def _masked_store(self, *blocks: int) -> tuple[Naming, Event] | None:
+        """A tile that overhangs its row reaches into the next one. Such a mask also covers elements that are right."""
+        array, width = self._array, self._array.shape[-1]
+        rows = [at for at in (self.position - width, self.position + width) if 0 <= at < array.count]
+        right = [address_of(array, at) for at in rows if not self._wrong[at]]
+        for index in blocks or self._storers.likeliest(self.address):
+            naming = Naming(self._storers.flow(index), [array])
+            harmless = {parting.decisive(naming, each) for at in right for each in parting.masked_stores(naming, at)}
+            for event in parting.masked_stores(naming, self.address):
+                if parting.decisive(naming, event) not in harmless:
+                    return naming, event
         return None
 
-    def _is_last(self, pair: list[int]) -> bool:
-        """Whether each thread stores one element, so that there is no loop that should have reached this one."""
-        flow = self._storers.storing(address_of(self._array, pair[0]), False)
-        assert flow
-        store = flow.step(self._held(flow, pair[0]))
-        return len(flow.history.runs_of(store.turn, store.thread)) == 1
+    def _never_stored(self, claims: list[Claim]) -> Parting | None:
+        """Finds the store that was masked, or else goes by the threads of two right elements in line with it."""
+        array, shape, is_past = self._array, self._storers.captured.shape, False
+        threads, masked = shape.grid.volume * shape.block.volume, self._masked_store()
+        for distance in (way * far for far in (1, 2, 4, 8, array.shape[-1], threads) for way in (-1, 1)):
+            near, far = (self._stored_by(self.position + n * distance) for n in (1, 2))
+            if not near or not far:
+                continue
+            right = array.name_of(self.position + distance)
+            if masked:
+                return _left_out(Split.EXIT, *masked, right)
+            first, second = (own.flow.recording.index * shape.block.volume + by.thread for own, by in (near, far))
+            if not 0 <= (expected := 2 * first - second) < threads:
+                is_past |= len(near[0].flow.history.runs_of(*near[1])) == 1 and not parting.loop_exit(*near)
+            elif first != second:
+                index, thread = divmod(expected, shape.block.volume)
+                own = Naming(self._storers.flow(index), [array])
+                if masked := self._masked_store(index):
+                    return _left_out(Split.EXIT, *masked, right)
+                if events := parting.last_difference(*near, own, thread):
+                    return _left_out(Split.EXIT, own, events[1], right)
+            elif near[1].turn > far[1].turn and (event := parting.loop_exit(*near)):
+                return _left_out(Split.END_OF_LOOP, near[0], event, right)
+        claims += [likely(facts.PastTheLaunch(self._storers.captured.kernel.launch))] * is_past
+        return None
+
+
+def _left_out(split: Split, naming: Naming, event: Event, right: str) -> Parting:
+    return Parting(facts.Parts(split, naming.flow.history.place(*event), right), parting.decisive(naming, event))

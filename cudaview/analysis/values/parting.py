@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from cudaview.model.program import Place
 
 MOST_STEPS = 100_000  # that go into one element
 _MASKED, _LOADED, _TAKEN, _LEFT = "masked", "loaded", "taken", "left"
+_COMPARES = re.compile(r"(?<![<>-])[<>](?![<>])|[=!]=")
 Feature = tuple[str, int | None, str]  # a file, a line, and an opcode or one of those
 
 
@@ -45,10 +47,11 @@ class Slice(NamedTuple):
 class Parting(NamedTuple):
     parts: Parts
     decides: Decides | None
+    branch: Place | None = None  # that ends a loop
 
     @property
     def place(self) -> Place:
-        return (self.decides or self.parts).place
+        return self.decides.place if self.decides else self.branch or self.parts.place
 
 
 def slice_of(naming: Naming, held: Held) -> Slice | None:
@@ -120,7 +123,7 @@ def _by_branch(wrong: Slice, right: Slice, feature: Feature) -> Parting | None:
         parts = Parts(Split.LOOP, more.naming.flow.history.place(*event), right.name, counts)
     else:
         parts = Parts(Split.BRANCH, wrong.naming.flow.history.place(*own), right.name)
-    return Parting(parts, decisive(wrong.naming, own))
+    return Parting(parts, decisive(wrong.naming, own), wrong.naming.flow.history.place(*own))
 
 
 def last_difference(one: Naming, before: Event, other: Naming, thread: int) -> tuple[Event, Event] | None:
@@ -145,7 +148,7 @@ def last_difference(one: Naming, before: Event, other: Naming, thread: int) -> t
 def decisive(naming: Naming, event: Event, is_of_right: bool = False) -> Decides | None:
     """Finds the comparison that settled the predicate of an instruction."""
     flow, (turn, thread) = naming.flow, event
-    instruction = flow.recording.instruction(turn)
+    instruction, used_at = flow.recording.instruction(turn), flow.history.place(turn, thread)
     tests = [each for each in (*instruction.operands[::-1], instruction.guard) if isinstance(each, Predicate)]
     name = next((each.name for each in tests if not each.is_constant and each.name in registers.read(instruction)), "")
     while name:
@@ -153,21 +156,30 @@ def decisive(naming: Naming, event: Event, is_of_right: bool = False) -> Decides
         if step.how is not How.COMPUTED:
             return None
         (turn, thread), instruction, place = step[2:4], flow.recording.instruction(step.turn), naming.place(step)
+        # ptxas may give a comparison the line of its neighbour.
+        if _COMPARES.search(naming.text(used_at)) or not _COMPARES.search(naming.text(place)):
+            place = used_at
         if step.signs:
             is_plain = instruction.operands[-1] == Predicate("PT") and instruction.modifiers[-1] == "AND"
             is_first = instruction.operands[0] == Predicate(step.held.home) and instruction.opcode.endswith("SETP")
-            return (
-                Decides(place, naming.formula(step), bool(step.held.bits), is_of_right)
-                if is_plain and is_first
-                else None
-            )
+            found = Decides(place, naming.formula(step), bool(step.held.bits), is_of_right)
+            return found if is_plain and is_first else None
         effects = lift(instruction)
         test = _settling(naming, effects.value_of(step.held.home) if effects else None, Event(turn, thread))
         if isinstance(test, Operation) and test.operands[0].bits > 1 and instruction.opcode.endswith("SETP"):
-            holds = bool(flow.value(test, turn, thread))
-            return Decides(place, naming.written(test, turn, thread), holds, is_of_right)
+            text, is_flag = naming.compared(test, turn, thread), test.operands[1] == Number(0)
+            if "(" in text or not (is_flag and test.operator in (Operator.EQUAL, Operator.NOT_EQUAL)):
+                return Decides(place, text, bool(flow.value(test, turn, thread)), is_of_right)
+            return _chosen_by(naming, test.operands[0], Event(turn, thread), is_of_right)
         name = test.name if isinstance(test, Variable) else ""
     return None
+
+
+def _chosen_by(naming: Naming, flag: Expression, event: Event, is_of_right: bool) -> Decides | None:
+    """A register that is held against 0 may only keep the result of a test, as the size of a masked copy does."""
+    path = naming.flow.path(naming.flow.leaf(flag, *event)) if isinstance(flag, Variable) else ()
+    choices = [Event(turn, step.thread) for step in path for turn, _ in step.choices]
+    return decisive(naming, choices[-1], is_of_right) if choices else None
 
 
 def _settling(naming: Naming, test: Expression | None, event: Event) -> Expression | None:
@@ -178,23 +190,27 @@ def _settling(naming: Naming, test: Expression | None, event: Event) -> Expressi
     return test
 
 
-def masked_store(naming: Naming, address: int) -> Event | None:
-    """Finds a store that would have written an address, but for its guard."""
+def masked_stores(naming: Naming, address: int) -> Iterator[Event]:
+    """Gives the stores that would have written an address, but for their guards."""
     recording = naming.flow.recording
-    for number in naming.flow.history.where(
-        lambda turn, each: turn.issued != turn.ran and each.opcode in ("ST", "STG")
-    ):
-        turn, access = recording.turn(number), access_of(recording.instruction(number))
-        before = recording.frame(number).before
-        for thread in numbers_in(turn.issued & ~turn.ran).tolist() if access else ():
-            assert access
-            if (
-                0
-                <= address - access.address({name: of_thread(before[name], thread) for name in access.registers})
-                < access.size
-            ):
-                return Event(int(number), thread)
-    return None
+    turns = naming.flow.history.where(lambda turn, each: turn.issued != turn.ran and each.opcode in ("ST", "STG"))
+    for number in turns.tolist():
+        if access := access_of(recording.instruction(number)):
+            turn, before = recording.turn(number), recording.frame(number).before
+            for thread in numbers_in(turn.issued & ~turn.ran).tolist():
+                start = access.address({name: of_thread(before[name], thread) for name in access.registers})
+                if 0 <= address - start < access.size:
+                    yield Event(number, thread)
+
+
+def loop_exit(naming: Naming, store: Event) -> Event | None:
+    """Finds the test that ends a loop, if a thread meets one after the last of some stores."""
+    history = naming.flow.history
+    later = [turn for turn in history.decisions(store.thread).tolist() if turn > store.turn]
+    if not later or history.runs_of(*store)[-1] > store.turn:
+        return None
+    is_loop = re.search(r"\b(for|while)\b", naming.text(history.place(later[0], store.thread)))
+    return Event(later[0], store.thread) if is_loop else None
 
 
 def same_path(wrong: Slice, right: Slice) -> SamePath:

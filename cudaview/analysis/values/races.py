@@ -37,14 +37,17 @@ def race_in(
     uses_shared = first.stores["shared"].turns or any(each.startswith("LDS") for each in flow.history.opcodes())
     if first.ending is not Ending.FINISHED or not uses_shared:
         return None
+    unwritten = None  # another order may show that the write only comes too late
     for ranks, fill in tried or orders(len(first.block.warps)):
         second = Recording(first.captured, first.index, ranks, fill).run(progress, most=20 * first.issued)
         differences = list(_differences(first, second)) if second.ending is Ending.FINISHED else []
         other = Dataflow(second) if differences else flow
         for pair in differences[:: max(1, len(differences) // _MOST_TRIED)]:
-            if finding := _witness(Naming(flow, arrays), Naming(other, arrays), *pair):
+            finding = _witness(Naming(flow, arrays), Naming(other, arrays), *pair)
+            if finding and isinstance(finding.what, Race) and finding.what.write:
                 return finding
-    return None
+            unwritten = unwritten or finding
+    return unwritten
 
 
 def _differences(first: Recording, second: Recording) -> Iterator[tuple[Held, Held]]:

@@ -19,8 +19,7 @@ def node(naming: Naming, held: Held) -> ValueNode:
     if step.how is How.UNWRITTEN:
         how = f"{naming.name(step.held)}, which nothing wrote"
     elif count > 1:
-        how = naming.captured.module.code.source_line(naming.place(step).pc or 0).strip()
-        how = how if naming.line(step) == _innermost(naming, step) and how else f"… {naming.formula(step)}"
+        how = naming.text(naming.place(step)).strip() or f"… {naming.formula(step)}"
     else:
         is_masked = any(not holds for each in path for _, holds in each.choices)
         how = naming.formula(step) or ("a constant, by a mask" if is_masked else "a constant")
@@ -36,11 +35,6 @@ def node(naming: Naming, held: Held) -> ValueNode:
         step if inputs else None,
         is_bad(held),
     )
-
-
-def _innermost(naming: Naming, step: Step) -> tuple[str, int | None]:
-    place = naming.captured.module.chain(naming.flow.recording.turn(step.turn).pc)[0]
-    return place.file, place.line
 
 
 def children(naming: Naming, parent: ValueNode) -> list[ValueNode]:

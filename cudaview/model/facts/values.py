@@ -43,6 +43,11 @@ class Computes(Fact, frozen=True):
     formula: str  # empty for a constant
     tested: tuple[str, ...] = ()  # the values that made the code choose that constant
     turn: int = 0  # of the rewind
+    caller: Place | None = None  # of the user's helper that it is in
+
+
+class FusedProduct(Fact, frozen=True):
+    """The line has only the sum of an FMA."""
 
 
 class OperandFrom(Fact, frozen=True):
@@ -52,6 +57,7 @@ class OperandFrom(Fact, frozen=True):
     is_masked: bool = False  # a masked load left it
     is_of_last: bool = False  # it is an operand of the formula just before
     used_at: Place | None = None  # where that tells it from an equal one
+    made_from: tuple[str, ...] = ()  # in place of a formula, where a routine such as logf makes it
 
 
 class Reaches(Fact, frozen=True):
@@ -129,6 +135,7 @@ class Split(Enum):
     BRANCH = auto()
     LOOP = auto()
     EXIT = auto()
+    END_OF_LOOP = auto()
 
 
 class Parts(Fact, frozen=True):

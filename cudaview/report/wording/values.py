@@ -46,19 +46,19 @@ def _copied(copied: facts.BadValueCopied) -> str:
 
 def _computes(made: facts.Computes) -> str:
     who = _thread(made.block, made.thread)
+    called = f" That is called{made.caller.phrase}." if made.caller else ""
     if made.formula:
-        return f"{who} computes {made.formula} there."
-    return (
-        f"{who} gets it there from {' and '.join(made.tested)}."
-        if made.tested
-        else f"{who} has it as a constant there."
-    )
+        return f"{who} computes {made.formula} there.{called}"
+    how = f"gets it there from {' and '.join(made.tested)}" if made.tested else "has it as a constant there"
+    return f"{who} {how}.{called}"
 
 
 def _operand(operand: facts.OperandFrom) -> str:
     which = f"{'That' if operand.is_of_last else 'The'} {operand.value}{(operand.used_at or Place()).phrase}"
     if operand.is_masked:
         return f"{which} is what a masked load leaves{operand.place.phrase}."
+    if operand.made_from:
+        return f"{which} is made from {' and '.join(operand.made_from)}{operand.place.phrase}."
     return f"{which} comes from {operand.formula or 'a constant'}{operand.place.phrase}."
 
 
@@ -104,6 +104,8 @@ def _parts(parts: facts.Parts) -> str:
         return f"A condition{at} picks another value for it than for {right}."
     if parts.split is Split.EXIT:
         return f"Its thread skips the store by a test{at}. The thread of {right}, does not."
+    if parts.split is Split.END_OF_LOOP:
+        return f"The loop{at} stores {right}, and ends just before it comes to this one."
     return f"Its thread branches the other way{at} from that of {right}."
 
 
@@ -119,7 +121,7 @@ def _same_path(same: facts.SamePath) -> str:
 
 def _race(race: facts.Race) -> str:
     if race.write is None:
-        return f"Shared memory that nothing wrote is read{race.read.phrase}, in {race.launch}"
+        return f"Shared memory is read{race.read.phrase} before anything has written it, in {race.launch}"
     return f"A read of shared memory{race.read.phrase} races with a write{race.write.phrase}, in {race.launch}"
 
 
@@ -155,6 +157,7 @@ says(
     lambda bad: f"{_a(bad.value)} is in {bad.element} after {bad.launch}, and what made it is not known",
 )
 says(facts.Computes, _computes)
+says(facts.FusedProduct, lambda _: "The product is written on an earlier line, and the compiler has joined the two.")
 says(facts.OperandFrom, _operand)
 says(facts.Reaches, _reaches)
 says(

@@ -143,7 +143,7 @@ class RewindBreakpoints(Breakpoints):
         for pc in sorted({turn.pc for turn in self._recording.kinds}):
             chain = module.chain(pc)
             for level, place in enumerate(chain):
-                is_line = line and place.line == int(line[2]) and (not line[1] or place.is_in(line[1]))
+                is_line = line and place.line == int(line[2]) and (not line[1] or Place(file=line[1]).is_in(place.file))
                 if is_line or location in (f"*{pc:#x}", re.split(r"[<(]", place.function)[0].split(" ")[-1]):
                     firsts.setdefault(tuple(each.file_line for each in chain[level + 1 :]), replace(place, pc=pc))
         return tuple(firsts.values())

@@ -26,7 +26,7 @@ from cudaview.text import plain_name
 if TYPE_CHECKING:
     from cudaview.session.session import Session
 
-_API = re.compile(r"(__)?cu(da)?[A-Z]")
+_API = re.compile(r"(__)?cu(da)?[A-Z]|.*__device_stub_")
 _LAUNCH = re.compile(r"(__)?cu(da)?(Graph)?Launch")
 _COPIES = ("cudaMemcpy", "cudaMemcpyAsync", "cudaMemset", "cudaMemsetAsync", "cuMemcpyHtoD_v2", "cuMemcpyHtoDAsync_v2")
 
@@ -101,20 +101,23 @@ class Rerun:
         for thread in threads:
             frames = await self.session.values.frames(Scope(thread=thread.id))
             if any(_LAUNCH.match(frame.function) for frame in frames):
-                await self._return_from(thread.id, frames)
+                await self._return_from(thread.id, frames, plain_name(launch.kernel.name))
                 if all(each.id != launch.kernel.id for each in await self.session.kernels()):
                     return
                 break
         raise CommandError("The host does not wait for this launch, as in a CUDA graph, so its end cannot be seen.")
 
-    async def _return_from(self, thread: int | None, frames: Sequence[Place]) -> None:
+    async def _return_from(self, thread: int | None, frames: Sequence[Place], kernel: str = "") -> None:
         breakpoints, points = self.session.breakpoints, self.session.latest.breakpoints
-        outermost = max(level for level, frame in enumerate(frames) if _API.match(frame.function) or not level)
+        # cuda-gdb never stops in a kernel's host stubs.
+        are_passed = [_API.match(frame.function) or kernel == (plain_name(frame.function) or None) for frame in frames]
+        outermost = max(level for level, is_passed in enumerate(are_passed) if is_passed or not level)
         caller = next((frame.pc for frame in frames[outermost + 1 :] if frame.pc != frames[outermost].pc), None)
         if not caller:
             raise CommandError("cuda-gdb cannot tell where the host's call of CUDA returns to.")
         for point in points:
             await breakpoints.enable(point.number, False)
+        await self.session.focus.to_host(thread)  # or cuda-gdb takes an address that has no line for the GPU's
         await breakpoints.insert(BreakpointRequest(f"*{caller:#x}", temporary=True, thread=thread))
         while (await self._move()).place.pc != caller:
             if self.stop.ended:

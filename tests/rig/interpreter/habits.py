@@ -19,6 +19,7 @@ class Habits(Timing):
     # The rest are only the mock driver's.
     refuses: int = 0  # the CUDBGResult with which the back end refuses to start
     no_active_lane: bool = False  # the second warp of each block is valid, and all its lanes are divergent
+    spoils: str = ""  # an opcode whose results are wrong, so that a rewind differs from this GPU
     waves: int = 1  # the warps of a grid start in so many groups, some instructions apart
     reports_again: bool = False  # a warp stays at a breakpoint until cuda-gdb steps it, and so stops the GPU again
     lists_kernels_late: bool = False  # an attach ends before cuda-gdb has read the warps of the modules that it got

@@ -15,6 +15,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cudaview.binary.sass.operands import parse
 from cudaview.emulator import machine
 from cudaview.emulator.launch import Launch, Shape
 from cudaview.emulator.state import Warp
@@ -102,8 +103,12 @@ class Machine(machine.Machine):
         return memoryview(data)[address - start : address - start + size]
 
     def step(self, warp: Warp) -> None:
+        spoiled, lanes = self.habits.spoils and parse(self.grid.cubin.text_at(warp.pc)), warp.active
         with np.errstate(all="ignore"):
             super().step(warp)
+        if spoiled and spoiled.opcode == self.habits.spoils:
+            name = spoiled.operands[0].name
+            warp.write(name, warp.values[name] ^ np.uint64(1 << 20), lanes)
 
     def run(self, limit: int = 10_000_000) -> bool:
         """Run until a warp faults, none can run, or `limit` instructions have issued. Say if it met the limit."""

@@ -22,6 +22,7 @@ from tests.rig.live.driver import Driver, read_exactly
 # CUDBGResult, from cudadebugger.h.
 BAD_ACCESS, BAD_WARP, BAD_LANE, SUSPENDED, BAD_ADDRESS, NO_EVENT, NOT_SUPPORTED = 8, 13, 14, 15, 18, 22, 46
 HAS_EXCEPTION, HAS_ERROR_PC, CLUSTER_FIELDS = 0b100, 0b1000, 0b110000  # which attributes follow a warp
+BANKS = 0x7F3B_0000_0000
 PATIENCE = 2000  # rounds that a synchronous step may take
 REQUESTS = {}
 
@@ -348,6 +349,13 @@ class Backend(Driver):
     @request(12, "IQI")
     def read_constant(self, dev, address, size):
         return self.read_global(address, size)
+
+    @request(102, "IQI")
+    def constant_bank(self, dev, grid, bank):
+        """A GPU keeps each bank in global memory."""
+        address = BANKS + (bank << 20)
+        self.gpu.memory[address] = bytearray(self.gpu.grid.banks.get(bank, b""))
+        return pack("<QI", address, len(self.gpu.memory[address]))
 
     @request(13, "3IQI")
     def read_param(self, dev, sm, slot, address, size):

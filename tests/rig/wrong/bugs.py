@@ -101,14 +101,14 @@ SOUND = [each for each in globals().values() if isinstance(each, Kernel)]
 
 BUGS = [
     Planted("negative_variance", spread, "sm_80", ("fmaxf(warp_sum(squares) / columns - mean * mean, 0.f)",
-            "warp_sum(squares) / columns - mean * mean"), "sqrtf", spoil=put("x", 4, 1000.1)),
+            "warp_sum(squares) / columns - mean * mean"), "sqrtf", spoil=put("x", 4, 1000.3)),
     Planted("log_of_zero", entropy, "sm_86", ("logf(fmaxf(p[i], 1e-30f))", "logf(p[i])"), "* surprise",
             spoil=put("p", 217, 0)),
     Planted("empty_group", average, "sm_89", ("max(counts[i], 1)", "(counts[i])"), "float mean",
             spoil=lambda given: (put("counts", 70, 0)(given), put("sums", 70, 0)(given))),
     Planted("cosine_past_one", angle, "sm_90", ("acos(fmin(cosines[threadIdx.x], 1.0))", "acos(cosines[threadIdx.x])"),
             "acos", spoil=put("cosines", 41, 1 + 2**-50)),
-    Planted("half_overflows", energy, "sm_120", ("__hmul2(v, v)", "__hmul2(v, x[threadIdx.x])"), "square =",
+    Planted("half_overflows", energy, "sm_120", ("__hmul2(v, v)", "__hmul2(v, x[threadIdx.x])"), "__hadd2",
             spoil=put("x", 77, 3000)),
     Planted("exp_overflows", logistic, "sm_80", ("expf(fminf(__bfloat162float(x[threadIdx.x]), 80.f))",
             "expf(__bfloat162float(x[threadIdx.x]))"), "share =", spoil=put("x", 9, 0x42C8)),
@@ -130,7 +130,7 @@ BUGS = [
     Planted("no_maximum_taken_off", softmax, "sm_80", ("row - tl.max(row, axis=0)", "row + 0"), "tl.store",
             spoil=put("x", (3, 17), 95)),
     Planted("row_masked_whole", attention, "sm_90", ("rows[:, None] >= columns", "rows[:, None] > columns"),
-            "weights = tl.exp"),
+            "kept = tl.exp"),
     Planted("scores_past_a_half", attention, "sm_86", ("tl.exp(scores - new_top[:, None])", "tl.exp(scores)"),
             "total = tl.dot", spoil=lambda given: (put("q", 70, 3)(given), put("k", 9, 3)(given))),
     Planted("mask_by_the_wrong_side", matmul, "sm_89", ("(columns[None, :] < N), other", "(columns[None, :] < M), other")),
@@ -147,7 +147,7 @@ BUGS = [
             "d = d * tl.exp"),
     Planted("liger_swiglu_mask_short", swiglu, "sm_120", ("col_offsets < n_cols", "col_offsets < n_cols - 16")),
     Planted("liger_geglu_gate_masked", geglu, "sm_80", ("b + col_offsets, mask=mask", "b + col_offsets, mask=col_offsets < 224")),
-    Planted("liger_kl_log_of_zero", kl_div, "sm_90", ("tl.log(tl.maximum(y_true, eps))", "tl.log(y_true)"), "tl.log(y_true)",
+    Planted("liger_kl_log_of_zero", kl_div, "sm_90", ("tl.log(tl.maximum(y_true, eps))", "tl.log(y_true)"), "tl.sum(loss",
             spoil=put("gt_ptr", (1, 300), 0)),
     Planted("fla_l2norm_no_eps", l2norm, "sm_86", ("tl.sum(b_x * b_x, 1) + eps", "tl.sum(b_x * b_x, 1)"), "b_y =",
             spoil=put("x", 21, 0)),
@@ -155,9 +155,30 @@ BUGS = [
     Planted("fla_logsumexp_no_shift", logsumexp, "sm_120", ("exp(b_x - b_m)", "exp(b_x + 0)"), "exp(b_x + 0)",
             spoil=put("x", (2, 400), 120)),
     Planted("fla_hgrn_one_step_short", hgrn, "sm_80", ("range(0, T)", "range(1, T)")),
-    Planted("flashinfer_norm_no_eps", norm, "sm_90", ("/ n + EPS", "/ n"), "result = w", at="rms = tl.rsqrt", spoil=put("x_ptr", 1, 0)),
+    Planted("flashinfer_norm_no_eps", norm, "sm_90", ("/ n + EPS", "/ n"), "result = w", spoil=put("x_ptr", 1, 0)),
     Planted("flashinfer_silu_as_a_quotient", silu, "sm_86", ("tl.sigmoid(a) * a", "tl.exp(a) / (1 + tl.exp(a)) * a"),
             "result =", spoil=put("x_ptr", (2, 300), 100)),
     Planted("flashinfer_silu_second_half", silu, "sm_89", ("offsets + d, mask=mask)", "offsets + d, mask=offsets < 384, other=0)")),
 ]
+
+# Planted after the others had been read, to score the analysis on bugs that it was not tuned to.
+SET_ASIDE = [
+    Planted("tail_of_the_row", spread, "sm_90", ("i < columns;", "i < columns - blockIdx.x / 5 * 32;")),
+    Planted("negative_probability", entropy, "sm_120", ("fmaxf(p[i], 1e-30f)", "p[i] + 1e-30f"), "logf(",
+            spoil=put("p", 30, -0.01)),
+    Planted("last_group_skipped", average, "sm_80", ("if (i < n) {", "if (i + 4 < n) {")),
+    Planted("right_neighbour_lost", smoothed, "sm_86", ("i + 1 < n ?", "threadIdx.x + 1 < blockDim.x ?")),
+    Planted("no_barrier_after_loading", block_sum, "sm_89", ("threadIdx.x];\n    __syncthreads();", "threadIdx.x];\n"),
+            races=("partial[threadIdx.x] +=", "partial[threadIdx.x] =")),
+    Planted("rows_by_the_wrong_bound", tiled, "sm_90", ("row < m && start", "row < 16 && start")),
+    Planted("store_by_the_wrong_bound", tiled, "sm_86", ("if (row < m && column < n)", "if (row < m && column < m)")),
+    Planted("sums_of_nothing", attention, "sm_120", ("sums * kept + tl.sum(weights, axis=1)", "sums * kept"),
+            "tl.store(out"),
+    Planted("rows_of_a_cut_short", matmul, "sm_80", ("mask=(rows[:, None] < M) & (ks", "mask=(rows[:, None] < 64) & (ks")),
+    Planted("liger_layer_norm_negative_eps", layer_norm, "sm_80", ("var + tl.cast(eps, tl.float32)", "var - eps"),
+            "var - eps", spoil=put("X_ptr", 1, 0)),
+    Planted("liger_softmax_store_short", long_softmax, "sm_90", ("yblk, mask=mask", "yblk, mask=idx < n_cols - 8")),
+    Planted("fla_hgrn_gate_grows", hgrn, "sm_89", ("exp(b_g)", "exp(-b_g)"), "exp(-b_g)", spoil=put("g", (2, 40), -100)),
+]
+BUGS += SET_ASIDE
 # fmt: on

@@ -129,13 +129,9 @@ class Planted:
         if not self.made:
             return "traced" if found.id == "wrong-value" and found.place.line == planted else "false"
         named = {claim.fact.place.line for claim in found.claims if isinstance(claim.fact, facts.OperandFrom)}
-        return (
-            "false"
-            if found.place.line != self.line(self.made)
-            else "traced"
-            if planted in {found.place.line, *named}
-            else "untraced"
-        )
+        caller = getattr(found.fact(facts.Computes), "caller", None)
+        made = {found.place.line, caller and caller.line}
+        return "false" if self.line(self.made) not in made else "traced" if planted in made | named else "untraced"
 
     def on(self, arch: str) -> Planted:
         return replace(self, arch=arch)
