@@ -32,6 +32,7 @@ from cudaview.emulator.state import (
     PARAMETER_WINDOW,
     SHARED_WINDOW,
     Bytes,
+    Flags,
     Offsets,
     Step,
     Unsupported,
@@ -129,11 +130,14 @@ def locate(warp: Warp, access: Access, addresses: Lanes, lanes: int) -> list[Pie
 
 def pieces_at(warp: Warp, space: str, numbers: Offsets, places: Offsets, size: int) -> list[Piece]:
     """Sorts addresses into regions. It leaves out those that are misaligned, or are in none."""
-    if int(np.bitwise_or.reduce(places)) % size:
+    bits, shared = int(np.bitwise_or.reduce(places)), warp.block.cluster[0].shared
+    if bits % size:
         numbers, places = numbers[places % size == 0], places[places % size == 0]
+    elif space == "shared" and 0 <= bits <= len(shared) - size and len(places):  # the commonest, at once
+        return [Piece(warp, Region("shared", 0, len(shared), shared), numbers, places, size)]
     pieces: list[Piece] = []
     while len(places):
-        inside = places == places[0]
+        fits: Flags | bool = False
         if found := region(warp, space, int(places[0]) % (1 << 64)):
             offsets, limit = places - found.start, max(0, found.size - size + 1)
             if not found.stride and np.maximum.reduce(offsets.view(np.uint64)) < limit:
@@ -141,7 +145,7 @@ def pieces_at(warp: Warp, space: str, numbers: Offsets, places: Offsets, size: i
             if (fits := offsets.view(np.uint64) < limit).any():
                 offsets = offsets + (numbers + 32 * warp.position) * found.stride
                 pieces.append(Piece(warp, found, numbers[fits], offsets[fits], size))
-                inside |= fits
+        inside = (places == places[0]) | fits
         numbers, places = numbers[~inside], places[~inside]
     return pieces
 

@@ -61,7 +61,9 @@ def parse(line: str) -> Record:
             body = line[head.end() :]
             return Record(head[2], head[3], _flat_table(body) or _by_shape(body) or _parsed(body, token), token)
         if _STREAM.fullmatch(line):
-            return Record(line[0], parse_response(line)["payload"])
+            # pygdbmi takes quadratic time over what follows the last escape.
+            end = min(line.rfind("\\") + 4, len(line) - 1)
+            return Record(line[0], (parse_response(f'{line[:end]}"')["payload"] or "") + line[end:-1])
     except Malformed:
         raise
     except (ValueError, TypeError) as error:  # an escape that pygdbmi does not know

@@ -1,5 +1,7 @@
 import asyncio
+import json
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +15,7 @@ from cudaview.session.commands import references
 from cudaview.session.debugger.log_points import LogPoints
 from cudaview.session.session import Motion
 from scripts.benches.divergence import piped
-from scripts.benches.measure import CUDAVIEW, GDB, RUNS, bare_gdb, medians, report, seconds, session_on, timed
+from scripts.benches.measure import CUDAVIEW, GDB, RUNS, bare_gdb, medians, report, session_on, timed
 from tests.conftest import cuda_program, dump
 from tests.values.conftest import OPTIMISED
 
@@ -101,10 +103,11 @@ def over_warps(folder: Path) -> None:
         )
         report("the registers of a full GPU, against a NumPy gather", ours / theirs, "times", 3)
 
-    def recipe(count: int) -> float:
-        steps = f"[{{for_each: {{of: warp, limit: {count}, steps: [{{print: index}}]}}}}]"
+    def loop() -> float:
+        steps = f"[{{print: index}}, {{for_each: {{of: warp, limit: {WARPS}, steps: [{{print: index}}]}}}}]"
         (folder / "r.yaml").write_text(f"target: {{core: {path}}}\nsteps: {steps}")
-        return seconds(*CUDAVIEW, "run", "--gdb", GDB, folder / "r.yaml")
+        said = subprocess.run([*CUDAVIEW, "run", "--json", "--gdb", GDB, folder / "r.yaml"], capture_output=True)
+        return sum(step["seconds"] for step in json.loads(said.stdout)["steps"][1:])
 
     def bare() -> float:
         switches = (f"-cuda-focus-switch sm {seat['sm']} warp {seat['warp']} lane 0" for seat in seats)
@@ -112,9 +115,9 @@ def over_warps(folder: Path) -> None:
             ask(f"-target-select cudacore {path}")
             return piped(ask, [line for switch in switches for line in (switch, "-data-evaluate-expression index")])
 
-    one, many, theirs = medians(lambda: recipe(1), lambda: recipe(WARPS), bare, runs=3)
-    report("for_each over 800 warps, against its commands piped", (many - one) / theirs, "times", 3)
-    report("that takes", many - one, "s")
+    ours, theirs = medians(loop, bare, runs=3)
+    report("for_each over 800 warps, against its commands piped", ours / theirs, "times", 3)
+    report("that takes", ours, "s")
 
 
 def main() -> None:

@@ -98,3 +98,9 @@ def test_the_newest_cuda_gdbs_row_for_a_warp_with_no_active_lane():
     row |= {"active_lanes_mask": "0x00000000", "divergent_lanes_mask": "0xffffffff", "threadIdx": "<inactive>"}
     warp = gpu._warp(row, 0, 0, 0)
     assert (warp.pc, warp.thread, warp.active, warp.valid) == (0, None, 0, 0xFFFFFFFF)
+
+
+@pytest.mark.parametrize(("written", "text"), [("", ""), (r"a\\", "a\\"), (r"\303\251", "é"), (r"\"\n", '"\n')])
+def test_a_long_line_with_no_escape_is_read_at_once(written, text):
+    for rest in ("", "7", "0x1, " * 400_000):
+        assert parse(f'~"{written}{rest}"').text == text + rest

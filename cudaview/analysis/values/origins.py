@@ -178,7 +178,7 @@ class WrongElements:
         if not 0 <= position < self._array.count or self._wrong[position]:
             return None
         flow = self._storers.storing(address_of(self._array, position), is_sure=False)
-        return flow and (Naming(flow, [self._array]), Event(*flow.step(self._held(flow, position))[2:4]))
+        return (Naming(flow, [self._array]), Event(*flow.step(self._held(flow, position))[2:4])) if flow else None
 
     def _masked_store(self, *blocks: int) -> tuple[Naming, Event] | None:
         """A tile that overhangs its row reaches into the next one. Such a mask also covers elements that are right."""

@@ -257,7 +257,9 @@ class Driver:
 
     def cu_allocate(self, size, *_):
         yield from ()
-        self.gpu.memory[address := HEAP + (len(self.gpu.memory) << 24)] = bytearray(size)
+        ends = (start + len(data) for start, data in self.gpu.memory.items() if 0 <= start - HEAP < 1 << 32)
+        address = max(HEAP + (len(self.gpu.memory) << 24), max(ends, default=0) + (1 << 24) - 1 >> 24 << 24)
+        self.gpu.memory[address] = bytearray(size)
         return pack("<Q", address)
 
     def cu_map(self, address, size, *_):

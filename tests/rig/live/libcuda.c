@@ -151,6 +151,7 @@ int cuModuleLoadData(handle *module, const void *image)
 }
 
 enum { CAPABILITY_MAJOR = 75 };
+int cuFuncSetAttribute(handle function, int which, int value) { return 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { return *value = which == CAPABILITY_MAJOR ? atoi(MAJOR) : 0, 0; }
 

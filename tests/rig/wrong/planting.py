@@ -65,7 +65,8 @@ class Kernel:
         return launch
 
     def path(self, edit: tuple[str, str]) -> Path:
-        libraries.need_packages()
+        if self.is_real:
+            libraries.need_packages()
         return edited(
             (libraries.REAL_KERNELS if self.is_real else toolchain.KERNELS / "live") / self.source, self.name, edit
         )

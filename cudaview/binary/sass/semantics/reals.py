@@ -16,6 +16,7 @@ Reals = NDArray[np.float64]
 _FP8 = {"E4M3": "fp8_e4m3", "E5M2": "fp8_e5m2"}
 _TOWARDS = {"RM": -np.inf, "RP": np.inf, "RZ": 0.0}
 LEAST_NORMAL = 2.0**-126  # of a float
+_BELOW_A_FLOAT = np.uint64((1 << 28) - 1)  # of a double's bits
 
 
 @cache
@@ -83,6 +84,8 @@ def flushed(values: Reals) -> Reals:
 def sum_to_odd(left: Reals, right: Reals) -> Reals:
     """Adds so that a second rounding, to a narrower type or in any direction, gives what one rounding would."""
     total = left + right
+    if (total.view(np.uint64) & _BELOW_A_FLOAT).all():  # so none is a narrower number, or halfway between two
+        return total
     part = total - left
     lost = (left - (total - part)) + (right - part)
     if not lost.any():
