@@ -69,3 +69,18 @@ def test_the_worked_bug(newest_gdb, tmp_path):
     assert "lane 5" in cudaview(source, "run", "indices.yaml").stdout
     assert "i == 37" in source.splitlines()[13]
     assert cudaview(source.replace("i == 37 ? 1 << 29 : i", "i"), "run", "indices.yaml").returncode == 0
+
+
+def test_the_worked_nan(newest_gdb, tmp_path):
+    need("nvcc", "g++")
+    page, source = (ROOT / "docs/tutorial.md").read_text(), (toolchain.DEMOS / "standardise.cu").read_text()
+
+    def origin(text):
+        (tmp_path / "standardise.cu").write_text(text)
+        program = toolchain.cuda_program(tmp_path / "standardise.cu", ("-lineinfo",))
+        argv = [sys.executable, "-m", "cudaview", "--gdb", newest_gdb, "origin", "--kernel", "total", "--array", "loss 1"]
+        return subprocess.run([*argv, program], capture_output=True, text=True).stdout
+
+    said = origin(source)
+    assert all(part in said for part in re.search(r"(?s)' ./standardise\n(.*?)```", page)[1].split("  ...\n"))
+    assert "loss has no NaN" in origin(source.replace("rsqrtf(variance)", "rsqrtf(variance + 1e-5f)"))

@@ -37,3 +37,8 @@ def test_a_theme_of_version_1():
 def test_a_trace_of_version_1():
     timeline = Timeline.load(VERSION_1 / "session.trace")
     assert timeline.steps and timeline.findings and not timeline.skipped
+
+
+def test_a_rewind_in_a_bundle_of_version_1(play):
+    steps = [{"expect": {"finding": "nan-origin", "line": 24}}, "next", {"expect": {"that": "isnan(y[368])"}}, "back"]
+    assert play(json.dumps({"target": {"core": str(VERSION_1 / "rewind.cudaview")}, "steps": steps}))[0] == 0

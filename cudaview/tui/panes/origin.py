@@ -19,10 +19,7 @@ class OriginPane(Pane):
     subject = ""
 
     def plant(self, subject: str, nodes: Sequence[tuple[int, ValueNode]]) -> None:
-        """Shows a new tree, with the cursor where its NaN or Inf begins."""
-        self.subject, self.nodes, self.left = subject, nodes, 0
-        bad = [(depth, -index) for index, (depth, node) in enumerate(nodes) if node.is_bad]
-        self.cursor = -max(bad, default=(0, 0))[1]
+        self.subject, self.nodes, self.left, self.cursor = subject, nodes, 0, 0
         self.show(self.snapshot)
 
     def _is_open(self, index: int) -> bool:
