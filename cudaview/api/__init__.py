@@ -42,6 +42,24 @@ def explain(*paths: StrPath, ssh: str = "", via: str = "", source_map: Mapping[s
     return report
 
 
+def snap(
+    *pids: int, seconds: float = 10, attach: bool = False, gdb: StrPath | None = None, ssh: str = "", via: str = ""
+) -> Report:
+    """Says what holds up a running job, which goes on. With no PID, it looks at the one job on the machine.
+
+    It watches for at most `seconds`. With `attach` it reads the GPUs too, which stops each rank for a while.
+    """
+    from cudaview.api.results import Report
+    from cudaview.api.snapping import Snap
+    from cudaview.machine import ranks
+
+    with closing(machine_for(ssh, via)) as machine:
+        snapshot = Snap(machine, ranks.find(machine, pids), Options(), pids, seconds)
+        if attach:
+            snapshot.attach(os.fspath(gdb or ""))
+        return Report(snapshot.report())
+
+
 def open_dump(path: StrPath, *, ssh: str = "", via: str = "", source_map: Mapping[str, StrPath] | None = None) -> Dump:
     """Opens a GPU dump, to read its kernels, warps, lanes, registers and memory. Use it in a `with` statement.
 

@@ -50,6 +50,7 @@ class Finding(Place, frozen=True, kw_only=True):
     fix: str = ""
     count: int = 1
     kernel: str = ""
+    launch: int | None = None
     inlined_at: tuple[Place, ...] = ()
     pc: int | None = None
     address: int | None = None

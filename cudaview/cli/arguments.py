@@ -26,6 +26,7 @@ _USAGE = """cudaview [OPTIONS] PROGRAM [ARGS...]   debug a program
        cudaview origin OPTIONS PROGRAM        find what made a NaN, an Inf or a wrong element
        cudaview replay TRACE                  step through a recording
        cudaview run RECIPE                    a scripted session, from a YAML file
+       cudaview dap, cudaview mcp             serve an editor or a coding agent
        cudaview doctor [TARGET]               check the set-up, and a program, a dump or a PID"""
 
 
@@ -218,6 +219,18 @@ def _origin() -> _Parser:
     return parser
 
 
+def _dap() -> _Parser:
+    parser = _parser("cudaview dap [OPTIONS]", "Serve an editor, on standard input and output.", has_screen=False)
+    parser.add_argument("--vsix", metavar="FILE", default="", help="only build the extension for VS Code")
+    return parser
+
+
+def _mcp() -> _Parser:
+    parser = _parser("cudaview mcp [OPTIONS]", "Serve a coding agent, on standard input and output.", has_screen=False)
+    parser.add_argument("--skill", action="store_true", help="only print the file that tells an agent what to use when")
+    return parser
+
+
 def _replay() -> _Parser:
     parser = _parser("cudaview replay TRACE [OPTIONS]", "Step through a recording. It needs no CUDA.")
     parser.add_argument("trace", metavar="TRACE")
@@ -237,6 +250,7 @@ def _demo() -> _Parser:
 
 _SUBCOMMANDS = {"demo": _demo, "doctor": _doctor, "attach": _attach, "run": _run}
 _SUBCOMMANDS |= {"explain": _explain, "catch": _catch, "snap": _snap, "replay": _replay, "origin": _origin}
+_SUBCOMMANDS |= {"dap": _dap, "mcp": _mcp}
 
 
 def settings_for(options: argparse.Namespace) -> Settings:

@@ -66,10 +66,10 @@ def _prepare_for_the_end() -> None:
         raise CudaviewError("standard output is closed, so there is nowhere for the result to go")
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL and threading.current_thread() is threading.main_thread():
-            signal.signal(number, _end_by)
+            signal.signal(number, end_by)
 
 
-def _end_by(number: int, frame: object) -> None:
+def end_by(number: int, frame: object) -> None:
     # An unpacked dump can be as large as a GPU's memory, so it must not stay behind.
     if local := sys.modules.get("cudaview.machine.local"):
         local.remove_scratch_folders()

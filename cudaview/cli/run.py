@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudaview.api.opening import ChecksFailed, SessionOptions, open_target
+from cudaview.api.opening import ChecksFailed, SessionOptions
 from cudaview.api.options import machine_for
 from cudaview.cli import screen, terminal
 from cudaview.cli.arguments import debugger_for
-from cudaview.cli.demo import demo_job
 from cudaview.errors import CudaviewError
-from cudaview.guard.targets import identify, running
-from cudaview.machine.base import Machine
 from cudaview.model.findings import Finding, errors, worst_first
 from cudaview.model.secrets import remember
-from cudaview.model.target import Program
 from cudaview.recipes.loading import Recipe
 from cudaview.recipes.results import Result, junit
 from cudaview.recipes.runner import Runner
+from cudaview.recipes.targets import job_for
 from cudaview.report import keys, plain
 from cudaview.report.report import Report
 from cudaview.report.words import Face, worded
@@ -50,7 +45,8 @@ def main(options: Namespace) -> int:
     options.ssh, options.via = options.ssh or recipe.target.ssh or "", options.via or recipe.target.via or ""
     with closing(machine_for(options.ssh, options.via)) as machine:
         try:
-            job = _job(machine, recipe, options)
+            how = SessionOptions(debugger_for(options), options.source_map, options.force)
+            job = job_for(machine, recipe.target, recipe.path.parent, how)
         except ChecksFailed as failed:
             stopped = Result("target", "check the target", 1, error=worded(errors(failed.findings)[0]).summary)
             return _finish(recipe, options, [stopped], failed.findings, [], False)
@@ -70,39 +66,6 @@ def _validated(options: Namespace) -> Recipe:
     if not options.check and any(step.verb == "interactive" for step in recipe.all_steps()):
         terminal.require_terminal()
     return recipe
-
-
-def _job(machine: Machine, recipe: Recipe, options: Namespace) -> Job:
-    def located(path: str | None) -> str:
-        """Resolves a path against the recipe's folder, unless it is on another machine."""
-        return str(recipe.path.parent / os.path.expanduser(path)) if path and not machine.name else path or ""
-
-    target = recipe.target
-    options.source_map += [(old, machine.absolute(located(new))) for old, new in (target.source_map or {}).items()]
-    if target.demo:
-        return demo_job(machine, target.demo, target.args or ())
-    how = SessionOptions(debugger_for(options), options.source_map, options.force)
-    if target.attach is not None:
-        return open_target(machine, running(machine, target.attach), how)
-    if target.core:
-        found = identify(machine, located(target.core), (), located(target.host_core), located(target.program))
-    else:
-        name = target.program or ""
-        found = identify(
-            machine, located(name) if "/" in name or machine.stat(located(name)) else name, target.args or ()
-        )
-    if isinstance(found, Program):
-        cwd = machine.absolute(located(target.cwd or "."))
-        if not ((info := machine.stat(cwd)) and info.kind == "folder"):
-            raise CudaviewError(f"{recipe.path}: cwd {cwd} is not a folder")
-        stdin = machine.absolute(located(target.stdin)) if target.stdin else ""
-        if stdin and not machine.stat(stdin):
-            raise CudaviewError(f"{recipe.path}: stdin {stdin} does not exist")
-        found = replace(found, env=target.env or {}, cwd=cwd, stdin=stdin)
-    if target.launch:
-        folder = f"{shlex.quote(located('.'))}/" if target.launch.startswith("./") else ""
-        how = how._replace(launcher=folder + target.launch, ranks=",".join(target.ranks or ()))
-    return open_target(machine, found, how)
 
 
 async def _play(recipe: Recipe, job: Job, options: Namespace) -> int:

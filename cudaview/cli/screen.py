@@ -101,3 +101,16 @@ async def show(job: Job, options: Namespace, timeline: Timeline | None, guidance
         asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
     await app.run_async()
     return app.return_code or 0
+
+
+async def show_for_a_script(job: Job, options: Namespace) -> None:
+    """Shows the screen, and gives the caller's signals back afterwards."""
+    handlers = {number: signal.getsignal(number) for number in ENDING_SIGNALS}
+    try:
+        status = await show(job, options, None)
+    finally:
+        for number, handler in handlers.items():
+            asyncio.get_running_loop().remove_signal_handler(number)
+            signal.signal(number, handler)
+    if status - 128 in ENDING_SIGNALS:
+        signal.raise_signal(status - 128)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cudaview.errors import CommandError
@@ -50,5 +50,5 @@ def expressions_in(message: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(expressions))
 
 
-def filled(message: str, values: dict[str, str]) -> str:
+def filled(message: str, values: Mapping[str, str]) -> str:
     return _PIECE.sub(lambda at: at[0][0] if at["expression"] is None else values[at["expression"].strip()], message)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from cudaview.model.numbers import number_in
 
 # Quoted text, an operator's name and an arrow are matched first, so that they are not taken for brackets.
 _MARKS = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[0-7]*)'|operator\s*[<>=,]+|->|[{}<>(),]""")
@@ -90,3 +92,14 @@ def template_arguments(text: str, template: str) -> list[str]:
         if depth == 0:
             return split_at_commas(text[start + 1 : mark.start()])
     return []
+
+
+def value_of(text: str) -> Any:
+    """Gives a number, a list or a dict. Any other value, and one that cuda-gdb has cut short, stays as its text."""
+    if string := re.fullmatch(r'(?:0x[0-9a-f]+ (?:<.*?> )?)?"([^"\\]*)"', text):
+        return string[1]
+    if is_struct(text):
+        return {name: value_of(member) for name, member in members(text).items()}
+    if text.startswith("{") and text.endswith("}") and not text.endswith("...}"):
+        return [value_of(item.text) for item in items(text) if item.text for _ in range(item.times)]
+    return text if (number := number_in(text)) is None else number

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -153,32 +153,39 @@ class Recipe:
         raise self._document.error(trail, f"`{verb}` takes {wanted}")
 
     def _read_keys(self, kind: type[K], owner: str, given: dict[str, Any], trail: Trail, variables: Variables) -> K:
-        """Fills in and validates a mapping. `owner` is what a message calls it."""
-        allowed, filled = kind.key_names(), {}
-        for key, value in given.items():
-            name = _underscored(key)
-            if name not in allowed:
-                advice = suggestion(name, allowed) if allowed else "It takes none."
-                raise self._document.error((*trail, key), f"unknown key `{key}` in {owner}. {advice}")
-            if value is None and name not in ("vars", "on_exception"):
-                raise self._document.error((*trail, key), f"`{key}` needs a value")
-            filled[name] = value if name in _FILLED_LATER else variables.fill(value, (*trail, key))
-        try:
-            return msgspec.convert(filled, kind, dec_hook=lambda wanted, value: wanted.of(value))
-        except msgspec.ValidationError as error:
-            raise self._reworded(error, kind, owner, trail) from error
+        filled = {
+            key: value if value is None or _underscored(key) in _FILLED_LATER else variables.fill(value, (*trail, key))
+            for key, value in given.items()
+        }
+        return read_keys(kind, owner, filled, lambda key, message: self._document.error((*trail, key), message))
 
-    def _reworded(self, error: msgspec.ValidationError, kind: type[Keys], owner: str, trail: Trail) -> CudaviewError:
-        """Puts msgspec's complaint in the terms of a YAML file, at the line of the key that it is about."""
-        message, _, path = str(error).partition(" - at `$.")
-        key = re.split(r"\W", path)[0]
-        message = re.sub(r"^Object missing required field", "needs", message)
-        message = re.sub(r"^Expected `array.*", "takes a list, with each item after `- `", message)
-        message = re.sub(r"^Expected `object.*", "takes `key: value` pairs", message)
-        if not message.startswith("`"):  # then it has no subject yet
-            subject = f"`{key}`" if key and key != kind.SHORT else owner
-            message = f"{subject} {message}"
-        return self._document.error((*trail, key), message)
+
+def read_keys(kind: type[K], owner: str, given: Mapping[str, Any], error: Callable[[str, str], CudaviewError]) -> K:
+    """Validates a mapping of texts. `owner` is what a message calls it, and `error` gets a key with its message."""
+    allowed = kind.key_names()
+    for key, value in given.items():
+        if (name := _underscored(key)) not in allowed:
+            advice = suggestion(name, allowed) if allowed else "It takes none."
+            raise error(key, f"unknown key `{key}` in {owner}. {advice}")
+        if value is None and name not in ("vars", "on_exception"):
+            raise error(key, f"`{key}` needs a value")
+    try:
+        named = {_underscored(key): value for key, value in given.items()}
+        return msgspec.convert(named, kind, dec_hook=lambda wanted, value: wanted.of(value))
+    except msgspec.ValidationError as refusal:
+        raise error(*_reworded(refusal, kind, owner)) from refusal
+
+
+def _reworded(error: msgspec.ValidationError, kind: type[Keys], owner: str) -> tuple[str, str]:
+    """Gives the key that msgspec complains of, and its complaint in the terms of a YAML file."""
+    message, _, path = str(error).partition(" - at `$.")
+    key = re.split(r"\W", path)[0]
+    message = re.sub(r"^Object missing required field", "needs", message)
+    message = re.sub(r"^Expected `array.*", "takes a list, with each item after `- `", message)
+    message = re.sub(r"^Expected `object.*", "takes `key: value` pairs", message)
+    if not message.startswith("`"):  # then it has no subject yet
+        message = f"{f'`{key}`' if key and key != kind.SHORT else owner} {message}"
+    return key, message
 
 
 def _underscored(key: str) -> str:

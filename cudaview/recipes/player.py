@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any, TypeVar
 
 from cudaview.binary.kinds import BUNDLE_SUFFIX
 from cudaview.errors import CommandError
-from cudaview.mi import console
-from cudaview.model.arrays import LAST_STOP, ArrayRequest, Extremes, element_named, indices_of, subscripts
-from cudaview.model.gpu import Focus
+from cudaview.mi import console, printed
+from cudaview.model.arrays import LAST_STOP, ArrayRequest, Extremes, indices_of, subscripts
+from cudaview.model.gpu import LANES, Focus
 from cudaview.model.numbers import number_in
 from cudaview.model.program import Breakpoint
 from cudaview.model.snapshot import Phase, Scope
@@ -32,12 +33,19 @@ from cudaview.session.state.log import write_csv
 from cudaview.text import counted, numbered, short_name
 from cudaview.trace.follow import trace_warp
 
+K = TypeVar("K")
 _SHOWN_VALUES = 64
 _ALL_LANES = 0xFFFFFFFF
+_LAST = (Reason.EXIT, Reason.KILLED, Reason.EXCEPTION, Reason.EDGE, Reason.INTERRUPT)  # of several moves
 
 
 def _who(focus: Focus | None) -> str:
     return f"block {focus.block} thread {focus.thread}" if focus else "the host"
+
+
+def _numbers(texts: Mapping[K, str]) -> dict[K, Any]:
+    """Gives None for a value that could not be read."""
+    return {key: None if text.startswith("<") else printed.value_of(text) for key, text in texts.items()}
 
 
 class Player:
@@ -148,7 +156,7 @@ class Player:
 
     async def _moves(self, result: Result, motion: Motion, times: int | None) -> None:
         for _ in range(1 if times is None else times):
-            if (await self.move(result, motion)).reason in (Reason.EXIT, Reason.KILLED, Reason.EXCEPTION, Reason.EDGE):
+            if (await self.move(result, motion)).reason in _LAST:
                 break
 
     async def do_run(self, result: Result, keys: verbs.Bare) -> None:
@@ -335,9 +343,17 @@ class Player:
 
     async def do_print(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = await self._log_values(result, keys.expr, strict=True)
+        result.numbers = _numbers(result.value)
+
+    async def do_locals(self, result: Result, keys: verbs.Bare) -> None:
+        variables, why = await self.session.inspect.locals()
+        result.value = {each.name: f"<{each.value}>" if each.error else each.value for each in reversed(variables)}
+        result.log += [*(f"{each.name} = {result.value[each.name]}" for each in variables), *filter(None, [why])]
+        result.numbers = _numbers(result.value)
 
     async def do_lanes(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = await self._log_lanes(result, keys.expr)
+        result.numbers = {name: [*map(_numbers(own).get, range(LANES))] for name, own in result.value.items()}
 
     async def do_accesses(self, result: Result, keys: verbs.Bare) -> None:
         found = await self.session.accesses()
@@ -345,6 +361,16 @@ class Player:
             {
                 "access": each.title,
                 "lanes": {lane: f"{each.place(lane)} {each.value(lane)}".strip() for lane in sorted(each.lanes)},
+            }
+            for each in found
+        ]
+        result.numbers = [
+            {
+                "array": each.array,
+                "elements": [touched and touched.first for touched in map(each.lanes.get, range(LANES))],
+                "values": [
+                    touched and touched.values and [*touched.values] for touched in map(each.lanes.get, range(LANES))
+                ],
             }
             for each in found
         ]
@@ -364,6 +390,7 @@ class Player:
             for value, run in groupby(found, found.get):
                 first, *rest = run
                 result.log.append(f"thread {first}{f' to {rest[-1]}' if rest else ''}: {expression} = {value}")
+        result.numbers = {expression: _numbers(found) for expression, found in result.value.items()}
 
     async def do_find(self, result: Result, keys: verbs.Expressions) -> None:
         result.value = {}
@@ -382,6 +409,7 @@ class Player:
             await self.session.values.watch(expression)
         if self.session.latest.phase is Phase.STOPPED:
             result.value = await self._log_values(result, keys.expr)
+            result.numbers = _numbers(result.value)
 
     async def do_backtrace(self, result: Result, keys: verbs.Bare) -> None:
         frames = await self.session.values.frames()
@@ -391,14 +419,7 @@ class Player:
     async def do_memory(self, result: Result, keys: verbs.Memory) -> None:
         from cudaview.session.commands import arrays, references  # NumPy is slow to import
 
-        given = {
-            "element": element_named(keys.type or ""),
-            "shape": keys.shape,
-            "space": keys.space,
-            "strides": keys.strides,
-            "against": keys.against,
-        }
-        request = replace(ArrayRequest.parse(keys.expr), **{key: str(text) for key, text in given.items() if text})
+        request = keys.request
         array, extremes, compared = await self.session.memory.show(request), Extremes(), []
         if request.against == LAST_STOP and array.expression not in self.session.memory.at_last_stop:
             compared = [f"It is kept for the next stop, but was not open at the {LAST_STOP}."]
@@ -408,7 +429,8 @@ class Player:
             compared = comparison_lines(
                 array, against.name, (await references.compare(self.session, array, against))[0]
             )
-        shown = [str(value) for value in await arrays.values(self.session, array, 0, _SHOWN_VALUES)]
+        first = await arrays.values(self.session, array, 0, _SHOWN_VALUES)
+        shown, result.numbers = [*map(str, first)], first.tolist()
         async for page in arrays.pages(self.session, array):
             arrays.include(extremes, page)
         starts = [at for at in range(len(shown)) if at % array.shape[-1] % 8 == 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ class Result:
     depth: int = 0  # of the loops round it
     log: list[str] = field(default_factory=list)
     value: Any = None  # for scripts: what the log says in words
+    numbers: Any = None  # the same, with numbers in place of cuda-gdb's text
     checks: list[Check] = field(default_factory=list)
     error: str = ""
     seconds: float = 0.0
@@ -58,10 +60,20 @@ class Result:
             status=self.status,
             log=self.log,
             value=self.value,
+            numbers=_for_json(self.numbers),
             error=self.error,
             checks=[check._asdict() for check in self.checks],
             seconds=round(self.seconds, 4),
         )
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no NaN and no Inf, so those become text."""
+    if isinstance(value, dict):
+        return {key: _for_json(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [*map(_for_json, value)]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def junit(name: str, file: str, results: Sequence[Result], output: Sequence[str]) -> bytes:

@@ -6,19 +6,17 @@ import asyncio
 import functools
 import itertools
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import async_timeout
 
 from cudaview.errors import CommandError, CudaviewError
 from cudaview.model.facts.sessions import BeStrict, ErrorNotExpected, WarpsLeftOut
 from cudaview.model.findings import HANGS, Finding, Severity
-from cudaview.model.gpu import Focus, bits
-from cudaview.model.snapshot import Snapshot
 from cudaview.model.stops import Reason, Stop
 from cudaview.recipes import verbs
 from cudaview.recipes.loading import Recipe, Step
+from cudaview.recipes.loops import Counters, Loops
 from cudaview.recipes.player import Player
 from cudaview.recipes.results import Result
 from cudaview.report.words import Face, error_text, summary
@@ -40,14 +38,13 @@ _DOUBTS = (
     "launches-not-counted",
     "log-full",
 )
-Counters = dict[str, str]
 
 
 class _Ended(Exception):
     """A step could not be carried out, so the later ones would mean nothing."""
 
 
-async def _as_written(loss: Loss) -> bool:
+async def as_written(loss: Loss) -> bool:
     """Accepts a loss, since a step that resumes a crash or ends a run is its author's own choice."""
     return True
 
@@ -61,15 +58,14 @@ class Runner:
         show_screen: Callable[[], Awaitable[object]],
     ) -> None:
         self.recipe, self._report, self._show_screen = recipe, report, show_screen
-        self._job, job.accepts = job, _as_written
+        self._job, job.accepts = job, as_written
         self.player = Player(job, recipe.path.absolute().parent)
         self.results: list[Result] = []
         self.findings: list[Finding] = []
         self._unexpected: list[Finding] = []  # errors that no expectation has looked at
         self._met: list[Finding] = []  # every error that a step has led to
-        self._left_out = 0  # warps that had hit a breakpoint, and were moved on before their turn
+        self._loops = Loops(job, self.player)
         self._handled: Stop | None = None
-        self._current = Result("", "", 0)  # of the iteration of a loop that is beginning
         self._deadlines: list[tuple[float, str, float]] = []  # when, whose, and how long it was
         if recipe.timeout:
             self._deadlines.append((time.monotonic() + recipe.timeout, "The recipe", recipe.timeout))
@@ -97,8 +93,8 @@ class Runner:
         missed = self.session.missed_breakpoints() if self.session.moves else None
         if missed and all(found.id != missed.id for found in self.findings):
             self.findings.append(missed)
-        if self._left_out:
-            self.findings.append(Finding("warps-left-out", Severity.WARNING, WarpsLeftOut(self._left_out)))
+        if self._loops.left_out:
+            self.findings.append(Finding("warps-left-out", Severity.WARNING, WarpsLeftOut(self._loops.left_out)))
         advice = () if self.recipe.is_strict else (BeStrict(),)
         for found in self._met:
             if found.key not in self.player.expected and found not in self._unexpected:
@@ -184,7 +180,8 @@ class Runner:
             await self._steps(self.recipe.on_exception, {}, 1)
 
     async def _loop(self, step: Step, counters: Counters, depth: int) -> None:
-        keys, iterations = step.keys, self._iterations(step)
+        keys = step.keys
+        iterations = self._loops.over(getattr(keys, "of", ""), getattr(keys, "limit", None))
         limit = keys.times if isinstance(keys, verbs.Repeat) else None if keys.of == "hit" else keys.limit
         own = [(time.monotonic() + step.timeout, "The loop", step.timeout)] if step.timeout else []
         self._deadlines += own
@@ -194,7 +191,7 @@ class Runner:
             iteration: list[Counters] = []
 
             async def begin(result: Result, iteration: list[Counters] = iteration) -> None:
-                self._current = result
+                self._loops.result = result
                 if (following := await anext(iterations, None)) is not None:
                     iteration.append(following)
 
@@ -209,86 +206,4 @@ class Runner:
         del self._deadlines[len(self._deadlines) - len(own) :]
         if self.session.latest.stop is before.stop and getattr(keys, "of", "") in ("warp", "lane"):
             back = Result(step.verb, "go back to the focus", step.line, depth)
-            await self._attempt(back, lambda result: self._go_back(before), None, silent=True)
-
-    async def _hits(self, most_stops: int | None) -> AsyncIterator[None]:
-        """Goes from stop to stop, and at each to every warp that has hit a breakpoint, in every rank."""
-        player, stop, stops = self.player, self.session.latest.stop, 0
-        has_stopped = bool(stop and stop.reason is Reason.BREAKPOINT)
-        while stops != most_stops:
-            if not has_stopped:
-                stop = await player.move(self._current, player.onward, visits_all=True)
-            has_stopped, visited = False, False
-            if not stop or stop.reason not in (Reason.BREAKPOINT, Reason.LAUNCH):
-                return
-            if stop.reason is Reason.LAUNCH:
-                visited = True
-                yield
-            for session in player.ranks_at_breakpoints() if not visited else ():
-                async for _ in self._warps_that_hit(session):
-                    visited = True
-                    yield
-            stops += visited  # the warps of the last stop may only have stopped the GPU again
-            if (now := self.session.latest.stop) and now.ended:  # the steps of an iteration have run it to its end
-                return
-
-    async def _warps_that_hit(self, session: Session) -> AsyncIterator[None]:
-        stop = session.latest.stop
-        if stop and not stop.focus:
-            yield
-            return
-        waiting, moves = deque(await session.breakpoints.hits(self.player.stops)), session.moves
-        await session.breakpoints.deal_with(waiting)
-        session.values.will_visit([hit.warp for hit in waiting if hit.warp])
-        while waiting:
-            hit = waiting.popleft()
-            focus = hit.focus()
-            assert focus and hit.warp
-            if session.moves != moves and not await session.breakpoints.still_stands(hit):  # a step has moved it
-                self._left_out += 1
-                continue
-            await session.focus.to_listed(focus)
-            self._current.log.append(f"block {focus.block} thread {focus.thread}")
-            yield
-
-    async def _go_back(self, before: Snapshot) -> None:
-        at = before.focus
-        await (self.session.focus.to_seat(at.seat) if at else self.session.focus.to_host())
-        await self.session.focus.to_frame(before.frame_index)
-
-    async def _iterations(self, step: Step) -> AsyncIterator[Counters]:
-        """Moves the focus or the program for each iteration, and gives that iteration's variables."""
-        session, subject = self.session, getattr(step.keys, "of", "")
-        while not subject:
-            yield {}
-        if subject == "rank":
-            job, focus = self._job, self._job.focus
-            job.require_ranks()
-            for rank in job.sessions:
-                job.choose(rank)
-                self._current.log.append(f"rank {rank}")
-                yield {"rank": str(rank)}
-            job.choose(focus)
-            return
-        if subject == "hit":
-            count = itertools.count(1)
-            async for _ in self._hits(getattr(step.keys, "limit", None)):
-                yield {"hit": str(next(count))}
-            return
-        warps, at_first = await session.warps(), session.latest.focus
-        if subject == "warp":
-            session.values.will_visit(warps)
-            lanes = [(warp, warp.first_lane) for warp in warps]
-        elif at_first:
-            lanes = [(warp, lane) for warp in warps if warp.seat == at_first.warp_seat for lane in bits(warp.valid)]
-        else:
-            raise CommandError("The focus is on the host, which has no lanes.")
-        moves = session.moves
-        for warp, lane in lanes:
-            if warp.thread and lane == warp.first_lane and moves == session.moves:  # the table has said all
-                at = Focus(warp.device, warp.sm, warp.slot, lane, warp.kernel, warp.block, warp.thread, warp.process)
-                await session.focus.to_listed(at)
-            else:
-                at = await session.focus.to_seat(warp.seat.lane(lane))
-            self._current.log.append(f"block {at.block} thread {at.thread}")
-            yield {"sm": str(warp.sm), "warp": str(warp.slot), "lane": str(lane)}
+            await self._attempt(back, lambda result: self._loops.go_back(before), None, silent=True)

@@ -18,8 +18,8 @@ Schema = dict[str, Any]
 
 
 def render() -> str:
-    recipe = _of_keys(verbs.Top)
-    recipe["properties"] |= {"target": _of_keys(verbs.Target), "version": {"const": 1}}
+    recipe = of_keys(verbs.Top)
+    recipe["properties"] |= {"target": of_keys(verbs.Target), "version": {"const": 1}}
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A cudaview recipe"}
     return json.dumps(head | recipe | {"$defs": {"step": _of_step()}}, indent=1)
 
@@ -28,7 +28,7 @@ def _of_step() -> Schema:
     """Describes a step: either a verb alone, or a mapping with exactly one verb in it."""
     of_verbs, may_stand_alone = {}, []
     for name, verb in VERBS.items():
-        keys = _of_keys(verb.kind)
+        keys = of_keys(verb.kind)
         forms = [keys]
         if verb.kind.SHORT:
             forms.append(keys["properties"][verb.kind.SHORT])
@@ -38,14 +38,14 @@ def _of_step() -> Schema:
         of_verbs[name] = {"description": verb.description, "anyOf": forms}
     mapping = {
         "type": "object",
-        "properties": of_verbs | _of_keys(verbs.Beside)["properties"],
+        "properties": of_verbs | of_keys(verbs.Beside)["properties"],
         "additionalProperties": False,
         "oneOf": [{"required": [name]} for name in VERBS],
     }
     return {"anyOf": [{"enum": may_stand_alone}, mapping]}
 
 
-def _of_keys(kind: type[Keys]) -> Schema:
+def of_keys(kind: type[Keys]) -> Schema:
     _, components = msgspec.json.schema_components([kind], schema_hook=lambda value: dict(vars(value)["SCHEMA"]))
     schema = components[kind.__name__]
     properties = schema["properties"]

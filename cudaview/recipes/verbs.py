@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from enum import Enum, auto
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from cudaview.model.arrays import ELEMENTS, SPACES, element_named
+from cudaview.model.arrays import ELEMENTS, SPACES, ArrayRequest, element_named
 from cudaview.model.exceptions import KINDS, slug
 from cudaview.model.stops import Reason
 from cudaview.recipes.values import Amount, Flag, Numbers, Seconds, Sizes, Table, Text, Texts, Whole
@@ -173,6 +175,12 @@ class Memory(Keys):
         if self.shape and "0" in self.shape.split(","):
             raise ValueError("takes as `shape` no size of 0")
 
+    @property
+    def request(self) -> ArrayRequest:
+        given = {"element": element_named(self.type or ""), "shape": self.shape, "space": self.space}
+        given |= {"strides": self.strides, "against": self.against}
+        return replace(ArrayRequest.parse(self.expr), **{key: str(text) for key, text in given.items() if text})
+
 
 class Dump(Keys):
     SHORT = "file"
@@ -263,20 +271,27 @@ class Expect(Keys):
             _require_one_of("exception", slug(self.exception), ["none", *(kind.id for kind in KINDS)])
 
 
+class Effect(Enum):
+    READS = auto()
+    SETS = auto()  # a breakpoint, the focus, a file, or a variable by an expression
+    RUNS = auto()  # it may start the program, or end it
+
+
 class Verb(NamedTuple):
     kind: type[Keys]  # the class of its keys
     description: str
+    effect: Effect = Effect.SETS
 
 
 VERBS = {
-    "run": Verb(Bare, "Start the program, and wait until it stops."),
-    "continue": Verb(Times, "Go on to the next stop."),
-    "next": Verb(Times, "Step over a line."),
-    "step": Verb(Times, "Step into a call."),
-    "stepi": Verb(Times, "Step one instruction."),
-    "finish": Verb(Bare, "Run to the end of the function."),
-    "until": Verb(At, "Run to a place."),
-    "interrupt": Verb(Interrupt, "Run or continue, and interrupt after a time unless it stops sooner."),
+    "run": Verb(Bare, "Start the program, and wait until it stops.", Effect.RUNS),
+    "continue": Verb(Times, "Go on to the next stop.", Effect.RUNS),
+    "next": Verb(Times, "Step over a line.", Effect.RUNS),
+    "step": Verb(Times, "Step into a call.", Effect.RUNS),
+    "stepi": Verb(Times, "Step one instruction.", Effect.RUNS),
+    "finish": Verb(Bare, "Run to the end of the function.", Effect.RUNS),
+    "until": Verb(At, "Run to a place.", Effect.RUNS),
+    "interrupt": Verb(Interrupt, "Run or continue, and interrupt after a time unless it stops sooner.", Effect.RUNS),
     "break": Verb(Break, "Set a breakpoint. With `launch`, it waits for that launch of its kernel."),
     "break_on_launch": Verb(Switch, "Stop at every kernel launch."),
     "break_on_failed_calls": Verb(Switch, "Stop at every CUDA call that fails."),
@@ -287,27 +302,38 @@ VERBS = {
     "watchpoint": Verb(Watchpoint, "Stop when the host changes a value, or in a rewind when the block stores one."),
     "delete": Verb(At, "Delete the breakpoints and tracepoints at a place, or `all`."),
     "focus": Verb(Focus, "Choose a rank, a thread and a frame. `on` is host, device or fault."),
-    "backtrace": Verb(Bare, "Log the stack."),
-    "print": Verb(Expressions, "Log values."),
-    "lanes": Verb(Expressions, "Log values in every lane of the warp in focus."),
-    "accesses": Verb(
-        Bare, "Log each lane's element and value, in the loads and stores on this line of optimised code."
+    "backtrace": Verb(Bare, "Log the stack.", Effect.READS),
+    "locals": Verb(
+        Bare, "Log the variables of the frame in focus, or the arguments of an optimised kernel.", Effect.READS
     ),
-    "threads": Verb(Expressions, "Log values in every thread of the block in focus."),
-    "find": Verb(Expressions, "Log the threads of the kernel in focus in which a condition holds."),
+    "print": Verb(Expressions, "Log values."),
+    "lanes": Verb(Expressions, "Log values in every lane of the warp in focus.", Effect.READS),
+    "accesses": Verb(
+        Bare, "Log each lane's element and value, in the loads and stores on this line of optimised code.", Effect.READS
+    ),
+    "threads": Verb(Expressions, "Log values in every thread of the block in focus.", Effect.READS),
+    "find": Verb(Expressions, "Log the threads of the kernel in focus in which a condition holds.", Effect.READS),
     "watch": Verb(Expressions, "Log values at every later stop."),
     "memory": Verb(Memory, "Log memory as an array, compare it, or save it as .npy."),
-    "verdict": Verb(Bare, "Count the threads by place, log who waits for whom, and say why the kernel may hang."),
-    "trace_warp": Verb(Times, "Step the warp in focus until it ends or cannot go on, at most so many times."),
-    "rewind": Verb(Rewind, "Run a block of this launch on the CPU, where later steps then move. `false` leaves it."),
+    "verdict": Verb(
+        Bare, "Count the threads by place, log who waits for whom, and say why the kernel may hang.", Effect.READS
+    ),
+    "trace_warp": Verb(
+        Times, "Step the warp in focus until it ends or cannot go on, at most so many times.", Effect.RUNS
+    ),
+    "rewind": Verb(
+        Rewind, "Run a block of this launch on the CPU, where later steps then move. `false` leaves it.", Effect.RUNS
+    ),
     "back": Verb(Back, "Go back in a rewind, `by` next, step, stepi, finish or continue."),
     "origin": Verb(
-        Origin, "Run the program again, to find what made an array bad. In a rewind, log what made the value `of`."
+        Origin,
+        "Run the program again, to find what made an array bad. In a rewind, log what made the value `of`.",
+        Effect.RUNS,
     ),
     "dump": Verb(Dump, "Save a GPU dump, or as FILE.cudaview a bundle. `memory` adds global memory."),
     "input": Verb(Line, "Type a line to the program."),
     "echo": Verb(Line, "Log some text."),
-    "gdb": Verb(Line, "Run a cuda-gdb command, and log what it prints."),
+    "gdb": Verb(Line, "Run a cuda-gdb command, and log what it prints.", Effect.RUNS),
     "expect": Verb(Expect, "Check something. A failure is reported, and the recipe goes on."),
     "repeat": Verb(Repeat, "Run steps several times. `${i}` counts from 0."),
     "for_each": Verb(

@@ -36,6 +36,7 @@ from cudaview.report.words import summary
 from cudaview.session.commands import dumping
 from cudaview.session.commands.breakpoints import Breakpoints
 from cudaview.session.commands.focusing import Focusing
+from cudaview.session.commands.inspecting import Inspecting
 from cudaview.session.commands.journal import Journal
 from cudaview.session.commands.lock import DebuggerLock
 from cudaview.session.commands.memory import Memory
@@ -71,7 +72,7 @@ _TWIN = 1  # its number among the processes, which keeps its files apart
 class Session:
     """A GPU's state, and perhaps a debugger.
 
-    `breakpoints`, `focus`, `values`, `memory`, `typed`, `saved` and `bundle` have the commands for those jobs.
+    `breakpoints`, `focus`, `values`, `inspect`, `memory`, `typed`, `saved` and `bundle` each have a job's commands.
     Commands take turns, and each is followed by a new snapshot. A refusal raises CommandError.
     """
 
@@ -111,6 +112,7 @@ class Session:
         self.spawn = self._tracker.spawn  # for background work, whose errors are told by `take_bug`
         self.breakpoints = Breakpoints(self.lock, self.journal)
         self.values = Values(self.lock, self._reader, self.journal, own)
+        self.inspect = Inspecting(self.lock, self._reader, own)
         self.memory = Memory(self.lock, self._reader, self.journal, machine, own)
         self.focus = Focusing(self.lock, self._diagnoser, self.journal, own)
         self.typed = Typed(self.lock, self._setting, self._reader, self.journal, self._before_run)

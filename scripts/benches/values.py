@@ -107,7 +107,7 @@ def over_warps(folder: Path) -> None:
         steps = f"[{{print: index}}, {{for_each: {{of: warp, limit: {WARPS}, steps: [{{print: index}}]}}}}]"
         (folder / "r.yaml").write_text(f"target: {{core: {path}}}\nsteps: {steps}")
         said = subprocess.run([*CUDAVIEW, "run", "--json", "--gdb", GDB, folder / "r.yaml"], capture_output=True)
-        return sum(step["seconds"] for step in json.loads(said.stdout)["steps"][1:])
+        return sum(step["seconds"] for step in json.loads(said.stdout)["steps"][2:])  # the first turn lists the warps
 
     def bare() -> float:
         switches = (f"-cuda-focus-switch sm {seat['sm']} warp {seat['warp']} lane 0" for seat in seats)
@@ -116,7 +116,7 @@ def over_warps(folder: Path) -> None:
             return piped(ask, [line for switch in switches for line in (switch, "-data-evaluate-expression index")])
 
     ours, theirs = medians(loop, bare, runs=3)
-    report("for_each over 800 warps, against its commands piped", ours / theirs, "times", 3)
+    report("for_each over 800 listed warps, against its commands piped", ours / theirs, "times", 3)
     report("that takes", ours, "s")
 
 

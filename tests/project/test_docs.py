@@ -78,7 +78,18 @@ def test_the_worked_nan(newest_gdb, tmp_path):
     def origin(text):
         (tmp_path / "standardise.cu").write_text(text)
         program = toolchain.cuda_program(tmp_path / "standardise.cu", ("-lineinfo",))
-        argv = [sys.executable, "-m", "cudaview", "--gdb", newest_gdb, "origin", "--kernel", "total", "--array", "loss 1"]
+        argv = [
+            sys.executable,
+            "-m",
+            "cudaview",
+            "--gdb",
+            newest_gdb,
+            "origin",
+            "--kernel",
+            "total",
+            "--array",
+            "loss 1",
+        ]
         return subprocess.run([*argv, program], capture_output=True, text=True).stdout
 
     said = origin(source)

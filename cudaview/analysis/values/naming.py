@@ -120,7 +120,9 @@ class Naming:
                 return False
             held = held._replace(turn=store.turn, thread=store.thread)
         access = access_of(self.flow.recording.instruction(held.turn))
-        left = [self.flow.register(held.turn, held.thread, name) for name in access.registers] if access else []
+        if not access:  # no thread used it, and it was asked for by its name
+            return True
+        left = [self.flow.register(held.turn, held.thread, name) for name in access.registers]
         for _ in range(_MOST_FOR_AN_ADDRESS):
             if not left:
                 return False

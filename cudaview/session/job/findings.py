@@ -52,7 +52,8 @@ class Findings:
     def changed(self, session: Session) -> None:
         """Hears of any change, with the session in focus, and starts a diagnosis if one is due."""
         snapshot, moment = session.snapshot, (self._now(), session)
-        is_ready = (snapshot.complete and (snapshot.sms or self._has_ranks)) or (self._has_ranks and session.is_over)
+        has_threads = snapshot.sms or snapshot.focus or self._has_ranks
+        is_ready = (snapshot.complete and has_threads) or (self._has_ranks and session.is_over)
         if self.at_every_stop and is_ready and moment != self._asked_at:
             self.cancel()
             self._asked_at, self._task = moment, session.spawn(self._diagnose_soon(session))
@@ -65,7 +66,7 @@ class Findings:
         stop = session.latest.stop
         await asyncio.sleep(_FOR_A_STEP if stop and stop.reason is Reason.STEP else _FOR_A_PICTURE)
         with contextlib.suppress(CudaviewError):  # a rank has moved on
-            if session.snapshot.sms:
+            if session.snapshot.sms or session.snapshot.focus:
                 await session.diagnose()
             await asyncio.sleep(_FOR_A_STEP)
             await self.compare()

@@ -36,11 +36,11 @@ class Job:
         self.focus = 0
         self.listeners: list[Callable[[], None]] = []  # called after any rank's change
         self.accepts: Callable[[Loss], Awaitable[bool]] = losses.refuse  # a face that can ask the user sets it
-        self._findings = Findings(origin.sessions, self.has_ranks, self._announce)
+        self._findings = Findings(origin.sessions, self.has_ranks, self.announce)
         self._seen: dict[int, Stop | None] = {}  # each rank's last stop that has been acted on
         self._failed_ends: dict[int, Stop] = {}  # which the launcher is not told of until the job goes on
         self._has_crash = False
-        self.rewinding = Rewinding(self, self._announce)
+        self.rewinding = Rewinding(self, self.announce)
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Future[None]] = set()
 
@@ -56,7 +56,7 @@ class Job:
     async def open(self) -> None:
         """Makes the sessions, which the caller then starts."""
         await self._origin.open()
-        self.focus, self._origin.on_change = min(self.sessions), self._announce
+        self.focus, self._origin.on_change = min(self.sessions), self.announce
         for rank, session in self.sessions.items():
             if self.has_ranks:
                 await session.show({View.SOURCE})
@@ -124,7 +124,8 @@ class Job:
     def any_lives(self) -> bool:
         return any(not session.latest.is_dump for session in self._in(Phase.RUNNING, Phase.STOPPED).values())
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
+        """Has the listeners look at the job again."""
         self._changed.set()
         self._findings.changed(self.session)
         for listener in list(self.listeners):
@@ -140,7 +141,7 @@ class Job:
                 self._hold_the_others(rank, stop)
         elif latest.phase is Phase.RUNNING and self._has_crash:  # it was resumed with the one that has crashed since
             self._spawn(_interrupt_once(self.sessions[rank]))
-        self._announce()
+        self.announce()
 
     def _hold_the_others(self, rank: int, stop: Stop) -> None:
         # A launcher or a watchdog would end them.
@@ -173,11 +174,11 @@ class Job:
         if self.rewinding.session and rank != self.focus:
             raise CommandError("Leave the rewind first.")
         self.focus = rank
-        self._announce()
+        self.announce()
 
     def set_scope(self, moves_all: bool) -> None:
         self.moves_all = moves_all
-        self._announce()
+        self.announce()
 
     def _in_scope(self, *phases: Phase) -> dict[int, Session]:
         return {rank: session for rank, session in self._in(*phases).items() if self.moves_all or rank == self.focus}

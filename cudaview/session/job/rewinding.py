@@ -52,7 +52,6 @@ class Rewinding:
 
         async def may() -> bool:
             why = "This block overwrites what it reads, so a true rewind needs the memory that its launch found."
-            why += " If you cancel, it is rewound from memory as it is now."
             loss = Loss("Run the program again?", why, "end it, and run it again to this launch")
             return not self._job.has_ranks and (may_run_again or await self._job.accepts(loss))
 

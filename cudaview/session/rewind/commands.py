@@ -152,6 +152,8 @@ class RewindBreakpoints(Breakpoints):
         """With a `number`, it takes over one of the live session's."""
         state, locations = self._tracker.state, tuple[Place, ...]()
         is_new, number = not number, number or 1 + max((point.number for point in state.breakpoints), default=0)
+        if request.launch and self._gpu.captured.number not in (None, request.launch):
+            raise CommandError(f"This is a rewind of launch {self._gpu.captured.number}.")
         if request.kind is BreakpointKind.WATCHPOINT and state.focus:
             evaluator = self._gpu.evaluator([thread_of(state.focus.seat)])
             held = await in_own_thread(lambda: evaluator.held(request.location))
@@ -173,6 +175,7 @@ class RewindBreakpoints(Breakpoints):
             request.condition,
             kind=request.kind,
             message=request.message,
+            launch=request.launch,
             logs=request.kind is BreakpointKind.LOG_POINT,
         )
         if point.logs and request.enabled:

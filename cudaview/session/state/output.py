@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections import deque
+from itertools import islice
 
 MOST_LINES = 10_000
 LONGEST_LINE = 2_000
@@ -42,8 +43,17 @@ class Output:
         return self.finished_lines - len(self._lines)
 
     @property
+    def partial(self) -> str:
+        """The line that is still being written."""
+        return self._partial.rstrip("\r")
+
+    def finished_since(self, count: int) -> list[str]:
+        """Gives the lines that came after so many, as far as they are kept."""
+        return list(islice(self._lines, max(0, count - self.dropped), None))
+
+    @property
     def lines(self) -> list[str]:
-        return [*self._lines, self._partial.rstrip("\r")] if self._partial else list(self._lines)
+        return [*self._lines, self.partial] if self._partial else list(self._lines)
 
 
 def _visible(line: str) -> str:

@@ -1,0 +1,1 @@
+"""`cudaview mcp`: the Model Context Protocol, for coding agents."""

@@ -1,0 +1,1 @@
+"""`cudaview dap`: the Debug Adapter Protocol, for editors."""

@@ -1,0 +1,1 @@
+"""`cudaview.debug`: a session from plain Python."""

@@ -1,0 +1,48 @@
+"""An event loop in a thread of its own, so that its callers need none, and may be in another's, as a notebook is."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Background:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._start()
+
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=self._loop.run_forever, name="cudaview", daemon=True)
+        self._thread.start()
+
+    def _stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+    def wait_for(self, work: Coroutine[Any, Any, T], halt: Callable[[], Coroutine[Any, Any, None]] | None = None) -> T:
+        """After Ctrl-C, it gives the work up and waits for `halt`, so that the session can still be used."""
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            if halt:
+                concurrent.futures.wait([asyncio.run_coroutine_threadsafe(halt(), self._loop)])
+            raise
+
+    def in_this_thread(self, work: Coroutine[Any, Any, T]) -> T:
+        """For work that handles signals, which only the main thread can."""
+        self._stop()
+        try:
+            return self._loop.run_until_complete(work)
+        finally:
+            self._start()
+
+    def close(self) -> None:
+        self._stop()
+        self._loop.close()

@@ -1,0 +1,1 @@
+from tests.values.conftest import launching, triton  # noqa: F401 - fixtures
