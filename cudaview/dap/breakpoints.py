@@ -11,7 +11,7 @@ from cudaview.dap.threads import Handles, Threads
 from cudaview.dap.values import Values
 from cudaview.dap.wire import Json, Wire
 from cudaview.errors import CommandError
-from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest, BreakpointState
+from cudaview.model.program import Breakpoint, BreakpointKind, BreakpointRequest, BreakpointState, Place
 from cudaview.session.job.job import Job
 
 FILTERS = {"launch": "Every kernel launch", "failed-calls": "Every CUDA call that fails"}
@@ -51,7 +51,15 @@ class Breakpoints:
         shown: Json = {"id": id, "verified": bool(point and point.state is BreakpointState.SET)}
         if why := refusal or (point and _WHY_NOT_SET.get(point.state)):
             shown["message"] = why
-        located = self._threads.located(point.place) if point else {}
+        asked = re.fullmatch(r"(.+):(\d+)", request.location)  # Helix needs a line, even for one that is not set
+        place = (
+            point.place
+            if point and point.place.line
+            else Place(file=asked[1], line=int(asked[2]))
+            if asked
+            else Place()
+        )
+        located = self._threads.located(place)
         return shown | ({"line": located["line"]} if located else {})
 
     def tell_of_changes(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, TypeVar, get_type_hints
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from cudaview.dap.wire import Json
 
@@ -18,6 +18,7 @@ class Arguments(Struct, rename="camel", kw_only=True, frozen=True):
 
 
 class Initialize(Arguments, frozen=True):
+    client_id: str = field(name="clientID", default="")
     lines_start_at1: bool = True
     columns_start_at1: bool = True
 

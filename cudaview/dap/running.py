@@ -34,7 +34,7 @@ _GDB = re.compile(r"(?s)(?:-exec +|`)(.+)|((?:cuda|info) +[\w(].*)")  # the firs
 
 class Running:
     def __init__(self, talk: Conversation, wire: Wire, client: Initialize) -> None:
-        self.talk, self._job, self._wire = talk, talk.job, wire
+        self.talk, self._job, self._wire, self._is_helix = talk, talk.job, wire, client.client_id == "hx"
         self.threads = threads = Threads(talk.job, client)
         self.values, self.news = Values(threads), News(talk, wire, threads)
         self.breakpoints = Breakpoints(talk.job, wire, threads, self.values)
@@ -65,7 +65,8 @@ class Running:
             if self._has_changed:
                 self._has_changed = False
                 self.breakpoints.tell_of_changes()
-                self._tell_of_places()
+                if not self._is_helix:  # which moves its focus to any thread that it hears of
+                    self._tell_of_places()
                 if not self._job.session.is_diagnosing and self._told_of == self._now:
                     self.news.tell_findings()
             await asyncio.sleep(_NEWS_EVERY)
@@ -110,12 +111,13 @@ class Running:
                 await session.focus.to_fault()
         if stop and stop.ended:
             await session.catch_up_output()
-        self._told_of = self._now
+        is_first, self._told_of = self._told_of is None, self._now
         self.news.tell()
         self.breakpoints.tell_of_changes()
         self.news.tell_findings()
         if stop and session.latest.phase is Phase.STOPPED:
-            self._stopped(stop)
+            for _ in range(1 + (is_first and self._is_helix)):  # Helix 25.07 selects no thread at its first stop
+                self._stopped(stop)
             return
         if stop and stop.ended:
             self.news.say(str(stop))
@@ -128,12 +130,11 @@ class Running:
 
     def _stopped(self, stop: Stop) -> None:
         self._places = set()  # a client asks for all the threads now
-        said = summary(found[0]) if (found := errors(self._job.conclusions)) else str(stop)
+        found = errors(self._job.conclusions)
         self._wire.event(
             "stopped",
             reason=_REASONS.get(stop.reason, "pause"),
-            description=printable(str(stop)),
-            text=printable(said),
+            text=printable(summary(found[0]) if found else str(stop)),  # a description would hide the thread's name
             threadId=self.threads.in_focus,
             allThreadsStopped=True,
             hitBreakpointIds=self.breakpoints.ids_of(stop.breakpoint),

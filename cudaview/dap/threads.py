@@ -125,8 +125,8 @@ class Threads:
                 where = f"block {focus.block} thread {focus.thread}"
                 own[self._threads.of(Thread(rank))] = f"{'Rewind' if session.latest.rewind else 'GPU'} {where}"
             for number, (group, first) in self.other_places(rank).items():
-                many = f"{counted(group.threads, 'thread')} {group.state.value} at {group.place}"
-                own[number] = f"GPU {many}, as block {first.block} thread {first.thread}"
+                many = f"{counted(group.threads, 'GPU thread')} {group.state.value}"
+                own[number] = f"{group.place}: {many}, as block {first.block} thread {first.thread}"
             hosts = await session.inspect.host_threads() if session.latest.phase is Phase.STOPPED else ()
             own |= {self._threads.of(Thread(rank, host.id)): f"Host {host.id}: {host.name}" for host in hosts}
             own = own or {self._threads.of(Thread(rank, 1)): session.latest.target}  # for a client to pause

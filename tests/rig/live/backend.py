@@ -16,8 +16,8 @@ from cudaview.emulator.state import WORD, Path, Wait, Warp, first_lane, lanes_in
 from cudaview.emulator.synchronisation import BETWEEN_WARPS
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
 from tests.rig.interpreter.capture import GPUS, barrier_scope, error_pc, thread_state
-from tests.rig.interpreter.machine import SMS, WARPS, BadAddress
-from tests.rig.live.driver import Driver, read_exactly
+from tests.rig.interpreter.machine import WARPS, BadAddress
+from tests.rig.live.driver import SMS, Driver, read_exactly
 
 # CUDBGResult, from cudadebugger.h.
 BAD_ACCESS, BAD_WARP, BAD_LANE, SUSPENDED, BAD_ADDRESS, NO_EVENT, NOT_SUPPORTED = 8, 13, 14, 15, 18, 22, 46
@@ -196,7 +196,7 @@ class Backend(Driver):
         def sizes(*known):
             return pack("<33I", *known, *[0] * (33 - len(known)))
 
-        return pack("<I", 1 << 17) + sizes(8, 8, 8, 8) + sizes(20, 8) + sizes(44, 4, 0, 4, 8, 12, 12) + sizes(8)
+        return pack("<I", SMS << 15) + sizes(8, 8, 8, 8) + sizes(20, 8) + sizes(44, 4, 0, 4, 8, 12, 12) + sizes(8)
 
     @request(101)
     def device_info(self):

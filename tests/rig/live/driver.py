@@ -27,6 +27,7 @@ CONTEXT, HEAP = 0x55D0_0000_1000, 0x7F39_0000_0000
 # CUDBGEventKind
 LOADED, KERNEL_READY, CTX_CREATE, CTX_DESTROY, ATTACHED, UNLOADED, ALL_SUSPENDED = 1, 2, 7, 8, 10, 12, 14
 FUNCTIONS_LOADED = 13
+SMS = int(os.environ.get("MOCK_CUDA_SMS", 4))  # at most 64, since their masks are one word
 WAVE = 5  # rounds between two waves of warps
 INVALID_VALUE = 1  # a CUresult, as are these
 RESULTS = {ILLEGAL_ADDRESS: 700, OUT_OF_RANGE: 700, ASSERT: 710, ILLEGAL_INSTRUCTION: 715, MISALIGNED: 716, TRAP: 719}
@@ -64,7 +65,7 @@ class Driver:
     def __init__(self, host: int, side_door: int, major: int, log) -> None:
         self.major = major  # of the compute capability
         self.side_door, self.attaching, self.detaching = socket.socket(fileno=side_door), False, False
-        self.gpu, self.modules, self.grid, self.grid_info = Machine(), [], 0, b""
+        self.gpu, self.modules, self.grid, self.grid_info = Machine(sms=SMS), [], 0, b""
         self.gpu.habits, self.rounds = Habits.from_environment(), 0
         self.is_lazy = os.environ.get("CUDA_MODULE_LOADING") != "EAGER"
         self.loaded: list[list[str]] = []  # the functions of each module, in the order of their loading
