@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import posixpath
+import shlex
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,6 +73,15 @@ def rewind_in(machine: Machine, target: Dump, unpacked: Unpacked) -> Session:
     session = RewindSession(machine, target, rewound)
     session.bundle.use(unpacked)
     return session
+
+
+def report_of(unpacked: Unpacked, path: str) -> str:
+    """Writes the findings of a rewind as a saved report, and gives that file."""
+    assert unpacked.bundle.rewind
+    if not (findings := unpacked.bundle.rewind.findings):
+        raise UnreadableInput(path, f"it holds a rewind, and no finding. Open it: cudaview {shlex.quote(path)}")
+    (file := Path(unpacked.paths[BUNDLE_CONTENTS])).write_text(json.dumps({"schema": 1, "findings": findings}))
+    return str(file)
 
 
 def _is_sound(array: Array, size: int) -> bool:

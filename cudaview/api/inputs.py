@@ -240,8 +240,10 @@ class Inputs:
                 raise UnreadableInput(file.path, "it is a bundle. Copy it to this machine, and open it here")
             unpacked = bundles.unpack(self._here, file.stored)
             self.source_map += unpacked.source_map
-            dump = unpacked.paths[DUMP_MEMBER]
-            return [file._replace(kind=Kind.DUMP, machine=self._here, stored=dump, size=os.path.getsize(dump))]
+            is_rewind = bool(unpacked.bundle.rewind)
+            stored = bundles.report_of(unpacked, file.path) if is_rewind else unpacked.paths[DUMP_MEMBER]
+            kind = Kind.REPORT if is_rewind else Kind.DUMP
+            return [file._replace(kind=kind, machine=self._here, stored=stored, size=os.path.getsize(stored))]
         return []
 
     def _in_archive(self, archive: Input) -> list[Input]:

@@ -215,7 +215,7 @@ def _origin() -> _Parser:
     add("--nth", metavar="N", type=_count, help="look only at that launch of the kernel, from 1")
     _add_program_options(add)
     add("target", metavar="PROGRAM")
-    add("args", nargs=argparse.REMAINDER, metavar="ARGS")
+    parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS").required = False
     return parser
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from cudaview.dap.wire import Wire
 def main(options: Namespace) -> int:
     if options.vsix:
         vsix.build(Path(options.vsix))
+        print(f"To install it: code --install-extension {shlex.quote(options.vsix)}")
         return 0
 
     async def serve() -> None:

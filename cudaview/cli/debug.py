@@ -73,12 +73,7 @@ def debug(
         how = SessionOptions(debugger_for(options), options.source_map, options.force, options.launch, options.ranks)
         job = open_target(machine, target, how, found)
     except ChecksFailed as failed:
-        if (first := errors(failed.findings)[0]).id == "debugger-missing":
-            raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
-        status = output.show(Report(failed.findings), options, None if options.json else sys.stderr)
-        risk = "kill the process. To take that risk" if first.id == "attach-would-kill" else "fail. To try anyway"
-        print(f"\ncudaview: stopped before cuda-gdb could {risk}, add --force.", file=sys.stderr)
-        return status
+        return refused(failed, options)
 
     from cudaview.cli import screen  # a log's screen and a trace's need no session
 
@@ -90,3 +85,13 @@ def debug(
         habits.init_commands(machine, options), script, breakpoint, lambda: habits.saved_file(machine, target, options)
     )
     return screen.run(job, options, guidance, opening)
+
+
+def refused(failed: ChecksFailed, options: Namespace) -> int:
+    """Tells why no session was started."""
+    if (first := errors(failed.findings)[0]).id == "debugger-missing":
+        raise CudaviewError(f"no cuda-gdb found. {worded(first).fix}. Or try `cudaview demo`") from None
+    status = output.show(Report(failed.findings), options, None if options.json else sys.stderr)
+    risk = "kill the process. To take that risk" if first.id == "attach-would-kill" else "fail. To try anyway"
+    print(f"\ncudaview: stopped before cuda-gdb could {risk}, add --force.", file=sys.stderr)
+    return status

@@ -8,9 +8,10 @@ from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
 
-from cudaview.api.opening import SessionOptions, open_target
+from cudaview.api.opening import ChecksFailed, SessionOptions, open_target
 from cudaview.api.options import machine_for
 from cudaview.cli.arguments import debugger_for
+from cudaview.cli.debug import refused
 from cudaview.cli.habits import with_surroundings
 from cudaview.cli.output import show
 from cudaview.errors import CudaviewError
@@ -30,7 +31,10 @@ def main(options: Namespace) -> int:
         if not isinstance(target, Program):
             raise CudaviewError(f"{options.target} is no program. `origin` has to run one")
         target = with_surroundings(machine, target, options)
-        job = open_target(machine, target, SessionOptions(debugger_for(options), options.source_map, options.force))
+        try:
+            job = open_target(machine, target, SessionOptions(debugger_for(options), options.source_map, options.force))
+        except ChecksFailed as failed:
+            return refused(failed, options)
         try:
             found = asyncio.run(OriginSearch(job.session, options.kernel, request, options.nth, _tell).run())
         finally:

@@ -1,5 +1,6 @@
 """`cudaview dap`, on real cuda-gdb and the mock driver unless a test names a demo."""
 
+import os
 import signal
 import struct
 import subprocess
@@ -276,3 +277,33 @@ def test_an_attached_program_runs_on(ending, client):
             assert is_running(process.pid)
         finally:
             process.kill()
+
+
+def test_a_breakpoint_is_set_while_it_runs_and_a_lost_debugger_ends_the_session(client):
+    client.launch(program=rewound().path, args=["endless"]).ask("configurationDone")
+    assert client.event("stopped", "output")["event"] == "output"
+    client.ask("setFunctionBreakpoints", breakpoints=[{"name": "endless"}])
+    client.break_at(SOURCES / "rewound.cu", line_of("never ends"))
+    assert client.stop()[0] == "breakpoint"
+    os.kill(descendants(client.process.pid)[0], signal.SIGKILL)
+    assert client.event("terminated") and "error: cuda-gdb" in client.output
+
+
+def test_a_stored_rewind_goes_both_ways():
+    with Client() as client:
+        assert client.launch(demo="nan").start()[1] == 24 and "[nan-origin]" in client.output
+        assert client.move("stepBack")[1] < 24 and client.move("reverseContinue")[1] < 15
+        assert client.move("continue")[1] == client.move("continue")[1] == 25
+        assert client.read(client.locals()["x"]["memoryReference"], 4) == (struct.pack("<f", 3), 0)
+        pc = client.stack[0]["instructionPointerReference"]
+        assert (
+            client.ask("disassemble", memoryReference=pc, instructionCount=1)["instructions"][0]["instruction"]
+            == "EXIT"
+        )
+
+
+def test_an_origin_from_the_console_opens_its_rewind(client):
+    client.launch(program=rewound().path).ask("setFunctionBreakpoints", breakpoints=[{"name": "main"}])
+    client.start()
+    assert "A NaN is made" in client.evaluate("/origin {kernel: total, array: out 1}")["result"]
+    assert client.stop()[1] == line_of("scales")

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+import cudaview
 from cudaview.cli.main import main
 from cudaview.trace.timeline import Timeline
 from cudaview.tui import theme
@@ -42,3 +45,11 @@ def test_a_trace_of_version_1():
 def test_a_rewind_in_a_bundle_of_version_1(play):
     steps = [{"expect": {"finding": "nan-origin", "line": 24}}, "next", {"expect": {"that": "isnan(y[368])"}}, "back"]
     assert play(json.dumps({"target": {"core": str(VERSION_1 / "rewind.cudaview")}, "steps": steps}))[0] == 0
+
+
+@pytest.mark.parametrize("name", ["bundle.cudaview", "rewind.cudaview"])
+def test_explain_and_doctor_take_any_bundle(name, capsys):
+    main(["doctor", "--json", str(VERSION_1 / name)])
+    assert not [each for each in json.loads(capsys.readouterr().out)["findings"] if each["id"].startswith("dump-")]
+    report = cudaview.explain(VERSION_1 / name)
+    assert not report.unread and ("nan-origin" in [each.id for each in report.findings]) == (name == "rewind.cudaview")

@@ -40,8 +40,9 @@ def test_a_nan_is_followed_into_the_launch_that_made_it(origin, gdb):
     assert "Launch 2 of total loads it from y[1" in found["text"] and "in all 256 bytes" in found["text"]
 
 
-def test_the_host_needs_no_debug_information(origin, gdb):
-    found = origin("total", "out 1", Program(cuda_program("rewound", "-lineinfo")), gdb=gdb)
+@pytest.mark.parametrize("host", [(), ("-O3",), ("-O3", "-g")], ids=str)
+def test_the_host_may_be_built_in_any_way(origin, host):
+    found = origin("total", "out 1", Program(cuda_program("rewound", "-lineinfo", *host)))
     assert where(found) == ("nan-origin", at("scales"))
 
 
@@ -117,3 +118,9 @@ def test_triton_has_its_nan_made_in_a_masked_lane(origin, padded):
     found = origin("padded", "roots 1", padded)
     assert (found["id"], found["file"].rpartition("/")[2]) == ("nan-origin", "kernels.py")
     assert "sqrt(-7.450581e-09)" in found["text"]
+
+
+def test_a_failed_check_is_told_as_for_any_session(monkeypatch, capsys):
+    monkeypatch.setattr("cudaview.guard.preflight.installed", lambda *_: [])
+    assert main(["origin", "--kernel", "k", "--array", "y 1", "/bin/true"]) == 2
+    assert "no cuda-gdb found" in capsys.readouterr().err

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import cudaview
 from cudaview.emulator import captured, recording
 from tests.rig.interpreter.habits import Habits
 from tests.values.conftest import at, line, rewound
@@ -122,8 +123,10 @@ def test_origin_is_a_verb_that_leaves_the_rewind_open(recipe):
     assert passed(recipe(rewound(), *steps, "back"))["origin"]["value"] == ["nan-origin"]
 
 
-def test_a_race_is_found_though_the_gpu_did_not_show_it(recipe):
-    passed(recipe(rewound("reversed"), {"break": "reversed"}, "run", "rewind", {"expect": {"finding": "race"}}))
+def test_a_race_is_found_though_the_gpu_did_not_show_it(recipe, tmp_path):
+    steps = ["run", "rewind", {"expect": {"finding": "race"}}, {"dump": "r.cudaview"}]
+    passed(recipe(rewound("reversed"), {"break": "reversed"}, *steps))
+    assert cudaview.explain(tmp_path / "r.cudaview").findings[0].id == "race"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudaview.emulator.captured import Captured
@@ -109,10 +110,11 @@ class Rerun:
 
     async def _return_from(self, thread: int | None, frames: Sequence[Place], kernel: str = "") -> None:
         breakpoints, points = self.session.breakpoints, self.session.latest.breakpoints
+        frames = [[*inlined][-1] for _, inlined in groupby(frames, lambda frame: frame.pc)]
         # cuda-gdb never stops in a kernel's host stubs.
         are_passed = [_API.match(frame.function) or kernel == (plain_name(frame.function) or None) for frame in frames]
         outermost = max(level for level, is_passed in enumerate(are_passed) if is_passed or not level)
-        caller = next((frame.pc for frame in frames[outermost + 1 :] if frame.pc != frames[outermost].pc), None)
+        caller = next((frame.pc for frame in frames[outermost + 1 :]), None)
         if not caller:
             raise CommandError("cuda-gdb cannot tell where the host's call of CUDA returns to.")
         for point in points:

@@ -16,6 +16,7 @@ from cudaview.emulator.launch import LAYOUTS, Shape
 from cudaview.machine.base import Machine
 from cudaview.machine.sources import KernelFiles
 from cudaview.model.bundles import MEMORY_MEMBER, MODULE_MEMBER, Bundle, BundledRewind, BundledSource, Unpacked
+from cudaview.model.findings import errors
 from cudaview.model.frames import is_library
 from cudaview.report import keys
 from cudaview.report.words import Face
@@ -59,7 +60,7 @@ class RewindBundling(Bundling):
             thread_of(now.focus.seat) if now.focus else 0,
             session.rewound.check,
             captured.is_from_start,
-            tuple(keys.of_finding(found, Face.SCREEN) for found in session.rewound.findings),
+            tuple(keys.of_finding(found, Face.SCREEN) for found in errors(await session.tried_orders())),
             tuple(replace(shown.request, against="") for shown in session.memory.opened.values()),
         )
         bundle = Bundle(

@@ -72,7 +72,7 @@ __global__ void queued(int *next, float *y)
 __global__ void endless(const float *x, float *y)
 {
     for (unsigned i = 0; x[i % 64] != -1; i++)
-        y[threadIdx.x] = i;
+        y[threadIdx.x] = i;  // never ends
 }
 
 __global__ void strays(const float *x, float *y, long far)
