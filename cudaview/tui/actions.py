@@ -8,7 +8,6 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cudaview.errors import CommandError
-from cudaview.mi.control import Motion
 from cudaview.model.snapshot import Phase, Snapshot
 from cudaview.session.commands.refusals import refusal
 
@@ -217,13 +216,13 @@ _REWIND: Section[DebuggerScreen] = Section("Rewind", [
     Action("rewind", "Z", "Rewind this block on the CPU, or leave the rewind", Needs.STOP,
            queued=lambda screen: screen.rewinding.toggle(), footer="leave", useful=_can_leave_rewind),
     Action("previous-line", "N", "Back to the line before", Needs.STOP,
-           queued=lambda screen: screen.rewinding.back(Motion.NEXT), footer="back", useful=_is_rewind),
+           queued=lambda screen: screen.rewinding.back("NEXT"), footer="back", useful=_is_rewind),
     Action("step-back", "U", "Back, into a call", Needs.STOP,
-           queued=lambda screen: screen.rewinding.back(Motion.STEP)),
+           queued=lambda screen: screen.rewinding.back("STEP")),
     Action("previous-instruction", "I", "Back by one instruction", Needs.STOP,
-           queued=lambda screen: screen.rewinding.back(Motion.INSTRUCTION)),
+           queued=lambda screen: screen.rewinding.back("INSTRUCTION")),
     Action("continue-back", "P", "Back to a breakpoint, or to the last write of a watchpoint", Needs.STOP,
-           queued=lambda screen: screen.rewinding.back(Motion.CONTINUE)),
+           queued=lambda screen: screen.rewinding.back("CONTINUE")),
     Action("origin", "O", "Find what made the array bad; in a rewind, where a value came from",
            at_once=lambda screen: screen.rewinding.ask_origin(), footer="origin", useful=_is_rewind),
 ])

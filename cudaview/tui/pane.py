@@ -19,7 +19,7 @@ from cudaview.tui.tabs import Tab, tabs_that_fit
 
 ALL_THE_WAY = 10**9  # rows
 _SIDEWAYS_STEP = 8
-_ROOM_FOR_SUBTITLE = 24  # columns that other tabs give up for it
+_ROOM_FOR_SUBTITLE = 40  # columns that other tabs give up for it
 _BROKEN: Row = [(" A bug in cudaview keeps this from being shown.", "warning")]
 
 
@@ -405,7 +405,8 @@ class Pane(Widget, can_focus=True):
         return self.subtitle() if self.caption is None else self.caption
 
     def _tabs(self) -> list[Tab]:
-        room = self.columns - 2 - min(length(self._subtitle()), _ROOM_FOR_SUBTITLE, self.columns // 4)
+        wanted = length(subtitle) + 3 if (subtitle := self._subtitle()) else 0
+        room = self.columns - 2 - min(wanted, _ROOM_FOR_SUBTITLE, self.columns // (3 if self.columns >= 80 else 4))
         return tabs_that_fit(self.tabs, self, room)
 
     def _title(self) -> Row:

@@ -43,8 +43,9 @@ def test_every_library_that_is_imported_is_declared():
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module)
     packages = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"cudaview"}
-    providers = packages_distributions()
-    assert {canonicalize_name(providers[package][0]) for package in packages} <= required()
+    providers = {"mcp": ["mcp"], **packages_distributions()}
+    optional = {Requirement(each).name for each in WheelBuilder(str(ROOT)).metadata.core.optional_dependencies["mcp"]}
+    assert {canonicalize_name(providers[package][0]) for package in packages} <= required() | optional
 
 
 def test_a_wheel_has_the_themes_and_needs_no_link():

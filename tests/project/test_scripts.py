@@ -4,8 +4,11 @@ import zipfile
 
 import pytest
 
+from cudaview.binary.code import Code
+from cudaview.binary.cubin import Cubin as StoredCubin
+from cudaview.binary.source import InMemory
 from cudaview.mock.catalogue import DEMOS
-from tests.conftest import need
+from tests.conftest import code_of, need
 from tests.rig.cubin import Cubin
 from tests.rig.toolchain import ROOT
 
@@ -21,8 +24,9 @@ def test_the_demos_recordings_match_their_source(name):
 def test_the_demos_binaries_match_their_source():
     need("nvcc")
     source, nan = DEMOS["illegal-address"].source, DEMOS["nan"]
-    stored, built = Cubin(source.with_suffix(".cubin").read_bytes()), Cubin.compile(source)
-    lines = [[(pc, at.line, at.text.split()[0]) for pc, at in each.code.items()] for each in (stored, built)]
-    assert lines[0] == lines[1], "run scripts/record-demos"
+    stored, built = Code([[StoredCubin(InMemory(source.with_suffix(".cubin").read_bytes()))]]), Cubin.compile(source)
+    ours, pcs = code_of(built), list(built.code)
+    found = [[(code.chain(pc)[0].line, code.listings([pc])[pc].texts) for pc in pcs] for code in (stored, ours)]
+    assert found[0] == found[1], "run scripts/record-demos"
     with zipfile.ZipFile(nan.rewind) as bundle:
         assert bundle.read(f"sources/0/{nan.source.name}").split() == nan.source.read_bytes().split()

@@ -28,8 +28,9 @@ class Rewinding(CommandGroup):
         self._screen.panes.origin.plant("", ())
         self._screen.tell("")
 
-    async def back(self, motion: Motion) -> None:
-        await self._screen.job.rewinding.current.resume(motion, backwards=True)
+    async def back(self, motion: str) -> None:
+        """Takes the name of a `Motion`, since a replay's keys must not import the session."""
+        await self._screen.job.rewinding.current.resume(Motion[motion], backwards=True)
         await self._session.answered()
 
     def ask_origin(self) -> None:
