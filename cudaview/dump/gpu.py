@@ -238,10 +238,12 @@ class GpuDump:
             Sm(device, sm, warps, faulted[device, sm], process=self.process) for (device, sm), warps in resident.items()
         )
 
-    def warp(self, row: int) -> Warp:
+    def warp(self, row: int, with_lanes: bool = True) -> Warp:
         rows, trap = self.lanes_of(row), self.trap_of.get(row)
         valid = sum(1 << number for number in rows)
         active, lanes = int(self.warp_table["active"][row]) & valid, [Lane(LaneState.EXITED)] * LANES
+        if valid and not with_lanes:  # only the first is needed
+            rows = {number: rows[number] for number in [lowest_bit(active or valid)]}
         columns = (self.lanes[name][list(rows.values())].tolist() for name in ("pc", "x", "y", "z"))
         for number, pc, x, y, z in zip(rows, *columns, strict=True):
             if trap and (not trap.lanes or trap.lanes >> number & 1):
@@ -261,7 +263,7 @@ class GpuDump:
             first.pc or 0,
             active,
             valid & ~active,
-            tuple(lanes),
+            tuple(lanes) if with_lanes else (),
             first.thread,
             self.process,
         )

@@ -92,7 +92,8 @@ class Loops:
             async for _ in self._hits(limit):
                 yield {"hit": str(next(count))}
             return
-        warps, at_first = await session.warps(), session.latest.focus
+        at_first = session.latest.focus
+        warps = await session.warps(at_first if subject == "lane" else None)
         if subject == "warp":
             session.values.will_visit(warps)
             lanes = [(warp, warp.first_lane) for warp in warps]

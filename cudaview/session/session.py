@@ -25,7 +25,7 @@ from cudaview.model.census import Progress
 from cudaview.model.claims import seen
 from cudaview.model.facts.common import Quoted, RunProgram
 from cudaview.model.findings import Diagnosis, Finding
-from cudaview.model.gpu import Kernel, Warp
+from cudaview.model.gpu import Focus, Kernel, Warp
 from cudaview.model.hosts import HostProcess
 from cudaview.model.line_accesses import LineAccess
 from cudaview.model.program import Function, SourceFile
@@ -479,10 +479,10 @@ class Session:
         async with self._tracker.locked(stopped=True):
             return (await self._gpu.hardware()).kernels
 
-    async def warps(self) -> Sequence[Warp]:
-        """The warps of every SM."""
+    async def warps(self, beside: Focus | None = None) -> Sequence[Warp]:
+        """The warps of every SM, or of one thread's."""
         async with self._tracker.locked(stopped=True):
-            return await self._gpu.all_warps()
+            return await (self._gpu.warps_on(beside.device, beside.sm, False) if beside else self._gpu.all_warps())
 
     async def read_gpus_again(self) -> None:
         """Has cuda-gdb read the GPUs anew, for an attach whose stop lists no kernel though one may be running."""

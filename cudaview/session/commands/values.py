@@ -173,9 +173,10 @@ class Values:
         self._journal.add("find" if is_search else "threads", expression)
         expression = f"!!({expression})" if is_search else expression
         async with tracker.locked(stopped=True):
-            of_kernel = [warp for warp in await self._lock.gpu.all_warps() if warp.kernel == focus.kernel]
-            kernel = next(each for each in (await self._lock.gpu.hardware()).kernels if each.id == focus.kernel)
-        warps = [warp for warp in of_kernel if is_search or warp.block == focus.block]
+            gpu = self._lock.gpu  # a block lies on one SM
+            listed = await (gpu.all_warps() if is_search else gpu.warps_on(focus.device, focus.sm, with_lanes=False))
+            kernel = next(each for each in (await gpu.hardware()).kernels if each.id == focus.kernel)
+        warps = [warp for warp in listed if warp.kernel == focus.kernel and (is_search or warp.block == focus.block)]
         for warp in sorted(warps, key=lambda warp: (warp.block.in_order, (warp.thread or Dim3(0)).in_order)):
             async with self._lock.reading(scope) as (mi, _):
                 if moves != tracker.moves:

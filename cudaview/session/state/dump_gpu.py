@@ -103,7 +103,7 @@ class DumpGpu:
         return self._state.warps(seats)
 
     async def all_warps(self) -> Sequence[Warp]:
-        return await asyncio.to_thread(self._state.warps, list(self._dump.seats))
+        return await asyncio.to_thread(lambda: [self._dump.warp(row, False) for row in self._dump.seats.values()])
 
     async def error_pc(self, now: Snapshot) -> int | None:
         if now.focus:
