@@ -40,10 +40,10 @@ def test_helix_debugs_a_kernel(newest_gdb, tmp_path):
     with Terminal(
         DEMOS / "gather.cu", command=[str(helix)], cwd=tmp_path, env=env | {"MOCK_CUDA_BLOCKS": "0"}
     ) as editor:
-        editor.see("__global__").send("12G Gb").see("[●◯] +12").escape().send(":debug-start program ./app\r")
-        editor.see("Breakpoint 1 at gather.cu:12").send(" Gn").see("Stopped at gather.cu:13", " 13:1").send("v").see(
-            r"index: .*int = 0"
-        )
+        editor.see("__global__").send("12G Gb").see("[●◯] +12").escape().send("gg:debug-start program ./app\r")
+        editor.see("Breakpoint 1 at gather.cu:12", " 12:1").send(" Gn").see("Stopped at gather.cu:13", " 13:1").send(
+            "v"
+        ).see(r"index: .*int = 0")
         editor.escape().escape().send(":q!\r").wait_for_exit()
 
 
