@@ -151,4 +151,5 @@ def test_the_far_side_needs_only_a_shell_and_its_usual_tools(tmp_path):
 
 def test_the_screen_on_a_far_dump_needs_no_cuda_gdb_there(tmp_path):
     with Terminal("--via", "env", "--gdb", "/bin/false", dump("optimised")[0]) as terminal:
-        terminal.see("Warp Illegal Address at inlined.cu:3", r"return table\[index\]", "Variables need cuda-gdb")
+        terminal.see("Warp Illegal Address at inlined.cu:3", r"return table\[index\]")
+        terminal.see("indices +0x7f3901000000", "Locals need cuda-gdb")
