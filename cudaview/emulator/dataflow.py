@@ -26,7 +26,6 @@ from cudaview.emulator.state import WORD, first_lane, lanes_in
 
 LITERAL, BANK = "literal", "c"
 SPACES = ("global", "shared", "local", "parameter")
-_WIDEST = 16  # bytes that a lane stores at once
 
 
 class Held(NamedTuple):
@@ -190,7 +189,7 @@ class Dataflow:
         return _moved(step, space, address + byte)
 
     def _stored(self, held: Held) -> Step:
-        for turn in self.history.stores_near(held.turn, held.home, held.offset, _WIDEST):
+        for turn in self.history.stores_near(held.turn, held.home, held.offset):
             for touch in reversed(self.recording.frame(turn).stores):
                 bytes_in = held.offset - touch.addresses
                 rows = np.flatnonzero((bytes_in >= 0) & (bytes_in < touch.data.shape[1]))

@@ -14,6 +14,8 @@ from cudaview.emulator.state import NEXT, WORD, Offsets
 from cudaview.model.frames import is_library, own_line
 from cudaview.model.program import Place
 
+_WIDEST = 16  # bytes that a lane stores at once
+
 
 class History:
     def __init__(self, recording: Recording) -> None:
@@ -54,12 +56,12 @@ class History:
                 masked.append(number)
         return None, masked
 
-    def stores_near(self, before: int, space: str, address: int, size: int) -> Iterator[int]:
-        """Gives the turns that may have stored at an address, the latest first, if no lane stores more than `size`."""
+    def stores_near(self, before: int, space: str, address: int) -> Iterator[int]:
+        """Gives the turns that may have stored at an address, the latest first."""
         if space in self._recording.stores:
             turns, lows, highs = map(np.asarray, self._recording.stores[space])
             end = int(turns.searchsorted(before))
-            yield from turns[:end][(lows[:end] <= address) & (address < highs[:end] + size)][::-1].tolist()
+            yield from turns[:end][(lows[:end] <= address) & (address < highs[:end] + _WIDEST)][::-1].tolist()
 
     def runs_of(self, turn: int, thread: int) -> Offsets:
         """Gives every turn at which a thread ran the instruction of one."""

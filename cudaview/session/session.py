@@ -247,10 +247,13 @@ class Session:
         ours.watches, ours.formats, ours.views = list(theirs.watches), theirs.formats, set(theirs.views)
         self.output, self.memory.folder = other.output, other.memory.folder
 
-    def twin(self) -> tuple[Session, Sequence[Command]]:
-        """Gives a session that can run the same program again, with the settings that it should start with."""
+    def require_twin(self) -> None:
         if not self.can_run_again:
             raise CommandError("That needs the program to be run again, and cudaview did not start this one by itself.")
+
+    def twin(self) -> tuple[Session, Sequence[Command]]:
+        """Gives a session that can run the same program again, with the settings that it should start with."""
+        self.require_twin()
         twin = Session(self.machine, self._debugger, self.target, self._source_map, process=_TWIN)
         twin.memory.folder = self.memory.folder
         return twin, [*self._setting.init, *self._setting.typed]

@@ -9,7 +9,7 @@ import numpy as np
 from cudaview.analysis.values.naming import KINDS, Naming, number_text, pointer_below
 from cudaview.binary.sass import registers
 from cudaview.emulator.dataflow import Dataflow, Held, How, Step
-from cudaview.emulator.recording import Recording
+from cudaview.emulator.recording import STORED, Recording
 from cudaview.model.arrays import ELEMENTS, Array, element_named, plain_type
 from cudaview.model.claims import Sure, derived
 from cudaview.model.facts.values import AddBarrier, Race, RaceWitness, WriteFirst
@@ -55,7 +55,7 @@ def _differences(first: Recording, second: Recording) -> Iterator[tuple[Held, He
     ours, theirs = (each.moment(len(each)).stored for each in (first, second))
     for start in sorted(ours.keys() & theirs.keys()):
         differ = np.frombuffer(ours[start], np.uint8) != np.frombuffer(theirs[start], np.uint8)
-        offsets = np.flatnonzero(differ & (first.written[start] == 1) & (second.written[start] == 1))
+        offsets = np.flatnonzero(differ & (first.written[start] == STORED) & (second.written[start] == STORED))
         for offset in offsets[:: max(1, len(offsets) // _MOST_TRIED)].tolist():
             pointer = pointer_below(first.captured, start + offset)
             element = element_named(plain_type(pointer[1].type.rstrip("* "))) if pointer else ""

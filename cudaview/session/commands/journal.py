@@ -111,7 +111,7 @@ class Journal:
         if request.location.startswith("*") and request.kind not in _WATCH_COMMANDS:
             self.leave_out("the breakpoints at addresses")
         elif request.kind is BreakpointKind.WATCHPOINT and self._is_in_rewind:
-            self.add("watchpoint", _short({key: keys[key] for key in keys.keys() - {"launch"}}, "at"))
+            self.add("watchpoint", _short({key: value for key, value in keys.items() if key != "launch"}, "at"))
         elif command := _WATCH_COMMANDS.get(request.kind):
             self.add("gdb", f"{command} {request.location}" + f" if {request.condition}" * bool(request.condition))
         elif request.kind is BreakpointKind.LOG_POINT:

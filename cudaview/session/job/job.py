@@ -40,7 +40,7 @@ class Job:
         self._seen: dict[int, Stop | None] = {}  # each rank's last stop that has been acted on
         self._failed_ends: dict[int, Stop] = {}  # which the launcher is not told of until the job goes on
         self._has_crash = False
-        self.rewinding = Rewinding(self, self.announce)
+        self.rewinding = Rewinding(self)
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Future[None]] = set()
 

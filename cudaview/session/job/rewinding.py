@@ -22,8 +22,8 @@ Tell = Callable[[str], None]
 
 
 class Rewinding:
-    def __init__(self, job: Job, announce: Callable[[], None]) -> None:
-        self._job, self._announce = job, announce
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self.session: RewindSession | None = None
         self._found: list[Finding] = []  # by a search that has opened no rewind
 
@@ -72,9 +72,9 @@ class Rewinding:
         live.journal.catch_up(live.latest)
         live.journal.add(verb, keys)
         live.journal.catch_up(session.latest, is_typed=True)
-        session.listen(lambda snapshot: self._announce())
+        session.listen(lambda snapshot: self._job.announce())
         self.session = session
-        self._announce()
+        self._job.announce()
 
     async def leave(self) -> None:
         session, self.session = self.session, None
@@ -82,7 +82,7 @@ class Rewinding:
             session.journal.add("rewind", False)
             session.journal.catch_up(self._job.session.latest, is_typed=True)
             await session.disconnect()
-            self._announce()
+            self._job.announce()
 
     async def origin(
         self, kernel: str, request: ArrayRequest, launch: int | None = None, tell: Tell = lambda text: None
@@ -93,7 +93,7 @@ class Rewinding:
 
         await self.leave()
         live = self._job.session
-        live.twin()  # which refuses before anything is lost
+        live.require_twin()  # before anything is lost
         if live.latest.phase is Phase.STOPPED:
             await live.end_run()
         findings, culprit = await OriginSearch(live, kernel, request, launch, tell).run()

@@ -31,8 +31,6 @@ from cudaview.session.rewind.state import thread_of
 from cudaview.session.state.log import MESSAGE, Log, LogRow
 from cudaview.session.threads import Tick, Ticker, in_own_thread
 
-_WIDEST = 16  # bytes that a lane stores at once
-
 
 class RewindValues(Values):
     gpu: RewindGpu
@@ -209,7 +207,7 @@ class RewindBreakpoints(Breakpoints):
         """Gives the turns at which threads meet a breakpoint and its condition, in the order of `turns`."""
         history, pcs = self._gpu.flow.history, {location.pc for location in point.locations}
         if watched := self._watched.get(point.number):
-            candidates = sorted(set(history.stores_near(len(self._recording), watched.space, watched.address, _WIDEST)))
+            candidates = sorted(set(history.stores_near(len(self._recording), watched.space, watched.address)))
         else:
             candidates = history.where(lambda turn, _: turn.pc in pcs).tolist()
         for turn in (turn for turn in candidates[:: turns.step] if turn in turns):

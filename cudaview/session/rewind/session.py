@@ -135,10 +135,8 @@ class RewindSession(Session):
         elif not gpu.now.path(thread):
             warp = next(warp for warp in gpu.now.moment.warps if warp.paths)
             thread = 32 * warp.position + first_lane(warp.active)
-        focus, place = (
-            gpu.now.focus(thread),
-            gpu.flow.history.own_line(gpu.stack(thread)[0].pc or 0) or gpu.stack(thread)[0],
-        )
+        focus, innermost = gpu.now.focus(thread), gpu.stack(thread)[0]
+        place = gpu.flow.history.own_line(innermost.pc or 0) or innermost
         fault = Fault(trap.exception, Place(trap.pc), focus=focus) if trap else None
         rewind = RewindNow(turn, self._last, self.rewound.check, bool(self._live), bool(now and now.has_tried_orders))
         self._tracker.state = replace(self.latest, rewind=rewind)

@@ -41,7 +41,7 @@ class Rewinding(CommandGroup):
             screen.ask(Question("origin of> ", answer, example, self._under_cursor(), is_suggestion=True))
             return
         request, kernel = screen.arrays.request, latest.focus and latest.kernel(latest.focus.kernel)
-        self._session.twin()  # which refuses a program that cannot be run again
+        self._session.require_twin()
         answer = screen.queue.answering(lambda name: self._search(name.strip(), request))
         name = plain_name(kernel.name) if kernel else ""
         screen.ask(
