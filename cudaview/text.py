@@ -52,7 +52,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _inflected(noun: str, count: int) -> str:
-    return noun if count == 1 else f"{noun}s"
+    return noun if count == 1 else noun + ("es" if noun.endswith("ch") else "s")
 
 
 def size_in_words(size: int) -> str:

@@ -23,10 +23,10 @@ from cudaview.emulator.state import (
     as_flags,
     as_mask,
     by_value,
-    first_lane,
     lanes_in,
     name_of,
 )
+from cudaview.model.gpu import lowest_bit
 
 
 def vote(instruction: Instruction, module: Module) -> Step:
@@ -95,9 +95,9 @@ def elect(instruction: Instruction, module: Module) -> Step:
 
     def step(warp: Warp, lanes: int) -> None:
         for name in names(chosen):
-            warp.write(name, as_flags(1 << first_lane(lanes)).astype(np.uint64), lanes)
+            warp.write(name, as_flags(1 << lowest_bit(lanes)).astype(np.uint64), lanes)
         for name in names(number):
-            warp.write(name, in_every_lane(first_lane(lanes)), lanes)
+            warp.write(name, in_every_lane(lowest_bit(lanes)), lanes)
 
     return step
 

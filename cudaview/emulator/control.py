@@ -19,10 +19,10 @@ from cudaview.emulator.state import (
     Warp,
     as_mask,
     by_value,
-    first_lane,
     lanes_in,
     operand_as,
 )
+from cudaview.model.gpu import lowest_bit
 
 
 def _jump(warp: Warp, targets: dict[int, int]) -> None:
@@ -112,7 +112,7 @@ def text_at(warp: Warp, register: int, lane: int) -> str:
 
 def _fail_assert(warp: Warp, lanes: int) -> None:
     """The lanes stop at the call, since the driver's own code is not here to run."""
-    warp.raise_fault(ASSERT, lanes, message=text_at(warp, 4, first_lane(lanes)))
+    warp.raise_fault(ASSERT, lanes, message=text_at(warp, 4, lowest_bit(lanes)))
     _jump(warp, {warp.pc - NEXT: lanes})
     warp.halted = True
 

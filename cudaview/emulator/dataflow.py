@@ -22,7 +22,8 @@ from cudaview.emulator import products
 from cudaview.emulator.history import History
 from cudaview.emulator.memory import matrix_halves
 from cudaview.emulator.recording import Recording, Touch, of_thread
-from cudaview.emulator.state import WORD, first_lane, lanes_in
+from cudaview.emulator.state import WORD, lanes_in
+from cudaview.model.gpu import lowest_bit
 
 LITERAL, BANK = "literal", "c"
 SPACES = ("global", "shared", "local", "parameter")
@@ -147,7 +148,7 @@ class Dataflow:
     def _written(self, held: Held, turn: int) -> Step:
         instruction, thread = self.recording.instruction(turn), held.thread
         if held.home[0] == "U":
-            thread = thread // 32 * 32 + first_lane(self.recording.turn(turn).ran >> thread // 32 * 32 & WORD)
+            thread = thread // 32 * 32 + lowest_bit(self.recording.turn(turn).ran >> thread // 32 * 32 & WORD)
         step = Step(held, How.COMPUTED, turn, thread, choices=((turn, True),) if instruction.guard else ())
         opcode = instruction.opcode
         if opcode in ("LD", "LDG", "LDS", "LDL", "LDSM"):
@@ -200,7 +201,7 @@ class Dataflow:
 
     def _by_store(self, held: Held, turn: int, slot: int, byte: int) -> Step:
         instruction, is_tile = self.recording.instruction(turn), self.recording.instruction(turn).opcode[0] == "U"
-        thread = first_lane(self.recording.turn(turn).ran) if is_tile else slot
+        thread = lowest_bit(self.recording.turn(turn).ran) if is_tile else slot
         step = Step(held, How.MOVED, turn, thread)
         if is_tile or instruction.opcode == "LDGSTS":
             found = _touched_by(self.recording.frame(turn).loads, slot)

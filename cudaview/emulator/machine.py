@@ -16,8 +16,9 @@ from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
 from cudaview.emulator.launch import Launch
 from cudaview.emulator.memory import FaultedLoad, Listener
 from cudaview.emulator.program import Compiled, compile_instruction, compiled_so_far, only_computes
-from cudaview.emulator.state import ILLEGAL_INSTRUCTION, NEXT, Fault, Path, Unsupported, Warp, as_mask, first_lane
+from cudaview.emulator.state import ILLEGAL_INSTRUCTION, NEXT, Fault, Path, Unsupported, Warp, as_mask
 from cudaview.emulator.synchronisation import BETWEEN_WARPS
+from cudaview.model.gpu import lowest_bit
 
 WARPS, BLOCKS_PER_SM = 64, 32  # for each SM
 
@@ -149,15 +150,15 @@ class Machine:
     def _next_lane(self, warp: Warp, issued: int) -> int:
         """A path keeps its turn until it splits or waits."""
         if warp.halted and warp.fault:
-            return first_lane(warp.fault.guilty & warp.alive or warp.active)
+            return lowest_bit(warp.fault.guilty & warp.alive or warp.active)
         if warp.turn is not None:
             lane, warp.turn = warp.turn, None
             return lane
         if not self.chance:
-            return first_lane(issued)
+            return lowest_bit(issued)
         if warp.active != issued or warp.paths[0].wait:
-            return first_lane(self.chance.choice(warp.paths).lanes)
-        return first_lane(warp.active)
+            return lowest_bit(self.chance.choice(warp.paths).lanes)
+        return lowest_bit(warp.active)
 
     def _retire(self, warp: Warp) -> None:
         self.warps.pop((warp.sm, warp.slot), None)

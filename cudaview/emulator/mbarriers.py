@@ -28,10 +28,10 @@ from cudaview.emulator.state import (
     Warp,
     as_flags,
     by_value,
-    first_lane,
     lanes_in,
     name_of,
 )
+from cudaview.model.gpu import lowest_bit
 
 COUNTS, BYTES = 1 << 20, 1 << 21  # each field holds its value negated, modulo one of these
 
@@ -80,9 +80,9 @@ def _initialise(instruction: Instruction, module: Module) -> Step:
     place, value = reader(address(at(operand, "shared")), module), reader(double_word(source), module)
 
     def step(warp: Warp, lanes: int) -> None:
-        if home := home_of(warp, int(place(warp)[first_lane(lanes)])):
+        if home := home_of(warp, int(place(warp)[lowest_bit(lanes)])):
             block, offset = home
-            fresh = struct.pack("<Q", int(value(warp)[first_lane(lanes)]))
+            fresh = struct.pack("<Q", int(value(warp)[lowest_bit(lanes)]))
             block.shared[offset : offset + 8] = block.initial_mbarriers[offset] = fresh
 
     return step
@@ -117,7 +117,7 @@ def _check_phase(instruction: Instruction, module: Module) -> Step:
         odd = sum(group for at, group in by_value(place(warp), lanes).items() if mbarrier_at(warp, at).phase)
         passed = as_flags(odd) != (parity(warp) >> 31 != 0)
         warp.write(name_of(result), passed.astype(np.uint64), lanes)
-        if not passed[first_lane(lanes)]:
+        if not passed[lowest_bit(lanes)]:
             synchronisation.let_others_run(warp)
 
     return step

@@ -38,11 +38,11 @@ from cudaview.emulator.state import (
     Unsupported,
     Warp,
     as_flags,
-    first_lane,
     name_of,
     numbers_in,
     operand_as,
 )
+from cudaview.model.gpu import lowest_bit
 
 WINDOW_SIZE = 1 << 24  # of a block's shared memory, or a lane's local memory, in generic addresses
 
@@ -123,7 +123,7 @@ def locate(warp: Warp, access: Access, addresses: Lanes, lanes: int) -> list[Pie
         used = dict(zip(numbers.tolist(), places.view(np.uint64).tolist(), strict=True))
         misaligned = sum(1 << lane for lane, place in used.items() if place % access.size)
         outside = lanes & ~_lanes_of(pieces)
-        exception = MISALIGNED if misaligned else _exception_outside(access, used[first_lane(outside)])
+        exception = MISALIGNED if misaligned else _exception_outside(access, used[lowest_bit(outside)])
         warp.raise_fault(exception, misaligned or outside, access=access, addresses=used)
     return pieces
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from cudaview.binary.sass.accesses import Access
 from cudaview.binary.sass.operands import Barrier, Memory, Operand, Predicate, Register
 from cudaview.binary.sass.semantics.evaluation import Lanes, in_every_lane
+from cudaview.model.gpu import lowest_bit
 
 if TYPE_CHECKING:
     from cudaview.emulator.launch import Launch
@@ -70,10 +71,6 @@ def numbers_in(mask: int) -> Offsets:
 def as_mask(flags: Flags | Lanes) -> int:
     """The lanes in which a predicate, or an array of booleans, is true."""
     return int(_LANE_BITS.dot(flags))
-
-
-def first_lane(mask: int) -> int:
-    return (mask & -mask).bit_length() - 1
 
 
 def by_value(values: Lanes, mask: int) -> dict[int, int]:
@@ -230,7 +227,7 @@ class Warp:
         for path in self.paths:
             joined.setdefault((path.pc, path.wait), path).lanes |= path.lanes
         self.paths = sorted(
-            joined.values(), key=lambda path: (bool(path.wait), not path.lanes >> lane & 1, first_lane(path.lanes))
+            joined.values(), key=lambda path: (bool(path.wait), not path.lanes >> lane & 1, lowest_bit(path.lanes))
         )
 
     def raise_fault(self, exception: int, guilty: int, **details: Any) -> None:

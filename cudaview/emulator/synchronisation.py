@@ -27,9 +27,9 @@ from cudaview.emulator.state import (
     Warp,
     as_mask,
     by_value,
-    first_lane,
     name_of,
 )
+from cudaview.model.gpu import lowest_bit
 
 BETWEEN_WARPS = ("BAR", "UCGABAR_WAIT")
 _VOTE, _VOTES_FOR, _VOTE_RESULT = "BAR.vote", "BAR.count", "BAR.result"  # what BAR.RED keeps among a warp's values
@@ -66,7 +66,7 @@ def _resume_warps(warps: list[Warp], issuing: Warp) -> None:
     for warp in warps:
         _resume(warp.paths)
         if warp is not issuing and len(warp.paths) > 1:
-            warp.follow(first_lane(warp.active))
+            warp.follow(lowest_bit(warp.active))
 
 
 def _common_wait(warp: Warp) -> Wait | None:
@@ -107,7 +107,7 @@ def _expected(warp: Warp, path: Path) -> int:
     assert path.wait
     if path.wait.opcode == "WARPSYNC":
         return path.wait.barrier
-    return warp.read(f"B{path.wait.barrier}", first_lane(path.lanes))
+    return warp.read(f"B{path.wait.barrier}", lowest_bit(path.lanes))
 
 
 def _has_company(warp: Warp, path: Path, waiting: list[Path]) -> bool:
@@ -192,7 +192,7 @@ def synchronise_block(instruction: Instruction, module: Module) -> Step:
     vote = reader(truth(instruction.operands[-1]), module) if "RED" in instruction.modifiers else None
 
     def step(warp: Warp, lanes: int) -> None:
-        barrier, *counts = (int(number(warp)[first_lane(lanes)]) for number in numbers)
+        barrier, *counts = (int(number(warp)[lowest_bit(lanes)]) for number in numbers)
         threads = counts[0] if counts else 0
         if packed:  # one register holds both
             barrier, threads = barrier & 0xF, threads >> 16
@@ -235,7 +235,7 @@ def let_others_run(warp: Warp) -> None:
     """Lanes that poll give the warp's other lanes a turn."""
     others, chance = [path for path in warp.paths[1:] if not path.wait], warp.block.launch.machine.chance
     if others:
-        warp.turn = first_lane((chance.choice(others) if chance else others[0]).lanes)
+        warp.turn = lowest_bit((chance.choice(others) if chance else others[0]).lanes)
 
 
 def _stop_holding_up(warp: Warp) -> None:
@@ -256,7 +256,7 @@ def give_way(instruction: Instruction, module: Module) -> Step:
     def step(warp: Warp, lanes: int) -> None:
         machine = warp.block.launch.machine
         if nanoseconds:
-            machine.clock += int(nanoseconds(warp)[first_lane(lanes)])
+            machine.clock += int(nanoseconds(warp)[lowest_bit(lanes)])
         if machine.chance or machine.habits.takes_turns:
             if not machine.chance or machine.chance.random() < 0.25:
                 _stop_holding_up(warp)

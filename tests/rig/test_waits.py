@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from cudaview.emulator.state import NEXT, first_lane
+from cudaview.emulator.state import NEXT
+from cudaview.model.gpu import lowest_bit
 from cudaview.model.waits import WaitKind
 from tests.rig import waits
 from tests.rig.interpreter.capture import captured
@@ -48,7 +49,7 @@ def test_a_planted_hang_has_each_role_where_it_says(name):
         roles = [role for role in hang.roles if warp.position in role.warps and role.block in (None, warp.block.index)]
         assert roles, f"warp {warp.position} has no role"
         for path in warp.paths:
-            calls = [*near(gpu, path), *(pc - NEXT for pc in warp.returns[first_lane(path.lanes)])]
+            calls = [*near(gpu, path), *(pc - NEXT for pc in warp.returns[lowest_bit(path.lanes)])]
             lines = {place.line for chain in state.chains(calls).values() for place in chain}
             for role in roles:
                 blocked = path.wait and path.wait.opcode in BLOCKING.get(role.kind, ())

@@ -17,7 +17,8 @@ from cudaview.binary.sass.semantics.memory import address as address_of
 from cudaview.emulator.captured import Captured
 from cudaview.emulator.dataflow import Dataflow, How, leaves_of
 from cudaview.emulator.recording import Recording
-from cudaview.emulator.state import Offsets, first_lane
+from cudaview.emulator.state import Offsets
+from cudaview.model.gpu import lowest_bit
 from cudaview.model.rewinds import Ending
 
 PATIENCE = 30.0  # seconds for trying blocks in turn, where their addresses give no lead
@@ -117,6 +118,6 @@ def _shifts(flow: Dataflow, stores: list[int]) -> Iterator[Offsets]:
 
     for turn in stores[:: max(1, len(stores) // _MOST_STORES)]:
         if access := access_of(flow.recording.instruction(turn)):
-            thread, place = first_lane(flow.recording.turn(turn).ran), address_of(access)
+            thread, place = lowest_bit(flow.recording.turn(turn).ran), address_of(access)
             everywhere = np.broadcast_to(across(place, turn, thread, 0), blocks.shape).reshape(-1)[:count]
             yield everywhere.astype(np.intp) - flow.value(place, turn, thread)

@@ -138,9 +138,7 @@ def _witness(seen: facts.RaceWitness) -> str:
 
 def _nothing(fine: facts.NothingIsBad) -> str:
     state = f"is close to {fine.reference}" if fine.reference else "has no NaN and no Inf"
-    return (
-        f"{fine.array} {state} after {counted(fine.launches, 'launch').replace('launchs', 'launches')} of {fine.kernel}"
-    )
+    return f"{fine.array} {state} after {counted(fine.launches, 'launch')} of {fine.kernel}"
 
 
 def _look(advice: facts.LookInRewind, face: Face) -> str:

@@ -198,10 +198,8 @@ class OriginSearch:
             if self._launch:
                 break
         if not looked_at:
-            times = f"only {count:,} times" if count else "never"
-            raise CommandError(
-                f"{self._kernel} was launched {times}. {run.stop}.".replace("launched never", "never launched")
-            )
+            launched = f"launched only {count:,} times" if count else "never launched"
+            raise CommandError(f"{self._kernel} was {launched}. {run.stop}.")
         fine = facts.NothingIsBad(self._request.expression, self._kernel, looked_at, self._request.against)
         return Finding("nothing-bad", Severity.NOTE, fine, kernel=self._kernel)
 

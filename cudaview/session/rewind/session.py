@@ -17,13 +17,13 @@ from cudaview.analysis.values.races import race_in
 from cudaview.binary.sass import registers
 from cudaview.emulator.dataflow import Dataflow, Held
 from cudaview.emulator.recording import overwritten_inputs
-from cudaview.emulator.state import first_lane
 from cudaview.errors import CommandError
 from cudaview.machine.base import Machine
 from cudaview.model.arrays import ArrayRequest
 from cudaview.model.claims import seen
 from cudaview.model.facts import values as facts
 from cudaview.model.findings import Finding, Severity
+from cudaview.model.gpu import lowest_bit
 from cudaview.model.program import BreakpointKind, Place
 from cudaview.model.rewinds import Agreement, Check, Ending, RewindNow, ValueNode
 from cudaview.model.stops import Fault, Reason, Stop
@@ -131,10 +131,10 @@ class RewindSession(Session):
         gpu.go_to(turn := min(turn, self._last))
         trap = next(iter(gpu.now.traps()), None)
         if trap and self._recording.fault:
-            thread, reason = 32 * (trap.warp or 0) + first_lane(self._recording.fault.guilty), Reason.EXCEPTION
+            thread, reason = 32 * (trap.warp or 0) + lowest_bit(self._recording.fault.guilty), Reason.EXCEPTION
         elif not gpu.now.path(thread):
             warp = next(warp for warp in gpu.now.moment.warps if warp.paths)
-            thread = 32 * warp.position + first_lane(warp.active)
+            thread = 32 * warp.position + lowest_bit(warp.active)
         focus, innermost = gpu.now.focus(thread), gpu.stack(thread)[0]
         place = gpu.flow.history.own_line(innermost.pc or 0) or innermost
         fault = Fault(trap.exception, Place(trap.pc), focus=focus) if trap else None

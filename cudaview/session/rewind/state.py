@@ -11,7 +11,7 @@ from cudaview.emulator.recording import Moment, of_thread
 from cudaview.model.census import Cohort
 from cudaview.model.exceptions import TRAP, exception_name
 from cudaview.model.faults import Trap
-from cudaview.model.gpu import LANES, Device, Focus, Kernel, Lane, LaneSeat, LaneState, Warp, WarpSeat, bits
+from cudaview.model.gpu import LANES, Device, Focus, Kernel, Lane, LaneSeat, LaneState, Warp, WarpSeat, bits, lowest_bit
 from cudaview.model.program import Chain, ListedInstruction
 from cudaview.model.rewinds import Ending
 from cudaview.model.state import Argument, BankWord, Buffer, Lack, Read, SharedVariable, Threads, Unknown, Windows
@@ -102,7 +102,7 @@ class RewindState:
             for lane in bits(path.lanes):
                 lanes[lane] = Lane(self._state(warp, path), shape.coordinate(first + lane), path.pc)
         _, device, sm, slot = self._seat(warp)
-        thread, others = shape.coordinate(first + emulated.first_lane(warp.active)), warp.alive & ~warp.active
+        thread, others = shape.coordinate(first + lowest_bit(warp.active)), warp.alive & ~warp.active
         return Warp(
             device, sm, slot, self.captured.kernel.id, self.block, warp.pc, warp.active, others, tuple(lanes), thread
         )

@@ -12,8 +12,9 @@ from struct import calcsize, pack, unpack, unpack_from
 
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
 from cudaview.emulator.memory import region
-from cudaview.emulator.state import WORD, Path, Wait, Warp, first_lane, lanes_in
+from cudaview.emulator.state import WORD, Path, Wait, Warp, lanes_in
 from cudaview.emulator.synchronisation import BETWEEN_WARPS
+from cudaview.model.gpu import lowest_bit
 from tests.rig.dumpfile import FLAGS, LOCAL_WINDOW, SHARED_WINDOW, coordinates
 from tests.rig.interpreter.capture import GPUS, barrier_scope, error_pc, thread_state
 from tests.rig.interpreter.machine import WARPS, BadAddress
@@ -245,7 +246,7 @@ class Backend(Driver):
                 w.active,
                 ~w.alive & WORD,
                 0,
-                *(w.read(f"B{n}", first_lane(w.active)) for n in range(16)),
+                *(w.read(f"B{n}", lowest_bit(w.active)) for n in range(16)),
                 *(thread_state(w, w.path_of(n)) if w.path_of(n) else 0 for n in range(32)),
             )
             for w in warps
@@ -288,7 +289,7 @@ class Backend(Driver):
         warp, before = self.warp(sm, slot), self.on(sm)
         moved = {warp}
         for _ in range(count):
-            leader = first_lane(warp.active)
+            leader = lowest_bit(warp.active)
             if warp.ready:
                 self.gpu.step(warp)
             for _ in range(PATIENCE):

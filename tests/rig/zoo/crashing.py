@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from cudaview.binary.sass.operands import parse
 from cudaview.binary.sass.semantics.evaluation import in_every_lane
-from cudaview.emulator.state import ASSERT, NEXT, TRAP, Warp, as_mask, first_lane, lanes_in
+from cudaview.emulator.state import ASSERT, NEXT, TRAP, Warp, as_mask, lanes_in
+from cudaview.model.gpu import lowest_bit
 from tests.rig import dumpfile
 from tests.rig.interpreter.capture import captured, error_pc
 from tests.rig.interpreter.machine import Machine
@@ -99,7 +100,7 @@ def _rewind(warp: Warp) -> None:
         warp.split(warp.path_of(lane), 1 << lane).pc = warp.fault.pc
     warp.values.clear()
     warp.values.update(warp.fault.values)
-    warp.follow(first_lane(warp.fault.active))
+    warp.follow(lowest_bit(warp.fault.active))
 
 
 def _may_go_on(warp: Warp, variation: Variation) -> bool:
