@@ -26,11 +26,17 @@ class Background:
 
     def wait_for(self, work: Coroutine[Any, Any, T], halt: Callable[[], Coroutine[Any, Any, None]] | None = None) -> T:
         """After Ctrl-C, it gives the work up and waits for `halt`, so that the session can still be used."""
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+
+        def cancel() -> None:
+            # Ctrl-C may come before the work's future is at hand, so its task is looked up.
+            for task in asyncio.all_tasks(self._loop):
+                if task.get_coro() is work:
+                    task.cancel()
+
         try:
-            return future.result()
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except KeyboardInterrupt:
-            future.cancel()
+            self._loop.call_soon_threadsafe(cancel)
             if halt:
                 concurrent.futures.wait([asyncio.run_coroutine_threadsafe(halt(), self._loop)])
             raise

@@ -1,5 +1,6 @@
 """`cudaview.debug` and `cudaview.snap`."""
 
+import asyncio
 import csv
 import inspect
 import json
@@ -15,6 +16,7 @@ import pytest
 
 import cudaview
 from cudaview.recipes.verbs import VERBS, Target
+from cudaview.scripting.background import Background
 from tests.conftest import cuda_program, dump
 from tests.faces.processes import are_gone, is_running
 from tests.terminal import Terminal, descendants
@@ -182,3 +184,30 @@ def test_a_recipes_json_has_the_numbers(play):
     assert variables["n"] == 512 and memory == [0, 0.5, 1]
     _, report = play(json.dumps({"target": {"demo": "nan"}, "steps": ["next", {"print": "y[368]"}]}))
     assert report["steps"][1]["numbers"] == {"y[368]": "nan"}
+
+
+def test_ctrl_c_while_work_is_being_handed_over_gives_it_up(monkeypatch):
+    background, hand_over, events = Background(), asyncio.run_coroutine_threadsafe, []
+    begun = threading.Event()
+
+    async def work():
+        begun.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            events.append("given up")
+
+    async def halt():
+        events.append("halted")
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        hand_over(*arguments)
+        begun.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        background.wait_for(work(), halt)
+    background.close()
+    assert events == ["given up", "halted"]
